@@ -1,0 +1,70 @@
+# Builds the C core into $(BUILD). `make core` needs no Python; setup.py calls `make extension`.
+BUILD ?= ../build/core
+OPTIMIZE ?= -O2
+WARNINGS ?= -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+# No contraction, so that a*b+c rounds as written on every compiler and instruction set.
+FLAGS = -std=c11 -D_GNU_SOURCE -pthread -fPIC -fvisibility=hidden -ffp-contract=off -fno-math-errno \
+        -I. -I$(BUILD) $(OPTIMIZE) $(WARNINGS) $(EXTRA_FLAGS)
+LIBRARIES = -lm -ldl
+
+MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+ISAS_x86_64 = avx2 avx512
+ISAS_aarch64 = neon
+ISAS_arm64 = neon
+ISAS = baseline $(ISAS_$(MACHINE))
+ISA_FLAGS_avx2 = -DTL_VEC_AVX2 -mavx2 -mfma -mf16c
+ISA_FLAGS_avx512 = -DTL_VEC_AVX512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx2 -mfma -mf16c
+ISA_FLAGS_neon = -DTL_VEC_NEON
+ISA_FLAGS_wide = -DTL_VEC_WIDE -Wno-psabi
+ifdef WIDE
+ISAS += wide
+FLAGS += -DTL_WITH_WIDE_ISA
+endif
+
+sources = $(sort $(shell find $(1) -name '*.c'))
+SIMD_SOURCES := $(call sources,kernels/simd)
+CORE_SOURCES := $(filter-out $(SIMD_SOURCES),$(call sources,$(wildcard base kernels values ops ir convert passes vm format)))
+CORE_OBJECTS := $(CORE_SOURCES:%.c=$(BUILD)/%.o) $(foreach isa,$(ISAS),$(SIMD_SOURCES:%.c=$(BUILD)/%.$(isa).o))
+BINDING_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(wildcard binding) /dev/null))
+
+.PHONY: core extension FORCE
+core: $(BUILD)/libtvmlite_core.a
+extension: $(EXTENSION)
+
+# Rewrites the target only when its text would change, so that what depends on it stays fresh.
+define update
+@mkdir -p $(@D) && ($(1)) > $@.new && if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+endef
+
+$(BUILD)/flags: FORCE
+	$(call update,echo '$(CC) $(FLAGS)')
+$(BUILD)/objects: FORCE
+	$(call update,echo $(CORE_OBJECTS) $(BINDING_OBJECTS))
+$(BUILD)/operator_families.inc: FORCE
+	$(call update,sed -n 's/^TL_OPERATORS(\([a-z0-9_]*\).*/TL_FAMILY(\1)/p' $(filter ops/%,$(CORE_SOURCES)) /dev/null)
+$(BUILD)/ops/table.o: $(BUILD)/operator_families.inc
+
+$(BUILD)/%.o: %.c $(BUILD)/flags
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -MMD -MP -c $< -o $@
+
+$(BINDING_OBJECTS): $(BUILD)/%.o: %.c $(BUILD)/flags
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) $(PYTHON_FLAGS) -MMD -MP -c $< -o $@
+
+define isa_rule
+$$(BUILD)/%.$(1).o: %.c $$(BUILD)/flags
+	@mkdir -p $$(@D)
+	$$(CC) $$(FLAGS) -ftree-vectorize -fvect-cost-model=dynamic -fno-trapping-math -DTL_THIS_ISA=$(1) $$(ISA_FLAGS_$(1)) -MMD -MP -c $$< -o $$@
+endef
+$(foreach isa,$(ISAS),$(eval $(call isa_rule,$(isa))))
+
+$(BUILD)/libtvmlite_core.a: $(CORE_OBJECTS) $(BUILD)/objects
+	rm -f $@ && $(AR) rcs $@ $(CORE_OBJECTS)
+
+ifdef EXTENSION
+$(EXTENSION): $(CORE_OBJECTS) $(BINDING_OBJECTS) $(BUILD)/objects
+	$(CC) $(FLAGS) -shared $(CORE_OBJECTS) $(BINDING_OBJECTS) $(LIBRARIES) -o $@.new && mv $@.new $@
+endif
+
+-include $(CORE_OBJECTS:.o=.d) $(BINDING_OBJECTS:.o=.d)

@@ -1,0 +1,36 @@
+/* Which instruction set the kernels use. */
+#ifndef TL_BASE_CPU_H
+#define TL_BASE_CPU_H
+
+#include "base/status.h"
+
+/* X(name) for each set that this build holds, from least to most preferred. `wide` has AVX-512's
+ * vector width and tile shapes in portable code: it tests them where there is no such CPU, and is
+ * never chosen unasked. */
+#ifdef TL_WITH_WIDE_ISA
+#define TL_TEST_ISAS(X, ...) X(wide, __VA_ARGS__)
+#else
+#define TL_TEST_ISAS(X, ...)
+#endif
+#if defined(__x86_64__)
+#define TL_NATIVE_ISAS(X, ...) X(avx2, __VA_ARGS__) X(avx512, __VA_ARGS__)
+#elif defined(__aarch64__)
+#define TL_NATIVE_ISAS(X, ...) X(neon, __VA_ARGS__)
+#else
+#define TL_NATIVE_ISAS(X, ...)
+#endif
+#define TL_ISAS(X, ...)                                                                            \
+    TL_TEST_ISAS(X, __VA_ARGS__) X(baseline, __VA_ARGS__) TL_NATIVE_ISAS(X, __VA_ARGS__)
+
+#define TL_ISA_ENUMERATOR(name, ...) TL_ISA_##name,
+typedef enum tl_isa { TL_ISAS(TL_ISA_ENUMERATOR, 0) TL_ISA_COUNT } tl_isa;
+
+/* Packed weights and plans depend on it, so it changes only while no program exists. */
+extern tl_isa tl_active_isa;
+
+const char *tl_isa_name(tl_isa isa);
+bool tl_isa_runs_here(tl_isa isa);
+/* Activates the set called `name`, or the best one for NULL or "". */
+tl_status tl_select_isa(const char *name, tl_error *err);
+
+#endif

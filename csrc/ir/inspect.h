@@ -1,0 +1,14 @@
+/* Checking and showing a graph. */
+#ifndef TL_IR_INSPECT_H
+#define TL_IR_INSPECT_H
+
+#include "ir/graph.h"
+
+/* Checks structure: scopes, use lists, depth, and the counts of inputs, outputs, parameters and
+ * results. That is all that passes and the VM rely on, since operators check tags as they run.
+ * Fails with TL_ERR_FORMAT. */
+tl_status tl_verify_graph(const tl_graph *graph, tl_error *err);
+
+void tl_print_graph(tl_text *text, const tl_graph *graph);
+
+#endif

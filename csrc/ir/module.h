@@ -1,0 +1,44 @@
+/* A whole model in IR form: what the converter and the file reader give to the compiler. */
+#ifndef TL_IR_MODULE_H
+#define TL_IR_MODULE_H
+
+#include "ir/graph.h"
+
+typedef struct tl_argument {
+    const char *name;
+    const tl_type *type;
+    bool keyword_only, has_default;
+    tl_value default_value; /* the module holds a reference */
+} tl_argument;
+
+typedef struct tl_method {
+    const char *name;
+    /* Whether compiling fails if this method has unsupported nodes; otherwise calling it does. */
+    bool required;
+    int argument_count; /* without the root object */
+    tl_argument *arguments;
+    const tl_type *result_type;
+    tl_graph *graph;
+} tl_method;
+
+typedef struct tl_module {
+    tl_arena arena;   /* the methods, and every name, type and source */
+    const char *name; /* of the class or function */
+    /* The root object: submodules are objects in its fields. A function has one with no fields.
+     * Once attributes are folded it holds only the state, and the objects on the way to it. Tensor
+     * constants of the TorchScript graph are fields too, with names that start with '#', so that
+     * one rule decides what is constant. */
+    tl_value root;
+    int method_count;
+    tl_method *methods;
+    /* Every member of every enum that a signature names, for arguments to be looked up in: a list,
+     * or None. */
+    tl_value enum_members;
+} tl_module;
+
+/* Empty, with None for a root. NULL means no memory. */
+tl_module *tl_module_new(void);
+/* Releases the graphs, the defaults, the root and the enum members too. Accepts NULL. */
+void tl_module_free(tl_module *module);
+
+#endif

@@ -1,0 +1,51 @@
+/* Calling operators: the state of one thread's run, and the plan that each call site keeps. */
+#ifndef TL_OPS_EXEC_H
+#define TL_OPS_EXEC_H
+
+#include "ops/table.h"
+
+/* What a running program asks of whoever called it. Any function may be NULL: then printing goes to
+ * stdout, warnings go to stderr, and nothing interrupts. A false return stops the run with
+ * TL_ERR_INTERRUPTED. */
+typedef struct tl_host {
+    bool (*print)(void *data, const char *text, size_t length); /* the newline included */
+    bool (*warn)(void *data, const char *text, size_t length);
+    bool (*poll)(void *data); /* asked about every 50 ms of a long run */
+    void *data;
+    int64_t step_limit; /* if positive, a run fails after this many turns of loops */
+} tl_host;
+
+/* Zero-initialise, then set `err` and perhaps `host`. */
+struct tl_exec {
+    tl_error *err;
+    const tl_host *host; /* may be NULL */
+    /* Metadata only: planned operators give tensors with no memory behind them, and do not run. */
+    bool dry;
+    struct tl_temporary *temporaries;
+    size_t temporary_count, temporary_capacity;
+};
+
+void tl_exec_release(tl_exec *exec);
+
+/* One place that calls an operator again and again. Zero-initialise, then set the first group. */
+struct tl_site {
+    tl_callee callee;
+    int arg_count, result_count;
+    const void *payload;
+    /* Sets of `1 << argument`, for the first 64. */
+    uint64_t constant_args; /* never change, so no guard looks at them */
+    uint64_t late_args;     /* numbers that the plan depends on by tag only */
+    uint64_t dying_args; /* the caller drops these after the call, so their buffers may be reused */
+
+    struct tl_cached_plan *cached;
+};
+
+/* On success the caller owns `results`. On failure they hold nothing to release. */
+tl_status tl_site_call(tl_site *site, tl_exec *exec, const tl_value *args, tl_value *results);
+void tl_site_release(tl_site *site);
+
+/* A single call, which plans and forgets. */
+tl_status tl_invoke(tl_callee callee, tl_exec *exec, const tl_value *args, int arg_count,
+                    tl_value *results, int result_count);
+
+#endif

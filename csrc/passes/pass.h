@@ -1,0 +1,29 @@
+/* What a pass is. */
+#ifndef TL_PASSES_PASS_H
+#define TL_PASSES_PASS_H
+
+#include "ir/module.h"
+
+typedef struct tl_pass_context {
+    tl_module *module; /* for its arena, where new types go */
+    tl_graph *graph;
+    tl_error *err;
+    const char *pass_name;
+    tl_text *report;
+} tl_pass_context;
+
+typedef struct tl_pass {
+    const char *name;
+    tl_status (*run)(tl_pass_context *context);
+} tl_pass;
+
+/* Adds a line for explain(), with the source line of `node` unless that is NULL. */
+void tl_pass_note(tl_pass_context *context, const tl_node *node, const char *format, ...)
+    TL_PRINTF(3, 4);
+
+/* The stages that make regions, in the order that they run. Each list ends with NULL. */
+extern const tl_pass *const tl_convolution_passes[];
+extern const tl_pass *const tl_product_passes[];
+extern const tl_pass *const tl_fusion_passes[];
+
+#endif

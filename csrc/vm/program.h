@@ -1,0 +1,75 @@
+/* A compiled model, and the instances of it that callers run. */
+#ifndef TL_VM_PROGRAM_H
+#define TL_VM_PROGRAM_H
+
+#include "ops/exec.h"
+#include "passes/pipeline.h"
+
+typedef struct tl_compiled_method {
+    const tl_method *method;   /* the signature, and the folded graph */
+    const tl_graph *converted; /* before folding */
+    const tl_graph *optimized;
+    const char *report; /* see tl_optimize_graph */
+    /* The unsupported nodes that outlived folding. A method with any has no code. */
+    int unsupported_count;
+    const tl_node *const *unsupported;
+    bool uses_state;
+    struct tl_code *code;
+} tl_compiled_method;
+
+/* Immutable, and shared by its instances. */
+typedef struct tl_program {
+    uint32_t references;
+    tl_arena arena;
+    tl_module *module; /* folded; its root has moved to the first instance */
+    tl_options options;
+    int method_count;
+    tl_compiled_method *methods;
+} tl_program;
+
+/* A program with state of its own. Any number of threads may call it at once. */
+typedef struct tl_instance tl_instance;
+
+/* Folds, optimizes and emits. Takes `module`, also when it fails. Unsupported nodes are no failure
+ * here: the caller looks at the methods that are `required`. */
+tl_status tl_compile_module(tl_module *module, const tl_options *options, tl_instance **out,
+                            tl_error *err);
+/* The same program with a deep copy of the state, aliasing within it kept. Hold the lock. */
+tl_status tl_instance_copy(tl_instance *instance, tl_instance **out, tl_error *err);
+/* Accepts NULL. */
+void tl_instance_free(tl_instance *instance);
+
+const tl_program *tl_instance_program(const tl_instance *instance);
+/* The root object, borrowed. Hold the lock. */
+tl_value tl_instance_state(const tl_instance *instance);
+
+/* The state's lock. Hold it across a call of a method that `uses_state`, until the arguments and
+ * the result are released, as the state may share their descriptors. With a negative timeout it
+ * waits for ever. Fails with TL_DECLINED at the timeout, and with TL_ERR_RUNTIME if this thread
+ * holds it already. In a forked child it is free again. */
+tl_status tl_instance_lock(tl_instance *instance, int64_t timeout_ns, tl_error *err);
+void tl_instance_unlock(tl_instance *instance);
+
+/* What one instruction cost in a profiled call. */
+typedef struct tl_profile_event {
+    const tl_node *node;
+    int64_t start_ns, duration_ns;
+} tl_profile_event;
+
+/* Gets every call of an operator as it ends. */
+typedef struct tl_profiler {
+    void (*record)(void *data, const tl_profile_event *event);
+    void *data;
+} tl_profiler;
+
+/* Runs a method on one borrowed value for each of its arguments. The caller owns `result`, which
+ * may hold constants and parts of the state. `host` and `profiler` may be NULL. */
+tl_status tl_instance_call(tl_instance *instance, int method, const tl_value *args,
+                           const tl_host *host, const tl_profiler *profiler, tl_value *result,
+                           tl_error *err);
+
+void tl_print_bytecode(tl_text *text, const tl_compiled_method *method);
+/* Every unsupported node of the method, one line for each operator and source line, with advice. */
+void tl_print_unsupported(tl_text *text, const tl_compiled_method *method);
+
+#endif
