@@ -50,6 +50,7 @@ struct tl_var {
     const char *name;  /* from the script; may be NULL */
     tl_node *producer; /* of an output */
     tl_block *owner;   /* of a parameter */
+    int index;         /* among those outputs or parameters */
     bool is_constant;
     /* A constant that stands for prim::Uninitialized: None, of any type, passed on but never read.
      */
@@ -105,7 +106,7 @@ struct tl_block {
 };
 
 /* One method. The body's parameters are the root object and then the arguments, and it yields one
- * value. Types and sources belong to the module; the graph's arena owns all else. */
+ * value. Types, sources, names and labels are static or the module's; the arena owns all else. */
 struct tl_graph {
     tl_arena arena;
     tl_block *body;
@@ -117,6 +118,21 @@ static inline tl_var *tl_input(const tl_node *node, int i) { return node->inputs
 /* Whether the node calls this operator in this form. A name with no overload ("aten::add") stands
  * for all of them. */
 bool tl_node_calls(const tl_node *node, const char *name, tl_form form);
+
+/* The call that defines `var`, if it is of this operator in its plain form; otherwise NULL. */
+tl_node *tl_defined_by(const tl_var *var, const char *name);
+/* The input of a call for the schema's argument of this name; NULL if there is none. */
+tl_var *tl_named_input(const tl_node *node, const char *name);
+
+static inline bool tl_is_constant_of(const tl_var *var, tl_tag tag) {
+    return var->is_constant && !var->is_undefined && var->constant.tag == tag;
+}
+
+/* The node after this one in a walk over all of `block`, from `block->first` on: a node comes
+ * before what its blocks hold, and yields are visited too. NULL at the end. */
+tl_node *tl_walk_next(const tl_node *node, const tl_block *block);
+#define TL_EACH_NODE(node, block)                                                                  \
+    for (tl_node *node = (block)->first; node; node = tl_walk_next(node, (block)))
 
 /* Building. NULL or false means no memory; the graph is then fit only for tl_graph_free. */
 
@@ -136,6 +152,9 @@ tl_var *tl_add_output(tl_graph *graph, tl_node *node, const tl_type *type);
 tl_var *tl_add_parameter(tl_graph *graph, tl_block *block, const tl_type *type);
 /* On a block's yield, this adds a result. */
 bool tl_add_input(tl_graph *graph, tl_node *node, tl_var *var);
+/* A copy of `node` and its blocks, in no block yet. `copies` has an entry for every variable of the
+ * node's graph: an input with one is replaced by it, and what the node defines is entered. */
+tl_node *tl_node_copy(tl_graph *graph, const tl_node *node, tl_var **copies);
 
 /* Editing; none of these allocates. */
 

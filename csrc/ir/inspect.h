@@ -10,5 +10,7 @@
 tl_status tl_verify_graph(const tl_graph *graph, tl_error *err);
 
 void tl_print_graph(tl_text *text, const tl_graph *graph);
+/* Short, and in ASCII: long lists are cut, and a tensor shows only its dtype and shape. */
+void tl_print_constant(tl_text *text, tl_value value);
 
 #endif
