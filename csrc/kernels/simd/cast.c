@@ -1,0 +1,139 @@
+/* Casts. Every real dtype converts directly to and from the hubs float32, float64 and int64; other
+ * pairs go through a hub that holds the source exactly. */
+#include "base/checked.h"
+#include "kernels/half.h"
+#include "kernels/move.h"
+#include "kernels/simd/vec.h"
+
+typedef void cast_fn(void *restrict to, const void *restrict from, int64_t count);
+
+#define CAST(name, to_type, from_type, expression)                                                 \
+    static void name(void *restrict to, const void *restrict from, int64_t count) {                \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            from_type x = ((const from_type *)from)[i];                                            \
+            ((to_type *)to)[i] = (to_type)(expression);                                            \
+        }                                                                                          \
+    }
+
+/* NaN and what is out of range give the lowest value, as x86 does; C leaves them undefined. */
+#define TRUNCATE_TO_INT32(type, x)                                                                 \
+    ((int32_t)((x) >= (type)INT32_MIN && (x) < (type)0x1p31 ? (x) : (type)INT32_MIN))
+
+#define HUB(hub, type, as_int32, as_int64)                                                         \
+    CAST(hub##_from_bool, type, uint8_t, x != 0)                                                   \
+    CAST(hub##_from_uint8, type, uint8_t, x)                                                       \
+    CAST(hub##_from_int8, type, int8_t, x)                                                         \
+    CAST(hub##_from_int16, type, int16_t, x)                                                       \
+    CAST(hub##_from_int32, type, int32_t, x)                                                       \
+    CAST(hub##_to_bool, uint8_t, type, x != 0)                                                     \
+    CAST(hub##_to_uint8, uint8_t, type, sizeof(type) == 4 ? (as_int32) : (as_int64))               \
+    CAST(hub##_to_int8, int8_t, type, as_int32)                                                    \
+    CAST(hub##_to_int16, int16_t, type, as_int32)                                                  \
+    CAST(hub##_to_int32, int32_t, type, as_int32)
+
+HUB(float32, float, TRUNCATE_TO_INT32(float, x), tl_truncate_to_int(x))
+HUB(float64, double, TRUNCATE_TO_INT32(double, x), tl_truncate_to_int(x))
+HUB(int64, int64_t, x, x)
+CAST(float32_to_float64, double, float, x)
+CAST(float32_to_int64, int64_t, float, tl_truncate_to_int(x))
+CAST(float64_to_float32, float, double, x)
+CAST(float64_to_int64, int64_t, double, tl_truncate_to_int(x))
+CAST(int64_to_float32, float, int64_t, x)
+CAST(int64_to_float64, double, int64_t, x)
+CAST(float32_from_bfloat16, float, uint16_t, tl_bfloat16_to_float(x))
+CAST(float32_to_bfloat16, uint16_t, float, tl_bfloat16_from_float(x))
+CAST(byte_to_bool, uint8_t, uint8_t, x != 0)
+
+static void float32_from_float16(void *restrict to, const void *restrict from, int64_t count) {
+    float *floats = to;
+    const uint16_t *halves = from;
+    int64_t i = 0;
+#ifdef __F16C__
+    for (; i + 8 <= count; i += 8)
+        _mm256_storeu_ps(floats + i, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(halves + i))));
+#endif
+    for (; i < count; i++) floats[i] = tl_float16_to_float(halves[i]);
+}
+
+static void float32_to_float16(void *restrict to, const void *restrict from, int64_t count) {
+    uint16_t *halves = to;
+    const float *floats = from;
+    int64_t i = 0;
+#ifdef __F16C__
+    for (; i + 8 <= count; i += 8)
+        _mm_storeu_si128((void *)(halves + i),
+                         _mm256_cvtps_ph(_mm256_loadu_ps(floats + i), _MM_FROUND_TO_NEAREST_INT));
+#endif
+    for (; i < count; i++) halves[i] = tl_float16_from_float(floats[i]);
+}
+
+#define SPOKE(hub, hub_dtype, name, dtype)                                                         \
+    [hub_dtype][dtype] = hub##_to_##name, [dtype][hub_dtype] = hub##_from_##name
+#define SPOKES(hub, dtype)                                                                         \
+    [dtype][TL_BOOL] = hub##_to_bool, [TL_BOOL][dtype] = hub##_from_bool,                          \
+    SPOKE(hub, dtype, uint8, TL_UINT8), SPOKE(hub, dtype, int8, TL_INT8),                          \
+    SPOKE(hub, dtype, int16, TL_INT16), SPOKE(hub, dtype, int32, TL_INT32)
+
+/* By source, then destination. */
+static cast_fn *const direct_casts[TL_DTYPE_LIMIT][TL_DTYPE_LIMIT] = {
+    SPOKES(float32, TL_FLOAT32),
+    SPOKES(float64, TL_FLOAT64),
+    SPOKES(int64, TL_INT64),
+    SPOKE(float32, TL_FLOAT32, float16, TL_FLOAT16),
+    SPOKE(float32, TL_FLOAT32, bfloat16, TL_BFLOAT16),
+    [TL_FLOAT32][TL_FLOAT64] = float32_to_float64,
+    [TL_FLOAT32][TL_INT64] = float32_to_int64,
+    [TL_FLOAT64][TL_FLOAT32] = float64_to_float32,
+    [TL_FLOAT64][TL_INT64] = float64_to_int64,
+    [TL_INT64][TL_FLOAT32] = int64_to_float32,
+    [TL_INT64][TL_FLOAT64] = int64_to_float64,
+    [TL_UINT8][TL_BOOL] = byte_to_bool,
+    [TL_BOOL][TL_UINT8] = byte_to_bool,
+};
+
+enum { PIECE = 256 };
+
+static void cast(void *to, tl_dtype to_dtype, const void *from, tl_dtype from_dtype, int64_t count);
+
+/* At most PIECE elements, between dtypes that have no direct cast. */
+static void cast_piece(char *to, tl_dtype to_dtype, const char *from, tl_dtype from_dtype,
+                       int64_t count) {
+    _Alignas(64) char between[PIECE * sizeof(double)];
+    if (tl_dtype_is_complex(from_dtype) && to_dtype == TL_BOOL) {
+        cast(between, TL_BOOL, from, tl_dtype_real(from_dtype), 2 * count);
+        for (int64_t i = 0; i < count; i++) to[i] = (char)(between[2 * i] | between[2 * i + 1]);
+    } else if (tl_dtype_is_complex(from_dtype)) {
+        int64_t part = tl_dtype_size(from_dtype) / 2;
+        tl_mover(part)(between, (tl_plane){part, 0}, from, (tl_plane){2 * part, 0}, count, 1);
+        cast(to, to_dtype, between, tl_dtype_real(from_dtype), count);
+    } else if (tl_dtype_is_complex(to_dtype)) {
+        int64_t part = tl_dtype_size(to_dtype) / 2;
+        cast(between, tl_dtype_real(to_dtype), from, from_dtype, count);
+        memset(to, 0, (size_t)(2 * part * count));
+        tl_mover(part)(to, (tl_plane){2 * part, 0}, between, (tl_plane){part, 0}, count, 1);
+    } else {
+        /* PyTorch too reaches the half types through float32. */
+        tl_dtype hub =
+            tl_dtype_is_half(from_dtype) || tl_dtype_is_half(to_dtype) ? TL_FLOAT32 : TL_INT64;
+        cast(between, hub, from, from_dtype, count);
+        cast(to, to_dtype, between, hub, count);
+    }
+}
+
+static void cast(void *to, tl_dtype to_dtype, const void *from, tl_dtype from_dtype,
+                 int64_t count) {
+    if (direct_casts[from_dtype][to_dtype]) {
+        direct_casts[from_dtype][to_dtype](to, from, count);
+    } else if (to_dtype == from_dtype) {
+        memcpy(to, from, (size_t)(count * tl_dtype_size(to_dtype)));
+    } else if (tl_dtype_is_complex(to_dtype) && tl_dtype_is_complex(from_dtype)) {
+        cast(to, tl_dtype_real(to_dtype), from, tl_dtype_real(from_dtype), 2 * count);
+    } else {
+        for (int64_t i = 0; i < count; i += PIECE)
+            cast_piece((char *)to + i * tl_dtype_size(to_dtype), to_dtype,
+                       (const char *)from + i * tl_dtype_size(from_dtype), from_dtype,
+                       TL_MIN(count - i, PIECE));
+    }
+}
+
+const tl_cast_kernels TL_FOR_THIS_ISA(tl_caster) = {cast};

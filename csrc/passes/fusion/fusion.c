@@ -1,0 +1,3 @@
+#include "passes/pass.h"
+
+const tl_pass *const tl_fusion_passes[] = {NULL};
