@@ -59,8 +59,6 @@ bool tl_dict_remove(tl_dict *dict, tl_value key);
 void tl_dict_clear(tl_dict *dict);
 /* `for (int64_t at = 0; (entry = tl_dict_next(dict, &at));)` walks the entries in order. */
 tl_dict_entry *tl_dict_next(const tl_dict *dict, int64_t *position);
-/* For tl_destroy. */
-void tl_dict_free(tl_dict *dict);
 
 /* A module, an instance of a script class, or a member of an enum. */
 struct tl_object {
@@ -73,5 +71,11 @@ struct tl_object {
 tl_status tl_object_new(tl_tag tag, tl_string *class_name, tl_value *out, tl_error *err);
 /* NULL if absent. */
 tl_value *tl_object_field(const tl_object *object, const char *name);
+
+/* For tl_destroy. */
+void tl_string_free(tl_string *string);
+void tl_list_free(tl_list *list);
+void tl_dict_free(tl_dict *dict);
+void tl_object_free(tl_object *object);
 
 #endif

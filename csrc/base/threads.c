@@ -1,0 +1,209 @@
+#include "base/threads.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/checked.h"
+#include "base/cpu.h"
+
+enum {
+    CACHE_LINE = 128,
+    /* Long enough to bridge the serial stretches of a model, and the gap between two calls. */
+    SPIN_NS = 1000000,
+    PAUSES_PER_YIELD = 1024,
+    RANGES_PER_THREAD = 4,
+};
+
+/* The gate is one word: the job's number, whether workers may still enter, and how many are inside.
+ * The caller waits only for those that entered, so a worker that is asleep or has lost its core
+ * delays nobody. */
+#define GATE_OPEN ((uint64_t)1 << 16)
+#define GATE_INSIDE (GATE_OPEN - 1)
+#define GATE_JOB (GATE_OPEN << 1)
+
+typedef struct share {
+    alignas(CACHE_LINE) _Atomic int64_t next;
+    int64_t end;
+} share;
+
+static struct {
+    alignas(CACHE_LINE) _Atomic uint64_t gate;
+    _Atomic int job_threads;
+    tl_task_fn *task;
+    void *context;
+
+    alignas(CACHE_LINE) atomic_bool busy; /* its holder owns the job and `worker_count` */
+    int worker_count;
+    _Atomic int thread_count; /* 0 until it is first asked for */
+    _Atomic int sleepers;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+
+    share shares[TL_MAX_THREADS];
+} pool;
+
+int64_t tl_now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+void tl_set_thread_count(int count) {
+    pool.thread_count = TL_MAX(1, TL_MIN(count, TL_MAX_THREADS));
+}
+
+int tl_thread_count(void) {
+    if (TL_UNLIKELY(pool.thread_count == 0)) {
+        const char *setting = getenv("TVMLITE_NUM_THREADS");
+        long count = setting ? strtol(setting, NULL, 10) : 0;
+        tl_set_thread_count(count > 0 ? (int)TL_MIN(count, TL_MAX_THREADS) : tl_usable_cpu_count());
+    }
+    return pool.thread_count;
+}
+
+/* One turn of a waiting loop. True when it has let another thread have the core. */
+static bool relax(unsigned *turns) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+    if (++*turns % PAUSES_PER_YIELD) return false;
+    sched_yield();
+    return true;
+}
+
+static void do_tasks(int thread, int thread_count) {
+    for (int i = 0; i < thread_count; i++) {
+        share *from = &pool.shares[(thread + i) % thread_count];
+        while (atomic_load_explicit(&from->next, memory_order_relaxed) < from->end) {
+            int64_t task = atomic_fetch_add_explicit(&from->next, 1, memory_order_relaxed);
+            if (task < from->end) pool.task(pool.context, task, thread);
+        }
+    }
+}
+
+static uint64_t await_job_after(uint64_t last_job, bool spin) {
+    uint64_t gate;
+    unsigned turns = 0;
+    int64_t deadline = 0;
+    while (spin) {
+        gate = atomic_load_explicit(&pool.gate, memory_order_acquire);
+        if (gate / GATE_JOB != last_job) return gate;
+        if (!relax(&turns)) continue;
+        if (!deadline) deadline = tl_now_ns() + SPIN_NS;
+        spin = tl_now_ns() < deadline;
+    }
+    pthread_mutex_lock(&pool.lock);
+    pool.sleepers++;
+    while ((gate = pool.gate) / GATE_JOB == last_job) pthread_cond_wait(&pool.wake, &pool.lock);
+    pool.sleepers--;
+    pthread_mutex_unlock(&pool.lock);
+    return gate;
+}
+
+static void *work(void *own_share) {
+    int thread = (int)((share *)own_share - pool.shares);
+    for (uint64_t last_job = 0;;) {
+        uint64_t gate = await_job_after(last_job, thread < pool.thread_count);
+        last_job = gate / GATE_JOB;
+        while ((gate & GATE_OPEN) && gate / GATE_JOB == last_job && thread < pool.job_threads) {
+            if (!atomic_compare_exchange_weak(&pool.gate, &gate, gate + 1)) continue;
+            do_tasks(thread, pool.job_threads);
+            atomic_fetch_sub_explicit(&pool.gate, 1, memory_order_release);
+            break;
+        }
+    }
+    return NULL;
+}
+
+/* Also what a forked child does, as it has none of the workers. */
+static void reset_pool(void) {
+    pool.gate = 0;
+    pool.worker_count = 0;
+    pool.sleepers = 0;
+    pool.busy = false;
+    pthread_mutex_init(&pool.lock, NULL);
+    pthread_cond_init(&pool.wake, NULL);
+}
+
+static void prepare_pool(void) {
+    reset_pool();
+    pthread_atfork(NULL, NULL, reset_pool);
+}
+
+/* As many as the system lets us have. Signals are for the host's threads. */
+static void start_workers(int count) {
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &previous);
+    for (pthread_t thread; pool.worker_count < count; pool.worker_count++) {
+        if (pthread_create(&thread, NULL, work, &pool.shares[pool.worker_count + 1])) break;
+        pthread_detach(thread);
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+static bool claim_pool(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, prepare_pool);
+    return !atomic_exchange_explicit(&pool.busy, true, memory_order_acquire);
+}
+
+void tl_parallel_tasks(int64_t count, int max_threads, tl_task_fn *task, void *context) {
+    int threads = (int)TL_MIN(count, TL_MIN(max_threads, tl_thread_count()));
+    if (threads <= 1 || !claim_pool()) {
+        for (int64_t i = 0; i < count; i++) task(context, i, 0);
+        return;
+    }
+    if (pool.worker_count < threads - 1) start_workers(threads - 1);
+    for (int t = 0; t < threads; t++) {
+        int64_t begin = count / threads * t + TL_MIN(t, count % threads);
+        atomic_store_explicit(&pool.shares[t].next, begin, memory_order_relaxed);
+        pool.shares[t].end = begin + count / threads + (t < count % threads);
+    }
+    pool.task = task;
+    pool.context = context;
+    atomic_store_explicit(&pool.job_threads, threads, memory_order_relaxed);
+    pool.gate += GATE_JOB + GATE_OPEN;
+    if (pool.sleepers > 0) {
+        pthread_mutex_lock(&pool.lock);
+        pthread_cond_broadcast(&pool.wake);
+        pthread_mutex_unlock(&pool.lock);
+    }
+    do_tasks(0, threads);
+    uint64_t gate = atomic_fetch_sub(&pool.gate, GATE_OPEN);
+    for (unsigned turns = 0; gate & GATE_INSIDE; gate = pool.gate) relax(&turns);
+    atomic_store_explicit(&pool.busy, false, memory_order_release);
+}
+
+typedef struct range_job {
+    tl_range_fn *range;
+    void *context;
+    int64_t length, longer; /* the first `longer` ranges have one item more */
+} range_job;
+
+static void run_range(void *context, int64_t task, int thread) {
+    const range_job *job = context;
+    (void)thread;
+    int64_t begin = task * job->length + TL_MIN(task, job->longer);
+    job->range(job->context, begin, begin + job->length + (task < job->longer));
+}
+
+void tl_parallel_for(int64_t count, int64_t grain, tl_range_fn *range, void *context) {
+    if (count <= 0) return;
+    int threads = count / 2 < grain ? 1 : tl_thread_count();
+    if (threads == 1) {
+        range(context, 0, count);
+        return;
+    }
+    int64_t ranges = TL_MIN(count / TL_MAX(grain, 1), threads * RANGES_PER_THREAD);
+    if (ranges > threads) ranges -= ranges % threads;
+    range_job job = {range, context, count / ranges, count % ranges};
+    tl_parallel_tasks(ranges, threads, run_range, &job);
+}

@@ -1,0 +1,132 @@
+#include "values/containers.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+static size_t string_bytes(int64_t length) { return sizeof(tl_string) + (size_t)length + 1; }
+
+tl_status tl_string_new(const char *bytes, int64_t length, tl_value *out, tl_error *err) {
+    tl_string *string = tl_pool_alloc(string_bytes(length));
+    if (!string) return tl_fail_memory(err);
+    string->counted = (tl_counted){.references = 1};
+    string->length = length;
+    string->hash = tl_hash_bytes(bytes, (size_t)length);
+    if (length) memcpy(string->bytes, bytes, (size_t)length);
+    string->bytes[length] = '\0';
+    *out = (tl_value){.tag = TL_TAG_STRING, .string = string};
+    return TL_OK;
+}
+
+tl_status tl_device_new(const char *name, tl_value *out, tl_error *err) {
+    TL_TRY(tl_string_new(name, (int64_t)strlen(name), out, err));
+    out->tag = TL_TAG_DEVICE;
+    return TL_OK;
+}
+
+void tl_string_free(tl_string *string) { tl_pool_free(string, string_bytes(string->length)); }
+
+bool tl_string_is(const tl_string *string, const char *text) {
+    return (size_t)string->length == strlen(text) && strcmp(string->bytes, text) == 0;
+}
+
+bool tl_strings_equal(const tl_string *a, const tl_string *b) {
+    return a == b || (a->hash == b->hash && a->length == b->length &&
+                      memcmp(a->bytes, b->bytes, (size_t)a->length) == 0);
+}
+
+/* A short list keeps its items in the same block. */
+enum { LIST_BYTES = 128, INLINE_ITEMS = (LIST_BYTES - sizeof(tl_list)) / sizeof(tl_value) };
+
+static tl_value *inline_items(tl_list *list) { return (tl_value *)(list + 1); }
+
+static void free_items(tl_list *list) {
+    if (list->items != inline_items(list))
+        tl_pool_free(list->items, (size_t)list->capacity * sizeof(tl_value));
+}
+
+tl_status tl_list_reserve(tl_list *list, int64_t capacity, tl_error *err) {
+    if (capacity <= list->capacity) return TL_OK;
+    capacity = TL_MAX(capacity, 2 * list->capacity);
+    if (capacity > INT32_MAX) return tl_fail_memory(err);
+    tl_value *items = tl_pool_alloc((size_t)capacity * sizeof(tl_value));
+    if (!items) return tl_fail_memory(err);
+    memcpy(items, list->items, (size_t)list->count * sizeof(tl_value));
+    free_items(list);
+    list->items = items;
+    list->capacity = capacity;
+    return TL_OK;
+}
+
+tl_status tl_list_new(int64_t count, tl_value *out, tl_error *err) {
+    tl_list *list = tl_pool_alloc(LIST_BYTES);
+    if (!list) return tl_fail_memory(err);
+    *list = (tl_list){{.references = 1}, 0, INLINE_ITEMS, inline_items(list)};
+    if (count <= INLINE_ITEMS) {
+        for (int i = 0; i < INLINE_ITEMS; i++) list->items[i] = tl_none();
+    } else if (tl_list_reserve(list, count, err) == TL_OK) {
+        memset(list->items, 0, (size_t)count * sizeof(tl_value));
+    } else {
+        tl_list_free(list);
+        return TL_ERR_MEMORY;
+    }
+    list->count = count;
+    *out = (tl_value){.tag = TL_TAG_LIST, .list = list};
+    return TL_OK;
+}
+
+tl_status tl_tuple_new(int64_t count, tl_value *out, tl_error *err) {
+    TL_TRY(tl_list_new(count, out, err));
+    out->tag = TL_TAG_TUPLE;
+    return TL_OK;
+}
+
+tl_status tl_int_list_new(const int64_t *ints, int64_t count, tl_value *out, tl_error *err) {
+    TL_TRY(tl_list_new(count, out, err));
+    for (int64_t i = 0; i < count; i++) out->list->items[i] = tl_int(ints[i]);
+    return TL_OK;
+}
+
+tl_status tl_list_append(tl_list *list, tl_value item, tl_error *err) {
+    if (list->count == list->capacity && tl_list_reserve(list, list->count + 1, err) != TL_OK) {
+        tl_release(item);
+        return TL_ERR_MEMORY;
+    }
+    list->items[list->count++] = item;
+    return TL_OK;
+}
+
+void tl_list_free(tl_list *list) {
+    for (int64_t i = 0; i < list->count; i++) tl_release(list->items[i]);
+    free_items(list);
+    tl_pool_free(list, LIST_BYTES);
+}
+
+tl_status tl_object_new(tl_tag tag, tl_string *class_name, tl_value *out, tl_error *err) {
+    tl_value fields;
+    TL_TRY(tl_dict_new(&fields, err));
+    tl_object *object = tl_pool_alloc(sizeof *object);
+    if (!object) {
+        tl_release(fields);
+        return tl_fail_memory(err);
+    }
+    tl_retain((tl_value){.tag = TL_TAG_STRING, .string = class_name});
+    *object = (tl_object){{.references = 1}, class_name, fields.dict};
+    *out = (tl_value){.tag = tag, .object = object};
+    return TL_OK;
+}
+
+tl_value *tl_object_field(const tl_object *object, const char *name) {
+    tl_dict_entry *entry;
+    for (int64_t at = 0; (entry = tl_dict_next(object->fields, &at));)
+        if (entry->key.tag == TL_TAG_STRING && tl_string_is(entry->key.string, name))
+            return &entry->value;
+    return NULL;
+}
+
+void tl_object_free(tl_object *object) {
+    tl_release((tl_value){.tag = TL_TAG_STRING, .string = object->class_name});
+    tl_release((tl_value){.tag = TL_TAG_DICT, .dict = object->fields});
+    tl_pool_free(object, sizeof *object);
+}
