@@ -1,0 +1,70 @@
+/* Matrix products in float32: C = activation(A B + bias + residual).
+ *
+ * A is read where it lies, a few rows at a time. B is read in panels of `panel_width` columns, each
+ * stored row after row with its missing columns zero. Constant weights are packed so once; any
+ * other B is packed piece by piece on the stack, or read in place when A has too few rows to repay
+ * that. Nothing here allocates or fails. */
+#ifndef TL_KERNELS_GEMM_H
+#define TL_KERNELS_GEMM_H
+
+#include "base/checked.h"
+#include "kernels/activation.h"
+#include "kernels/isa.h"
+
+/* Strides count elements, and may be zero or negative. */
+typedef struct tl_matrix {
+    const float *data;
+    int64_t row_stride, column_stride;
+} tl_matrix;
+
+/* What becomes of the sums before they are stored. All zeros stores them as they are. */
+typedef struct tl_epilogue {
+    const float *bias;     /* one for each column, or NULL */
+    const float *residual; /* shaped like C, or NULL; it may be C itself */
+    int64_t residual_stride;
+    tl_activation activation;
+} tl_epilogue;
+
+/* A is m by k, B is k by n and C is m by n; any size may be 0. Within a row of A or C the elements
+ * are adjacent. C overlaps neither A nor B. */
+typedef struct tl_gemm {
+    int64_t m, n, k;
+    const float *a;
+    int64_t a_stride;
+    const float *packed_b; /* from `pack`; if NULL, `b` is read */
+    tl_matrix b;
+    float *c;
+    int64_t c_stride;
+    tl_epilogue epilogue;
+} tl_gemm;
+
+typedef struct tl_gemm_kernels {
+    int tile_rows, panel_width;
+    /* Fills tl_packed_count(k, n) floats, best aligned to TL_ALIGNMENT. The panel that starts at
+     * column j lies at packed + j * k. */
+    void (*pack)(float *packed, const tl_matrix *b, int64_t k, int64_t n);
+    /* The whole product on the calling thread, blocked for its caches. */
+    void (*multiply)(const tl_gemm *gemm);
+} tl_gemm_kernels;
+TL_DECLARE_KERNELS(tl_gemm_kernels, tl_gemms)
+
+static inline int64_t tl_packed_count(int64_t k, int64_t n) {
+    return k * tl_round_up(n, tl_gemms()->panel_width);
+}
+
+/* The epilogue of the part of C that starts at this row and column. */
+static inline tl_epilogue tl_epilogue_at(const tl_epilogue *whole, int64_t row, int64_t column) {
+    tl_epilogue part = *whole;
+    if (part.bias) part.bias += column;
+    if (part.residual) part.residual += row * part.residual_stride + column;
+    return part;
+}
+
+/* The product that gives a block of C, cut off at C's edges. `column` starts a panel. */
+tl_gemm tl_gemm_block(const tl_gemm *whole, int64_t row, int64_t rows, int64_t column,
+                      int64_t columns);
+
+/* The whole product, on as many threads as its size repays. */
+void tl_gemm_parallel(const tl_gemm *gemm);
+
+#endif
