@@ -1,0 +1,268 @@
+/* Evenly spaced numbers, and the windows of signal processing. */
+#include <math.h>
+
+#include "ops/compose.h"
+
+typedef struct progression {
+    bool is_integral;
+    int64_t int_start, int_step;
+    double start, step;
+} progression;
+
+enum { OPEN, CLOSED };
+
+static tl_status plan_arange(tl_call *call) {
+    int given = call->arg_count - 4;
+    bool closed = call->op->variant == CLOSED, all_integers = true;
+    tl_value start = given > 1 ? call->args[0] : tl_int(0), end = call->args[given > 1];
+    tl_value step = given > 2 ? call->args[2] : tl_int(1);
+    for (int i = 0; i < given; i++) all_integers &= call->args[i].tag <= TL_TAG_INT;
+    tl_dtype dtype;
+    TL_TRY(tl_arg_tensor_options(call, given, all_integers && !closed ? TL_INT64 : TL_FLOAT32,
+                                 &dtype));
+    if (dtype == TL_BOOL || tl_dtype_is_complex(dtype)) return tl_raise_for_dtype(call, dtype);
+    for (int i = 0; i < given; i++)
+        TL_TRY(tl_check_number_fits(TL_FLOAT64, call->args[i], call->err));
+    TL_NEW_PLAN(call, progression, plan);
+    *plan =
+        (progression){tl_dtype_is_integer(dtype), tl_number_as_int(start), tl_number_as_int(step),
+                      tl_number_as_float(start), tl_number_as_float(step)};
+    double last = tl_number_as_float(end);
+    TL_REQUIRE(call, plan->step > 0 || plan->step < 0, "step must be nonzero");
+    TL_REQUIRE(call, isfinite(plan->start) && isfinite(last), "the bounds must be finite");
+    TL_REQUIRE(call, plan->step > 0 ? last >= plan->start : last <= plan->start,
+               "the bounds do not agree with the step's sign");
+    double steps = (last - plan->start) / plan->step;
+    int64_t count = tl_truncate_to_int(closed ? steps + 1 : ceil(steps)), span;
+    if (dtype == TL_INT64 && !closed) {
+        TL_REQUIRE(call, plan->int_step != 0, "step must be nonzero");
+        bool fits =
+            tl_checked_sub(tl_number_as_int(end), plan->int_start, &span) && span != INT64_MIN;
+        count = fits ? span / plan->int_step + (span % plan->int_step != 0) : -1;
+    }
+    TL_REQUIRE(call, count >= 0, "the range is too long");
+    tl_contiguous_layout(tl_plan_result(call, 0), dtype, 1, &count);
+    return TL_OK;
+}
+
+static tl_status run_arange(tl_call *call) {
+    const progression plan = *(const progression *)call->plan;
+    tl_tensor *result, *given = tl_result_tensor(call, 0);
+    tl_dtype dtype = plan.is_integral ? TL_INT64 : tl_dtype_computed(given->layout.dtype);
+    TL_TRY(tl_contiguous_result(call, given, dtype, &result));
+    int64_t count = result->layout.sizes[0];
+    void *data = result->data;
+    if (dtype == TL_INT64)
+        for (int64_t i = 0; i < count; i++)
+            ((int64_t *)data)[i] =
+                tl_wrapping_add(plan.int_start, tl_wrapping_mul(i, plan.int_step));
+    else if (dtype == TL_FLOAT32)
+        for (int64_t i = 0; i < count; i++)
+            ((float *)data)[i] = (float)(plan.start + plan.step * (double)i);
+    else
+        for (int64_t i = 0; i < count; i++)
+            ((double *)data)[i] = plan.start + plan.step * (double)i;
+    return TL_OK;
+}
+
+/* The first half counts up from the start and the second down from the end, so both are exact. */
+static double spaced(double start, double end, int64_t i, int64_t count, bool single_precision) {
+    if (count == 1) return start;
+    double from = i < count / 2 ? start : end, steps = (double)(i < count / 2 ? i : i + 1 - count);
+    if (single_precision)
+        return fmaf(((float)end - (float)start) / (float)(count - 1), (float)steps, (float)from);
+    return fma((end - start) / (double)(count - 1), steps, from);
+}
+
+enum { LINEAR, LOGARITHMIC };
+
+static tl_status linspace(tl_call *call) {
+    bool logarithmic = call->op->variant == LOGARITHMIC;
+    tl_value ends[2];
+    for (int i = 0; i < 2; i++)
+        ends[i] = tl_is_tensor(call->args[i]) ? TL_DO(call, "ScalarImplicit", call->args[i])
+                                              : call->args[i];
+    TL_TRY(call->status);
+    bool complex_ends = ends[0].tag == TL_TAG_COMPLEX || ends[1].tag == TL_TAG_COMPLEX;
+    int64_t count = tl_arg_int(call, 2);
+    tl_dtype dtype;
+    TL_TRY(tl_arg_tensor_options(call, 3 + logarithmic, complex_ends ? TL_COMPLEX64 : TL_FLOAT32,
+                                 &dtype));
+    TL_REQUIRE(call, count >= 0, "the number of steps must not be negative");
+    if ((dtype == TL_BOOL && count > 1) || (complex_ends && !tl_dtype_is_complex(dtype)))
+        return tl_raise_for_dtype(call, dtype);
+    double start = tl_number_as_float(ends[0]), end = tl_number_as_float(ends[1]);
+    if (tl_dtype_is_integer(dtype) && (!logarithmic || count > 1)) {
+        for (int i = 0; i < 2 && count > 1; i++)
+            TL_TRY(tl_check_number_fits(dtype, ends[i], call->err));
+        start = trunc(start);
+        end = trunc(end);
+    }
+    tl_layout layout;
+    tl_tensor *result, *exact;
+    tl_contiguous_layout(&layout, dtype, 1, &count);
+    TL_TRY(tl_new_result(call, 0, &layout, &result));
+    bool has_parts = tl_dtype_is_complex(dtype), single = dtype == TL_FLOAT32 && !logarithmic;
+    TL_TRY(tl_contiguous_result(call, result, has_parts ? TL_COMPLEX128 : TL_FLOAT64, &exact));
+    double base = logarithmic ? tl_arg_float(call, 3) : 0, *to = (double *)exact->data;
+    for (int64_t i = 0; i < count; i++) {
+        double real = spaced(start, end, i, count, single);
+        if (!has_parts) {
+            to[i] = logarithmic ? pow(base, real) : real;
+            continue;
+        }
+        double imag = spaced(tl_number_imag(ends[0]), tl_number_imag(ends[1]), i, count, false);
+        if (logarithmic) {
+            double turn = base < 0 ? M_PI : 0, angle = imag * log(fabs(base)) + real * turn;
+            double magnitude = pow(fabs(base), real) * exp(-imag * turn);
+            real = magnitude * cos(angle);
+            imag = magnitude * sin(angle);
+        }
+        to[2 * i] = real;
+        to[2 * i + 1] = imag;
+    }
+    return TL_OK;
+}
+
+/* The modified Bessel function of order 0, by its power series. */
+static double bessel_i0(double x) {
+    double sum = 1, term = 1;
+    for (int k = 1; term > sum * 0x1p-54; k++) {
+        term *= x * x / (4.0 * k * k);
+        sum += term;
+    }
+    return sum;
+}
+
+enum { BARTLETT, BLACKMAN, HANN, HAMMING, KAISER };
+
+/* `x` runs from 0 to 1 across the window. */
+static double window_value(const tl_call *call, double x) {
+    int given = call->arg_count - 4;
+    switch (call->op->variant) {
+    case BARTLETT: return 1 - fabs(2 * x - 1);
+    case BLACKMAN: return 0.42 - 0.5 * cos(2 * M_PI * x) + 0.08 * cos(4 * M_PI * x);
+    case HANN: return 0.5 - 0.5 * cos(2 * M_PI * x);
+    case HAMMING:
+        return (given > 2 ? tl_arg_float(call, 2) : 0.54) -
+               (given > 3 ? tl_arg_float(call, 3) : 0.46) * cos(2 * M_PI * x);
+    default: {
+        double beta = given > 2 ? tl_arg_float(call, 2) : 12;
+        return bessel_i0(2 * beta * sqrt(x * (1 - x))) / bessel_i0(beta);
+    }
+    }
+}
+
+static tl_status plan_window(tl_call *call) {
+    tl_dtype dtype;
+    TL_TRY(tl_arg_tensor_options(call, call->arg_count - 4, TL_FLOAT32, &dtype));
+    if (!tl_dtype_is_inexact(dtype)) return tl_raise_for_dtype(call, dtype);
+    tl_contiguous_layout(tl_plan_result(call, 0), dtype, 1, &call->args[0].i);
+    return TL_OK;
+}
+
+static tl_status run_window(tl_call *call) {
+    tl_tensor *result;
+    TL_TRY(tl_contiguous_result(call, tl_result_tensor(call, 0), TL_FLOAT64, &result));
+    int64_t count = result->layout.sizes[0];
+    bool periodic = call->arg_count == 5 || tl_arg_bool(call, 1);
+    for (int64_t i = 0; i < count; i++)
+        ((double *)result->data)[i] =
+            count == 1 ? 1 : window_value(call, (double)i / (double)(count - !periodic));
+    return TL_OK;
+}
+
+#define WINDOW(schema, kind)                                                                       \
+    { TL_PLANNED(schema, TL_PURE, plan_window, run_window), .variant = (kind) }
+
+static const tl_op rows[] = {
+    {TL_PLANNED(
+        "aten::arange(Scalar end, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+        TL_PURE, plan_arange, run_arange)},
+    {TL_PLANNED(
+        "aten::arange.start(Scalar start, Scalar end, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+        TL_PURE, plan_arange, run_arange)},
+    {TL_PLANNED(
+        "aten::arange.start_step(Scalar start, Scalar end, Scalar step=1, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+        TL_PURE, plan_arange, run_arange)},
+    {TL_PLANNED(
+         "aten::range(Scalar start, Scalar end, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+         TL_PURE, plan_arange, run_arange),
+     .variant = CLOSED},
+    {TL_PLANNED(
+         "aten::range.step(Scalar start, Scalar end, Scalar step=1, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+         TL_PURE, plan_arange, run_arange),
+     .variant = CLOSED},
+    {TL_DIRECT(
+         "aten::linspace(Scalar start, Scalar end, int steps, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+         TL_PURE, linspace),
+     .variant = LINEAR},
+    {TL_DIRECT(
+         "aten::logspace(Scalar start, Scalar end, int steps, float base=10., *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+         TL_PURE, linspace),
+     .variant = LOGARITHMIC},
+    {TL_DIRECT(
+         "aten::linspace.Tensor_Tensor(Tensor start, Tensor end, int steps, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+         TL_PURE, linspace),
+     .variant = LINEAR},
+    {TL_DIRECT(
+         "aten::logspace.Tensor_Tensor(Tensor start, Tensor end, int steps, float base=10., *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+         TL_PURE, linspace),
+     .variant = LOGARITHMIC},
+    {TL_DIRECT(
+         "aten::linspace.Tensor_Scalar(Tensor start, Scalar end, int steps, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+         TL_PURE, linspace),
+     .variant = LINEAR},
+    {TL_DIRECT(
+         "aten::logspace.Tensor_Scalar(Tensor start, Scalar end, int steps, float base=10., *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+         TL_PURE, linspace),
+     .variant = LOGARITHMIC},
+    {TL_DIRECT(
+         "aten::linspace.Scalar_Tensor(Scalar start, Tensor end, int steps, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+         TL_PURE, linspace),
+     .variant = LINEAR},
+    {TL_DIRECT(
+         "aten::logspace.Scalar_Tensor(Scalar start, Tensor end, int steps, float base=10., *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+         TL_PURE, linspace),
+     .variant = LOGARITHMIC},
+    WINDOW(
+        "aten::bartlett_window(int window_length, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+        BARTLETT),
+    WINDOW(
+        "aten::bartlett_window.periodic(int window_length, bool periodic, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+        BARTLETT),
+    WINDOW(
+        "aten::blackman_window(int window_length, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+        BLACKMAN),
+    WINDOW(
+        "aten::blackman_window.periodic(int window_length, bool periodic, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+        BLACKMAN),
+    WINDOW(
+        "aten::hann_window(int window_length, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+        HANN),
+    WINDOW(
+        "aten::hann_window.periodic(int window_length, bool periodic, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+        HANN),
+    WINDOW(
+        "aten::hamming_window(int window_length, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+        HAMMING),
+    WINDOW(
+        "aten::hamming_window.periodic(int window_length, bool periodic, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+        HAMMING),
+    WINDOW(
+        "aten::hamming_window.periodic_alpha(int window_length, bool periodic, float alpha, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+        HAMMING),
+    WINDOW(
+        "aten::hamming_window.periodic_alpha_beta(int window_length, bool periodic, float alpha, float beta, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+        HAMMING),
+    WINDOW(
+        "aten::kaiser_window(int window_length, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+        KAISER),
+    WINDOW(
+        "aten::kaiser_window.periodic(int window_length, bool periodic, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+        KAISER),
+    WINDOW(
+        "aten::kaiser_window.beta(int window_length, bool periodic, float beta, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+        KAISER),
+};
+TL_OPERATORS(ranges, rows);
