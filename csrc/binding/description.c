@@ -1,0 +1,64 @@
+#include "binding/description.h"
+
+#include "convert/convert.h"
+
+/* Turns the pending Python exception into a status. */
+static tl_status python_failure(PyObject *object, tl_error *err) {
+    bool no_memory = PyErr_ExceptionMatches(PyExc_MemoryError);
+    PyErr_Clear();
+    if (no_memory) return tl_fail_memory(err);
+    return tl_fail(err, TL_ERR_FORMAT, "the model's description holds a bad %s",
+                   Py_TYPE(object)->tp_name);
+}
+
+/* The snapshot of a buffer, as a tensor of bytes. */
+static tl_status copy_buffer(PyObject *object, tl_value *out, tl_error *err) {
+    Py_buffer view;
+    if (PyObject_GetBuffer(object, &view, PyBUF_SIMPLE) < 0) return python_failure(object, err);
+    tl_layout layout = {.dtype = TL_UINT8, .rank = 1, .sizes = {view.len}, .strides = {1}};
+    tl_tensor *bytes;
+    tl_status status = tl_tensor_new(&layout, &bytes, err);
+    if (status == TL_OK) {
+        if (view.len) memcpy(bytes->data, view.buf, (size_t)view.len);
+        *out = tl_tensor_value(bytes);
+    }
+    PyBuffer_Release(&view);
+    return status;
+}
+
+/* `*out` starts as None, and is the caller's to release even after a failure. */
+static tl_status copy_tree(PyObject *object, int depth, tl_value *out, tl_error *err) {
+    if (PyBool_Check(object)) {
+        *out = tl_bool(object == Py_True);
+    } else if (PyLong_Check(object)) {
+        *out = tl_int(PyLong_AsLongLong(object));
+        if (out->i == -1 && PyErr_Occurred()) return python_failure(object, err);
+    } else if (PyTuple_Check(object) || PyList_Check(object)) {
+        if (depth > TL_MAX_NESTING)
+            return tl_fail(err, TL_ERR_FORMAT, "the model's description nests too deeply");
+        TL_TRY(tl_tuple_new(PySequence_Fast_GET_SIZE(object), out, err));
+        for (int64_t i = 0; i < out->list->count; i++)
+            TL_TRY(copy_tree(PySequence_Fast_GET_ITEM(object, i), depth + 1, &out->list->items[i],
+                             err));
+    } else if (PyUnicode_Check(object)) {
+        Py_ssize_t length;
+        const char *bytes = PyUnicode_AsUTF8AndSize(object, &length);
+        return bytes ? tl_string_new(bytes, length, out, err) : python_failure(object, err);
+    } else if (PyFloat_Check(object)) {
+        *out = tl_float(PyFloat_AS_DOUBLE(object));
+    } else if (PyComplex_Check(object)) {
+        return tl_complex_new(PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object), out,
+                              err);
+    } else if (object != Py_None) {
+        return copy_buffer(object, out, err);
+    }
+    return TL_OK;
+}
+
+tl_status tl_module_from_description(PyObject *description, tl_module **out, tl_error *err) {
+    tl_value tree = tl_none();
+    tl_status status = copy_tree(description, 0, &tree, err);
+    if (status == TL_OK) status = tl_convert(tree, out, err);
+    tl_release(tree);
+    return status;
+}
