@@ -4,16 +4,11 @@
 #include <stdarg.h>
 #include <string.h>
 
-tl_status tl_malformed(tl_tables *tables, const char *what) {
-    return tl_fail(tables->err, TL_ERR_FORMAT, "the model's description has a malformed %s", what);
-}
-
 static bool is_sequence(tl_value value) {
     return (value.tag == TL_TAG_TUPLE || value.tag == TL_TAG_LIST) && value.list->count <= INT_MAX;
 }
 
 tl_status tl_read_position(tl_tables *tables, tl_value field, int64_t count, int64_t *position) {
-    *position = 0;
     if (field.tag != TL_TAG_INT || field.i < 0 || field.i >= count)
         return tl_malformed(tables, "reference");
     *position = field.i;

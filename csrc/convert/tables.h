@@ -30,7 +30,8 @@ typedef struct tl_tables {
 tl_status tl_read_row(tl_tables *tables, tl_value row, const char *fields, ...);
 /* Reads the position of one of `count` rows. */
 tl_status tl_read_position(tl_tables *tables, tl_value field, int64_t count, int64_t *position);
-tl_status tl_malformed(tl_tables *tables, const char *what);
+#define tl_malformed(tables, what)                                                                 \
+    tl_fail((tables)->err, TL_ERR_FORMAT, "the model's description has a malformed " what)
 
 tl_status tl_convert_tables(tl_tables *tables, const tl_list *types, const tl_list *values,
                             const tl_list *sources, const tl_list *operators);

@@ -15,13 +15,15 @@ from tvmlite._torch import advice, schemas
 from tvmlite._torch.places import Place, inlined_method, is_native_class
 from tvmlite._torch.sources import Sources, is_traced
 from tvmlite._torch.types import OBJECTS, Types, parts, short_name
-from tvmlite._torch.values import Field, FieldAt, Values
+from tvmlite._torch.values import DTYPES, Field, FieldAt, Values
 
 _C: Any = torch._C
 _NO_GRAD = "__torch__.torch.autograd.grad_mode."
 _PLAIN_TYPES = frozenset(("IntType", "BoolType", "NoneType", "FloatType", "StringType"))
 # PyTorch's default executor treats a 0-d constant as a number when it is their second operand.
 _TAKE_NUMBERS = frozenset(("aten::add", "aten::sub", "aten::mul", "aten::div"))
+_READ_LISTS = frozenset(("aten::tensor", "aten::as_tensor"))
+_DTYPE_OF_ITEMS = {"IntType": torch.int64, "BoolType": torch.bool, "ComplexType": torch.complex64}
 
 
 class Model:
@@ -202,6 +204,10 @@ class Walker:
         inputs = self._use(_inputs(node))
         if kind in _TAKE_NUMBERS and (number := self._lost_number(node)) is not None:
             inputs[1] = self._wrapped_number(number)
+        elif kind in _READ_LISTS and node.inputsAt(1).node().mustBeNone():
+            # An empty list does not show its item type at run time.
+            if dtype := _DTYPE_OF_ITEMS.get(parts(node.inputsAt(0).type())[-1].kind()):
+                inputs[1] = self.builder.literal(DTYPES[dtype])
         self.builder.call(schema, inputs, self._define(_outputs(node)), advice.for_name(kind))
 
     def _unsupported(self, node: Any, label: str, hint: str | None) -> None:

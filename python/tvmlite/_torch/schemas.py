@@ -1,4 +1,4 @@
-"""The operators that we emit for nodes without a schema, and in the code that we write ourselves."""
+"""The operators that we emit for nodes without a schema, and in code of our own."""
 
 CONTAINERS = {
     "prim::ListConstruct": "prim::ListConstruct(...) -> t[]",

@@ -16,7 +16,7 @@ from tvmlite._torch.places import Place, is_native_class
 from tvmlite._torch.types import OBJECTS, UNIONS, Types, alternatives, parts
 
 _C: Any = torch._C
-_DTYPES = {
+DTYPES = {
     torch.uint8: 0,
     torch.int8: 1,
     torch.int16: 2,
@@ -62,7 +62,7 @@ def _check_tensor(tensor: torch.Tensor) -> None:
         raise advice.Refused("a sparse tensor", advice.SPARSE)
     if tensor.device.type != "cpu":
         raise advice.Refused(f"a tensor on {tensor.device}", advice.NOT_CPU)
-    if tensor.dtype not in _DTYPES:
+    if tensor.dtype not in DTYPES:
         raise advice.Refused(f"a {tensor.dtype} tensor", "convert it to a common dtype with .to()")
     if tensor.dim() > _MAX_RANK:
         raise advice.Refused(f"a tensor of {tensor.dim()} dims", f"use at most {_MAX_RANK}")
@@ -198,7 +198,7 @@ class Values:
             _check_tensor(tensor)
             self._alive.append(tensor)
             tensor = tensor.resolve_conj().resolve_neg()
-            layout = (_DTYPES[tensor.dtype], tuple(tensor.shape), tensor.stride())
+            layout = (DTYPES[tensor.dtype], tuple(tensor.shape), tensor.stride())
             storage = self._storage(tensor.untyped_storage())
             row = ("tensor", storage, tensor.storage_offset(), *layout, wrapped)
             self._seen[key] = self._rows.add(row)
