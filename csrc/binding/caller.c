@@ -1,0 +1,216 @@
+#include "binding/caller.h"
+
+#include "binding/arguments.h"
+#include "binding/listing.h"
+#include "binding/results.h"
+
+#include "base/alloc.h"
+
+typedef struct caller {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    PyObject *capsule;
+    tl_instance *instance;
+    PyObject *overloads; /* a tuple of indices of methods */
+    int first;           /* the first of them, or -1 */
+} caller;
+
+/* The host's functions run on the calling thread, which takes the GIL for as long as they last. */
+
+static bool host_write(const char *writer, const char *text, size_t length) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *result =
+        tl_call_interop(writer, "(N)", PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, "replace"));
+    Py_XDECREF(result);
+    PyGILState_Release(state);
+    return result != NULL;
+}
+
+static bool host_print(void *Py_UNUSED(data), const char *text, size_t length) {
+    return host_write("print_text", text, length);
+}
+
+static bool host_warn(void *Py_UNUSED(data), const char *text, size_t length) {
+    return host_write("warn", text, length);
+}
+
+static bool host_poll(void *Py_UNUSED(data)) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    bool go_on = PyErr_CheckSignals() == 0;
+    PyGILState_Release(state);
+    return go_on;
+}
+
+static const tl_host host = {.print = host_print, .warn = host_warn, .poll = host_poll};
+
+/* Writes made before a failure stay made, whatever exception is on its way. */
+static void settle_after_failure(tl_loans *loans) {
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    if (tl_loans_settle(loans)) {
+        PyErr_Restore(type, value, traceback);
+        return;
+    }
+    Py_XDECREF(type);
+    Py_XDECREF(value);
+    Py_XDECREF(traceback);
+}
+
+static PyObject *run(tl_instance *instance, int index, const tl_type *result_type,
+                     const tl_value *args, tl_loans *loans, const tl_profiler *profiler) {
+    tl_error err;
+    tl_value result = tl_none();
+    PyThreadState *thread = PyEval_SaveThread();
+    tl_status status = tl_instance_call(instance, index, args, &host, profiler, &result, &err);
+    PyEval_RestoreThread(thread);
+    if (TL_UNLIKELY(status != TL_OK)) {
+        if (status == TL_ERR_RUNTIME) tl_loans_advise(loans, &err);
+        tl_set_exception(status, err.message);
+        settle_after_failure(loans);
+        return NULL;
+    }
+    PyObject *object =
+        tl_loans_settle(loans) ? tl_value_to_python(result, result_type, loans) : NULL;
+    tl_release(result);
+    return object;
+}
+
+/* `*fits` tells whether the arguments were accepted. */
+static PyObject *call_method(tl_instance *instance, int index, const tl_python_call *call,
+                             const tl_profiler *profiler, bool *fits) {
+    const tl_program *program = tl_instance_program(instance);
+    const tl_compiled_method *compiled = &program->methods[index];
+    const tl_method *method = compiled->method;
+    tl_value few[16];
+    size_t count = (size_t)method->argument_count;
+    tl_value *args = count <= TL_COUNT_OF(few) ? few : PyMem_Calloc(count, sizeof *args);
+    if (!args) return PyErr_NoMemory();
+    for (size_t i = 0; i < count; i++) args[i] = tl_none();
+    tl_loans loans;
+    tl_loans_start(&loans);
+
+    PyObject *result = NULL;
+    bool locked = false;
+    *fits = tl_bind_arguments(program->module, method, call, &loans, args);
+    if (TL_UNLIKELY(*fits && !compiled->code)) tl_raise_unsupported(compiled);
+    else if (*fits && (!compiled->uses_state || (locked = tl_lock_state(instance))))
+        result = run(instance, index, method->result_type, args, &loans, profiler);
+
+    for (size_t i = 0; i < count; i++) tl_release(args[i]);
+    tl_loans_release(&loans);
+    if (locked) tl_instance_unlock(instance);
+    if (args != few) PyMem_Free(args);
+    return result;
+}
+
+static PyObject *call_overloads(const caller *self, const tl_python_call *call,
+                                const tl_profiler *profiler) {
+    if (TL_UNLIKELY(self->first < 0))
+        return PyErr_Format(PyExc_TypeError,
+                            "this module has no forward method: call one of its .methods");
+    int index = self->first;
+    for (Py_ssize_t next = 1;; next++) {
+        bool fits = true;
+        PyObject *result = call_method(self->instance, index, call, profiler, &fits);
+        if (fits || next == PyTuple_GET_SIZE(self->overloads) ||
+            !PyErr_ExceptionMatches(PyExc_TypeError))
+            return result;
+        PyErr_Clear();
+        index = (int)PyLong_AsLong(PyTuple_GET_ITEM(self->overloads, next));
+    }
+}
+
+static PyObject *caller_call(PyObject *self, PyObject *const *args, size_t flagged_count,
+                             PyObject *keywords) {
+    tl_python_call call = {args, PyVectorcall_NARGS(flagged_count), keywords};
+    return call_overloads((caller *)self, &call, NULL);
+}
+
+static PyObject *caller_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    PyObject *capsule, *overloads;
+    tl_instance *instance;
+    if (!PyArg_ParseTuple(args, "OO!", &capsule, &PyTuple_Type, &overloads) ||
+        !tl_instance_from_python(capsule, (void *)&instance))
+        return NULL;
+    Py_ssize_t first = -1;
+    for (Py_ssize_t i = PyTuple_GET_SIZE(overloads); i-- > 0;) {
+        first = PyLong_AsSsize_t(PyTuple_GET_ITEM(overloads, i));
+        if (!tl_method_at(instance, first)) return NULL;
+    }
+    caller *self = (caller *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    self->vectorcall = caller_call;
+    self->capsule = Py_NewRef(capsule);
+    self->instance = instance;
+    self->overloads = Py_NewRef(overloads);
+    self->first = (int)first;
+    return (PyObject *)self;
+}
+
+static void caller_free(PyObject *object) {
+    caller *self = (caller *)object;
+    Py_DECREF(self->overloads);
+    Py_DECREF(self->capsule);
+    Py_TYPE(object)->tp_free(object);
+}
+
+PyTypeObject tl_caller_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tvmlite._core.Caller",
+    .tp_basicsize = sizeof(caller),
+    .tp_new = caller_new,
+    .tp_dealloc = caller_free,
+    .tp_call = PyVectorcall_Call,
+    .tp_vectorcall_offset = offsetof(caller, vectorcall),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL,
+};
+
+static PyObject *target(PyObject *Py_UNUSED(self), PyObject *args) {
+    caller *of;
+    if (!PyArg_ParseTuple(args, "O!", &tl_caller_type, &of)) return NULL;
+    return PyTuple_Pack(2, of->capsule, of->overloads);
+}
+
+typedef struct event_log {
+    tl_profile_event *events;
+    size_t count, capacity;
+    bool failed;
+} event_log;
+
+static void record_event(void *data, const tl_profile_event *event) {
+    event_log *log = data;
+    if (tl_grow((void *)&log->events, &log->capacity, log->count + 1, sizeof *event))
+        log->events[log->count++] = *event;
+    else log->failed = true;
+}
+
+static PyObject *list_events(const event_log *log) {
+    PyObject *events = log->failed ? PyErr_NoMemory() : PyList_New(0);
+    for (size_t i = 0; events && i < log->count; i++) {
+        const tl_profile_event *event = &log->events[i];
+        if (!tl_append_new(
+                events, Py_BuildValue("(iNNLL)", event->node->id, tl_list_node_name(event->node),
+                                      tl_list_source(event->node->source),
+                                      (long long)event->start_ns, (long long)event->duration_ns)))
+            Py_CLEAR(events);
+    }
+    return events;
+}
+
+static PyObject *profile(PyObject *Py_UNUSED(self), PyObject *const *args, Py_ssize_t count,
+                         PyObject *keywords) {
+    if (count < 1 || !PyObject_TypeCheck(args[0], &tl_caller_type))
+        return PyErr_Format(PyExc_TypeError, "profile() takes a module or a method first");
+    event_log log = {0};
+    tl_profiler profiler = {record_event, &log};
+    tl_python_call call = {args + 1, count - 1, keywords};
+    PyObject *result = call_overloads((caller *)args[0], &call, &profiler);
+    if (result) result = Py_BuildValue("(NN)", result, list_events(&log));
+    tl_free(log.events);
+    return result;
+}
+
+PyMethodDef tl_caller_functions[] = {
+    {"target", target, METH_VARARGS, NULL},
+    {"profile", (PyCFunction)(void (*)(void))profile, METH_FASTCALL | METH_KEYWORDS, NULL},
+    {0},
+};

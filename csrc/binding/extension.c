@@ -1,0 +1,130 @@
+/* The module tvmlite._core, and its functions that concern the whole process. */
+#define TL_DEFINES_NUMPY_API
+#include "binding/caller.h"
+#include "binding/foreign.h"
+
+#include "base/alloc.h"
+#include "base/cpu.h"
+#include "base/threads.h"
+#include "kernels/blas.h"
+#include "ops/random/generator.h"
+
+static PyObject *operators(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args)) {
+    size_t count;
+    const tl_operator *all = tl_all_operators(&count);
+    PyObject *rows = PyList_New(0);
+    for (size_t i = 0; rows && i < count; i++)
+        if (!tl_append_new(rows, Py_BuildValue("(ssI)", all[i].row->schema, all[i].family,
+                                               (unsigned)all[i].row->flags)))
+            Py_CLEAR(rows);
+    return rows;
+}
+
+static PyObject *resolves(PyObject *Py_UNUSED(self), PyObject *schema) {
+    const char *text = PyUnicode_AsUTF8(schema);
+    if (!text) return NULL;
+    tl_error err;
+    tl_callee callee;
+    tl_status status = tl_resolve_schema(text, &callee, &err);
+    if (status == TL_ERR_UNSUPPORTED) Py_RETURN_FALSE;
+    return tl_succeeded(status, &err) ? Py_NewRef(Py_True) : NULL;
+}
+
+static PyObject *passes(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args)) {
+    PyObject *names = PyList_New(0);
+    for (int i = 0; names && tl_pass_name(i); i++)
+        if (!tl_append_new(names, PyUnicode_FromString(tl_pass_name(i)))) Py_CLEAR(names);
+    return names;
+}
+
+static PyObject *active_isa(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args)) {
+    return PyUnicode_FromString(tl_isa_name(tl_active_isa));
+}
+
+static PyObject *runnable_isas(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args)) {
+    PyObject *names = PyList_New(0);
+    for (int isa = 0; names && isa < TL_ISA_COUNT; isa++)
+        if (tl_isa_runs_here((tl_isa)isa) &&
+            !tl_append_new(names, PyUnicode_FromString(tl_isa_name((tl_isa)isa))))
+            Py_CLEAR(names);
+    return names;
+}
+
+static PyObject *thread_count(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args)) {
+    return PyLong_FromLong(tl_thread_count());
+}
+
+static PyObject *set_thread_count(PyObject *Py_UNUSED(self), PyObject *args) {
+    int count;
+    if (!PyArg_ParseTuple(args, "i:set_num_threads", &count)) return NULL;
+    if (count < 1 || count > TL_MAX_THREADS)
+        return PyErr_Format(PyExc_ValueError, "the number of threads must be from 1 to %d, not %d",
+                            TL_MAX_THREADS, count);
+    tl_set_thread_count(count);
+    Py_RETURN_NONE;
+}
+
+static PyObject *manual_seed(PyObject *Py_UNUSED(self), PyObject *seed) {
+    uint64_t bits = PyLong_AsUnsignedLongLongMask(seed);
+    if (PyErr_Occurred()) return NULL;
+    tl_manual_seed(bits);
+    Py_RETURN_NONE;
+}
+
+static PyObject *set_blas_library(PyObject *Py_UNUSED(self), PyObject *path) {
+    PyObject *bytes;
+    if (!PyUnicode_FSConverter(path, (void *)&bytes)) return NULL;
+    tl_blas_set_library(PyBytes_AS_STRING(bytes));
+    Py_DECREF(bytes);
+    Py_RETURN_NONE;
+}
+
+static PyObject *allocation_count(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args)) {
+    return PyLong_FromLongLong(tl_allocation_count());
+}
+
+static PyObject *live_allocation_count(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args)) {
+    tl_pool_trim();
+    return PyLong_FromLongLong(tl_live_allocation_count());
+}
+
+static PyObject *fail_allocation_after(PyObject *Py_UNUSED(self), PyObject *count) {
+    int64_t successes = PyLong_AsLongLong(count);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(tl_fail_allocation_after(successes));
+}
+
+static PyMethodDef functions[] = {
+    {"operators", operators, METH_NOARGS, NULL},
+    {"resolves", resolves, METH_O, NULL},
+    {"passes", passes, METH_NOARGS, NULL},
+    {"active_isa", active_isa, METH_NOARGS, NULL},
+    {"runnable_isas", runnable_isas, METH_NOARGS, NULL},
+    {"thread_count", thread_count, METH_NOARGS, NULL},
+    {"set_thread_count", set_thread_count, METH_VARARGS, NULL},
+    {"manual_seed", manual_seed, METH_O, NULL},
+    {"set_blas_library", set_blas_library, METH_O, NULL},
+    {"allocation_count", allocation_count, METH_NOARGS, NULL},
+    {"live_allocation_count", live_allocation_count, METH_NOARGS, NULL},
+    {"fail_allocation_after", fail_allocation_after, METH_O, NULL},
+    {0},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tvmlite._core", .m_size = -1,
+                                 .m_methods = functions};
+
+PyMODINIT_FUNC PyInit__core(void);
+PyMODINIT_FUNC PyInit__core(void) {
+    import_array();
+    tl_error err;
+    if (tl_initialize(&err) != TL_OK) return PyErr_Format(PyExc_ImportError, "%s", err.message);
+    if (!tl_bridge_initialize() || !tl_foreign_initialize()) return NULL;
+    PyObject *module = PyModule_Create(&definition);
+    PyMethodDef *const lists[] = {tl_instance_functions, tl_attribute_functions,
+                                  tl_listing_functions, tl_caller_functions};
+    for (size_t i = 0; module && i < TL_COUNT_OF(lists); i++)
+        if (PyModule_AddFunctions(module, lists[i]) < 0) Py_CLEAR(module);
+    if (module && (PyModule_AddType(module, &tl_caller_type) < 0 ||
+                   PyModule_AddStringConstant(module, "COMPILER", __VERSION__) < 0))
+        Py_CLEAR(module);
+    return module;
+}

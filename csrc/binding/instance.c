@@ -1,0 +1,84 @@
+#include "binding/instance.h"
+
+#include "binding/description.h"
+
+static const char capsule_name[] = "tvmlite.instance";
+
+static void free_capsule(PyObject *capsule) {
+    tl_instance_free(PyCapsule_GetPointer(capsule, capsule_name));
+}
+
+PyObject *tl_instance_to_python(tl_instance *instance) {
+    PyObject *capsule = PyCapsule_New(instance, capsule_name, free_capsule);
+    if (!capsule) tl_instance_free(instance);
+    return capsule;
+}
+
+int tl_instance_from_python(PyObject *object, void *instance) {
+    return (*(tl_instance **)instance = PyCapsule_GetPointer(object, capsule_name)) != NULL;
+}
+
+const tl_compiled_method *tl_method_at(const tl_instance *instance, Py_ssize_t index) {
+    const tl_program *program = tl_instance_program(instance);
+    if (index >= 0 && index < program->method_count) return &program->methods[index];
+    PyErr_SetString(PyExc_IndexError, "no such method");
+    return NULL;
+}
+
+bool tl_lock_state(tl_instance *instance) {
+    enum { SIGNAL_CHECK_NS = 50 * 1000 * 1000 };
+    tl_error err;
+    tl_status status = tl_instance_lock(instance, 0, &err);
+    while (status == TL_DECLINED) {
+        if (PyErr_CheckSignals() < 0) return false;
+        PyThreadState *thread = PyEval_SaveThread();
+        status = tl_instance_lock(instance, SIGNAL_CHECK_NS, &err);
+        PyEval_RestoreThread(thread);
+    }
+    return tl_succeeded(status, &err);
+}
+
+static PyObject *compile_with(PyObject *description, const tl_options *options) {
+    tl_error err;
+    tl_module *module = NULL;
+    if (!tl_succeeded(tl_module_from_description(description, &module, &err), &err)) return NULL;
+    tl_instance *instance = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    tl_status status = tl_compile_module(module, options, &instance, &err);
+    PyEval_RestoreThread(thread);
+    return tl_succeeded(status, &err) ? tl_instance_to_python(instance) : NULL;
+}
+
+static PyObject *compile(PyObject *Py_UNUSED(self), PyObject *args) {
+    PyObject *description, *disabled;
+    int optimize;
+    if (!PyArg_ParseTuple(args, "OpO!", &description, &optimize, &PyTuple_Type, &disabled))
+        return NULL;
+    int count = (int)PyTuple_GET_SIZE(disabled), named = 0;
+    const char **names = (const char **)PyMem_Calloc((size_t)count, sizeof *names);
+    if (!names) return PyErr_NoMemory();
+    while (named < count && (names[named] = PyUnicode_AsUTF8(PyTuple_GET_ITEM(disabled, named))))
+        named++;
+    tl_options options = {.optimize = optimize, .disabled_count = count, .disabled = names};
+    PyObject *instance = named == count ? compile_with(description, &options) : NULL;
+    PyMem_Free((void *)names);
+    return instance;
+}
+
+static PyObject *copy(PyObject *Py_UNUSED(self), PyObject *capsule) {
+    tl_instance *instance, *twin = NULL;
+    if (!tl_instance_from_python(capsule, (void *)&instance) || !tl_lock_state(instance))
+        return NULL;
+    tl_error err;
+    PyThreadState *thread = PyEval_SaveThread();
+    tl_status status = tl_instance_copy(instance, &twin, &err);
+    tl_instance_unlock(instance);
+    PyEval_RestoreThread(thread);
+    return tl_succeeded(status, &err) ? tl_instance_to_python(twin) : NULL;
+}
+
+PyMethodDef tl_instance_functions[] = {
+    {"compile", compile, METH_VARARGS, NULL},
+    {"copy", copy, METH_O, NULL},
+    {0},
+};

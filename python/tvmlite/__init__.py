@@ -1,0 +1,36 @@
+"""A compiler and runtime for TorchScript: exact, without copies, and without PyTorch at run time.
+
+>>> m = tvmlite.compile(scripted)
+>>> y = m(x)
+>>> m.save("model.tvml")
+>>> m = tvmlite.load("model.tvml")
+"""
+
+from tvmlite._compile import compile, passes
+from tvmlite._config import (
+    __version__,
+    get_num_threads,
+    manual_seed,
+    set_num_threads,
+    show_config,
+    supported_ops,
+)
+from tvmlite._errors import Error, ExecutionError, FormatError, UnsupportedError
+from tvmlite._module import Method, Module
+
+__all__ = [
+    "Error",
+    "ExecutionError",
+    "FormatError",
+    "Method",
+    "Module",
+    "UnsupportedError",
+    "__version__",
+    "compile",
+    "get_num_threads",
+    "manual_seed",
+    "passes",
+    "set_num_threads",
+    "show_config",
+    "supported_ops",
+]

@@ -1,0 +1,236 @@
+"""The rare and slow cases of the boundary, which the extension calls by name.
+
+PyTorch is used only for callers who hold its tensors, and so have imported it.
+"""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import reprlib
+import sys
+import types
+import warnings
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tvmlite._errors import UnsupportedError
+
+# The integers that stand for these in a script.
+_DTYPES = {
+    0: "uint8",
+    1: "int8",
+    2: "int16",
+    3: "int32",
+    4: "int64",
+    5: "float16",
+    6: "float32",
+    7: "float64",
+    9: "complex64",
+    10: "complex128",
+    11: "bool",
+    15: "bfloat16",
+}
+_MEMORY_FORMATS = ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
+_BFLOAT16 = 15
+
+
+def _torch() -> Any:
+    import torch
+
+    return torch
+
+
+@functools.cache
+def _option_numbers() -> dict[object, int]:
+    names = [*_DTYPES.items(), *enumerate(_MEMORY_FORMATS), (0, "strided")]
+    return {getattr(_torch(), name): number for number, name in names}
+
+
+def option_number(option: object) -> int:
+    """The integer for a torch dtype, layout or memory format."""
+    try:
+        return _option_numbers()[option]
+    except KeyError:
+        raise UnsupportedError(f"{option} is not supported") from None
+
+
+def _refuse_tensor(tensor: Any, name: str) -> NoReturn:
+    if not tensor.is_cpu:
+        problem = f"is on {tensor.device}, and tvmlite runs on the CPU: pass .cpu() of it"
+    elif tensor.is_nested:
+        problem = "is a nested tensor: pad it, or pass its parts one by one"
+    elif tensor.layout not in _option_numbers():
+        problem = f"has the layout {tensor.layout}: pass .to_dense() of it"
+    elif tensor.is_quantized:
+        problem = "is quantized: pass .dequantize() of it"
+    elif tensor.dtype not in _option_numbers():
+        problem = f"has the dtype {tensor.dtype}, which is not supported: convert it with .to()"
+    else:
+        problem = "has no memory behind it"
+    raise UnsupportedError(f"argument '{name}' {problem}")
+
+
+def describe_tensor(tensor: Any, name: str) -> tuple[Any, Any, int, int, int, Any, Any]:
+    """The tensor or a copy that can be addressed, and its storage, address, offset and layout."""
+    numbers = _option_numbers()
+    dtype = numbers.get(tensor.dtype)
+    if dtype is None or not tensor.is_cpu or tensor.layout not in numbers or tensor.is_nested:
+        _refuse_tensor(tensor, name)
+    address = tensor.data_ptr()
+    if not address and tensor.numel():
+        _refuse_tensor(tensor, name)
+    if tensor.is_conj() or tensor.is_neg() or address % min(tensor.element_size(), 8):
+        tensor = tensor.detach().clone()
+        address = tensor.data_ptr()
+    storage, offset = tensor.untyped_storage(), tensor.storage_offset()
+    return tensor, storage, address, offset, dtype, tensor.shape, tensor.stride()
+
+
+def make_tensor(array: Any, dtype_number: int, owner: object, byte_offset: int) -> Any:
+    """A torch tensor over the elements of `array`, which lie in the memory of `owner`, if any."""
+    torch = _torch()
+    if array.size and isinstance(owner, torch.UntypedStorage):
+        view = torch.empty(0, dtype=getattr(torch, _DTYPES[dtype_number]), device="cpu")
+        strides = [stride // array.itemsize for stride in array.strides]
+        return view.set_(owner, byte_offset // array.itemsize, array.shape, strides)
+    if owner is not None and (not array.flags.writeable or min(array.strides, default=0) < 0):
+        array = array.copy(order="K")  # A tensor can be neither read-only nor reversed.
+    tensor = torch.from_numpy(array)
+    return tensor.view(torch.bfloat16) if dtype_number == _BFLOAT16 else tensor
+
+
+def pin_storage(storage: Any) -> None:
+    """Makes PyTorch refuse to resize the storage, as it does once NumPy shares it."""
+    torch = _torch()
+    torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).numpy()
+
+
+def addressable_copy(array: Any) -> Any:
+    """An aligned copy in the machine's byte order, with the same dim order."""
+    return np.asarray(array).astype(array.dtype.newbyteorder("="), order="K")
+
+
+def finish_write(original: Any, stand_in: Any) -> None:
+    """Makes a program's write visible: in the original of a copy, and to autograd."""
+    if isinstance(original, np.ndarray):
+        np.copyto(np.asarray(original), stand_in)
+    elif stand_in is not None:
+        original.detach().copy_(stand_in)
+    elif not original.is_inference():
+        _torch().autograd.graph.increment_version(original)
+
+
+def _memory_of(value: Any) -> Any:
+    """An array over the same bytes."""
+    if isinstance(value, (np.ndarray, np.generic)):
+        return value
+    if not hasattr(value, "data_ptr"):
+        return np.from_dlpack(value)
+    size = value.element_size()
+    interface = {
+        "version": 3,
+        "data": (value.data_ptr(), True),
+        "typestr": f"|V{size}",
+        "shape": tuple(value.shape),
+        "strides": tuple(stride * size for stride in value.stride()),
+    }
+    return np.asarray(types.SimpleNamespace(__array_interface__=interface))
+
+
+def check_apart(written: Any, written_name: str, other: Any, other_name: str) -> None:
+    if np.shares_memory(_memory_of(written), _memory_of(other)):
+        raise UnsupportedError(
+            f"the program writes to argument '{written_name}', which shares memory with "
+            f"'{other_name}', and one of them had to be copied: pass arrays that are aligned "
+            "and in the machine's byte order"
+        )
+
+
+def _own_name(qualified_name: str) -> str:
+    return qualified_name.rpartition(".")[2]
+
+
+def _find_class(qualified_name: str) -> Any:
+    """The Python class that a script class was compiled from, if this process has it."""
+    state = sys.modules.get("torch.jit._state")
+    if state and (found := state._get_python_class(qualified_name)):
+        return found
+    *path, name = (part for part in qualified_name.split(".")[1:] if "_torch_mangle_" not in part)
+    found = getattr(sys.modules.get(".".join(path) or "__main__"), "__dict__", {}).get(name)
+    return found if isinstance(found, type) else None
+
+
+def script_class_name(value: object, expected: str | None) -> str | None:
+    """The name that a script knows the object's class by; None if it is not the expected one."""
+    cls = type(value)
+    if not hasattr(value, "__dict__") or isinstance(value, (type, enum.Enum)) or callable(value):
+        return None
+    if expected is not None:
+        return expected if cls.__name__ == _own_name(expected) else None
+    module = "" if cls.__module__ == "__main__" else f"{cls.__module__}."
+    return f"__torch__.{module}{cls.__name__}"
+
+
+@functools.cache
+def _stand_in_class(name: str) -> type:
+    return type(name, (types.SimpleNamespace,), {})
+
+
+def make_object(class_name: str, fields: dict[str, Any]) -> object:
+    cls = _find_class(class_name)
+    if cls is None or cls.__new__ is not object.__new__ or hasattr(cls, "forward"):
+        return _stand_in_class(_own_name(class_name))(**fields)
+    instance = object.__new__(cls)
+    vars(instance).update(fields)
+    return instance
+
+
+@functools.cache
+def _stand_in_member(class_name: str, name: str, value: object) -> object:
+    make_enum: Any = enum.Enum
+    return make_enum(class_name, {name: value})[name]
+
+
+def make_enum_member(class_name: str, fields: dict[str, Any]) -> object:
+    members = getattr(_find_class(class_name), "__members__", {})
+    if fields["name"] in members:
+        return members[fields["name"]]
+    return _stand_in_member(_own_name(class_name), fields["name"], fields["value"])
+
+
+@functools.cache
+def _named_tuple_class(name: str, fields: tuple[str, ...]) -> Any:
+    return collections.namedtuple(
+        name if name.isidentifier() else "NamedTuple", fields, rename=True
+    )
+
+
+def make_named_tuple(name: str | None, fields: list[str], items: tuple[Any, ...]) -> Any:
+    return _named_tuple_class(_own_name(name or ""), tuple(fields))(*items)
+
+
+def make_device(name: str) -> object:
+    return _torch().device(name) if sys.modules.get("torch") else name
+
+
+def print_text(text: str) -> None:
+    print(text, end="")
+
+
+def warn(text: str) -> None:
+    warnings.warn(text, stacklevel=2)
+
+
+def raise_misfit(name: str, expected: str, value: object) -> NoReturn:
+    is_array = isinstance(value, np.ndarray)
+    shown = "an array" if is_array else f"{type(value).__name__} {reprlib.repr(value)}"
+    raise TypeError(f"argument '{name}' must be {expected}, not {shown}")
+
+
+def raise_unsupported(methods: list[tuple[str, str, list[str]]]) -> NoReturn:
+    """Raises one error for methods given as (name, what they lack, the operators in that)."""
+    message = "\n".join(f"cannot compile {name}():\n{text.rstrip()}" for name, text, _ in methods)
+    raise UnsupportedError(message, (name for *_, names in methods for name in names))

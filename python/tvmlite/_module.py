@@ -1,0 +1,143 @@
+"""Compiled modules, their methods and their state."""
+
+from __future__ import annotations
+
+import collections
+import re
+import types
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from tvmlite import _core
+
+_STAGES = ("converted", "optimized", "bytecode")
+
+
+class Method(_core.Caller):
+    """A compiled method, bound to its module's state. Call it as the script's."""
+
+    __module__ = "tvmlite"
+
+    def __repr__(self) -> str:
+        return f"<tvmlite.Method {' | '.join(signature_texts(self))}>"
+
+
+class Attributes(Mapping[str, Any]):
+    """The attributes that a program writes, by dotted path.
+
+    A tensor that is read is a view of the state. One that is assigned is copied.
+    """
+
+    def __init__(self, instance: _core.Instance) -> None:
+        self._instance = instance
+
+    def __getitem__(self, path: str) -> Any:
+        if not isinstance(path, str):
+            raise KeyError(path)
+        return _core.get_attribute(self._instance, path)
+
+    def __setitem__(self, path: str, value: object) -> None:
+        _core.set_attribute(self._instance, path, value)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_core.attribute_paths(self._instance))
+
+    def __len__(self) -> int:
+        return len(_core.attribute_paths(self._instance))
+
+    def __repr__(self) -> str:
+        return f"<tvmlite attributes {list(self)}>"
+
+
+class Module(_core.Caller):
+    """A compiled model with its state, made by `tvmlite.compile` or `tvmlite.load`.
+
+    Call it, or any of its exported methods, as the script's. Any number of threads may.
+    """
+
+    # Every public name here hides an exported method of that name, so there are never to be more.
+    __module__ = "tvmlite"
+
+    methods: Mapping[str, Method]
+    """Every method by name, also those whose names the module's own members take."""
+
+    @property
+    def attributes(self) -> Attributes:
+        """The attributes that the program writes, to read or assign by dotted path."""
+        return Attributes(instance_of(self))
+
+    def copy(self) -> Module:
+        """A module with the same weights, and a copy of the state for its own."""
+        return make_module(_core.copy(instance_of(self)))
+
+    def ir(self, method: str = "forward", stage: str = "optimized") -> str:
+        """A method as text: "converted", "optimized" or "bytecode"."""
+        if stage not in _STAGES:
+            raise ValueError(f"stage must be one of {', '.join(_STAGES)}, not {stage!r}")
+        instance, overloads = _core.target(find_method(self, method))
+        return "\n".join(_core.ir(instance, index, stage) for index in overloads)
+
+    def op_counts(self, method: str = "forward") -> dict[str, int]:
+        """How often each operator occurs after the passes, under its name in the source."""
+        instance, overloads = _core.target(find_method(self, method))
+        counts: collections.Counter[str] = collections.Counter()
+        blocks = [_core.graph(instance, index) for index in overloads]
+        while blocks:
+            for _, kind, name, _, _, _, inner in blocks.pop()[1]:
+                blocks += inner
+                if kind != "region":
+                    counts[name] += 1
+        return dict(sorted(counts.items()))
+
+    def __copy__(self) -> Module:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Module:
+        return self.copy()
+
+    def __repr__(self) -> str:
+        name = _core.program_name(instance_of(self)).rpartition(".")[2]
+        return f"<tvmlite.Module {name} with {', '.join(self.methods) or 'no methods'}>"
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Method: ...
+
+
+def instance_of(caller: _core.Caller) -> _core.Instance:
+    return _core.target(caller)[0]
+
+
+def find_method(module: Module, name: str) -> Method:
+    if name not in module.methods:
+        raise ValueError(f"no method {name!r}: this module has {', '.join(module.methods)}")
+    return module.methods[name]
+
+
+def signature_texts(caller: _core.Caller) -> list[str]:
+    """A line such as `forward(x: Tensor, n: int = 3) -> Tensor` for each overload."""
+    instance, overloads = _core.target(caller)
+    signatures = _core.signatures(instance)
+    texts = []
+    for name, arguments, result, *_ in (signatures[index] for index in overloads):
+        parts: list[str] = []
+        for argument, annotation, default, keyword_only in arguments:
+            if keyword_only and "*" not in parts:
+                parts.append("*")
+            parts.append(f"{argument}: {annotation}" + (f" = {default}" if default else ""))
+        texts.append(f"{name}({', '.join(parts)}) -> {result}")
+    return texts
+
+
+def make_module(instance: _core.Instance) -> Module:
+    indices = {signature[0]: (i,) for i, signature in enumerate(_core.signatures(instance))}
+    overloads: dict[str, tuple[int, ...]] = {}
+    for name, index in sorted(indices.items()):
+        if match := re.fullmatch(r"(.+)__\d+", name):
+            overloads[match[1]] = overloads.get(match[1], ()) + index
+    overloads.update(indices)
+    module = Module(instance, overloads.pop("__call__", None) or overloads.get("forward", ()))
+    methods = {name: Method(instance, overloads[name]) for name in sorted(overloads)}
+    vars(module).update({name: methods[name] for name in methods if not hasattr(Module, name)})
+    module.methods = types.MappingProxyType(methods)
+    return module
