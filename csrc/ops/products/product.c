@@ -1,0 +1,276 @@
+#include "ops/products/product.h"
+
+#include "base/threads.h"
+#include "kernels/blas.h"
+#include "kernels/gemm.h"
+
+enum {
+    /* In multiply-adds: what plain loops finish before a tuned kernel has started, and what is
+     * worth a thread. */
+    TINY_PRODUCT = 128,
+    WORK_PER_THREAD = 1 << 16,
+    COST_OF_A_START = 256,
+};
+
+/* Strides count elements. */
+typedef struct matrix {
+    const char *data;
+    int64_t row_stride, column_stride;
+} matrix;
+
+/* One product of the batch, or a block of one. */
+typedef struct single_product {
+    const tl_product *plan;
+    int64_t m, n;
+    matrix a, b, addend;
+    char *c; /* rows are plan->n apart */
+} single_product;
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type */
+#define DEFINE_LOOPS(name, type, sum_type)                                                         \
+    static void multiply_##name(const single_product *p) {                                         \
+        int64_t n = p->n;                                                                          \
+        int64_t k = p->plan->k;                                                                    \
+        const type *b = (const type *)p->b.data;                                                   \
+        for (int64_t i = 0; i < p->m; i++) {                                                       \
+            const type *a = (const type *)p->a.data + i * p->a.row_stride;                         \
+            type *c = (type *)p->c + i * p->plan->n;                                               \
+            if (p->b.column_stride == 1 && n >= 8) {                                               \
+                for (int64_t j = 0; j < n; j++) c[j] = 0;                                          \
+                for (int64_t d = 0; d < k; d++) {                                                  \
+                    type x = a[d * p->a.column_stride];                                            \
+                    const type *row = b + d * p->b.row_stride;                                     \
+                    for (int64_t j = 0; j < n; j++) c[j] += x * row[j];                            \
+                }                                                                                  \
+                continue;                                                                          \
+            }                                                                                      \
+            for (int64_t j = 0; j < n; j++) {                                                      \
+                const type *column = b + j * p->b.column_stride;                                   \
+                sum_type sum = 0;                                                                  \
+                for (int64_t d = 0; d < k; d++)                                                    \
+                    sum += a[d * p->a.column_stride] * column[d * p->b.row_stride];                \
+                c[j] = (type)sum;                                                                  \
+            }                                                                                      \
+        }                                                                                          \
+    }                                                                                              \
+    static void combine_##name(const single_product *p) {                                          \
+        type alpha;                                                                                \
+        type beta;                                                                                 \
+        __builtin_memcpy(&alpha, &p->plan->alpha, sizeof alpha);                                   \
+        __builtin_memcpy(&beta, &p->plan->beta, sizeof beta);                                      \
+        for (int64_t i = 0; i < p->m; i++) {                                                       \
+            type *c = (type *)p->c + i * p->plan->n;                                               \
+            for (int64_t j = 0; j < p->n && alpha != 1; j++) c[j] *= alpha;                        \
+            if (!p->addend.data) continue;                                                         \
+            const type *addend = (const type *)p->addend.data + i * p->addend.row_stride;          \
+            for (int64_t j = 0; j < p->n; j++) c[j] += beta == 1 ? addend[j] : beta * addend[j];   \
+        }                                                                                          \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+DEFINE_LOOPS(integers, uint64_t, uint64_t)
+DEFINE_LOOPS(floats, float, float)
+DEFINE_LOOPS(doubles, double, double)
+DEFINE_LOOPS(complex_floats, float _Complex, double _Complex)
+DEFINE_LOOPS(complex_doubles, double _Complex, double _Complex)
+
+static const struct {
+    void (*multiply)(const single_product *);
+    void (*combine)(const single_product *);
+} loops[TL_DTYPE_LIMIT] = {
+    [TL_INT64] = {multiply_integers, combine_integers},
+    [TL_FLOAT32] = {multiply_floats, combine_floats},
+    [TL_FLOAT64] = {multiply_doubles, combine_doubles},
+    [TL_COMPLEX64] = {multiply_complex_floats, combine_complex_floats},
+    [TL_COMPLEX128] = {multiply_complex_doubles, combine_complex_doubles},
+};
+
+static double work_of(const single_product *p) {
+    return (double)p->m * (double)p->n * (double)p->plan->k;
+}
+
+static tl_blas_matrix for_blas(matrix from, int64_t rows, int64_t columns) {
+    if (from.column_stride == 1 || columns == 1)
+        return (tl_blas_matrix){.data = from.data, .stride = from.row_stride};
+    /* With no unit stride at all, a stride of 0 has OpenBLAS turn it down. */
+    bool fits = from.row_stride == 1 || rows == 1;
+    return (tl_blas_matrix){from.data, fits ? from.column_stride : 0, true};
+}
+
+/* OpenBLAS packs both operands, which a product with a vector does not repay. */
+static void multiply_block(const single_product *p) {
+    const tl_product *plan = p->plan;
+    bool by_blas = plan->dtype != TL_INT64 && p->m > 1 && p->n > 1 && work_of(p) > TINY_PRODUCT &&
+                   tl_blas_gemm(plan->dtype, p->m, p->n, plan->k, for_blas(p->a, p->m, plan->k),
+                                for_blas(p->b, plan->k, p->n), p->c, plan->n);
+    if (!by_blas) loops[plan->dtype].multiply(p);
+    if (plan->has_addend || plan->scaled) loops[plan->dtype].combine(p);
+}
+
+/* A range of the longer side. */
+static void multiply_range(void *context, int64_t begin, int64_t end) {
+    single_product block = *(const single_product *)context;
+    int64_t bytes = begin * tl_dtype_size(block.plan->dtype);
+    if (block.m >= block.n) {
+        block.m = end - begin;
+        block.a.data += bytes * block.a.row_stride;
+        block.c += bytes * block.plan->n;
+        if (block.addend.data) block.addend.data += bytes * block.addend.row_stride;
+    } else {
+        block.n = end - begin;
+        block.b.data += bytes * block.b.column_stride;
+        block.c += bytes;
+        if (block.addend.data) block.addend.data += bytes;
+    }
+    multiply_block(&block);
+}
+
+static void multiply_single(single_product *p) {
+    const tl_product *plan = p->plan;
+    double work = work_of(p);
+    if (work <= TINY_PRODUCT) {
+        multiply_block(p);
+    } else if (plan->dtype == TL_FLOAT32) {
+        tl_gemm gemm = {.m = p->m,
+                        .n = p->n,
+                        .k = plan->k,
+                        .a = (const float *)p->a.data,
+                        .a_stride = p->a.row_stride,
+                        .b = {(const float *)p->b.data, p->b.row_stride, p->b.column_stride},
+                        .c = (float *)p->c,
+                        .c_stride = p->n};
+        if (!plan->scaled) {
+            gemm.epilogue.residual = (const float *)p->addend.data;
+            gemm.epilogue.residual_stride = p->addend.row_stride;
+        }
+        tl_gemm_parallel(&gemm);
+        if (plan->scaled) combine_floats(p);
+    } else {
+        int64_t side = TL_MAX(p->m, p->n);
+        int64_t least = (int64_t)((double)side * WORK_PER_THREAD / work) + 1;
+        int64_t share = side / tl_thread_count();
+        tl_parallel_for(side, TL_MAX(least, share), multiply_range, p);
+    }
+}
+
+typedef struct batch_of_products {
+    const tl_product *plan;
+    const char *a, *b, *addend;
+    char *result;
+} batch_of_products;
+
+static matrix matrix_at(const tl_operand *operand, const char *data, int64_t batch) {
+    const tl_layout *layout = &operand->layout;
+    int rank = layout->rank;
+    return (matrix){data + tl_batch_offset(layout, rank - 2, batch) * tl_dtype_size(layout->dtype),
+                    layout->strides[rank - 2], layout->strides[rank - 1]};
+}
+
+static void multiply_batches(void *context, int64_t begin, int64_t end) {
+    const batch_of_products *all = context;
+    const tl_product *plan = all->plan;
+    for (int64_t batch = begin; batch < end; batch++) {
+        single_product single = {.plan = plan,
+                                 .m = plan->m,
+                                 .n = plan->n,
+                                 .a = matrix_at(&plan->a, all->a, batch),
+                                 .b = matrix_at(&plan->b, all->b, batch),
+                                 .c = all->result +
+                                      batch * plan->m * plan->n * tl_dtype_size(plan->dtype)};
+        if (plan->has_addend) single.addend = matrix_at(&plan->addend, all->addend, batch);
+        multiply_single(&single);
+    }
+}
+
+tl_status tl_run_product(tl_call *call, const tl_product *product, const char *a, const char *b,
+                         const char *addend, char *result) {
+    if (product->batches == 0 || product->m == 0 || product->n == 0) return TL_OK;
+    batch_of_products all = {.plan = product,
+                             .a = product->swapped ? b : a,
+                             .b = product->swapped ? a : b,
+                             .addend = addend};
+    all.result = result;
+    TL_TRY(tl_prepare_operand(call, &product->a, &all.a));
+    TL_TRY(tl_prepare_operand(call, &product->b, &all.b));
+    if (product->has_addend) TL_TRY(tl_prepare_operand(call, &product->addend, &all.addend));
+    /* With few products, the threads share each one instead. */
+    if (product->batches == 1 || product->batches < 2 * (int64_t)tl_thread_count()) {
+        multiply_batches(&all, 0, product->batches);
+        return TL_OK;
+    }
+    double work = (double)product->m * (double)product->n * (double)product->k + COST_OF_A_START;
+    tl_parallel_for(product->batches, (int64_t)(WORK_PER_THREAD / work) + 1, multiply_batches,
+                    &all);
+    return TL_OK;
+}
+
+/* Planning. */
+
+static bool is_shared_by_batch(const tl_layout *layout) {
+    for (int d = 0; d < layout->rank - 2; d++)
+        if (layout->strides[d] != 0 && layout->sizes[d] != 1) return false;
+    return true;
+}
+
+/* Whether the batch can be viewed as one tall matrix. */
+static bool stack_matrices(const tl_layout *layout, tl_layout *tall) {
+    tall->dtype = layout->dtype;
+    tall->rank = 2;
+    tall->sizes[0] = tl_size_product(layout, 0, layout->rank - 1);
+    tall->sizes[1] = layout->sizes[layout->rank - 1];
+    return tl_view_strides(layout, tall);
+}
+
+static void plan_tall_operand(tl_operand *operand, const tl_layout *view, tl_dtype dtype) {
+    tl_layout tall;
+    if (stack_matrices(view, &tall)) {
+        tl_plan_operand(operand, &tall, dtype, TL_CONTIGUOUS_ROWS);
+        return;
+    }
+    tl_plan_operand(operand, view, dtype, TL_CONTIGUOUS);
+    tl_contiguous_layout(&operand->layout, dtype, 2, tall.sizes);
+}
+
+static bool is_one(tl_value number) {
+    return tl_number_as_float(number) == 1 && tl_number_imag(number) == 0;
+}
+
+void tl_plan_product(tl_product *product, tl_layout *a, tl_layout *b, tl_layout *addend,
+                     tl_value alpha, tl_value beta) {
+    /* Narrower integers wrap to the same values. */
+    tl_dtype dtype = tl_dtype_is_inexact(a->dtype) ? tl_dtype_computed(a->dtype) : TL_INT64;
+    int rank = a->rank;
+    product->dtype = dtype;
+    product->batches = tl_size_product(a, 0, rank - 2);
+    product->m = a->sizes[rank - 2];
+    product->n = b->sizes[rank - 1];
+    product->k = a->sizes[rank - 1];
+    product->has_addend = addend != NULL;
+    product->scaled = !is_one(alpha) || (addend && !is_one(beta));
+    tl_store_number(dtype, &product->alpha, alpha);
+    tl_store_number(dtype, &product->beta, beta);
+
+    /* A single column is stored as a single row is, and kernels are faster on rows. */
+    product->swapped = product->n == 1 && product->m > 1;
+    if (product->swapped) {
+        tl_layout *first = a;
+        a = b;
+        b = first;
+        tl_transpose_matrices(a);
+        tl_transpose_matrices(b);
+        if (addend) tl_transpose_matrices(addend);
+        product->n = product->m;
+        product->m = 1;
+    }
+
+    if (product->batches > 1 && is_shared_by_batch(b)) {
+        product->m = tl_wrapping_mul(product->m, product->batches);
+        product->batches = 1;
+        plan_tall_operand(&product->a, a, dtype);
+        if (addend) plan_tall_operand(&product->addend, addend, dtype);
+    } else {
+        tl_plan_operand(&product->a, a, dtype, TL_CONTIGUOUS_ROWS);
+        if (addend) tl_plan_operand(&product->addend, addend, dtype, TL_CONTIGUOUS_ROWS);
+    }
+    bool has_unit_stride = b->strides[rank - 2] == 1 || b->strides[rank - 1] == 1;
+    tl_plan_operand(&product->b, b, dtype, has_unit_stride ? TL_ANY_STRIDES : TL_CONTIGUOUS_ROWS);
+}

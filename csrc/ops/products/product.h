@@ -1,0 +1,26 @@
+/* A batch of matrix products in any dtype and strides: alpha * (A B) + beta * addend. */
+#ifndef TL_OPS_PRODUCTS_PRODUCT_H
+#define TL_OPS_PRODUCTS_PRODUCT_H
+
+#include "ops/products/operand.h"
+
+typedef struct tl_product {
+    tl_dtype dtype; /* of the arithmetic, and of the result that tl_run_product writes */
+    int64_t batches, m, n, k;
+    tl_operand a, b, addend;
+    bool has_addend;
+    bool swapped; /* computed as the transposed product of the transposed operands */
+    bool scaled;  /* by alpha or beta other than 1 */
+    tl_element alpha, beta;
+} tl_product;
+
+/* `a` is [batch..., m, k], `b` is [batch..., k, n] and `addend`, which may be NULL, is
+ * [batch..., m, n]. The arithmetic suits a's dtype. The three layouts are used up. */
+void tl_plan_product(tl_product *product, tl_layout *a, tl_layout *b, tl_layout *addend,
+                     tl_value alpha, tl_value beta);
+
+/* Takes the first element of each operand, and fills a contiguous result. */
+tl_status tl_run_product(tl_call *call, const tl_product *product, const char *a, const char *b,
+                         const char *addend, char *result);
+
+#endif
