@@ -156,7 +156,7 @@ void tl_loans_advise(const tl_loans *loans, tl_error *err) {
                             "\nArgument '%s' is float64: for a float32 model, convert it with %s.",
                             loan->name, loan->is_torch ? ".float()" : ".astype(np.float32)");
         else if (about_access && loan->storage->access == TL_READ_ONLY)
-            tl_error_append(err, "\nArgument '%s' is read-only: pass a .copy() of it.", loan->name);
+            tl_error_append(err, "\nArgument '%s' is read-only.", loan->name);
         else continue;
         advised = loan->name;
     }

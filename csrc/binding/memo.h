@@ -5,6 +5,8 @@
 
 #include "binding/bridge.h"
 
+#include "values/containers.h"
+
 enum { TL_MEMO_INLINE = 12 };
 
 typedef struct tl_memo_entry {
@@ -13,22 +15,19 @@ typedef struct tl_memo_entry {
 } tl_memo_entry;
 
 typedef struct tl_memo {
-    size_t count;
-    size_t capacity;      /* of `table`: a power of two, or 0 */
-    tl_memo_entry *table; /* open addressing, for the entries after the first few */
+    size_t count; /* of `first` */
     tl_memo_entry first[TL_MEMO_INLINE];
+    tl_value rest; /* a dict of addresses, or None */
 } tl_memo;
 
 static inline void tl_memo_start(tl_memo *memo) {
-    memo->count = memo->capacity = 0;
-    memo->table = NULL;
+    memo->count = 0;
+    memo->rest = tl_none();
 }
 /* NULL, with no exception, if absent. */
 void *tl_memo_find(const tl_memo *memo, const void *key);
-/* The key is absent and not NULL. */
+/* The key is absent. */
 bool tl_memo_add(tl_memo *memo, const void *key, void *value);
-static inline void tl_memo_release(tl_memo *memo) {
-    if (memo->table) PyMem_Free(memo->table);
-}
+static inline void tl_memo_release(tl_memo *memo) { tl_release(memo->rest); }
 
 #endif
