@@ -22,10 +22,15 @@ bool tl_may_alias(const tl_aliases *aliases, const tl_var *a, const tl_var *b);
 
 /* Anywhere in the graph, through any alias. */
 bool tl_may_be_written(const tl_aliases *aliases, const tl_var *var);
+/* Whether the items of a list or dict may be added, removed or replaced; not what becomes of them.
+ */
+bool tl_may_be_rearranged(const tl_aliases *aliases, const tl_var *var);
 /* Whether a write may change a tensor's sizes, strides or storage: t_, resize_, `out=`. */
 bool tl_may_be_reshaped(const tl_aliases *aliases, const tl_var *var);
 /* Whether the caller or the state may see it, or an alias of it. */
 bool tl_may_escape(const tl_aliases *aliases, const tl_var *var);
+/* Whether they may see it even after an error: not only by way of the result. */
+bool tl_may_be_outside(const tl_aliases *aliases, const tl_var *var);
 /* Whether `is`, or a dict with tensors for keys, may tell it from an equal value. */
 bool tl_may_be_identified(const tl_aliases *aliases, const tl_var *var);
 /* None of the above, so any equal value can stand for it. */

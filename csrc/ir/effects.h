@@ -28,11 +28,16 @@ bool tl_node_writes(const tl_node *node, int i);
 static inline bool tl_node_has_flag(const tl_node *node, uint32_t flags) {
     return node->kind == TL_NODE_CALL && (node->callee.op->row->flags & flags) != 0;
 }
+/* Whether it is a call that may change the sizes, strides or storage of what it writes. */
+bool tl_node_reshapes(const tl_node *node);
 /* Whether it is a call that takes input `i` for its metadata alone, as type_as takes `other`. */
 bool tl_is_template_input(const tl_node *node, int i);
+/* Whether an output of a call may be its input `i` or a view of it, or hold or be held by it. */
+bool tl_output_may_share(const tl_node *node, int output, int i);
 
-/* Whether the block cannot reach its yield: its last node is the script's raise, or an If of two
- * such blocks. */
+/* The script's raise, or an If whose blocks both raise. */
+bool tl_node_raises(const tl_node *node);
+/* Whether the block ends in such a node. */
 bool tl_block_raises(const tl_block *block);
 
 #endif

@@ -9,7 +9,10 @@ typedef struct tl_pass_context {
     tl_graph *graph;
     tl_error *err;
     const char *pass_name;
-    tl_text *report;
+    tl_text *report; /* may be NULL */
+    /* Set by the helpers of passes/rewrite.h. Running out of memory fails the pass. */
+    int change_count;
+    bool out_of_memory;
 } tl_pass_context;
 
 typedef struct tl_pass {
