@@ -1,0 +1,133 @@
+/* The largest and smallest elements, and where they are. A NaN wins, and of equals the first. */
+#include <math.h>
+
+#include "ops/compose.h"
+#include "ops/reduction/reduce.h"
+
+/* A row's variant and the reduction's mode. The value comes before the position. */
+enum { SMALLEST = 1, VALUE = 2, POSITION = 4 };
+
+/* A partial holds the value in `real` or in `integer`, and its `position`. */
+
+static bool beats(double x, double best, bool smallest) {
+    return !isnan(best) && !(smallest ? x >= best : x <= best);
+}
+
+static void search_floats(const tl_reduction *reduction, const void *elements,
+                          tl_partial *partial) {
+    const float *x = elements;
+    int mode = reduction->request.mode;
+    if (mode & POSITION) {
+        partial->position = tl_rows()->find_extreme(x, partial->count, mode & SMALLEST);
+        partial->real = x[partial->position];
+    } else {
+        partial->real = tl_rows()->extreme(x, partial->count, mode & SMALLEST);
+    }
+}
+
+static void search_doubles(const tl_reduction *reduction, const void *elements,
+                           tl_partial *partial) {
+    const double *x = elements;
+    bool smallest = reduction->request.mode & SMALLEST;
+    partial->real = x[0];
+    for (int64_t i = 1, count = partial->count; i < count; i++) {
+        if (TL_LIKELY(!beats(x[i], partial->real, smallest))) continue;
+        partial->real = x[i];
+        partial->position = i;
+    }
+}
+
+static void search_integers(const tl_reduction *reduction, const void *elements,
+                            tl_partial *partial) {
+    const int64_t *x = elements;
+    int64_t flip = reduction->request.mode & SMALLEST ? -1 : 0, best = x[0] ^ flip, position = 0;
+    for (int64_t i = 1; i < partial->count; i++) {
+        if ((x[i] ^ flip) <= best) continue;
+        best = x[i] ^ flip;
+        position = i;
+    }
+    partial->integer = best ^ flip;
+    partial->position = position;
+}
+
+static void keep_better(const tl_reduction *reduction, tl_partial *partial,
+                        const tl_partial *next) {
+    bool smallest = reduction->request.mode & SMALLEST;
+    if (!beats(next->real, partial->real, smallest) &&
+        (smallest ? next->integer >= partial->integer : next->integer <= partial->integer))
+        return;
+    partial->real = next->real;
+    partial->integer = next->integer;
+    partial->position = partial->count + next->position;
+}
+
+static void finish(const tl_reduction *reduction, const tl_partial *partial, tl_line_results to) {
+    tl_dtype dtype = reduction->input_dtype;
+    if (reduction->request.mode & POSITION) *(int64_t *)to.second = partial->position;
+    if (!(reduction->request.mode & VALUE)) return;
+    if (tl_dtype_is_float(dtype)) tl_store_real(dtype, to.first, partial->real);
+    else tl_store_number(dtype, to.first, tl_int(partial->integer));
+}
+
+static void search_columns(const tl_reduction *reduction, const tl_column_block *block,
+                           tl_line_results to) {
+    int mode = reduction->request.mode;
+    float unwanted[TL_MAX_COLUMNS];
+    tl_columns()->extreme(block, mode & SMALLEST, mode & VALUE ? (float *)to.first : unwanted,
+                          mode & POSITION ? (int64_t *)to.second : NULL);
+}
+
+static const tl_reducer FLOAT_SEARCH = {TL_FLOAT32, search_floats, keep_better, finish,
+                                        search_columns};
+static const tl_reducer DOUBLE_SEARCH = {TL_FLOAT64, search_doubles, keep_better, finish, NULL};
+static const tl_reducer INTEGER_SEARCH = {TL_INT64, search_integers, keep_better, finish, NULL};
+
+static tl_status plan_extreme(tl_call *call) {
+    int mode = call->op->variant;
+    tl_dtype dtype = tl_arg_layout(call, 0)->dtype;
+    if (tl_dtype_is_complex(dtype) || (dtype == TL_BOOL && !(mode & VALUE)))
+        return tl_raise_for_dtype(call, dtype);
+    tl_reduction_request request = {.reducer = &INTEGER_SEARCH,
+                                    .ordered = mode & POSITION,
+                                    .cast = dtype,
+                                    .dtypes = {mode & VALUE ? dtype : TL_INT64, TL_INT64},
+                                    .mode = mode};
+    if (tl_dtype_is_float(dtype))
+        request.reducer = dtype == TL_FLOAT64 ? &DOUBLE_SEARCH : &FLOAT_SEARCH;
+    TL_TRY(tl_arg_reduced_dims(call, 1, &request));
+    TL_TRY(tl_check_lines_not_empty(call, request.dims));
+    return tl_plan_reduction(call, &request);
+}
+
+static tl_status run_aminmax(tl_call *call) {
+    tl_value self = call->args[0];
+    bool has_dim = call->arg_count > 1 && tl_has_arg(call, 1);
+    tl_value dims = tl_make_list(call, call->args + has_dim, has_dim);
+    tl_value keepdim = call->arg_count > 2 ? call->args[2] : tl_bool(false);
+    return tl_return_items(call, TL_TUPLE(call, TL_DO(call, "amin", self, dims, keepdim),
+                                          TL_DO(call, "amax", self, dims, keepdim)));
+}
+
+#define EXTREME(schema, mode)                                                                      \
+    { TL_PLANNED("aten::" schema, TL_PURE, plan_extreme, tl_run_reduction), .variant = (mode) }
+
+static const tl_op rows[] = {
+    EXTREME("max(Tensor self) -> Tensor", VALUE),
+    EXTREME("min(Tensor self) -> Tensor", SMALLEST | VALUE),
+    EXTREME("amax(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor", VALUE),
+    EXTREME("amin(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor", SMALLEST | VALUE),
+    EXTREME("argmax(Tensor self, int? dim=None, bool keepdim=False) -> Tensor", POSITION),
+    EXTREME("argmin(Tensor self, int? dim=None, bool keepdim=False) -> Tensor",
+            SMALLEST | POSITION),
+    EXTREME("max.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)",
+            VALUE | POSITION),
+    EXTREME("min.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)",
+            SMALLEST | VALUE | POSITION),
+    {TL_DIRECT(
+        "aten::aminmax(Tensor self, *, int? dim=None, bool keepdim=False) -> (Tensor min, Tensor max)",
+        TL_PURE, run_aminmax)},
+    {TL_DIRECT("aten::_aminmax(Tensor self) -> (Tensor, Tensor)", TL_PURE, run_aminmax)},
+    {TL_DIRECT("aten::_aminmax.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor, Tensor)",
+               TL_PURE, run_aminmax)},
+};
+TL_OPERATORS(extremes, rows);

@@ -1,0 +1,75 @@
+/* log(sum(exp(x))), without overflow. */
+#include <math.h>
+
+#include "ops/reduction/reduce.h"
+
+/* A partial holds the largest element in `extra`, and in `real` the sum of exp(x - largest). That
+ * sum means nothing if the largest element is not finite: the element is then the answer. */
+
+static void fold_floats(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
+    (void)reduction;
+    float peak = tl_rows()->extreme(elements, partial->count, false);
+    partial->extra = peak;
+    partial->real = tl_rows()->sum_of_exps(elements, partial->count, peak);
+}
+
+static void fold_doubles(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
+    (void)reduction;
+    const double *x = elements;
+    double peak = x[0];
+    for (int64_t i = 1; i < partial->count; i++)
+        if (x[i] > peak || isnan(x[i])) peak = x[i];
+    for (int64_t i = 0; i < partial->count; i++) partial->real += exp(x[i] - peak);
+    partial->extra = peak;
+}
+
+static void merge(const tl_reduction *reduction, tl_partial *partial, const tl_partial *next) {
+    (void)reduction;
+    bool rises = next->extra > partial->extra || isnan(next->extra);
+    tl_partial high = rises ? *next : *partial, low = rises ? *partial : *next;
+    partial->extra = high.extra;
+    partial->real = high.real + (isfinite(low.extra) ? low.real * exp(low.extra - high.extra) : 0);
+}
+
+static void finish(const tl_reduction *reduction, const tl_partial *partial, tl_line_results to) {
+    double peak = partial->extra;
+    tl_store_real(reduction->request.dtypes[0], to.first,
+                  isfinite(peak) ? peak + log(partial->real) : peak);
+}
+
+static void fold_columns(const tl_reduction *reduction, const tl_column_block *block,
+                         tl_line_results to) {
+    (void)reduction;
+    float *peaks = (float *)to.first;
+    double sums[TL_MAX_COLUMNS];
+    tl_columns()->extreme(block, false, peaks, NULL);
+    tl_columns()->sum_of_exps(block, peaks, sums);
+    for (int64_t c = 0; c < block->width; c++)
+        if (isfinite(peaks[c])) peaks[c] += logf((float)sums[c]);
+}
+
+static const tl_reducer OF_FLOATS = {TL_FLOAT32, fold_floats, merge, finish, fold_columns};
+static const tl_reducer OF_DOUBLES = {TL_FLOAT64, fold_doubles, merge, finish, NULL};
+
+static tl_status plan_logsumexp(tl_call *call) {
+    const tl_layout *input = tl_arg_layout(call, 0);
+    if (tl_dtype_is_complex(input->dtype)) return tl_refuse(call, "logsumexp of complex tensors");
+    tl_dtype dtype = tl_dtype_is_float(input->dtype) ? input->dtype : TL_FLOAT32;
+    tl_reduction_request request = {.reducer = dtype == TL_FLOAT64 ? &OF_DOUBLES : &OF_FLOATS,
+                                    .cast = dtype,
+                                    .dtypes = {dtype}};
+    TL_TRY(tl_arg_reduced_dims(call, 1, &request));
+    TL_REQUIRE(call,
+               tl_arg_list(call, 1)->count > 0 || request.keepdim || input->rank == 0 ||
+                   tl_numel(input) == 0,
+               "expected at least one dim to reduce");
+    return tl_plan_reduction(call, &request);
+}
+
+static const tl_op rows[] = {
+    {TL_PLANNED("aten::logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor", TL_PURE,
+                plan_logsumexp, tl_run_reduction)},
+    {TL_PLANNED("aten::special_logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor",
+                TL_PURE, plan_logsumexp, tl_run_reduction)},
+};
+TL_OPERATORS(logsumexp, rows);

@@ -1,0 +1,293 @@
+#include "ops/reduction/reduce.h"
+
+#include "base/threads.h"
+#include "values/copy.h"
+
+enum {
+    CHUNK = 1 << 15,    /* the elements worth a thread, and the longest piece that is folded */
+    BUFFER = 512,       /* elements converted at a time */
+    FEW_LINES = 16,     /* with fewer, threads share each long line */
+    TILE = 16,          /* strided lines that advance together, to share cache lines */
+    FEWEST_COLUMNS = 2, /* a single column is better gathered */
+    COLUMN_GRAIN = 64,
+};
+
+enum { INPUT, FIRST_RESULT, SECOND_RESULT, OPERAND_COUNT };
+
+void tl_add_partials(const tl_reduction *reduction, tl_partial *partial, const tl_partial *next) {
+    (void)reduction;
+    partial->real += next->real;
+    partial->imag += next->imag;
+    partial->integer = tl_wrapping_add(partial->integer, next->integer);
+}
+
+static void append(const tl_reduction *reduction, tl_partial *partial, const tl_partial *next) {
+    if (partial->count == 0) {
+        *partial = *next;
+        return;
+    }
+    reduction->request.reducer->merge(reduction, partial, next);
+    partial->count += next->count;
+}
+
+static void convert(tl_dtype to_dtype, void *to, tl_dtype from_dtype, const char *from,
+                    int64_t step, int64_t count) {
+    tl_layout source, target;
+    tl_contiguous_layout(&target, to_dtype, 1, &count);
+    tl_contiguous_layout(&source, from_dtype, 1, &count);
+    source.strides[0] = step / tl_dtype_size(from_dtype);
+    tl_copy_elements(&target, to, &source, from);
+}
+
+/* Whether the reducer can read elements that are `step` bytes apart where they lie. */
+static bool reads_in_place(const tl_reduction *reduction, int64_t step) {
+    tl_dtype dtype = reduction->input_dtype;
+    return dtype == reduction->request.reducer->reads && dtype == reduction->request.cast &&
+           (step == tl_dtype_size(dtype) || reduction->elements.count == 1);
+}
+
+typedef struct line_walk {
+    const tl_reduction *reduction;
+    tl_partial *partial;
+} line_walk;
+
+static void fold_run(void *context, char *const *data, const int64_t *steps, int64_t count) {
+    const line_walk *walk = context;
+    const tl_reduction *reduction = walk->reduction;
+    const tl_reducer *reducer = reduction->request.reducer;
+    tl_dtype dtype = reduction->input_dtype, cast = reduction->request.cast;
+    bool in_place = reads_in_place(reduction, steps[0]);
+    tl_element staged[BUFFER], converted[BUFFER];
+    for (int64_t at = 0; at < count;) {
+        tl_partial piece = {.count = TL_MIN(count - at, in_place ? CHUNK : BUFFER)};
+        const char *from = data[0] + at * steps[0];
+        if (cast != dtype && cast != reducer->reads) {
+            convert(cast, staged, dtype, from, steps[0], piece.count);
+            convert(reducer->reads, converted, cast, staged->bytes, tl_dtype_size(cast),
+                    piece.count);
+        } else if (!in_place) {
+            convert(reducer->reads, converted, dtype, from, steps[0], piece.count);
+        }
+        reducer->fold(reduction, in_place ? from : converted->bytes, &piece);
+        append(reduction, walk->partial, &piece);
+        at += piece.count;
+    }
+}
+
+/* Appends elements [begin, end) of the line that starts at `line`. */
+static void fold_range(const tl_reduction *reduction, char *line, int64_t begin, int64_t end,
+                       tl_partial *partial) {
+    tl_iterate_range(&reduction->elements, &line, begin, end, fold_run,
+                     &(line_walk){reduction, partial});
+}
+
+static tl_line_results results_of_line(char *const *data, const int64_t *steps, int64_t line) {
+    return (tl_line_results){data[FIRST_RESULT] + line * steps[FIRST_RESULT],
+                             data[SECOND_RESULT] + line * steps[SECOND_RESULT]};
+}
+
+/* The ways to reduce a row of lines, from the most particular to the most general. */
+
+static void reduce_columns(void *context, char *const *data, const int64_t *steps, int64_t count) {
+    const tl_reduction *reduction = context;
+    for (int64_t at = 0; at < count; at += TL_MAX_COLUMNS) {
+        tl_column_block block = {.data = (const float *)data[INPUT] + at,
+                                 .length = reduction->elements.count,
+                                 .step = reduction->elements.steps[0][0] / (int64_t)sizeof(float),
+                                 .width = TL_MIN(count - at, TL_MAX_COLUMNS)};
+        reduction->request.reducer->columns(reduction, &block, results_of_line(data, steps, at));
+    }
+}
+
+static void reduce_whole_lines(void *context, char *const *data, const int64_t *steps,
+                               int64_t count) {
+    const tl_reduction *reduction = context;
+    const tl_reducer *reducer = reduction->request.reducer;
+    for (int64_t line = 0; line < count; line++) {
+        tl_partial partial = {.count = reduction->elements.count};
+        if (partial.count) reducer->fold(reduction, data[INPUT] + line * steps[INPUT], &partial);
+        reducer->finish(reduction, &partial, results_of_line(data, steps, line));
+    }
+}
+
+/* Converts many short lines at once, since a conversion costs more to start than to do. */
+static void reduce_short_lines(void *context, char *const *data, const int64_t *steps,
+                               int64_t count) {
+    const tl_reduction *reduction = context;
+    tl_dtype reads = reduction->request.reducer->reads;
+    int64_t length = reduction->elements.count, batch = BUFFER / length;
+    tl_element converted[BUFFER];
+    for (int64_t at = 0; at < count; at += batch) {
+        int64_t sizes[] = {TL_MIN(count - at, batch), length};
+        tl_layout source, target;
+        tl_contiguous_layout(&target, reads, 2, sizes);
+        tl_contiguous_layout(&source, reduction->input_dtype, 2, sizes);
+        source.strides[0] = steps[INPUT] / tl_dtype_size(source.dtype);
+        source.strides[1] = reduction->elements.steps[0][0] / tl_dtype_size(source.dtype);
+        tl_copy_elements(&target, converted, &source, data[INPUT] + at * steps[INPUT]);
+        tl_line_results to = results_of_line(data, steps, at);
+        reduce_whole_lines(
+            context, (char *[]){converted->bytes, to.first, to.second},
+            (int64_t[]){length * tl_dtype_size(reads), steps[FIRST_RESULT], steps[SECOND_RESULT]},
+            sizes[0]);
+    }
+}
+
+static void reduce_tiles(void *context, char *const *data, const int64_t *steps, int64_t count) {
+    const tl_reduction *reduction = context;
+    int64_t length = reduction->elements.count;
+    int64_t piece = reads_in_place(reduction, reduction->elements.steps[0][0]) ? length : BUFFER;
+    for (int64_t first = 0; first < count; first += TILE) {
+        int64_t lines = TL_MIN(count - first, TILE);
+        tl_partial partials[TILE];
+        for (int64_t k = 0; k < lines; k++) partials[k] = (tl_partial){0};
+        for (int64_t at = 0; at < length; at += piece)
+            for (int64_t k = 0; k < lines; k++)
+                fold_range(reduction, data[INPUT] + (first + k) * steps[INPUT], at,
+                           at + TL_MIN(length - at, piece), &partials[k]);
+        for (int64_t k = 0; k < lines; k++)
+            reduction->request.reducer->finish(reduction, &partials[k],
+                                               results_of_line(data, steps, first + k));
+    }
+}
+
+enum { MOST_CHUNKS = 64 };
+
+typedef struct shared_line {
+    const tl_reduction *reduction;
+    char *data;
+    tl_partial partials[MOST_CHUNKS];
+} shared_line;
+
+static void fold_chunks(void *context, int64_t begin, int64_t end) {
+    shared_line *line = context;
+    int64_t length = line->reduction->elements.count, chunks = line->reduction->chunks;
+    int64_t size = length / chunks;
+    for (int64_t k = begin; k < end; k++) {
+        tl_partial partial = {0};
+        fold_range(line->reduction, line->data, k * size, k == chunks - 1 ? length : (k + 1) * size,
+                   &partial);
+        line->partials[k] = partial;
+    }
+}
+
+static void reduce_long_lines(void *context, char *const *data, const int64_t *steps,
+                              int64_t count) {
+    const tl_reduction *reduction = context;
+    for (int64_t k = 0; k < count; k++) {
+        shared_line line = {.reduction = reduction, .data = data[INPUT] + k * steps[INPUT]};
+        tl_parallel_for(reduction->chunks, 1, fold_chunks, &line);
+        for (int64_t chunk = 1; chunk < reduction->chunks; chunk++)
+            append(reduction, line.partials, &line.partials[chunk]);
+        reduction->request.reducer->finish(reduction, line.partials,
+                                           results_of_line(data, steps, k));
+    }
+}
+
+static bool lines_are_columns(const tl_reduction *reduction) {
+    const tl_reduction_request *request = &reduction->request;
+    const int64_t *steps = reduction->lines.steps[0];
+    return request->reducer->columns && reads_in_place(reduction, steps[INPUT]) &&
+           steps[INPUT] == sizeof(float) && reduction->lines.sizes[0] >= FEWEST_COLUMNS &&
+           steps[FIRST_RESULT] == tl_dtype_size(request->dtypes[0]) &&
+           reduction->elements.rank == 1 && reduction->elements.count <= INT32_MAX;
+}
+
+static void choose_strategy(tl_reduction *reduction) {
+    const tl_reduction_request *request = &reduction->request;
+    int64_t length = reduction->elements.count;
+    bool one_run = reduction->elements.rank == 1;
+    bool one_cast =
+        request->cast == reduction->input_dtype || request->cast == request->reducer->reads;
+    reduction->grain =
+        reduction->lines.count * length < 2 * CHUNK ? TL_SERIAL : tl_ceil_div(CHUNK, length);
+    reduction->chunks = 1;
+    if (length > 0 && lines_are_columns(reduction)) {
+        reduction->reduce_lines = reduce_columns;
+        reduction->grain = TL_MAX(reduction->grain, COLUMN_GRAIN);
+    } else if (length == 0 || (one_run && length <= CHUNK &&
+                               reads_in_place(reduction, reduction->elements.steps[0][0]))) {
+        reduction->reduce_lines = reduce_whole_lines;
+    } else if (one_run && one_cast && length <= BUFFER) {
+        reduction->reduce_lines = reduce_short_lines;
+    } else if (length >= 2 * CHUNK && reduction->lines.count < FEW_LINES) {
+        reduction->reduce_lines = reduce_long_lines;
+        reduction->chunks = TL_MIN(length / CHUNK, MOST_CHUNKS);
+        reduction->grain = TL_SERIAL;
+    } else {
+        reduction->reduce_lines = reduce_tiles;
+    }
+}
+
+static void append_dim(tl_layout *layout, int64_t size, int64_t stride) {
+    layout->sizes[layout->rank] = size;
+    layout->strides[layout->rank++] = stride;
+}
+
+tl_status tl_plan_reduction(tl_call *call, const tl_reduction_request *request) {
+    const tl_layout *input = tl_arg_layout(call, 0);
+    TL_NEW_PLAN(call, tl_reduction, reduction);
+    reduction->request = *request;
+    reduction->input_dtype = input->dtype;
+    reduction->result_count = call->result_count;
+
+    tl_layout kept, line, shape, results[2];
+    kept.dtype = line.dtype = input->dtype;
+    kept.rank = line.rank = shape.rank = 0;
+    for (int d = 0; d < input->rank; d++) {
+        bool reduced = request->dims >> d & 1;
+        append_dim(reduced ? &line : &kept, input->sizes[d], input->strides[d]);
+        if (!reduced || request->keepdim) append_dim(&shape, reduced ? 1 : input->sizes[d], 0);
+    }
+    for (int i = 0; i < call->result_count; i++) {
+        tl_contiguous_layout(tl_plan_result(call, i), request->dtypes[i], shape.rank, shape.sizes);
+        tl_contiguous_layout(&results[i], request->dtypes[i], kept.rank, kept.sizes);
+    }
+    /* An empty input can keep sizes whose product overflows. */
+    if (tl_numel(input) == 0) TL_TRY(tl_check_sizes(&kept, call->err));
+    tl_iterator_init(&reduction->lines,
+                     (const tl_layout *[]){&kept, results, &results[call->result_count - 1]},
+                     OPERAND_COUNT, TL_MEMORY_ORDER);
+    tl_iterator_init(&reduction->elements, (const tl_layout *[]){&line}, 1,
+                     request->ordered ? TL_INDEX_ORDER : TL_MEMORY_ORDER);
+    choose_strategy(reduction);
+    return TL_OK;
+}
+
+tl_status tl_run_reduction(tl_call *call) {
+    tl_reduction *reduction = call->plan;
+    const tl_iterator *lines = &reduction->lines;
+    char *data[] = {tl_arg_tensor(call, 0)->data, tl_result_tensor(call, 0)->data,
+                    tl_result_tensor(call, call->result_count - 1)->data};
+    if (lines->rank == 1 && reduction->grain == TL_SERIAL)
+        reduction->reduce_lines(reduction, data, lines->steps[0], lines->count);
+    else tl_iterate(lines, data, reduction->grain, reduction->reduce_lines, reduction);
+    return TL_OK;
+}
+
+tl_status tl_arg_reduced_dims(const tl_call *call, int i, tl_reduction_request *request) {
+    const tl_layout *input = tl_arg_layout(call, 0);
+    request->dims = 0;
+    request->keepdim = false;
+    if (i > 0 && i < call->arg_count) {
+        if (call->args[i].tag == TL_TAG_INT) {
+            int dim;
+            TL_TRY(tl_arg_dim(call, i, input->rank, &dim));
+            request->dims = 1U << dim;
+        } else {
+            TL_TRY(tl_arg_dim_set(call, i, input->rank, &request->dims));
+        }
+        request->keepdim = i + 1 < call->arg_count && call->args[i + 1].tag == TL_TAG_BOOL &&
+                           tl_arg_bool(call, i + 1);
+    }
+    if (request->dims == 0) request->dims = tl_all_dims(input);
+    return TL_OK;
+}
+
+tl_status tl_check_lines_not_empty(const tl_call *call, uint32_t dims) {
+    const tl_layout *input = tl_arg_layout(call, 0);
+    for (int d = 0; d < input->rank; d++)
+        TL_REQUIRE(call, !(dims >> d & 1) || input->sizes[d] > 0,
+                   "expected reduction dim %d to have non-zero size", d);
+    return TL_OK;
+}

@@ -1,0 +1,238 @@
+/* Sums, means, products, and counts of non-zero elements. */
+#include <math.h>
+
+#include "ops/reduction/reduce.h"
+
+typedef enum total_kind { SUM, NANSUM, MEAN, NANMEAN, PRODUCT, COUNT, ANY, ALL } total_kind;
+
+/* A partial holds a total in `real` and `imag`, or in `integer`. Beside an inexact total, `integer`
+ * counts the NaNs that were left out. */
+
+static void sum_floats(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
+    (void)reduction;
+    partial->real = tl_rows()->sum(elements, partial->count);
+}
+
+static void sum_doubles(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
+    (void)reduction;
+    enum { CHAINS = 8 };
+    const double *x = elements;
+    double sums[CHAINS] = {0};
+    int64_t i = 0;
+    for (; i + CHAINS <= partial->count; i += CHAINS)
+        for (int k = 0; k < CHAINS; k++) sums[k] += x[i + k];
+    for (; i < partial->count; i++) sums[0] += x[i];
+    for (int k = 0; k < CHAINS; k++) partial->real += sums[k];
+}
+
+static bool skips_nan(total_kind kind) { return kind == NANSUM || kind == NANMEAN; }
+
+static void sum_numbers(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
+    (void)reduction;
+    const double *x = elements;
+    double sum = 0;
+    for (int64_t i = 0; i < partial->count; i++) {
+        sum += isnan(x[i]) ? 0 : x[i];
+        partial->integer += isnan(x[i]) != 0;
+    }
+    partial->real = sum;
+}
+
+static void sum_complex(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
+    const double *x = elements;
+    for (int64_t i = 0; i < partial->count; i++, x += 2) {
+        if (skips_nan((total_kind)reduction->request.mode) && (isnan(x[0]) || isnan(x[1]))) {
+            partial->integer++;
+            continue;
+        }
+        partial->real += x[0];
+        partial->imag += x[1];
+    }
+}
+
+static void sum_integers(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
+    (void)reduction;
+    const int64_t *x = elements;
+    int64_t sum = 0;
+    for (int64_t i = 0; i < partial->count; i++) sum = tl_wrapping_add(sum, x[i]);
+    partial->integer = sum;
+}
+
+static void count_true(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
+    (void)reduction;
+    enum { GROUP = 64 }; /* a fixed trip count and a byte-wide sum let the compiler use vectors */
+    const uint8_t *x = elements;
+    int64_t i = 0, total = 0;
+    for (; i + GROUP <= partial->count; i += GROUP) {
+        uint8_t count = 0;
+        for (int k = 0; k < GROUP; k++) count += x[i + k] != 0;
+        total += count;
+    }
+    for (; i < partial->count; i++) total += x[i] != 0;
+    partial->integer = total;
+}
+
+static void finish_sum(const tl_reduction *reduction, const tl_partial *partial,
+                       tl_line_results to) {
+    int mode = reduction->request.mode;
+    double real = partial->real, imag = partial->imag;
+    if (mode == MEAN || mode == NANMEAN) {
+        real /= (double)(partial->count - partial->integer);
+        imag /= (double)(partial->count - partial->integer);
+    }
+    tl_store_complex(reduction->request.dtypes[0], to.first, real, imag);
+}
+
+static void finish_integer(const tl_reduction *reduction, const tl_partial *partial,
+                           tl_line_results to) {
+    int64_t total = partial->integer;
+    if (reduction->request.mode == ANY) total = total > 0;
+    if (reduction->request.mode == ALL) total = total == partial->count;
+    if (reduction->request.mode == PRODUCT && partial->count == 0) total = 1;
+    tl_store_number(reduction->request.dtypes[0], to.first, tl_int(total));
+}
+
+static void sum_columns(const tl_reduction *reduction, const tl_column_block *block,
+                        tl_line_results to) {
+    double sums[TL_MAX_COLUMNS];
+    tl_columns()->sum(block, sums);
+    float *out = (float *)to.first;
+    double share = reduction->request.mode == MEAN ? 1 / (double)block->length : 1;
+    for (int64_t c = 0; c < block->width; c++) out[c] = (float)(sums[c] * share);
+}
+
+static void multiply_partials(const tl_reduction *reduction, tl_partial *partial,
+                              const tl_partial *next) {
+    partial->integer = tl_wrapping_mul(partial->integer, next->integer);
+    if (reduction->request.reducer->reads != TL_COMPLEX128) {
+        partial->real *= next->real;
+        return;
+    }
+    double real = partial->real * next->real - partial->imag * next->imag;
+    partial->imag = partial->real * next->imag + partial->imag * next->real;
+    partial->real = real;
+}
+
+static void multiply_elements(const tl_reduction *reduction, const void *elements,
+                              tl_partial *partial) {
+    tl_dtype dtype = reduction->request.reducer->reads;
+    const int64_t *integers = elements;
+    const double *x = elements;
+    tl_partial product = {.count = partial->count, .real = 1, .integer = 1};
+    for (int64_t i = 0; i < product.count; i++) {
+        if (dtype == TL_INT64) product.integer = tl_wrapping_mul(product.integer, integers[i]);
+        else if (dtype == TL_FLOAT64) product.real *= x[i];
+        else
+            multiply_partials(reduction, &product,
+                              &(tl_partial){.real = x[2 * i], .imag = x[2 * i + 1]});
+    }
+    *partial = product;
+}
+
+static void finish_product(const tl_reduction *reduction, const tl_partial *partial,
+                           tl_line_results to) {
+    tl_store_complex(reduction->request.dtypes[0], to.first, partial->count ? partial->real : 1,
+                     partial->imag);
+}
+
+static const tl_reducer FLOAT_SUM = {TL_FLOAT32, sum_floats, tl_add_partials, finish_sum,
+                                     sum_columns};
+static const tl_reducer HALF_SUM = {TL_FLOAT32, sum_floats, tl_add_partials, finish_sum, NULL};
+static const tl_reducer DOUBLE_SUM = {TL_FLOAT64, sum_doubles, tl_add_partials, finish_sum, NULL};
+static const tl_reducer NUMBER_SUM = {TL_FLOAT64, sum_numbers, tl_add_partials, finish_sum, NULL};
+static const tl_reducer COMPLEX_SUM = {TL_COMPLEX128, sum_complex, tl_add_partials, finish_sum,
+                                       NULL};
+static const tl_reducer INTEGER_SUM = {TL_INT64, sum_integers, tl_add_partials, finish_integer,
+                                       NULL};
+static const tl_reducer TRUE_COUNT = {TL_BOOL, count_true, tl_add_partials, finish_integer, NULL};
+static const tl_reducer REAL_PRODUCT = {TL_FLOAT64, multiply_elements, multiply_partials,
+                                        finish_product, NULL};
+static const tl_reducer COMPLEX_PRODUCT = {TL_COMPLEX128, multiply_elements, multiply_partials,
+                                           finish_product, NULL};
+static const tl_reducer INTEGER_PRODUCT = {TL_INT64, multiply_elements, multiply_partials,
+                                           finish_integer, NULL};
+
+static const tl_reducer *choose_reducer(total_kind kind, tl_dtype dtype) {
+    if (dtype == TL_BOOL) return &TRUE_COUNT;
+    if (tl_dtype_is_integer(dtype)) return kind == PRODUCT ? &INTEGER_PRODUCT : &INTEGER_SUM;
+    if (tl_dtype_is_complex(dtype)) return kind == PRODUCT ? &COMPLEX_PRODUCT : &COMPLEX_SUM;
+    if (kind == PRODUCT) return &REAL_PRODUCT;
+    if (skips_nan(kind)) return &NUMBER_SUM;
+    if (dtype == TL_FLOAT64) return &DOUBLE_SUM;
+    return dtype == TL_FLOAT32 ? &FLOAT_SUM : &HALF_SUM;
+}
+
+/* The schema is (self, dtype) or (self, dim, keepdim, dtype). */
+static tl_status plan_total(tl_call *call) {
+    total_kind kind = (total_kind)call->op->variant;
+    tl_dtype input = tl_arg_layout(call, 0)->dtype, dtype;
+    tl_reduction_request request = {.mode = (int)kind};
+    TL_TRY(tl_arg_reduced_dims(call, call->arg_count > 2 ? 1 : 0, &request));
+    TL_TRY(tl_arg_dtype(call, call->arg_count - 1, tl_dtype_is_inexact(input) ? input : TL_INT64,
+                        &dtype));
+    if (kind == MEAN || kind == NANMEAN)
+        TL_REQUIRE(call, tl_dtype_is_inexact(dtype) && (kind == MEAN || tl_dtype_is_inexact(input)),
+                   "expected a floating point or complex dtype, got %s", tl_dtype_name(input));
+    if (kind == NANSUM && tl_dtype_is_complex(input)) return tl_raise_for_dtype(call, input);
+    if (kind == NANSUM && tl_dtype_is_float(input) && !tl_dtype_is_inexact(dtype))
+        return tl_refuse(call, "nansum of floats into %s", tl_dtype_name(dtype));
+    request.dtypes[0] = dtype;
+    bool counts = input == TL_BOOL && dtype == TL_INT64 && kind != PRODUCT;
+    request.cast = counts ? TL_BOOL : dtype;
+    if (kind == MEAN && tl_dtype_is_half(dtype)) request.cast = TL_FLOAT32;
+    if (dtype == TL_BOOL) request.mode = kind == PRODUCT ? ALL : ANY;
+    request.reducer = choose_reducer(kind, counts ? TL_BOOL : dtype);
+    return tl_plan_reduction(call, &request);
+}
+
+static tl_status plan_count(tl_call *call) {
+    total_kind kind = (total_kind)call->op->variant;
+    tl_dtype truth = tl_arg_layout(call, 0)->dtype == TL_UINT8 ? TL_UINT8 : TL_BOOL;
+    tl_reduction_request request = {.reducer = &TRUE_COUNT,
+                                    .cast = TL_BOOL,
+                                    .dtypes = {kind == COUNT ? TL_INT64 : truth},
+                                    .mode = (int)kind};
+    TL_TRY(tl_arg_reduced_dims(call, 1, &request));
+    /* Alone among reductions, any and all take an empty list to mean no dim. */
+    if (kind != COUNT && call->arg_count > 1 && call->args[1].tag == TL_TAG_LIST &&
+        tl_arg_list(call, 1)->count == 0)
+        request.dims = 0;
+    return tl_plan_reduction(call, &request);
+}
+
+#define TOTAL(schema, kind)                                                                        \
+    {                                                                                              \
+        TL_PLANNED("aten::" schema " -> Tensor", TL_PURE, plan_total, tl_run_reduction),           \
+            .variant = (kind)                                                                      \
+    }
+#define COUNTING(schema, kind)                                                                     \
+    {                                                                                              \
+        TL_PLANNED("aten::" schema " -> Tensor", TL_PURE, plan_count, tl_run_reduction),           \
+            .variant = (kind)                                                                      \
+    }
+
+static const tl_op rows[] = {
+    TOTAL("sum(Tensor self, *, ScalarType? dtype=None)", SUM),
+    TOTAL(
+        "sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None)",
+        SUM),
+    TOTAL("nansum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None)",
+          NANSUM),
+    TOTAL("mean(Tensor self, *, ScalarType? dtype=None)", MEAN),
+    TOTAL("mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None)",
+          MEAN),
+    TOTAL("nanmean(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None)",
+          NANMEAN),
+    TOTAL("prod(Tensor self, *, ScalarType? dtype=None)", PRODUCT),
+    TOTAL("prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? dtype=None)",
+          PRODUCT),
+    COUNTING("count_nonzero(Tensor self, int? dim=None)", COUNT),
+    COUNTING("count_nonzero.dim_IntList(Tensor self, int[] dim)", COUNT),
+    COUNTING("any(Tensor self)", ANY),
+    COUNTING("any.dim(Tensor self, int dim, bool keepdim=False)", ANY),
+    COUNTING("any.dims(Tensor self, int[]? dim=None, bool keepdim=False)", ANY),
+    COUNTING("all(Tensor self)", ALL),
+    COUNTING("all.dim(Tensor self, int dim, bool keepdim=False)", ALL),
+    COUNTING("all.dims(Tensor self, int[]? dim=None, bool keepdim=False)", ALL),
+};
+TL_OPERATORS(sums, rows);

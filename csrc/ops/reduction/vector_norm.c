@@ -1,0 +1,174 @@
+/* Vector norms of any order, and what is built directly on them. */
+#include <math.h>
+
+#include "ops/compose.h"
+#include "ops/reduction/reduce.h"
+
+/* The parameter is the order. A partial holds in `real` the sum of the magnitudes' powers, or for
+ * an infinite order the largest or smallest magnitude. */
+
+static double combine(double order, double a, double b) {
+    if (!isinf(order)) return a + b;
+    return isnan(b) || (order > 0 ? b > a : b < a) ? b : a;
+}
+
+static double power_of(double order, double magnitude) {
+    if (order == 2) return magnitude * magnitude;
+    if (order == 1 || isinf(order)) return magnitude;
+    return order == 0 ? magnitude != 0 : pow(magnitude, order);
+}
+
+static void fold_powers(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
+    const double *x = elements;
+    bool is_complex = reduction->request.reducer->reads == TL_COMPLEX128;
+    double order = reduction->request.parameter, total = order == -INFINITY ? INFINITY : 0;
+    for (int64_t i = 0; i < partial->count; i++) {
+        double magnitude = is_complex ? hypot(x[2 * i], x[2 * i + 1]) : fabs(x[i]);
+        total = combine(order, total, power_of(order, magnitude));
+    }
+    partial->real = total;
+}
+
+static void fold_squares(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
+    (void)reduction;
+    partial->real = tl_rows()->sum_of_squares(elements, partial->count);
+}
+
+static void merge(const tl_reduction *reduction, tl_partial *partial, const tl_partial *next) {
+    partial->real = combine(reduction->request.parameter, partial->real, next->real);
+}
+
+static void finish(const tl_reduction *reduction, const tl_partial *partial, tl_line_results to) {
+    double order = reduction->request.parameter, norm = partial->real;
+    if (order == 2) norm = sqrt(norm);
+    else if (order != 0 && order != 1 && !isinf(order)) norm = pow(norm, 1 / order);
+    if (partial->count == 0 && order < 0) norm = INFINITY;
+    tl_store_real(reduction->request.dtypes[0], to.first, norm);
+}
+
+static void column_lengths(const tl_reduction *reduction, const tl_column_block *block,
+                           tl_line_results to) {
+    (void)reduction;
+    double sums[TL_MAX_COLUMNS];
+    tl_columns()->sum_of_squares(block, sums);
+    for (int64_t c = 0; c < block->width; c++) ((float *)to.first)[c] = sqrtf((float)sums[c]);
+}
+
+static const tl_reducer FLOAT_LENGTH = {TL_FLOAT32, fold_squares, merge, finish, column_lengths};
+static const tl_reducer REAL_NORM = {TL_FLOAT64, fold_powers, merge, finish, NULL};
+static const tl_reducer COMPLEX_NORM = {TL_COMPLEX128, fold_powers, merge, finish, NULL};
+
+/* A row's variant. The schema is (self, order[, dim, keepdim][, dtype]). */
+enum { HAS_DTYPE = 1, LINALG = 2 };
+
+static tl_status plan_norm(tl_call *call) {
+    tl_dtype input = tl_arg_layout(call, 0)->dtype, dtype = input;
+    bool strict = call->op->variant & LINALG;
+    if (call->op->variant & HAS_DTYPE)
+        TL_TRY(tl_arg_dtype(call, call->arg_count - 1, input, &dtype));
+    TL_REQUIRE(call, tl_dtype_is_inexact(dtype) && (!strict || tl_dtype_is_inexact(input)),
+               "expected a floating point or complex dtype, got %s", tl_dtype_name(input));
+    TL_REQUIRE(call, call->args[1].tag != TL_TAG_COMPLEX, "expected a real order");
+    TL_REQUIRE(call,
+               !strict || dtype == input ||
+                   (tl_dtype_is_complex(dtype) == tl_dtype_is_complex(input) &&
+                    tl_dtype_size(dtype) > tl_dtype_size(input)),
+               "dtype %s cannot hold the input's %s", tl_dtype_name(dtype), tl_dtype_name(input));
+    tl_reduction_request request = {.reducer =
+                                        tl_dtype_is_complex(dtype) ? &COMPLEX_NORM : &REAL_NORM,
+                                    .cast = dtype,
+                                    .dtypes = {tl_dtype_real(dtype)},
+                                    .parameter = tl_arg_float_or(call, 1, 2)};
+    if (request.parameter == 2 && tl_dtype_computed(dtype) == TL_FLOAT32)
+        request.reducer = &FLOAT_LENGTH;
+    TL_TRY(tl_arg_reduced_dims(call, call->arg_count > 3 ? 2 : 0, &request));
+    if (strict && (request.parameter < 0 || request.parameter == INFINITY))
+        TL_TRY(tl_check_lines_not_empty(call, request.dims));
+    return tl_plan_reduction(call, &request);
+}
+
+static tl_status run_frobenius_norm(tl_call *call) {
+    TL_REQUIRE(call, tl_arg_list(call, 1)->count <= 2, "expected at most 2 dims");
+    return tl_return(call, TL_DO(call, "norm.ScalarOpt_dim", call->args[0], tl_int(2),
+                                 call->args[1], call->args[2]));
+}
+
+static tl_status run_dist(tl_call *call) {
+    tl_value difference = TL_DO(call, "sub.Tensor", call->args[0], call->args[1]);
+    return tl_return(call, TL_DO(call, "norm.Scalar", difference, call->args[2]));
+}
+
+/* The norms of the slices along `dim`, with the other dims kept. */
+static tl_value slice_norms(tl_call *call, tl_value self, tl_value order, int dim) {
+    int64_t others[TL_MAX_RANK], count = 0;
+    for (int d = 0; d < self.tensor->layout.rank; d++)
+        if (d != dim) others[count++] = d;
+    if (count == 0) return TL_DO(call, "abs", self);
+    return TL_DO(call, "linalg_vector_norm", self, order, tl_make_ints(call, others, count),
+                 tl_bool(true));
+}
+
+static tl_status run_renorm(tl_call *call) {
+    tl_value self = call->args[0], limit = call->args[3];
+    int dim;
+    TL_REQUIRE(call, call->args[1].tag != TL_TAG_COMPLEX && tl_arg_float(call, 1) > 0,
+               "expected a positive p");
+    TL_REQUIRE(call, limit.tag != TL_TAG_COMPLEX && tl_arg_float(call, 3) >= 0,
+               "expected maxnorm to be at least 0");
+    TL_REQUIRE(call, self.tensor->layout.rank > 1, "input needs at least 2 dimensions");
+    TL_TRY(tl_arg_dim(call, 2, self.tensor->layout.rank, &dim));
+    tl_value norms = slice_norms(call, self, call->args[1], dim);
+    tl_value shrink =
+        TL_DO(call, "mul.Scalar",
+              TL_DO(call, "reciprocal", TL_DO(call, "add.Scalar", norms, tl_float(1e-7))), limit);
+    tl_value factors =
+        TL_DO(call, "where.ScalarOther", TL_DO(call, "gt.Scalar", norms, limit), shrink, tl_int(1));
+    return tl_return(call, TL_DO(call, "contiguous", TL_DO(call, "mul.Tensor", self, factors)));
+}
+
+static tl_value norm_except(tl_call *call, tl_value self, tl_value order, int64_t dim) {
+    int wrapped = 0;
+    if (dim == -1) return TL_DO(call, "norm.Scalar", self, order);
+    if (call->status == TL_OK)
+        call->status = tl_wrap_dim(dim, self.tensor->layout.rank, &wrapped, call->err);
+    return slice_norms(call, self, order, wrapped);
+}
+
+static tl_status run_norm_except_dim(tl_call *call) {
+    return tl_return(call, norm_except(call, call->args[0], call->args[1], tl_arg_int(call, 2)));
+}
+
+static tl_status run_weight_norm(tl_call *call) {
+    tl_value direction = TL_DO(call, "contiguous", call->args[0]);
+    tl_value norms = norm_except(call, direction, tl_int(2), tl_arg_int(call, 2));
+    return tl_return(call, TL_DO(call, "mul.Tensor", direction,
+                                 TL_DO(call, "div.Tensor", call->args[1], norms)));
+}
+
+#define NORM(schema, form)                                                                         \
+    {                                                                                              \
+        TL_PLANNED("aten::" schema " -> Tensor", TL_PURE, plan_norm, tl_run_reduction),            \
+            .variant = (form)                                                                      \
+    }
+
+static const tl_op rows[] = {
+    NORM("norm.Scalar(Tensor self, Scalar p=2)", 0),
+    NORM("norm.ScalarOpt_dtype(Tensor self, Scalar? p, *, ScalarType dtype)", HAS_DTYPE),
+    NORM("norm.ScalarOpt_dim(Tensor self, Scalar? p, int[1] dim, bool keepdim=False)", 0),
+    NORM(
+        "norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType dtype)",
+        HAS_DTYPE),
+    NORM(
+        "linalg_vector_norm(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None)",
+        HAS_DTYPE | LINALG),
+    {TL_DIRECT("aten::frobenius_norm.dim(Tensor self, int[1] dim, bool keepdim=False) -> Tensor",
+               TL_PURE, run_frobenius_norm)},
+    {TL_DIRECT("aten::dist(Tensor self, Tensor other, Scalar p=2) -> Tensor", TL_PURE, run_dist)},
+    {TL_DIRECT("aten::renorm(Tensor self, Scalar p, int dim, Scalar maxnorm) -> Tensor", TL_PURE,
+               run_renorm)},
+    {TL_DIRECT("aten::norm_except_dim(Tensor v, int pow=2, int dim=0) -> Tensor", TL_PURE,
+               run_norm_except_dim)},
+    {TL_DIRECT("aten::_weight_norm(Tensor v, Tensor g, int dim=0) -> Tensor", TL_PURE,
+               run_weight_norm)},
+};
+TL_OPERATORS(vector_norm, rows);
