@@ -21,6 +21,7 @@ struct tl_exec {
     const tl_host *host; /* may be NULL */
     /* Metadata only: planned operators give tensors with no memory behind them, and do not run. */
     bool dry;
+    uint64_t phantom_bytes; /* of address space, given to such tensors so far */
     struct tl_temporary *temporaries;
     size_t temporary_count, temporary_capacity;
 };
@@ -38,6 +39,7 @@ struct tl_site {
     uint64_t dying_args; /* the caller drops these after the call, so their buffers may be reused */
 
     struct tl_cached_plan *cached;
+    bool is_one_off; /* no guard is recorded */
 };
 
 /* On success the caller owns `results`. On failure they hold nothing to release. */

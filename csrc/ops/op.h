@@ -169,8 +169,9 @@ tl_status tl_arg_tensor_options(const tl_call *call, int first, tl_dtype absent,
 
 /* The plan step. */
 
-/* The layout of result `i`, for the plan to fill in; sizes are checked afterwards. Every result of
- * a planned operator is a new tensor. */
+/* Declares result `i` a new tensor, and gives its layout for the plan to fill in; sizes are checked
+ * afterwards. A result that is left undeclared is the written argument if the schema says so
+ * (`-> Tensor(a!)`), and otherwise None, for `run` to replace with a value that it owns. */
 tl_layout *tl_plan_result(tl_call *call, int i);
 /* Uninitialised memory that lives as long as the plan. NULL, with the message set, for no memory.
  */

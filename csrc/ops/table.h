@@ -13,7 +13,8 @@ typedef struct tl_parameter {
     uint32_t item_tags; /* the same for a list's items */
     /* The letter of `Tensor(a)`, `Tensor(a)[]` or `t[](a)`; '*' for a wildcard; 0 for none. */
     char alias_set;
-    bool is_written; /* `(a!)` */
+    bool is_written;        /* `(a!)` */
+    bool items_are_written; /* `Tensor(a!)[]`, as opposed to `Tensor[](a!)` */
     bool has_default;
     tl_value default_value;
 } tl_parameter;
@@ -29,7 +30,13 @@ typedef struct tl_operator {
     bool variadic_args, variadic_results;
     uint64_t written_args; /* `1 << argument` for each `(a!)` */
     uint64_t scalar_args;  /* and for each Scalar or float */
+    /* Where the `out=` form has its destinations: after all the arguments, or for a factory such as
+     * zeros, in the place of its tensor options. */
+    int first_out_arg;
 } tl_operator;
+
+/* dtype, layout, device and pin_memory. */
+enum { TL_TENSOR_OPTION_COUNT = 4 };
 
 typedef enum tl_form {
     TL_FORM_PLAIN = 0,
@@ -55,6 +62,8 @@ void tl_print_schema(tl_text *text, tl_callee callee);
 /* "aten::add_" for the in-place form of "aten::add.Tensor". */
 void tl_print_callee_name(tl_text *text, tl_callee callee);
 
+/* As tl_do names it: "add_.Tensor" for the in-place form of "aten::add.Tensor". */
+bool tl_find_callee(const char *name, tl_callee *callee);
 /* By full name, "aten::add.Tensor"; NULL if there is none. */
 const tl_operator *tl_find_operator(const char *full_name);
 const tl_operator *tl_all_operators(size_t *count);
