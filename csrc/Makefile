@@ -41,7 +41,7 @@ $(BUILD)/flags: FORCE
 $(BUILD)/objects: FORCE
 	$(call update,echo $(CORE_OBJECTS) $(BINDING_OBJECTS))
 $(BUILD)/operator_families.inc: FORCE
-	$(call update,sed -n 's/^TL_OPERATORS(\([a-z0-9_]*\).*/TL_FAMILY(\1)/p' $(filter ops/%,$(CORE_SOURCES)) /dev/null)
+	$(call update,sed -n 's/^TL_OPERATORS.\([a-z0-9_]*\).*/TL_FAMILY(\1)/p' $(filter ops/%,$(CORE_SOURCES)) /dev/null)
 $(BUILD)/ops/table.o: $(BUILD)/operator_families.inc
 
 $(BUILD)/%.o: %.c $(BUILD)/flags
