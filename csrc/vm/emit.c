@@ -1,0 +1,349 @@
+/* IR to bytecode. */
+#include <string.h>
+
+#include "base/alloc.h"
+#include "vm/code.h"
+#include "vm/liveness.h"
+
+#define COUNTED_TAGS (~0U << TL_TAG_TENSOR)
+
+/* So that Ctrl-C also reaches a long program without loops. */
+enum { PLANNED_CALLS_PER_POLL = 8 };
+
+typedef struct slot {
+    int32_t index;
+    bool owns; /* false for a constant, and where only numbers can arrive */
+} slot;
+
+typedef struct emitter {
+    tl_code *code;
+    tl_arena scratch;
+    tl_liveness liveness;
+    slot *slots;     /* by variable id */
+    int *uses_left;  /* by variable id, within one transfer */
+    bool *is_placed; /* by variable id, for constants */
+    size_t instruction_capacity, site_capacity, constant_capacity;
+    int calls_since_poll;
+    bool out_of_memory; /* emitting goes on harmlessly, and fails at the end */
+} emitter;
+
+static void emit_block(emitter *out, const tl_block *block);
+
+/* Gives the instruction's position. */
+static int emit(emitter *out, tl_opcode opcode, int32_t a, int32_t b, int32_t c) {
+    tl_code *code = out->code;
+    if (!tl_grow(&code->instructions, &out->instruction_capacity,
+                 (size_t)code->instruction_count + 1, sizeof *code->instructions)) {
+        out->out_of_memory = true;
+        return 0;
+    }
+    code->instructions[code->instruction_count] = (tl_instruction){opcode, a, b, c, 0};
+    return code->instruction_count++;
+}
+
+static void set_target(emitter *out, int jump, int target) {
+    if (!out->out_of_memory) out->code->instructions[jump].target = target;
+}
+
+static void land_here(emitter *out, int jump) {
+    set_target(out, jump, out->code->instruction_count);
+}
+
+static slot slot_of(const emitter *out, const tl_var *var) { return out->slots[var->id]; }
+static slot new_slot(emitter *out, bool owns) { return (slot){out->code->register_count++, owns}; }
+static bool may_be_counted(const tl_var *var) {
+    return !var->type || tl_type_tags(var->type) & COUNTED_TAGS;
+}
+
+static void place_constants(emitter *out, const tl_block *block) {
+    tl_code *code = out->code;
+    for (const tl_node *node = block->first; node; node = node->next) {
+        for (int i = 0; i < node->input_count; i++) {
+            const tl_var *var = tl_input(node, i);
+            if (!var->is_constant || out->is_placed[var->id]) continue;
+            out->is_placed[var->id] = true;
+            out->slots[var->id] = new_slot(out, false);
+            if (tl_grow(&code->constants, &out->constant_capacity, (size_t)code->constant_count + 1,
+                        sizeof(tl_value)))
+                code->constants[code->constant_count++] = var->constant;
+            else out->out_of_memory = true;
+        }
+        for (int b = 0; b < node->block_count; b++) place_constants(out, node->blocks[b]);
+    }
+}
+
+static const tl_lifetime *lifetime_of(const emitter *out, const tl_var *var) {
+    return &out->liveness.lifetimes[var->id];
+}
+
+static bool dies_at(const emitter *out, const tl_var *var, const tl_node *node) {
+    return slot_of(out, var).owns && lifetime_of(out, var)->last_user == node;
+}
+
+static void release_unused(emitter *out, tl_var *const *vars, int count) {
+    for (int i = 0; i < count; i++)
+        if (dies_at(out, vars[i], NULL))
+            emit(out, TL_OPCODE_RELEASE, slot_of(out, vars[i]).index, 0, 0);
+}
+
+/* Those that a transfer has moved no longer own. */
+static void release_dying(emitter *out, const tl_node *node) {
+    for (const tl_var *var = out->liveness.first_dying[node->id]; var;
+         var = lifetime_of(out, var)->next_dying)
+        if (slot_of(out, var).owns) emit(out, TL_OPCODE_RELEASE, slot_of(out, var).index, 0, 0);
+}
+
+/* Puts the inputs of `node` from `first` on into the registers that start at `to`, which are of the
+ * kinds of `vars`. The last use of a dying variable moves it. */
+static void transfer(emitter *out, const tl_node *node, int first, int32_t to,
+                     tl_var *const *vars) {
+    for (int i = first; i < node->input_count; i++) out->uses_left[tl_input(node, i)->id]++;
+    for (int i = first; i < node->input_count; i++, to++) {
+        const tl_var *source = tl_input(node, i);
+        slot *from = &out->slots[source->id];
+        bool is_last = --out->uses_left[source->id] == 0;
+        bool moves =
+            is_last && dies_at(out, source, node) && !lifetime_of(out, source)->used_inside;
+        if (!slot_of(out, vars[i - first]).owns) {
+            emit(out, TL_OPCODE_COPY_SCALAR, to, from->index, 0);
+            continue;
+        }
+        if (from->index != to)
+            emit(out, moves ? TL_OPCODE_MOVE : TL_OPCODE_COPY, to, from->index, 0);
+        if (moves) from->owns = false;
+    }
+}
+
+static int32_t define(emitter *out, tl_var *const *vars, int count) {
+    int32_t first = out->code->register_count;
+    for (int i = 0; i < count; i++)
+        out->slots[vars[i]->id] = new_slot(out, may_be_counted(vars[i]));
+    return first;
+}
+
+/* A schema is trusted about what a call can give. A static type is not, as a file may lie. */
+static int32_t define_results(emitter *out, const tl_node *node) {
+    const tl_operator *op = node->callee.op;
+    int32_t first = out->code->register_count;
+    for (int i = 0; i < node->output_count; i++)
+        out->slots[node->outputs[i]->id] =
+            new_slot(out, i >= op->result_count || op->results[i].tags & COUNTED_TAGS);
+    return first;
+}
+
+static tl_opcode scalar_opcode(const tl_node *node) {
+#define OPERATOR_NAME(opcode, name, ...) [TL_OPCODE_##opcode] = name,
+    static const char *const names[TL_OPCODE_COUNT] = {TL_SCALAR_OPCODES(OPERATOR_NAME)};
+    const tl_operator *op = node->callee.op;
+    if (op->result_count != 1 || op->results[0].tags & COUNTED_TAGS) return TL_OPCODE_CALL;
+    for (int opcode = 0; opcode < TL_OPCODE_COUNT; opcode++) {
+        if (!names[opcode] || strcmp(names[opcode], op->full_name) != 0) continue;
+        if (opcode != TL_OPCODE_FLOOR_DIV_INT && opcode != TL_OPCODE_MOD_INT) return opcode;
+        /* Any other divisor could be zero, and the operator's row raises for that. */
+        const tl_var *divisor = tl_input(node, 1);
+        if (divisor->is_constant && divisor->constant.tag == TL_TAG_INT && divisor->constant.i != 0)
+            return opcode;
+    }
+    return TL_OPCODE_CALL;
+}
+
+/* NULL means no memory. */
+static tl_call_site *add_site(emitter *out, const tl_node *node, int32_t first_result) {
+    tl_code *code = out->code;
+    int32_t *args = TL_ARENA_NEW(&code->arena, int32_t, node->input_count);
+    if (!args || !tl_grow(&code->sites, &out->site_capacity, (size_t)code->site_count + 1,
+                          sizeof *code->sites)) {
+        out->out_of_memory = true;
+        return NULL;
+    }
+    tl_site site = {.callee = node->callee,
+                    .arg_count = node->input_count,
+                    .result_count = node->output_count,
+                    .payload = node->payload,
+                    .late_args = node->late_inputs};
+    for (int i = 0; i < node->input_count; i++) {
+        const tl_var *var = tl_input(node, i);
+        uint64_t bit = i < 64 ? (uint64_t)1 << i : 0;
+        args[i] = slot_of(out, var).index;
+        if (var->is_constant) site.constant_args |= bit;
+        else if (dies_at(out, var, node)) site.dying_args |= bit;
+    }
+    code->most_args = TL_MAX(code->most_args, node->input_count);
+    code->sites[code->site_count] = (tl_call_site){site, node, args, first_result, 0, NULL};
+    return &code->sites[code->site_count++];
+}
+
+static void poll_now_and_then(emitter *out, const tl_node *node) {
+    if (!node->callee.op->row->plan || ++out->calls_since_poll < PLANNED_CALLS_PER_POLL) return;
+    emit(out, TL_OPCODE_POLL, 0, 0, 0);
+    out->calls_since_poll = 0;
+}
+
+static void emit_call(emitter *out, const tl_node *node) {
+    int32_t first_result = define_results(out, node);
+    tl_opcode opcode = scalar_opcode(node);
+    if (opcode != TL_OPCODE_CALL) {
+        emit(out, opcode, first_result, slot_of(out, tl_input(node, 0)).index,
+             slot_of(out, tl_input(node, node->input_count - 1)).index);
+        release_dying(out, node);
+        return;
+    }
+    tl_call_site *site = add_site(out, node, first_result);
+    int32_t *releases =
+        TL_ARENA_NEW(&out->code->arena, int32_t, node->input_count + node->output_count);
+    if (!site || !releases) {
+        out->out_of_memory = true;
+        return;
+    }
+    site->releases = releases;
+    for (const tl_var *var = out->liveness.first_dying[node->id]; var;
+         var = lifetime_of(out, var)->next_dying)
+        if (slot_of(out, var).owns) releases[site->release_count++] = slot_of(out, var).index;
+    for (int i = 0; i < node->output_count; i++)
+        if (dies_at(out, node->outputs[i], NULL))
+            releases[site->release_count++] = first_result + i;
+    emit(out, TL_OPCODE_CALL, 0, out->code->site_count - 1, 0);
+    poll_now_and_then(out, node);
+}
+
+/* A block of an If or a region, whose results become the node's outputs. */
+static void emit_branch(emitter *out, const tl_block *block, int32_t first_output) {
+    emit_block(out, block);
+    transfer(out, block->yield, 0, first_output, block->owner->outputs);
+    release_dying(out, block->yield);
+}
+
+static void emit_if(emitter *out, const tl_node *node) {
+    int32_t first_output = define(out, node->outputs, node->output_count);
+    int to_else = emit(out, TL_OPCODE_JUMP_UNLESS, 0, slot_of(out, tl_input(node, 0)).index, 0);
+    emit_branch(out, node->blocks[0], first_output);
+    const tl_block *otherwise = node->blocks[1];
+    if (otherwise->first == otherwise->yield && node->output_count == 0) {
+        land_here(out, to_else);
+        return;
+    }
+    int to_end = emit(out, TL_OPCODE_JUMP, 0, 0, 0);
+    land_here(out, to_else);
+    emit_branch(out, otherwise, first_output);
+    land_here(out, to_end);
+}
+
+static void emit_region(emitter *out, const tl_node *node) {
+    int32_t first_output = define_results(out, node);
+    add_site(out, node, first_output);
+    int to_end = emit(out, TL_OPCODE_REGION, 0, out->code->site_count - 1, 0);
+    emit_branch(out, node->blocks[0], first_output);
+    land_here(out, to_end);
+    poll_now_and_then(out, node);
+}
+
+/* A register that keeps the number through the moves and releases that follow. */
+static int32_t hold_scalar(emitter *out, const tl_var *var, const tl_block *body) {
+    if (!slot_of(out, var).owns && var->owner != body) return slot_of(out, var).index;
+    int32_t index = new_slot(out, false).index;
+    emit(out, TL_OPCODE_COPY_SCALAR, index, slot_of(out, var).index, 0);
+    return index;
+}
+
+static bool permutes_parameters(const tl_block *body) {
+    for (int i = 1; i < body->yield->input_count; i++) {
+        const tl_var *source = tl_input(body->yield, i);
+        if (source->owner == body && source != body->parameters[i] && source != body->parameters[0])
+            return true;
+    }
+    return false;
+}
+
+static void emit_loop(emitter *out, const tl_node *node) {
+    const tl_block *body = node->blocks[0];
+    int count = node->output_count;
+    int32_t limit = hold_scalar(out, tl_input(node, 0), body);
+    int32_t condition = hold_scalar(out, tl_input(node, 1), body);
+    slot trip = out->slots[body->parameters[0]->id] = new_slot(out, false);
+    /* The carried values stay in one set of registers, which end up as the outputs. */
+    int32_t carried = define(out, node->outputs, count);
+    for (int i = 0; i < count; i++)
+        out->slots[body->parameters[i + 1]->id] = slot_of(out, node->outputs[i]);
+    transfer(out, node, 2, carried, node->outputs);
+    int to_end = emit(out, TL_OPCODE_LOOP_ENTER, trip.index, condition, limit);
+    int start = out->code->instruction_count;
+    out->calls_since_poll = 0;
+
+    release_unused(out, body->parameters + 1, count);
+    emit_block(out, body);
+    condition = hold_scalar(out, tl_input(body->yield, 0), body);
+    bool via_spares = permutes_parameters(body);
+    int32_t spare = out->code->register_count;
+    if (via_spares) out->code->register_count += count;
+    /* A parameter that is needed only as the condition makes way before its register is refilled.
+     */
+    const tl_var *tested = tl_input(body->yield, 0);
+    bool is_carried = false;
+    for (int i = 1; i <= count; i++) is_carried |= tl_input(body->yield, i) == tested;
+    if (!is_carried && dies_at(out, tested, body->yield)) {
+        emit(out, TL_OPCODE_RELEASE, slot_of(out, tested).index, 0, 0);
+        out->slots[tested->id].owns = false;
+    }
+    transfer(out, body->yield, 1, via_spares ? spare : carried, node->outputs);
+    release_dying(out, body->yield);
+    for (int i = 0; via_spares && i < count; i++)
+        emit(out, TL_OPCODE_MOVE, carried + i, spare + i, 0);
+    set_target(out, emit(out, TL_OPCODE_LOOP_NEXT, trip.index, condition, limit), start);
+    land_here(out, to_end);
+}
+
+/* All but the yield, which is up to the block's owner. */
+static void emit_block(emitter *out, const tl_block *block) {
+    for (const tl_node *node = block->first; node != block->yield; node = node->next) {
+        if (node->kind == TL_NODE_CALL) {
+            emit_call(out, node);
+            continue;
+        }
+        if (node->kind == TL_NODE_IF) emit_if(out, node);
+        else if (node->kind == TL_NODE_LOOP) emit_loop(out, node);
+        else emit_region(out, node);
+        release_dying(out, node);
+        release_unused(out, node->outputs, node->output_count);
+    }
+}
+
+static void emit_body(emitter *out, const tl_block *body) {
+    place_constants(out, body);
+    out->code->parameter_count = body->parameter_count;
+    for (int i = 0; i < body->parameter_count; i++)
+        out->slots[body->parameters[i]->id] = new_slot(out, true);
+    release_unused(out, body->parameters, body->parameter_count);
+    emit_block(out, body);
+    slot result = slot_of(out, tl_input(body->yield, 0));
+    if (!result.owns) {
+        int32_t borrowed = result.index;
+        result = new_slot(out, true);
+        emit(out, TL_OPCODE_COPY, result.index, borrowed, 0);
+    }
+    emit(out, TL_OPCODE_RETURN, 0, result.index, 0);
+}
+
+tl_status tl_emit_code(const tl_graph *graph, tl_code **result, tl_error *err) {
+    emitter out = {.code = tl_calloc(1, sizeof(tl_code))};
+    out.slots = TL_ARENA_NEW(&out.scratch, slot, graph->var_count);
+    out.uses_left = TL_ARENA_NEW(&out.scratch, int, graph->var_count);
+    out.is_placed = TL_ARENA_NEW(&out.scratch, bool, graph->var_count);
+    out.out_of_memory = !out.code || !out.slots || !out.uses_left || !out.is_placed ||
+                        !tl_analyse_liveness(graph, &out.scratch, &out.liveness);
+    if (!out.out_of_memory) emit_body(&out, graph->body);
+    tl_arena_release(&out.scratch);
+    tl_status status = out.out_of_memory ? tl_fail_memory(err) : tl_verify_code(out.code, err);
+    if (status == TL_OK) *result = out.code;
+    else tl_code_free(out.code);
+    return status;
+}
+
+void tl_code_free(tl_code *code) {
+    if (!code) return;
+    tl_free_idle_frames(code);
+    tl_arena_release(&code->arena);
+    tl_free(code->instructions);
+    tl_free(code->sites);
+    tl_free(code->constants);
+    tl_free(code);
+}

@@ -1,0 +1,11 @@
+/* What a program and its instances need of each other, and nobody else does. */
+#ifndef TL_VM_INSTANCE_H
+#define TL_VM_INSTANCE_H
+
+#include "vm/program.h"
+
+/* Retains both. */
+tl_status tl_instance_new(tl_program *program, tl_value root, tl_instance **out, tl_error *err);
+void tl_program_release(tl_program *program);
+
+#endif

@@ -1,0 +1,200 @@
+/* Runs bytecode in frames, which hold all that a call changes and keep their plans between calls.
+ */
+#include <time.h>
+
+#include "base/alloc.h"
+#include "base/threads.h"
+#include "vm/code.h"
+#include "vm/diagnostics.h"
+
+enum { POLL_INTERVAL_NS = 40 * 1000 * 1000 };
+
+typedef struct tl_frame {
+    tl_exec exec;
+    const tl_profiler *profiler;
+    int64_t next_poll_ns; /* 0 until the first look at the clock */
+    tl_call_site *sites;
+    tl_value *args; /* of the call in progress, borrowed */
+    tl_value registers[];
+} frame;
+
+static void free_frame(const tl_code *code, frame *it) {
+    if (!it) return;
+    for (int i = 0; i < code->site_count; i++) tl_site_release(&it->sites[i].site);
+    tl_exec_release(&it->exec);
+    tl_free(it);
+}
+
+void tl_free_idle_frames(tl_code *code) {
+    for (int i = 0; i < TL_IDLE_FRAMES; i++) free_frame(code, code->idle_frames[i]);
+}
+
+static frame *take_frame(tl_code *code) {
+    for (int i = 0; i < TL_IDLE_FRAMES; i++) {
+        if (!__atomic_load_n(&code->idle_frames[i], __ATOMIC_RELAXED)) continue;
+        frame *idle = __atomic_exchange_n(&code->idle_frames[i], NULL, __ATOMIC_ACQUIRE);
+        if (idle) return idle;
+    }
+    size_t value_count = (size_t)code->register_count + (size_t)code->most_args;
+    size_t site_bytes = (size_t)code->site_count * sizeof(tl_call_site);
+    frame *it = tl_calloc(1, sizeof *it + value_count * sizeof(tl_value) + site_bytes);
+    if (!it) return NULL;
+    it->args = it->registers + code->register_count;
+    it->sites = (tl_call_site *)(it->registers + value_count);
+    for (int i = 0; i < code->constant_count; i++) it->registers[i] = code->constants[i];
+    for (int i = 0; i < code->site_count; i++) it->sites[i] = code->sites[i];
+    return it;
+}
+
+static void give_frame_back(tl_code *code, frame *it) {
+    for (int i = 0; i < TL_IDLE_FRAMES; i++) {
+        frame *none = NULL;
+        if (__atomic_compare_exchange_n(&code->idle_frames[i], &none, it, false, __ATOMIC_RELEASE,
+                                        __ATOMIC_RELAXED))
+            return;
+    }
+    free_frame(code, it);
+}
+
+/* Good to a few milliseconds, and cheap enough to read on every turn of a loop. */
+static inline int64_t rough_now_ns(void) {
+#ifdef CLOCK_MONOTONIC_COARSE
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+#else
+    return tl_now_ns();
+#endif
+}
+
+static inline tl_status poll_host(frame *it) {
+    const tl_host *host = it->exec.host;
+    if (!host || !host->poll) return TL_OK;
+    int64_t now = rough_now_ns();
+    if (TL_LIKELY(now < it->next_poll_ns)) return TL_OK;
+    bool is_due = it->next_poll_ns != 0;
+    it->next_poll_ns = now + POLL_INTERVAL_NS;
+    if (!is_due || host->poll(host->data)) return TL_OK;
+    return tl_fail(it->exec.err, TL_ERR_INTERRUPTED, "interrupted");
+}
+
+/* Field by field: a value that was just stored in two pieces cannot be loaded in one without a
+ * stall. */
+static inline void assign(tl_value *to, const tl_value *from) {
+    to->tag = from->tag;
+    __asm__("" ::: "memory");
+    to->i = from->i;
+}
+
+static inline void release_register(tl_value *value) {
+    tl_value old = *value;
+    value->tag = TL_TAG_NONE;
+    tl_release(old);
+}
+
+static __attribute__((noinline)) tl_status call_timed(frame *it, tl_call_site *call) {
+    tl_profile_event event = {call->node, tl_now_ns(), 0};
+    tl_status status =
+        tl_site_call(&call->site, &it->exec, it->args, it->registers + call->first_result);
+    event.duration_ns = tl_now_ns() - event.start_ns;
+    if (status == TL_OK) it->profiler->record(it->profiler->data, &event);
+    return status;
+}
+
+static inline tl_status call_site(frame *it, tl_call_site *call) {
+    tl_value *registers = it->registers, *args = it->args;
+    for (int i = 0, count = call->site.arg_count; i < count; i++)
+        assign(&args[i], &registers[call->args[i]]);
+    if (TL_UNLIKELY(it->profiler)) return call_timed(it, call);
+    return tl_site_call(&call->site, &it->exec, args, registers + call->first_result);
+}
+
+static __attribute__((cold)) tl_status fail_at(frame *it, const tl_call_site *call,
+                                               tl_status status) {
+    if (status == TL_DECLINED)
+        status = tl_fail(it->exec.err, TL_ERR_INTERNAL, "an operator outside a region declined");
+    if (status != TL_ERR_INTERRUPTED) tl_locate_failure(it->exec.err, call->node, it->args);
+    return status;
+}
+
+static tl_status interpret(const tl_code *code, frame *it, tl_value *result) {
+    tl_value *r = it->registers;
+    const tl_host *host = it->exec.host;
+    int64_t turns_left = host && host->step_limit > 0 ? host->step_limit : INT64_MAX;
+    for (const tl_instruction *next = code->instructions;;) {
+        const tl_instruction *op = next++;
+        switch (op->opcode) {
+        case TL_OPCODE_CALL: {
+            tl_call_site *call = &it->sites[op->b];
+            tl_status status = call_site(it, call);
+            if (TL_UNLIKELY(status != TL_OK)) return fail_at(it, call, status);
+            for (int i = 0; i < call->release_count; i++) release_register(&r[call->releases[i]]);
+            break;
+        }
+        case TL_OPCODE_REGION: {
+            tl_status status = call_site(it, &it->sites[op->b]);
+            if (TL_LIKELY(status == TL_OK)) next = code->instructions + op->target;
+            else if (status != TL_DECLINED) return fail_at(it, &it->sites[op->b], status);
+            break;
+        }
+        case TL_OPCODE_MOVE:
+            assign(&r[op->a], &r[op->b]);
+            r[op->b].tag = TL_TAG_NONE;
+            break;
+        case TL_OPCODE_COPY: r[op->a] = tl_retain(r[op->b]); break;
+        case TL_OPCODE_COPY_SCALAR:
+            if (TL_LIKELY(!tl_is_counted(r[op->b]))) assign(&r[op->a], &r[op->b]);
+            else r[op->a] = tl_none();
+            break;
+        case TL_OPCODE_RELEASE: release_register(&r[op->a]); break;
+        case TL_OPCODE_JUMP: next = code->instructions + op->target; break;
+        case TL_OPCODE_JUMP_UNLESS:
+            if (!r[op->b].i) next = code->instructions + op->target;
+            break;
+        case TL_OPCODE_LOOP_ENTER:
+            r[op->a] = tl_int(0);
+            if (!r[op->b].i || r[op->c].i <= 0) next = code->instructions + op->target;
+            break;
+        case TL_OPCODE_LOOP_NEXT:
+            if (TL_UNLIKELY(--turns_left == 0))
+                return tl_fail(it->exec.err, TL_ERR_RUNTIME,
+                               "the run has reached its limit of loop turns");
+            if (++r[op->a].i >= r[op->c].i || !r[op->b].i) break;
+            next = code->instructions + op->target;
+            TL_TRY(poll_host(it));
+            break;
+        case TL_OPCODE_POLL: TL_TRY(poll_host(it)); break;
+        case TL_OPCODE_RETURN:
+            *result = r[op->b];
+            r[op->b].tag = TL_TAG_NONE;
+            return TL_OK;
+#define SCALAR_CASE(opcode, name, make, expression)                                                \
+    case TL_OPCODE_##opcode: {                                                                     \
+        const tl_value x = r[op->b], y = r[op->c];                                                 \
+        (void)y;                                                                                   \
+        r[op->a] = make(expression);                                                               \
+        break;                                                                                     \
+    }
+            TL_SCALAR_OPCODES(SCALAR_CASE)
+        default: __builtin_unreachable();
+        }
+    }
+}
+
+tl_status tl_run_code(tl_code *code, tl_value root, const tl_value *args, const tl_host *host,
+                      const tl_profiler *profiler, tl_value *result, tl_error *err) {
+    frame *it = take_frame(code);
+    if (!it) return tl_fail_memory(err);
+    it->exec.err = err;
+    it->exec.host = host;
+    it->profiler = profiler;
+    it->next_poll_ns = 0;
+    tl_value *parameters = it->registers + code->constant_count;
+    parameters[0] = tl_retain(root);
+    for (int i = 1; i < code->parameter_count; i++) parameters[i] = tl_retain(args[i - 1]);
+    tl_status status = interpret(code, it, result);
+    for (int i = code->constant_count; status != TL_OK && i < code->register_count; i++)
+        release_register(&it->registers[i]);
+    give_frame_back(code, it);
+    return status;
+}
