@@ -17,6 +17,7 @@ const tl_compiled_method *tl_method_at(const tl_instance *instance, Py_ssize_t i
 bool tl_lock_state(tl_instance *instance);
 
 /* Functions of the extension, each list ending with an empty entry. */
-extern PyMethodDef tl_instance_functions[], tl_attribute_functions[], tl_listing_functions[];
+extern PyMethodDef tl_instance_functions[], tl_attribute_functions[], tl_listing_functions[],
+    tl_file_functions[];
 
 #endif

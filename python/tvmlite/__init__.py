@@ -16,7 +16,7 @@ from tvmlite._config import (
     supported_ops,
 )
 from tvmlite._errors import Error, ExecutionError, FormatError, UnsupportedError
-from tvmlite._module import Method, Module
+from tvmlite._module import Method, Module, load
 
 __all__ = [
     "Error",
@@ -28,6 +28,7 @@ __all__ = [
     "__version__",
     "compile",
     "get_num_threads",
+    "load",
     "manual_seed",
     "passes",
     "set_num_threads",

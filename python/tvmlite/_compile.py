@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tvmlite import _core
-from tvmlite._interop import raise_unsupported
-from tvmlite._module import Module, make_module
+from tvmlite._module import Module, checked_module
 
 
 def passes() -> list[str]:
@@ -16,18 +15,6 @@ def passes() -> list[str]:
 
 def _names(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
-
-
-def checked_module(instance: _core.Instance) -> Module:
-    """The module of a new instance, unless a method that must compile did not."""
-    failures = [
-        failure
-        for index, (*_, required, _) in enumerate(_core.signatures(instance))
-        if required and (failure := _core.unsupported(instance, index))
-    ]
-    if failures:
-        raise_unsupported(failures)
-    return make_module(instance)
 
 
 def compile(

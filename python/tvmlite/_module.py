@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import collections
+import io
 import re
 import types
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tvmlite import _core
+from tvmlite._files import PathOrFile, read_instance, write_instance
+from tvmlite._interop import raise_unsupported
 
 _STAGES = ("converted", "optimized", "bytecode")
 
@@ -17,6 +20,10 @@ class Method(_core.Caller):
     """A compiled method, bound to its module's state. Call it as the script's."""
 
     __module__ = "tvmlite"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        instance, overloads = _core.target(self)
+        return unpickle_method, (make_module(instance), overloads)
 
     def __repr__(self) -> str:
         return f"<tvmlite.Method {' | '.join(signature_texts(self))}>"
@@ -89,6 +96,18 @@ class Module(_core.Caller):
                     counts[name] += 1
         return dict(sorted(counts.items()))
 
+    def save(self, file: PathOrFile) -> None:
+        """Writes every method, the weights and the current state, for `tvmlite.load`.
+
+        A path is replaced in one step, so a failure leaves the old file whole.
+        """
+        write_instance(instance_of(self), file)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        contents = io.BytesIO()
+        self.save(contents)
+        return unpickle_module, (contents.getvalue(),)
+
     def __copy__(self) -> Module:
         return self.copy()
 
@@ -141,3 +160,34 @@ def make_module(instance: _core.Instance) -> Module:
     vars(module).update({name: methods[name] for name in methods if not hasattr(Module, name)})
     module.methods = types.MappingProxyType(methods)
     return module
+
+
+def checked_module(instance: _core.Instance) -> Module:
+    """The module of a new instance, unless a method that must compile did not."""
+    failures = [
+        failure
+        for index, (*_, required, _) in enumerate(_core.signatures(instance))
+        if required and (failure := _core.unsupported(instance, index))
+    ]
+    if failures:
+        raise_unsupported(failures)
+    return make_module(instance)
+
+
+def load(file: PathOrFile) -> Module:
+    """Loads what `Module.save` wrote, from a path or a binary file. This needs no PyTorch.
+
+    Raises:
+        FormatError: The file is damaged, truncated, too new or of another kind.
+    """
+    return checked_module(read_instance(file))
+
+
+def unpickle_module(contents: bytes) -> Module:
+    """Pickles name this function, so it keeps its name and its place."""
+    return checked_module(_core.load_bytes(contents))
+
+
+def unpickle_method(module: Module, overloads: tuple[int, ...]) -> Method:
+    """Pickles name this function too."""
+    return Method(instance_of(module), overloads)

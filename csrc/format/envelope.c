@@ -1,0 +1,105 @@
+#include "format/envelope.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "format/checksum.h"
+
+/* The first three members are the same in every version, so that a newer file can be told from a
+ * damaged one. */
+typedef struct stored_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t version_checksum;
+    int64_t program_bytes, data_bytes;
+    uint32_t program_checksum;
+    uint32_t header_checksum;
+} stored_header;
+_Static_assert(sizeof(stored_header) == TL_HEADER_BYTES, "the header has no padding");
+
+static const char magic[8] = {'\x89', 'T', 'V', 'M', 'L', '\r', '\n', '\x1a'};
+
+#define CHECKSUM_BEFORE(stored, member) tl_crc32(0, (stored), offsetof(stored_header, member))
+
+void tl_encode_header(const tl_header *header, uint8_t bytes[TL_HEADER_BYTES]) {
+    stored_header stored = {.version = TL_FORMAT_VERSION,
+                            .program_bytes = header->program_bytes,
+                            .data_bytes = header->data_bytes,
+                            .program_checksum = header->program_checksum};
+    memcpy(stored.magic, magic, sizeof magic);
+    stored.version_checksum = CHECKSUM_BEFORE(&stored, version_checksum);
+    stored.header_checksum = CHECKSUM_BEFORE(&stored, header_checksum);
+    memcpy(bytes, &stored, sizeof stored);
+}
+
+tl_status tl_read_bytes(const tl_file_source *source, int64_t offset, void *bytes, int64_t length,
+                        tl_error *err) {
+    if (source->bytes) {
+        memcpy(bytes, source->bytes + offset, (size_t)length);
+        return TL_OK;
+    }
+    for (int64_t done = 0; done < length;) {
+        ssize_t got =
+            pread(source->descriptor, (char *)bytes + done, (size_t)(length - done), offset + done);
+        if (got == 0) return tl_fail(err, TL_ERR_FORMAT, "the file was truncated as it was read");
+        if (got < 0 && errno != EINTR)
+            return tl_fail(err, TL_ERR_IO, "cannot read the file: %s", strerror(errno));
+        done += TL_MAX(got, 0);
+    }
+    return TL_OK;
+}
+
+static tl_status name_other_kind(const char *start, tl_error *err) {
+    /* A ZIP archive or a pickle; and a protocol buffer whose first field is a small version. */
+    if (memcmp(start, "PK\3\4", 4) == 0 || memcmp(start, "\x80\2", 2) == 0)
+        return tl_fail(err, TL_ERR_FORMAT,
+                       "this looks like a PyTorch file (.pt), not a .tvml file: give it to "
+                       "tvmlite.compile, and save the result");
+    if (start[0] == '\x08' && start[1] > 0 && start[1] < 32)
+        return tl_fail(err, TL_ERR_FORMAT,
+                       "this looks like an ONNX file, not a .tvml file: give the TorchScript model "
+                       "to tvmlite.compile, and save the result");
+    return tl_fail(err, TL_ERR_FORMAT, "this is not a .tvml file, or its start is damaged");
+}
+
+static tl_status fail_truncated(int64_t size, int64_t needed, tl_error *err) {
+    return tl_fail(err, TL_ERR_FORMAT,
+                   "the file is truncated: it has %" PRId64 " bytes, and needs %" PRId64, size,
+                   needed);
+}
+
+static tl_status check_identity(const stored_header *stored, int64_t size, tl_error *err) {
+    if (size == 0) return tl_fail(err, TL_ERR_FORMAT, "the file is empty");
+    if (memcmp(stored->magic, magic, (size_t)TL_MIN(size, (int64_t)sizeof magic)) != 0)
+        return name_other_kind(stored->magic, err);
+    if (size < TL_HEADER_BYTES) return fail_truncated(size, TL_HEADER_BYTES, err);
+    if (stored->version_checksum != CHECKSUM_BEFORE(stored, version_checksum) || !stored->version)
+        return tl_fail_damaged(err, "its version fails its checksum");
+    if (stored->version > TL_FORMAT_VERSION)
+        return tl_fail(err, TL_ERR_FORMAT,
+                       "the file is of format version %" PRIu32
+                       ", newer than this release's %d: upgrade tvmlite",
+                       stored->version, TL_FORMAT_VERSION);
+    return TL_OK;
+}
+
+tl_status tl_read_header(const tl_file_source *source, tl_header *header, tl_error *err) {
+    stored_header stored = {0};
+    TL_TRY(tl_read_bytes(source, 0, &stored, TL_MIN(source->size, TL_HEADER_BYTES), err));
+    TL_TRY(check_identity(&stored, source->size, err));
+    if (stored.header_checksum != CHECKSUM_BEFORE(&stored, header_checksum))
+        return tl_fail_damaged(err, "its header fails its checksum");
+    if (stored.program_bytes < 0 || stored.program_bytes > TL_MAX_PROGRAM_BYTES)
+        return tl_fail(err, TL_ERR_FORMAT, "the file's program is beyond the limit of %d bytes",
+                       TL_MAX_PROGRAM_BYTES);
+    int64_t size = TL_HEADER_BYTES + stored.program_bytes + TL_TRAILER_BYTES;
+    if (stored.data_bytes < 0 || !tl_checked_add(size, stored.data_bytes, &size))
+        return tl_fail_damaged(err, "it declares an impossible size");
+    if (source->size < size) return fail_truncated(source->size, size, err);
+    if (source->size > size)
+        return tl_fail_damaged(err, "%" PRId64 " bytes follow its end", source->size - size);
+    *header = (tl_header){stored.program_bytes, stored.data_bytes, stored.program_checksum};
+    return TL_OK;
+}
