@@ -1,0 +1,80 @@
+/* Convolution of channels-last float32 images, in up to three dimensions.
+ *
+ * Weights are packed before any image's size is known. So each filter has one packed form, which
+ * serves every algorithm that a size may call for. */
+#ifndef TL_KERNELS_CONVOLUTION_H
+#define TL_KERNELS_CONVOLUTION_H
+
+#include "kernels/affine.h"
+
+typedef enum tl_filter_form {
+    /* [group][panel of outputs][block of inputs][tap][input][output] */
+    TL_FILTER_GENERAL,
+    /* The same with one block, for so few input channels that the taps along a row of the window
+     * are better read as one. This form alone also takes planar images. */
+    TL_FILTER_BY_ROWS,
+    /* [panel of channels][tap][channel] */
+    TL_FILTER_DEPTHWISE,
+} tl_filter_form;
+
+typedef struct tl_filter {
+    tl_filter_form form;
+    bool transposed;
+    int64_t groups;
+    int64_t inputs, outputs; /* channels of one group */
+    int64_t taps;
+    int64_t block; /* input channels */
+    const float *weights;
+    const float *bias; /* followed by zeros, up to a whole panel */
+} tl_filter;
+
+/* All but the weights and the bias. The window's `in` and `out` do not count; no size is 0. */
+tl_filter tl_describe_filter(const tl_window *window, bool transposed, int64_t groups,
+                             int64_t inputs, int64_t outputs);
+/* How many floats packing fills; a multiple of the alignment. */
+int64_t tl_filter_floats(const tl_filter *filter);
+/* From contiguous weights in PyTorch's order. `scale` multiplies each output channel's weights,
+ * but not its bias. Either of the two may be NULL. */
+void tl_pack_filter(tl_filter *filter, float *packed, const float *weights, const double *scale,
+                    const float *bias);
+
+/* out = activation(filter * in + residual). No size is 0. */
+typedef struct tl_convolution {
+    const tl_filter *filter;
+    /* If the filter is transposed, input i adds to the outputs at tl_tap_position(axis, i, tap). */
+    tl_window window;
+    int64_t images;
+    tl_pixels in, out;
+    bool planar_input;  /* `in` is contiguous, with each channel a plane */
+    tl_pixels residual; /* not for the depthwise form. Its data may be NULL, or that of `out` */
+    tl_activation activation;
+    bool allows_winograd;
+
+    /* For pointwise convolutions: applied to the input first. Each image's scale starts
+     * `scale_step` floats after the last one's. */
+    tl_affine prologue;
+    int64_t scale_step;
+
+    /* For the depthwise form: a pointwise filter, or NULL, that the input goes through first, a few
+     * rows at a time; and where to store the mean of each image's output, if its data is not NULL.
+     */
+    const tl_filter *expansion;
+    tl_activation expansion_activation;
+    tl_pixels means;
+} tl_convolution;
+
+/* Whether each output pixel is the product of the same input pixel and one matrix. */
+bool tl_is_pointwise(const tl_filter *filter, const tl_window *window);
+
+/* Scratch memory that successive convolutions share, so that it stays in the cache. Zero-initialise
+ * to start one. */
+typedef struct tl_workspace {
+    char *data;
+    size_t bytes;
+} tl_workspace;
+void tl_workspace_release(tl_workspace *workspace);
+
+/* On as many threads as its size repays. False means no memory. */
+bool tl_convolve(const tl_convolution *convolution, tl_workspace *workspace);
+
+#endif

@@ -1,0 +1,230 @@
+/* Depthwise convolution, one panel of channels at a time. The rows that the window covers wait in a
+ * ring of padded strips, small enough for L1. They are copied there, or computed there by the
+ * pointwise convolution that comes before, whose much larger result then never exists. */
+#include <string.h>
+
+#include "base/threads.h"
+#include "kernels/convolution/parts.h"
+
+enum {
+    MOST_STRIP_PIXELS = 128,
+    /* The floats of a band's input and output, which stay in L2 while the panels go by. */
+    BAND_FLOATS = 96 * 1024,
+    /* Neighbouring bands both fill the rows between them, so bands are this many times higher. */
+    BAND_PER_OVERLAP = 7,
+    /* A multiply-add here takes about as long as this many in a matrix product. */
+    RELATIVE_COST = 3,
+};
+
+typedef struct depthwise_job {
+    const tl_convolution *convolution;
+    int64_t panels, bands, columns; /* a piece is one column of one band of one plane */
+    int64_t ring_rows, strip_floats;
+    float *scratch;
+    int64_t scratch_floats; /* of one thread */
+    float *sums;            /* [piece][panel][channel]; NULL if no means are wanted */
+} depthwise_job;
+
+/* The part of a row of the image that a strip holds, and where. */
+typedef struct strip_source {
+    int64_t x, count, offset;
+    int64_t channel;
+    int channels;
+    tl_panel_product expansion;
+} strip_source;
+
+static int64_t reach(const tl_axis *axis, int64_t outputs) {
+    return (outputs - 1) * axis->stride + (axis->size - 1) * axis->dilation + 1;
+}
+
+static void prepare_expansion(const tl_convolution *convolution, int64_t rows,
+                              strip_source *source) {
+    const tl_filter *filter = convolution->expansion;
+    int width = tl_gemms()->panel_width;
+    source->expansion = (tl_panel_product){
+        .rows = source->count,
+        .depth = filter->inputs,
+        .a_stride = convolution->in.pitch,
+        .panel = filter->weights + source->channel * filter->inputs,
+        .columns = source->channels <= width / 2 ? width / 2 : width,
+        .c_stride = width,
+        .epilogue = {.bias = filter->bias + source->channel,
+                     .activation = convolution->expansion_activation},
+    };
+    tl_look_ahead(&source->expansion, source->expansion.panel + filter->inputs * width,
+                  filter->inputs * width, rows * source->count / tl_gemms()->tile_rows,
+                  filter->inputs);
+}
+
+static void fill_strip(const tl_convolution *convolution, strip_source *source, int64_t row,
+                       float *strip) {
+    if (source->count <= 0) return;
+    float *from =
+        tl_pixel(convolution->in, row * convolution->window.axes[TL_WIDTH].in + source->x);
+    if (convolution->expansion) {
+        source->expansion.a = from;
+        source->expansion.c = strip + source->offset;
+        tl_panels()->strided(&source->expansion);
+    } else {
+        tl_depthwise()->fill_strip(strip + source->offset,
+                                   (tl_pixels){from + source->channel, convolution->in.pitch},
+                                   source->count, source->channels);
+    }
+}
+
+static void clear_margins(const depthwise_job *job, const strip_source *source, float *strips,
+                          int64_t count) {
+    int64_t end = source->offset + TL_MAX(source->count, 0) * tl_gemms()->panel_width;
+    for (float *strip = strips; count-- > 0; strip += job->strip_floats) {
+        memset(strip, 0, (size_t)source->offset * sizeof(float));
+        memset(strip + end, 0, (size_t)(job->strip_floats - end) * sizeof(float));
+    }
+}
+
+static void run_task(void *context, int64_t task, int thread) {
+    const depthwise_job *job = context;
+    const tl_convolution *convolution = job->convolution;
+    const tl_filter *filter = convolution->filter;
+    const tl_axis *depth = &convolution->window.axes[TL_DEPTH];
+    const tl_axis *height = &convolution->window.axes[TL_HEIGHT];
+    const tl_axis *width = &convolution->window.axes[TL_WIDTH];
+    int64_t panel_width = tl_gemms()->panel_width;
+    int64_t piece = task / job->panels;
+    int64_t band = piece / job->columns % job->bands;
+    int64_t plane = piece / job->columns / job->bands;
+    int64_t left = tl_part_start(width->out, job->columns, piece % job->columns);
+    int64_t count = tl_part_start(width->out, job->columns, piece % job->columns + 1) - left;
+    int64_t top = tl_part_start(height->out, job->bands, band);
+    int64_t bottom = tl_part_start(height->out, job->bands, band + 1);
+
+    int64_t start = tl_tap_position(width, left, 0);
+    strip_source source = {.x = TL_MAX(start, 0), .channel = task % job->panels * panel_width};
+    source.channels = (int)TL_MIN(panel_width, filter->groups - source.channel);
+    source.count = TL_MIN(start + reach(width, count), width->in) - source.x;
+    source.offset = source.count > 0 ? (source.x - start) * panel_width : 0;
+    if (convolution->expansion)
+        prepare_expansion(convolution, (bottom - top) * height->stride, &source);
+
+    /* A strip of zeros, a ring for each tap in depth, which row each strip holds, and the window.
+     */
+    int64_t ring_strips = depth->size * job->ring_rows;
+    float *zeros = job->scratch + thread * job->scratch_floats;
+    float *rings = zeros + job->strip_floats;
+    int64_t *held = (int64_t *)(rings + ring_strips * job->strip_floats);
+    const float **strips = (const float **)(held + ring_strips);
+    memset(zeros, 0, (size_t)job->strip_floats * sizeof(float));
+    clear_margins(job, &source, rings, ring_strips);
+    for (int64_t i = 0; i < ring_strips; i++) held[i] = -1;
+
+    tl_depthwise_row row = {
+        .axis = width,
+        .count = count,
+        .channels = source.channels,
+        .strips = strips,
+        .strip_count = depth->size * height->size,
+        .weights = filter->weights + source.channel * filter->taps,
+        .bias = filter->bias + source.channel,
+        .activation = convolution->activation,
+        .out.pitch = convolution->out.pitch,
+        .sums = job->sums ? job->sums + task * panel_width : NULL,
+    };
+    if (row.sums) memset(row.sums, 0, (size_t)panel_width * sizeof(float));
+    int64_t first_plane = plane / depth->out * depth->in;
+    int64_t out_z = plane % depth->out;
+    for (int64_t out_y = top; out_y < bottom; out_y++) {
+        const float **strip = strips;
+        for (int64_t tap_z = 0; tap_z < depth->size; tap_z++) {
+            int64_t z = tl_tap_position(depth, out_z, tap_z);
+            for (int64_t tap_y = 0; tap_y < height->size; tap_y++, strip++) {
+                int64_t y = tl_tap_position(height, out_y, tap_y);
+                *strip = zeros;
+                if (z < 0 || z >= depth->in || y < 0 || y >= height->in) continue;
+                int64_t slot = tap_z * job->ring_rows + y % job->ring_rows;
+                float *ring_strip = rings + slot * job->strip_floats;
+                if (held[slot] != y)
+                    fill_strip(convolution, &source, (first_plane + z) * height->in + y,
+                               ring_strip);
+                held[slot] = y;
+                *strip = ring_strip;
+            }
+        }
+        row.out.data =
+            tl_pixel(convolution->out, (plane * height->out + out_y) * width->out + left) +
+            source.channel;
+        tl_depthwise()->convolve_row(&row);
+    }
+}
+
+static void store_means(const depthwise_job *job, int64_t pieces_per_image) {
+    const tl_convolution *convolution = job->convolution;
+    int64_t pitch = job->panels * tl_gemms()->panel_width;
+    double share = 1 / (double)tl_output_pixels(&convolution->window);
+    for (int64_t image = 0; image < convolution->images; image++) {
+        const float *sums = job->sums + image * pieces_per_image * pitch;
+        for (int64_t c = 0; c < convolution->filter->groups; c++) {
+            double total = 0;
+            for (int64_t piece = 0; piece < pieces_per_image; piece++)
+                total += sums[piece * pitch + c];
+            tl_pixel(convolution->means, image)[c] = (float)(total * share);
+        }
+    }
+}
+
+static int64_t count_bands(const depthwise_job *job, int threads) {
+    const tl_convolution *convolution = job->convolution;
+    const tl_axis *axes = convolution->window.axes;
+    const tl_axis *height = &axes[TL_HEIGHT];
+    int64_t channels = convolution->filter->groups;
+    int64_t inputs = convolution->expansion ? convolution->expansion->inputs : channels;
+    int64_t row_floats = (TL_MIN(height->stride, height->size) * axes[TL_WIDTH].in * inputs +
+                          axes[TL_WIDTH].out * channels) /
+                         job->columns;
+    int64_t overlap = TL_MAX(reach(height, 1) - height->stride, 0);
+    int64_t least_rows = TL_MAX(tl_ceil_div(BAND_PER_OVERLAP * overlap, height->stride), 1);
+    int64_t bands = tl_ceil_div(height->out, TL_MAX(BAND_FLOATS / row_floats, 1));
+    /* Threads that share the rows find their own in the layers before and after. */
+    if (convolution->images * axes[TL_DEPTH].out < threads) bands = tl_round_up(bands, threads);
+    return TL_MAX(TL_MIN(bands, height->out / least_rows), 1);
+}
+
+bool tl_convolve_depthwise(const tl_convolution *convolution, tl_workspace *workspace) {
+    const tl_filter *filter = convolution->filter;
+    const tl_window *window = &convolution->window;
+    const tl_axis *depth = &window->axes[TL_DEPTH];
+    const tl_axis *height = &window->axes[TL_HEIGHT];
+    const tl_axis *width = &window->axes[TL_WIDTH];
+    int64_t panel_width = tl_gemms()->panel_width;
+    double work = (double)tl_output_pixels(window) * (double)filter->taps * RELATIVE_COST;
+    if (convolution->expansion)
+        work += (double)tl_input_pixels(window) * (double)convolution->expansion->inputs;
+    int threads = tl_threads_for(work * (double)(convolution->images * filter->groups));
+
+    int64_t most_outputs = TL_MAX(MOST_STRIP_PIXELS, 2 * reach(width, 1)) / width->stride;
+    depthwise_job job = {
+        .convolution = convolution,
+        .panels = tl_ceil_div(filter->groups, panel_width),
+        .columns = tl_ceil_div(width->out, most_outputs),
+        .ring_rows = TL_MIN(reach(height, 1), height->in),
+    };
+    job.bands = count_bands(&job, threads);
+    int64_t strip_pixels =
+        reach(width, tl_ceil_div(width->out, job.columns) + TL_DEPTHWISE_OVERRUN);
+    job.strip_floats = tl_round_up(strip_pixels * panel_width, TL_LINE_FLOATS);
+    int64_t ring_strips = depth->size * job.ring_rows;
+    if (!tl_checked_mul(ring_strips + 1, job.strip_floats, &job.scratch_floats) ||
+        job.scratch_floats > INT64_MAX / (2 * TL_MAX_THREADS))
+        return false;
+    job.scratch_floats +=
+        tl_round_up(2 * (ring_strips + depth->size * height->size), TL_LINE_FLOATS);
+
+    int64_t pieces_per_image = depth->out * job.bands * job.columns;
+    int64_t tasks = convolution->images * pieces_per_image * job.panels;
+    int64_t floats =
+        threads * job.scratch_floats + (convolution->means.data ? tasks * panel_width : 0);
+    job.scratch = (float *)tl_reserve_workspace(workspace, floats, sizeof(float));
+    if (!job.scratch) return false;
+    if (convolution->means.data) job.sums = job.scratch + threads * job.scratch_floats;
+    tl_parallel_tasks(tasks, threads, run_task, &job);
+    if (job.sums) store_means(&job, pieces_per_image);
+    return true;
+}

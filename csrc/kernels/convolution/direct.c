@@ -1,0 +1,326 @@
+/* Convolution as a matrix product with a row for each output pixel. The rows are never gathered: a
+ * table says where each tap of each pixel lies, and points at zeros for padding. A task makes the
+ * table for its own block of pixels, so nothing is kept for a size of image. */
+#include <string.h>
+
+#include "base/threads.h"
+#include "kernels/convolution/parts.h"
+#include "kernels/move.h"
+
+enum {
+    /* The floats of input that stay in L2 while the panels go by. */
+    BLOCK_FLOATS = 56 * 1024,
+    /* Weights that stay in L2 themselves, and the pixels of a block then. */
+    SMALL_FILTER_FLOATS = 40 * 1024,
+    TILES_UNDER_SMALL_FILTER = 8,
+    MOST_TILES = 36,
+    TASKS_PER_THREAD = 4,
+    /* Fewer pixels than this take as long, since they wait for the weights. */
+    PIXELS_AT_FULL_SPEED = 4,
+    FLOATS_PER_THREAD = 1 << 14,
+};
+
+typedef struct direct_job {
+    const tl_convolution *convolution;
+    /* These differ from the convolution's where the taps along a row are read as one. */
+    tl_window window;
+    tl_pixels in;
+    int64_t inputs, block, taps;
+
+    bool is_pointwise, has_prologue;
+    int64_t panels_per_group;
+    /* A line is a run of output pixels at even steps: all of them, or, if the filter is transposed,
+     * those of one row that meet the same taps. */
+    int64_t lines, line_length;
+    int64_t blocks_per_line, most_rows;
+    int64_t panel_ranges;
+    const float *zeros;
+    char *scratch;
+    int64_t scratch_bytes; /* of one thread */
+} direct_job;
+
+typedef struct pixel_block {
+    int64_t first, step, count;
+} pixel_block;
+
+static pixel_block block_at(const direct_job *job, int64_t index) {
+    int64_t tile_rows = tl_gemms()->tile_rows;
+    int64_t tiles = tl_ceil_div(job->line_length, tile_rows);
+    int64_t part = index % job->blocks_per_line;
+    int64_t begin = tl_part_start(tiles, job->blocks_per_line, part) * tile_rows;
+    int64_t end = tl_part_start(tiles, job->blocks_per_line, part + 1) * tile_rows;
+    if (!job->convolution->filter->transposed || job->is_pointwise)
+        return (pixel_block){begin, 1, TL_MIN(end, job->line_length) - begin};
+    const tl_axis *width = &job->window.axes[TL_WIDTH];
+    int64_t phases = TL_MIN(width->stride, width->out);
+    int64_t line = index / job->blocks_per_line;
+    int64_t length = tl_ceil_div(width->out - line % phases, width->stride);
+    return (pixel_block){line / phases * width->out + line % phases + begin * width->stride,
+                         width->stride, TL_MIN(end, length) - begin};
+}
+
+/* The input that a tap joins to an output, which may lie in the padding. False if there is none. */
+static inline bool input_of(const tl_axis *axis, bool transposed, int64_t output, int64_t tap,
+                            int64_t *input) {
+    if (!transposed) {
+        *input = tl_tap_position(axis, output, tap);
+        return true;
+    }
+    int64_t distance = output + axis->padding - tap * axis->dilation;
+    *input = distance / axis->stride;
+    return distance % axis->stride == 0;
+}
+
+static inline bool is_inside(const tl_axis *axis, int64_t input) {
+    return input >= 0 && input < axis->in;
+}
+
+/* Enters `count` pixels of one row of the output, from `x` on, in a table of `rows` columns. */
+static void enter_row(const direct_job *job, int64_t row, int64_t x, int64_t count,
+                      const float **sources, int64_t rows, int64_t *is_used) {
+    const tl_axis *depth = &job->window.axes[TL_DEPTH];
+    const tl_axis *height = &job->window.axes[TL_HEIGHT];
+    const tl_axis width = job->window.axes[TL_WIDTH];
+    bool transposed = job->convolution->filter->transposed;
+    int64_t step = transposed ? 1 : width.stride;
+    int64_t plane = row / height->out;
+    int64_t image = plane / depth->out;
+    int64_t tap = 0;
+    for (int64_t tap_z = 0; tap_z < depth->size; tap_z++) {
+        for (int64_t tap_y = 0; tap_y < height->size; tap_y++) {
+            int64_t z = 0;
+            int64_t y = 0;
+            bool has_row = input_of(depth, transposed, plane - image * depth->out, tap_z, &z) &&
+                           input_of(height, transposed, row - plane * height->out, tap_y, &y) &&
+                           is_inside(depth, z) && is_inside(height, y);
+            for (int64_t tap_x = 0; tap_x < width.size; tap_x++, tap++) {
+                const float **to = sources + tap * rows;
+                int64_t from = 0;
+                int64_t begin = 0;
+                int64_t end = has_row && input_of(&width, transposed, x, tap_x, &from) ? count : 0;
+                while (begin < end && from + begin * step < 0) begin++;
+                while (begin < end && from + (end - 1) * step >= width.in) end--;
+                for (int64_t i = 0; i < begin; i++) to[i] = job->zeros;
+                for (int64_t i = end; i < count; i++) to[i] = job->zeros;
+                if (begin == end) continue;
+                is_used[tap] = true;
+                tl_pixels in = job->in;
+                from += ((image * depth->in + z) * height->in + y) * width.in;
+                for (int64_t i = begin; i < end; i++) to[i] = tl_pixel(in, from + i * step);
+            }
+        }
+    }
+}
+
+/* Leaves out the taps that meet nothing but padding. */
+static void make_table(const direct_job *job, pixel_block block, char *scratch,
+                       tl_panel_product *product) {
+    int64_t *taps = (int64_t *)scratch;
+    const float **sources = (const float **)(taps + job->taps);
+    int64_t width = job->window.axes[TL_WIDTH].out;
+    memset(taps, 0, (size_t)job->taps * sizeof *taps);
+    for (int64_t done = 0; done < block.count;) {
+        int64_t pixel = block.first + done * block.step;
+        int64_t count = TL_MIN(block.count - done, width - pixel % width);
+        enter_row(job, pixel / width, pixel % width, count, sources + done, block.count, taps);
+        done += count;
+    }
+    int64_t used = 0;
+    for (int64_t tap = 0; tap < job->taps; tap++) {
+        if (!taps[tap]) continue;
+        if (used < tap)
+            memcpy(sources + used * block.count, sources + tap * block.count,
+                   (size_t)block.count * sizeof *sources);
+        taps[used++] = tap;
+    }
+    product->sources = sources;
+    product->taps = taps;
+    product->tap_count = used;
+}
+
+static void apply_prologue(const direct_job *job, pixel_block block, int64_t channel,
+                           int64_t channels, tl_pixels to) {
+    const tl_convolution *convolution = job->convolution;
+    int64_t pixels = tl_input_pixels(&job->window);
+    for (int64_t done = 0; done < block.count;) {
+        int64_t pixel = block.first + done;
+        int64_t count = TL_MIN(block.count - done, pixels - pixel % pixels);
+        tl_affine affine = convolution->prologue;
+        if (affine.scale) affine.scale += pixel / pixels * convolution->scale_step + channel;
+        if (affine.shift) affine.shift += channel;
+        tl_affines()->pixels(&affine, count, channels,
+                             (tl_pixels){tl_pixel(job->in, pixel) + channel, job->in.pitch},
+                             (tl_pixels){0}, (tl_pixels){tl_pixel(to, done), to.pitch});
+        done += count;
+    }
+}
+
+/* Points the product at its outputs. The residual goes in first, since it may be the output. */
+static void aim_product(const direct_job *job, pixel_block block, int64_t channel, bool is_first,
+                        bool is_last, tl_panel_product *product) {
+    const tl_convolution *convolution = job->convolution;
+    tl_pixels added = is_first ? convolution->residual : convolution->out;
+    product->c = tl_pixel(convolution->out, block.first) + channel;
+    product->c_stride = convolution->out.pitch * block.step;
+    product->epilogue = (tl_epilogue){
+        .bias = is_first ? convolution->filter->bias + channel : NULL,
+        .residual = added.data ? tl_pixel(added, block.first) + channel : NULL,
+        .residual_stride = added.pitch * block.step,
+        .activation = is_last ? convolution->activation : (tl_activation){0},
+    };
+}
+
+static void run_task(void *context, int64_t task, int thread) {
+    const direct_job *job = context;
+    const tl_filter *filter = job->convolution->filter;
+    pixel_block block = block_at(job, task / job->panel_ranges);
+    if (block.count <= 0) return;
+    int64_t width = tl_gemms()->panel_width;
+    int64_t tiles = tl_ceil_div(block.count, tl_gemms()->tile_rows);
+    int64_t panels = filter->groups * job->panels_per_group;
+    int64_t begin = tl_part_start(panels, job->panel_ranges, task % job->panel_ranges);
+    int64_t end = tl_part_start(panels, job->panel_ranges, task % job->panel_ranges + 1);
+    int64_t panel_floats = job->inputs * job->taps * width;
+    char *scratch = job->scratch + thread * job->scratch_bytes;
+    tl_panel_product product = {.rows = block.count, .tap_count = 1};
+    if (!job->is_pointwise) make_table(job, block, scratch, &product);
+
+    for (int64_t k = 0; k < job->inputs; k += job->block) {
+        product.depth = TL_MIN(job->block, job->inputs - k);
+        bool is_last = k + product.depth == job->inputs;
+        tl_pixels a = {tl_pixel(job->in, job->is_pointwise ? block.first : 0) + k, job->in.pitch};
+        if (job->has_prologue) {
+            a = (tl_pixels){(float *)scratch, tl_round_up(job->block, TL_LINE_FLOATS)};
+            apply_prologue(job, block, k, product.depth, a);
+        }
+        product.a = a.data;
+        product.a_stride = a.pitch;
+        const float *weights = filter->weights + k * job->taps * width;
+        int64_t pass_floats = product.depth * job->taps * width;
+        tl_look_ahead(&product, NULL, pass_floats, tiles, product.depth * product.tap_count);
+        if (tiles == 1) product.ahead_step = 0;
+        for (int64_t panel = begin; panel < end; panel++) {
+            int64_t group = filter->groups == 1 ? 0 : panel / job->panels_per_group;
+            int64_t column = (panel - group * job->panels_per_group) * width;
+            product.source_offset = group * job->inputs + k;
+            product.panel = weights + panel * panel_floats;
+            product.columns = (int)TL_MIN(width, filter->outputs - column);
+            product.ahead = (uintptr_t)(panel + 1 < end ? product.panel + panel_floats
+                                        : is_last       ? product.panel + pass_floats
+                                                  : weights + begin * panel_floats + pass_floats);
+            aim_product(job, block, group * filter->outputs + column, k == 0, is_last, &product);
+            if (job->is_pointwise) tl_panels()->strided(&product);
+            else tl_panels()->indirect(&product);
+        }
+    }
+}
+
+/* Cuts the work into tasks, and says how many threads are to run them. */
+static int share_out(direct_job *job) {
+    const tl_convolution *convolution = job->convolution;
+    const tl_filter *filter = convolution->filter;
+    const tl_axis *width = &job->window.axes[TL_WIDTH];
+    int64_t tile_rows = tl_gemms()->tile_rows;
+    int64_t pixels = convolution->images * tl_output_pixels(&job->window);
+    int64_t outputs = filter->groups * filter->outputs;
+    int64_t weights = outputs * job->inputs * job->taps;
+    int threads = tl_threads_for((double)TL_MAX(pixels, PIXELS_AT_FULL_SPEED) * (double)weights);
+    job->lines = 1;
+    job->line_length = pixels;
+    if (filter->transposed && !job->is_pointwise) {
+        job->lines = pixels / width->out * TL_MIN(width->stride, width->out);
+        job->line_length = tl_ceil_div(width->out, width->stride);
+    }
+
+    int64_t tiles = tl_ceil_div(job->line_length, tile_rows);
+    int64_t floats_per_pixel = job->block * TL_MIN(job->taps, 4) + 2 * job->taps;
+    int64_t most_tiles = weights <= SMALL_FILTER_FLOATS ? TILES_UNDER_SMALL_FILTER : MOST_TILES;
+    most_tiles = TL_MAX(1, TL_MIN(most_tiles, BLOCK_FLOATS / floats_per_pixel / tile_rows));
+    job->blocks_per_line = tl_ceil_div(tiles, most_tiles);
+    /* Threads that share the pixels each read all the weights, and the other way round. */
+    int64_t panels = filter->groups * job->panels_per_group;
+    if (job->lines == 1 && (2 * pixels >= outputs || panels < threads))
+        job->blocks_per_line = TL_MIN(tiles, tl_round_up(job->blocks_per_line, threads));
+    job->most_rows = tl_ceil_div(tiles, job->blocks_per_line) * tile_rows;
+
+    int64_t blocks = job->lines * job->blocks_per_line;
+    int64_t tasks = threads == 1 ? 1 : threads * (job->has_prologue ? 1 : TASKS_PER_THREAD);
+    job->panel_ranges = TL_MIN(panels, tl_ceil_div(tasks, blocks));
+    return threads;
+}
+
+/* Copies rows of the input to those of job->in, between their padding. */
+static void pad_rows(void *context, int64_t begin, int64_t end) {
+    const direct_job *job = context;
+    const tl_convolution *convolution = job->convolution;
+    const tl_axis *width = &convolution->window.axes[TL_WIDTH];
+    const int64_t size = sizeof(float);
+    int64_t channels = convolution->filter->inputs;
+    int64_t pixels = tl_input_pixels(&convolution->window);
+    int64_t margin = width->padding * channels;
+    for (int64_t row = begin; row < end; row++) {
+        float *to = tl_pixel(job->in, row * (width->in + 2 * width->padding));
+        memset(to, 0, (size_t)(margin * size));
+        memset(to + margin + width->in * channels, 0, (size_t)(margin * size));
+        int64_t pixel = row * width->in;
+        const float *from = convolution->in.data;
+        tl_plane steps = {size, pixels * size};
+        if (convolution->planar_input) {
+            from += pixel / pixels * pixels * channels + pixel % pixels;
+        } else {
+            from = tl_pixel(convolution->in, pixel);
+            steps = (tl_plane){convolution->in.pitch * size, size};
+        }
+        tl_mover(size)((char *)(to + margin), (tl_plane){channels * size, size}, (const char *)from,
+                       steps, width->in, channels);
+    }
+}
+
+bool tl_convolve_directly(const tl_convolution *convolution, tl_workspace *workspace) {
+    const tl_filter *filter = convolution->filter;
+    const tl_affine *prologue = &convolution->prologue;
+    direct_job job = {
+        .convolution = convolution,
+        .window = convolution->window,
+        .in = convolution->in,
+        .inputs = filter->inputs,
+        .block = filter->block,
+        .taps = filter->taps,
+        .is_pointwise = tl_is_pointwise(filter, &convolution->window),
+        .has_prologue = prologue->scale || prologue->shift || prologue->activation.kind,
+        .panels_per_group = tl_ceil_div(filter->outputs, tl_gemms()->panel_width),
+    };
+    tl_axis *width = &job.window.axes[TL_WIDTH];
+    int64_t input_rows =
+        convolution->images * job.window.axes[TL_DEPTH].in * job.window.axes[TL_HEIGHT].in;
+    int64_t copied = 0;
+    if (filter->form == TL_FILTER_BY_ROWS) {
+        job.block = job.inputs *= width->size;
+        job.taps /= width->size;
+        bool is_in_order =
+            convolution->planar_input ? filter->inputs == 1 : job.in.pitch == filter->inputs;
+        job.in.pitch = filter->inputs;
+        width->in += 2 * width->padding;
+        if (width->padding > 0 || !is_in_order) copied = input_rows * width->in * filter->inputs;
+        width->size = 1;
+        width->padding = 0;
+    }
+    int threads = share_out(&job);
+
+    const int64_t size = sizeof(float);
+    int64_t zeros = job.is_pointwise ? 0 : tl_round_up(filter->groups * job.inputs, TL_LINE_FLOATS);
+    job.scratch_bytes = job.is_pointwise
+                            ? job.most_rows * tl_round_up(job.block, TL_LINE_FLOATS) * size
+                            : tl_round_up(job.taps * (job.most_rows + 1) * 8, TL_ALIGNMENT);
+    job.scratch =
+        tl_reserve_workspace(workspace, 1, threads * job.scratch_bytes + (zeros + copied) * size);
+    if (!job.scratch) return false;
+    float *shared = (float *)(job.scratch + threads * job.scratch_bytes);
+    job.zeros = memset(shared, 0, (size_t)(zeros * size));
+    if (copied) {
+        job.in.data = shared + zeros;
+        tl_parallel_for(input_rows, FLOATS_PER_THREAD / (copied / input_rows) + 1, pad_rows, &job);
+    }
+    tl_parallel_tasks(job.lines * job.blocks_per_line * job.panel_ranges, threads, run_task, &job);
+    return true;
+}

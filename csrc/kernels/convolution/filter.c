@@ -1,0 +1,127 @@
+/* Choosing a filter's form, and packing it. */
+#include <string.h>
+
+#include "base/threads.h"
+#include "kernels/convolution/parts.h"
+
+enum {
+    /* The rows of a panel that one pass covers, about. Shorter sums are also more accurate. */
+    PASS_DEPTH = 576,
+    BLOCK_UNIT = 16,
+    /* Beyond these, a depthwise convolution's strips would hold mostly what it never reads. */
+    MOST_STRIP_STRIDE = 16,
+    MOST_STRIP_DILATION = 512,
+    FLOATS_PER_THREAD = 1 << 15,
+};
+
+static tl_filter_form form_of(const tl_filter *filter, const tl_window *window) {
+    const tl_axis *width = &window->axes[TL_WIDTH];
+    if (filter->transposed) return TL_FILTER_GENERAL;
+    if (filter->groups > 1)
+        return filter->inputs == 1 && filter->outputs == 1 && width->stride <= MOST_STRIP_STRIDE &&
+                       width->dilation <= MOST_STRIP_DILATION
+                   ? TL_FILTER_DEPTHWISE
+                   : TL_FILTER_GENERAL;
+    return filter->inputs < BLOCK_UNIT && width->size > 1 && width->dilation == 1 &&
+                   width->padding <= width->size
+               ? TL_FILTER_BY_ROWS
+               : TL_FILTER_GENERAL;
+}
+
+tl_filter tl_describe_filter(const tl_window *window, bool transposed, int64_t groups,
+                             int64_t inputs, int64_t outputs) {
+    tl_filter filter = {.transposed = transposed,
+                        .groups = groups,
+                        .inputs = inputs,
+                        .outputs = outputs,
+                        .taps = tl_window_taps(window)};
+    filter.form = form_of(&filter, window);
+    int64_t most = TL_MAX(PASS_DEPTH / filter.taps / BLOCK_UNIT, 1) * BLOCK_UNIT;
+    int64_t even = tl_round_up(tl_ceil_div(inputs, tl_ceil_div(inputs, most)), BLOCK_UNIT);
+    filter.block = TL_MIN(inputs, even);
+    return filter;
+}
+
+bool tl_is_pointwise(const tl_filter *filter, const tl_window *window) {
+    for (int a = 0; a < TL_AXES; a++) {
+        const tl_axis *axis = &window->axes[a];
+        if (axis->size != 1 || axis->stride != 1 || axis->padding != 0 || axis->in != axis->out)
+            return false;
+    }
+    return filter->groups == 1;
+}
+
+/* A depthwise filter is packed as if it had one group with one input. */
+static tl_filter as_packed(const tl_filter *filter) {
+    tl_filter packed = *filter;
+    if (filter->form == TL_FILTER_DEPTHWISE) {
+        packed.outputs = filter->groups;
+        packed.groups = 1;
+    }
+    return packed;
+}
+
+static int64_t weight_floats(const tl_filter *packed) {
+    return packed->groups * tl_packed_count(packed->taps * packed->inputs, packed->outputs);
+}
+
+static int64_t bias_floats(const tl_filter *filter) {
+    return tl_round_up(filter->groups * filter->outputs, tl_gemms()->panel_width);
+}
+
+int64_t tl_filter_floats(const tl_filter *filter) {
+    tl_filter packed = as_packed(filter);
+    return tl_round_up(weight_floats(&packed) + bias_floats(filter), TL_LINE_FLOATS);
+}
+
+typedef struct packing_job {
+    tl_filter filter;
+    float *packed;
+    const float *weights;
+    const double *scale;
+} packing_job;
+
+static void pack_panels(void *context, int64_t begin, int64_t end) {
+    const packing_job *job = context;
+    const tl_filter *filter = &job->filter;
+    int64_t width = tl_gemms()->panel_width;
+    int64_t taps = filter->taps;
+    int64_t panels = tl_ceil_div(filter->outputs, width);
+    int64_t output_step = filter->transposed ? taps : filter->inputs * taps;
+    int64_t input_step = filter->transposed ? filter->outputs * taps : taps;
+    for (int64_t panel = begin; panel < end; panel++) {
+        int64_t group = panel / panels;
+        int64_t output = panel % panels * width;
+        int64_t columns = TL_MIN(width, filter->outputs - output);
+        const float *weights =
+            job->weights + group * filter->inputs * filter->outputs * taps + output * output_step;
+        const double *scale = job->scale ? job->scale + group * filter->outputs + output : NULL;
+        float *packed = job->packed + panel * filter->inputs * taps * width;
+        if (columns < width)
+            memset(packed, 0, (size_t)(filter->inputs * taps * width) * sizeof(float));
+        for (int64_t input = 0; input < filter->inputs; input++) {
+            int64_t first = input - input % filter->block;
+            int64_t depth = TL_MIN(filter->block, filter->inputs - first);
+            for (int64_t tap = 0; tap < taps; tap++) {
+                const float *from = weights + input * input_step + tap;
+                float *to = packed + (first * taps + tap * depth + input - first) * width;
+                for (int64_t j = 0; j < columns; j++)
+                    to[j] =
+                        scale ? (float)(from[j * output_step] * scale[j]) : from[j * output_step];
+            }
+        }
+    }
+}
+
+void tl_pack_filter(tl_filter *filter, float *packed, const float *weights, const double *scale,
+                    const float *bias) {
+    packing_job job = {as_packed(filter), packed, weights, scale};
+    int64_t floats = weight_floats(&job.filter);
+    int64_t panels = job.filter.groups * tl_ceil_div(job.filter.outputs, tl_gemms()->panel_width);
+    tl_parallel_for(panels, FLOATS_PER_THREAD / (floats / panels) + 1, pack_panels, &job);
+    memset(packed + floats, 0, (size_t)bias_floats(filter) * sizeof(float));
+    if (bias)
+        memcpy(packed + floats, bias, (size_t)(filter->groups * filter->outputs) * sizeof(float));
+    filter->weights = packed;
+    filter->bias = packed + floats;
+}

@@ -1,0 +1,106 @@
+/* What the algorithms of convolution share, and the vector kernels under them. */
+#ifndef TL_KERNELS_CONVOLUTION_PARTS_H
+#define TL_KERNELS_CONVOLUTION_PARTS_H
+
+#include "base/alloc.h"
+#include "kernels/convolution.h"
+#include "kernels/gemm.h"
+
+enum { TL_LINE_FLOATS = TL_ALIGNMENT / sizeof(float) };
+
+/* At least `count` times `bytes`, aligned and uninitialised. NULL means no memory. */
+char *tl_reserve_workspace(tl_workspace *workspace, int64_t count, int64_t bytes);
+/* How many threads so many multiply-adds repay. */
+int tl_threads_for(double multiply_adds);
+/* Where part `index` starts when `total` is cut into `parts` that differ by one at most. */
+static inline int64_t tl_part_start(int64_t total, int64_t parts, int64_t index) {
+    return total / parts * index + TL_MIN(index, total % parts);
+}
+
+bool tl_convolve_directly(const tl_convolution *convolution, tl_workspace *workspace);
+bool tl_convolve_depthwise(const tl_convolution *convolution, tl_workspace *workspace);
+bool tl_winograd_pays(const tl_convolution *convolution);
+bool tl_convolve_by_winograd(const tl_convolution *convolution, tl_workspace *workspace);
+
+/* Some rows of A times one panel of weights. */
+typedef struct tl_panel_product {
+    int64_t rows, depth;
+    /* Either the rows of A lie at even steps, */
+    const float *a;
+    int64_t a_stride;
+    /* or row r is made of `depth` floats from sources[i * rows + r] + source_offset for each i
+     * below `tap_count`, which meet the rows of the panel from taps[i] * depth on. */
+    const float *const *sources;
+    const int64_t *taps;
+    int64_t tap_count, source_offset;
+
+    const float *panel;
+    int columns;
+    float *c;
+    int64_t c_stride;
+    tl_epilogue epilogue;
+    /* Weights to fetch meanwhile: an address, and the bytes to move on for every four rows of the
+     * panel that a tile reads. The product leaves it where it got to. */
+    uintptr_t ahead, ahead_step;
+} tl_panel_product;
+
+/* Spreads the fetching of `floats` weights over `tiles` tiles, each `depth` deep. */
+static inline void tl_look_ahead(tl_panel_product *product, const float *weights, int64_t floats,
+                                 int64_t tiles, int64_t depth) {
+    product->ahead = (uintptr_t)weights;
+    product->ahead_step =
+        (uintptr_t)TL_MIN(2 * TL_ALIGNMENT, tl_ceil_div(4 * floats * (int64_t)sizeof(float),
+                                                        TL_MAX(tiles * depth, 1)));
+}
+
+typedef struct tl_panel_kernels {
+    void (*strided)(tl_panel_product *product);
+    void (*indirect)(tl_panel_product *product);
+} tl_panel_kernels;
+TL_DECLARE_KERNELS(tl_panel_kernels, tl_panels)
+
+/* The kernel may read the inputs of this many outputs past the end of a row. */
+enum { TL_DEPTHWISE_OVERRUN = 7 };
+
+/* One row of outputs for one panel of channels. It reads strips: rows of the image with their
+ * padding, whose pixels are one panel wide. */
+typedef struct tl_depthwise_row {
+    const tl_axis *axis;
+    int64_t count;
+    int channels;
+    const float *const *strips; /* one for each row of the window */
+    int64_t strip_count;
+    const float *weights, *bias;
+    tl_activation activation;
+    tl_pixels out;
+    float *sums; /* a panel that the outputs are added to; may be NULL */
+} tl_depthwise_row;
+
+typedef struct tl_depthwise_kernels {
+    void (*fill_strip)(float *strip, tl_pixels from, int64_t count, int channels);
+    void (*convolve_row)(const tl_depthwise_row *row);
+} tl_depthwise_kernels;
+TL_DECLARE_KERNELS(tl_depthwise_kernels, tl_depthwise)
+
+/* F(4x4, 3x3): a patch of 6x6 inputs gives 4x4 outputs. */
+enum { TL_PATCH_OUT = 4, TL_PATCH_IN = 6, TL_PATCH_POINTS = TL_PATCH_IN * TL_PATCH_IN };
+
+/* By its first output. */
+typedef struct tl_patch {
+    int64_t image, y, x;
+} tl_patch;
+
+/* In the transformed domain, what belongs to one point is `point_stride` floats from the next. */
+typedef struct tl_winograd_kernels {
+    void (*transform_input)(const tl_convolution *convolution, tl_patch patch, int64_t channel,
+                            int64_t channels, float *to, int64_t point_stride);
+    /* One row of the points, for `depth` rows of a panel whose taps are `tap_stride` apart. */
+    void (*transform_weights)(int row, const float *from, int64_t tap_stride, int64_t depth,
+                              float *to, int64_t point_stride);
+    /* Finishes and stores the panel that starts at `channel`. */
+    void (*transform_output)(const tl_convolution *convolution, tl_patch patch, int64_t channel,
+                             const float *from, int64_t point_stride);
+} tl_winograd_kernels;
+TL_DECLARE_KERNELS(tl_winograd_kernels, tl_winograd)
+
+#endif

@@ -1,0 +1,186 @@
+/* 3x3 convolution by Winograd's F(4x4, 3x3), with a quarter of the multiplications.
+ *
+ * Transformed weights are four times as large, so they are never kept: a task transforms a few at a
+ * time into L1, which also costs less than fetching them from memory would. */
+#include "base/threads.h"
+#include "kernels/convolution/parts.h"
+
+enum {
+    LEAST_CHANNELS = 16,
+    MOST_PATCHES = 60,
+    /* The transformed inputs of a task, which it reads once for each panel. */
+    CACHED_FLOATS = 64 * 1024,
+    /* Costs, in the time that a product takes for as many channels. */
+    WEIGHT_COST = 100, /* for each pair of channels, whenever they are transformed */
+    INPUT_COST = 2000, /* for each patch and input channel */
+    OUTPUT_COST = 2000,
+    UNCACHED_COST = 2, /* for each patch and pair of channels, beyond CACHED_FLOATS */
+};
+
+typedef struct winograd_job {
+    const tl_convolution *convolution;
+    int64_t across, down, patches;
+    int64_t blocks, panel_ranges; /* a task is a block of patches and a range of panels */
+    /* Between points, with a line to spare so that they fall into different sets of the cache. */
+    int64_t input_stride, weight_stride, output_stride;
+    float *scratch;
+    int64_t scratch_floats; /* of one thread */
+} winograd_job;
+
+/* With dilation d, d patches interleave over 4 d outputs. */
+static int64_t patches_along(const tl_axis *axis) {
+    int64_t period = TL_PATCH_OUT * axis->dilation;
+    return axis->out / period * axis->dilation + TL_MIN(axis->out % period, axis->dilation);
+}
+
+static int64_t patch_start(const tl_axis *axis, int64_t index) {
+    return index / axis->dilation * axis->dilation * TL_PATCH_OUT + index % axis->dilation;
+}
+
+static winograd_job start_job(const tl_convolution *convolution) {
+    winograd_job job = {.convolution = convolution,
+                        .across = patches_along(&convolution->window.axes[TL_WIDTH]),
+                        .down = patches_along(&convolution->window.axes[TL_HEIGHT])};
+    job.patches = convolution->images * job.down * job.across;
+    return job;
+}
+
+static double task_cost(int64_t patches, int64_t inputs, int64_t outputs) {
+    bool is_cached = patches * inputs * TL_PATCH_POINTS <= CACHED_FLOATS;
+    int64_t per_pair = WEIGHT_COST + patches * (TL_PATCH_POINTS + (is_cached ? 0 : UNCACHED_COST));
+    return (double)per_pair * (double)inputs * (double)outputs +
+           (double)patches * (double)(INPUT_COST * inputs + OUTPUT_COST * outputs);
+}
+
+bool tl_winograd_pays(const tl_convolution *convolution) {
+    const tl_filter *filter = convolution->filter;
+    const tl_axis *axes = convolution->window.axes;
+    if (filter->taps != 9 || filter->transposed || filter->groups != 1 ||
+        filter->inputs < LEAST_CHANNELS || filter->outputs < LEAST_CHANNELS ||
+        axes[TL_DEPTH].in != 1 || axes[TL_DEPTH].padding != 0)
+        return false;
+    for (int a = TL_HEIGHT; a <= TL_WIDTH; a++)
+        if (axes[a].size != 3 || axes[a].stride != 1) return false;
+    int64_t patches = start_job(convolution).patches;
+    int64_t block = TL_MIN(patches, MOST_PATCHES / 2);
+    double direct = (double)(convolution->images * tl_output_pixels(&convolution->window)) *
+                    (double)(filter->taps * filter->inputs * filter->outputs);
+    return task_cost(block, filter->inputs, filter->outputs) * (double)patches / (double)block <
+           0.85 * direct;
+}
+
+/* Tasks that share patches each transform them, and so do those that share panels. */
+static void share_out(winograd_job *job, int threads) {
+    const tl_filter *filter = job->convolution->filter;
+    int64_t width = tl_gemms()->panel_width;
+    int64_t panels = tl_ceil_div(filter->outputs, width);
+    double least = 0;
+    for (int64_t most = MOST_PATCHES; most > 0; most -= tl_gemms()->tile_rows) {
+        int64_t fewest = tl_ceil_div(job->patches, most);
+        for (int64_t ranges = 1; ranges <= TL_MIN(threads, panels); ranges++) {
+            if (threads % ranges != 0) continue;
+            int64_t blocks = TL_MIN(tl_round_up(fewest, threads / ranges), job->patches);
+            double cost = (double)tl_ceil_div(blocks * ranges, threads) *
+                          task_cost(tl_ceil_div(job->patches, blocks), filter->inputs,
+                                    tl_ceil_div(panels, ranges) * width);
+            if (least > 0 && cost >= least) continue;
+            least = cost;
+            job->blocks = blocks;
+            job->panel_ranges = ranges;
+        }
+    }
+}
+
+/* Adds one block of input channels to the sums of one panel. */
+static void multiply_block(const winograd_job *job, tl_panel_product *product, const float *inputs,
+                           const float *weights, float *room, float *sums, bool is_first) {
+    int64_t tap_stride = product->depth * product->columns;
+    tl_look_ahead(product, weights + 9 * tap_stride, 9 * tap_stride,
+                  TL_PATCH_POINTS * tl_ceil_div(product->rows, tl_gemms()->tile_rows),
+                  product->depth);
+    for (int row = 0; row < TL_PATCH_IN; row++) {
+        tl_winograd()->transform_weights(row, weights, tap_stride, product->depth, room,
+                                         job->weight_stride);
+        for (int64_t column = 0; column < TL_PATCH_IN; column++) {
+            int64_t point = (int64_t)row * TL_PATCH_IN + column;
+            product->a = inputs + point * job->input_stride;
+            product->panel = room + column * job->weight_stride;
+            product->c = sums + point * job->output_stride;
+            product->epilogue.residual = is_first ? NULL : product->c;
+            tl_panels()->strided(product);
+        }
+    }
+}
+
+static void run_task(void *context, int64_t task, int thread) {
+    const winograd_job *job = context;
+    const tl_convolution *convolution = job->convolution;
+    const tl_filter *filter = convolution->filter;
+    const tl_axis *axes = convolution->window.axes;
+    int width = tl_gemms()->panel_width;
+    int64_t first = tl_part_start(job->patches, job->blocks, task / job->panel_ranges);
+    int64_t count = tl_part_start(job->patches, job->blocks, task / job->panel_ranges + 1) - first;
+    float *room = job->scratch + thread * job->scratch_floats;
+    float *sums = room + TL_PATCH_IN * job->weight_stride;
+    float *inputs = sums + TL_PATCH_POINTS * job->output_stride;
+    int64_t block_floats = TL_PATCH_POINTS * job->input_stride;
+    int64_t pitch = tl_round_up(filter->block, TL_LINE_FLOATS);
+
+    tl_patch patches[MOST_PATCHES];
+    for (int64_t p = 0; p < count; p++) {
+        int64_t row = (first + p) / job->across;
+        patches[p] = (tl_patch){row / job->down, patch_start(&axes[TL_HEIGHT], row % job->down),
+                                patch_start(&axes[TL_WIDTH], (first + p) % job->across)};
+        float *to = inputs + p * pitch;
+        for (int64_t k = 0; k < filter->inputs; k += filter->block, to += block_floats)
+            tl_winograd()->transform_input(convolution, patches[p], k,
+                                           TL_MIN(filter->block, filter->inputs - k), to,
+                                           job->input_stride);
+    }
+
+    tl_panel_product product = {.rows = count,
+                                .a_stride = pitch,
+                                .columns = width,
+                                .c_stride = width,
+                                .epilogue.residual_stride = width};
+    int64_t panels = tl_ceil_div(filter->outputs, width);
+    int64_t end = tl_part_start(panels, job->panel_ranges, task % job->panel_ranges + 1);
+    for (int64_t panel = tl_part_start(panels, job->panel_ranges, task % job->panel_ranges);
+         panel < end; panel++) {
+        const float *block = inputs;
+        for (int64_t k = 0; k < filter->inputs; k += filter->block, block += block_floats) {
+            product.depth = TL_MIN(filter->block, filter->inputs - k);
+            multiply_block(job, &product, block,
+                           filter->weights + (panel * filter->inputs + k) * filter->taps * width,
+                           room, sums, k == 0);
+        }
+        for (int64_t p = 0; p < count; p++)
+            tl_winograd()->transform_output(convolution, patches[p], panel * width,
+                                            sums + p * width, job->output_stride);
+    }
+}
+
+static int64_t point_stride(int64_t floats) {
+    return (tl_ceil_div(floats, TL_LINE_FLOATS) | 1) * TL_LINE_FLOATS;
+}
+
+bool tl_convolve_by_winograd(const tl_convolution *convolution, tl_workspace *workspace) {
+    const tl_filter *filter = convolution->filter;
+    int64_t width = tl_gemms()->panel_width;
+    winograd_job job = start_job(convolution);
+    int threads = tl_threads_for(task_cost(job.patches, filter->inputs, filter->outputs));
+    share_out(&job, threads);
+    int64_t patches = tl_ceil_div(job.patches, job.blocks);
+    job.input_stride = point_stride(patches * tl_round_up(filter->block, TL_LINE_FLOATS));
+    job.weight_stride = point_stride(filter->block * width);
+    job.output_stride = point_stride(patches * width);
+    job.scratch_floats =
+        TL_PATCH_IN * job.weight_stride +
+        TL_PATCH_POINTS *
+            (job.output_stride + tl_ceil_div(filter->inputs, filter->block) * job.input_stride);
+    job.scratch =
+        (float *)tl_reserve_workspace(workspace, threads * job.scratch_floats, sizeof(float));
+    if (!job.scratch) return false;
+    tl_parallel_tasks(job.blocks * job.panel_ranges, threads, run_task, &job);
+    return true;
+}

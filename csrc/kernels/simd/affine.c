@@ -1,0 +1,48 @@
+#include "kernels/affine.h"
+
+#include "kernels/simd/activation.h"
+
+TL_INLINE tl_vf load(const float *from, int lanes) {
+    return lanes == TL_LANES ? tl_vf_load(from) : tl_vf_load_first(from, lanes);
+}
+
+TL_INLINE void transform(const tl_affine *affine, int64_t c, int lanes, const float *in,
+                         const float *residual, float *out) {
+    tl_vf x = load(in + c, lanes);
+    if (affine->scale && affine->shift)
+        x = tl_vf_fma(x, load(affine->scale + c, lanes), load(affine->shift + c, lanes));
+    else if (affine->scale) x *= load(affine->scale + c, lanes);
+    else if (affine->shift) x += load(affine->shift + c, lanes);
+    if (residual) x += load(residual + c, lanes);
+    if (affine->activation.kind == TL_ACTIVATION_CLAMP)
+        x = tl_vf_clamp(x, affine->activation.low, affine->activation.high);
+    if (lanes == TL_LANES) tl_vf_store(out + c, x);
+    else tl_vf_store_first(out + c, x, lanes);
+}
+
+static void pixels(const tl_affine *given, int64_t count, int64_t channels, tl_pixels in,
+                   tl_pixels residual, tl_pixels out) {
+    const tl_affine affine = *given;
+    for (int64_t p = 0; p < count; p++) {
+        const float *added = residual.data ? tl_pixel(residual, p) : NULL;
+        int64_t c = 0;
+        for (; c + TL_LANES <= channels; c += TL_LANES)
+            transform(&affine, c, TL_LANES, tl_pixel(in, p), added, tl_pixel(out, p));
+        if (c < channels)
+            transform(&affine, c, (int)(channels - c), tl_pixel(in, p), added, tl_pixel(out, p));
+        if (affine.activation.kind > TL_ACTIVATION_CLAMP)
+            tl_activate_rows(&given->activation, tl_pixel(out, p), 0, 1, channels);
+    }
+}
+
+static void plane(float scale, float shift, int64_t count, const float *in, float *out) {
+    tl_vf factor = tl_vf_splat(scale);
+    tl_vf term = tl_vf_splat(shift);
+    int64_t i = 0;
+    for (; i + TL_LANES <= count; i += TL_LANES)
+        tl_vf_store(out + i, tl_vf_fma(tl_vf_load(in + i), factor, term));
+    int rest = (int)(count - i);
+    tl_vf_store_first(out + i, tl_vf_fma(tl_vf_load_first(in + i, rest), factor, term), rest);
+}
+
+const tl_affine_kernels TL_FOR_THIS_ISA(tl_affines) = {.pixels = pixels, .plane = plane};

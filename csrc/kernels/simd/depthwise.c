@@ -1,0 +1,127 @@
+/* One row of a depthwise convolution, with channels in the lanes. */
+#include "kernels/convolution/parts.h"
+#include "kernels/simd/tile.h"
+
+enum { MOST_PIXELS = TL_DEPTHWISE_OVERRUN + 1, MOST_TAPS = 7 };
+
+static void fill_strip(float *strip, tl_pixels from, int64_t count, int channels) {
+    for (int64_t x = 0; x < count; x++, strip += TL_PANEL_WIDTH) {
+        const float *pixel = tl_pixel(from, x);
+        TL_UNROLL
+        for (int c = 0; c < TL_PANEL_WIDTH; c += TL_LANES) {
+            if (channels == TL_PANEL_WIDTH) tl_vf_store(strip + c, tl_vf_load(pixel + c));
+            else if (c < channels)
+                tl_vf_store(strip + c, tl_vf_load_first(pixel + c, TL_MIN(channels - c, TL_LANES)));
+        }
+    }
+}
+
+/* With a known size and stride, each input is loaded once for all the outputs that read it. */
+TL_INLINE void add_known_taps(tl_vf *sums, int pixels, int size, int stride, const float *strip,
+                              const float *weights) {
+    tl_vf taps[MOST_TAPS];
+    TL_UNROLL
+    for (int64_t t = 0; t < size; t++) taps[t] = tl_vf_load(weights + t * TL_PANEL_WIDTH);
+    TL_UNROLL
+    for (int64_t x = 0; x < (pixels - 1) * stride + size; x++) {
+        tl_vf input = tl_vf_load(strip + x * TL_PANEL_WIDTH);
+#ifdef TL_VEC_AVX2
+        __asm__("" : "+x"(input)); /* or the load is folded into every use */
+#endif
+        TL_UNROLL
+        for (int64_t p = 0; p < pixels; p++)
+            if (x >= p * stride && x < p * stride + size)
+                sums[p] = tl_vf_fma(input, taps[x - p * stride], sums[p]);
+    }
+}
+
+TL_INLINE void add_any_taps(tl_vf *sums, int pixels, const tl_axis *axis, const float *strip,
+                            const float *weights) {
+    for (int64_t t = 0; t < axis->size; t++) {
+        tl_vf tap = tl_vf_load(weights + t * TL_PANEL_WIDTH);
+        TL_UNROLL
+        for (int64_t p = 0; p < pixels; p++)
+            sums[p] = tl_vf_fma(
+                tl_vf_load(strip + (p * axis->stride + t * axis->dilation) * TL_PANEL_WIDTH), tap,
+                sums[p]);
+    }
+}
+
+static __attribute__((noinline)) void store_some(const tl_vf *sums, int64_t count, int lanes,
+                                                 tl_pixels out) {
+    for (int64_t p = 0; p < count; p++) tl_vf_store_first(tl_pixel(out, p), sums[p], lanes);
+}
+
+/* A size of 0 stands for any window. */
+TL_INLINE void convolve_pixels(const tl_depthwise_row *row, int pixels, int size, int stride,
+                               int64_t x, int channel) {
+    tl_vf sums[MOST_PIXELS];
+    TL_UNROLL
+    for (int p = 0; p < pixels; p++) sums[p] = tl_vf_load(row->bias + channel);
+    const float *weights = row->weights + channel;
+    int64_t offset = x * (size ? stride : row->axis->stride) * TL_PANEL_WIDTH + channel;
+    for (int64_t i = 0; i < row->strip_count; i++) {
+        if (size) add_known_taps(sums, pixels, size, stride, row->strips[i] + offset, weights);
+        else add_any_taps(sums, pixels, row->axis, row->strips[i] + offset, weights);
+        weights += (size ? size : row->axis->size) * TL_PANEL_WIDTH;
+    }
+    if (row->activation.kind == TL_ACTIVATION_CLAMP) {
+        TL_UNROLL
+        for (int p = 0; p < pixels; p++)
+            sums[p] = tl_vf_clamp(sums[p], row->activation.low, row->activation.high);
+    }
+    tl_pixels out = {tl_pixel(row->out, x) + channel, row->out.pitch};
+    if (x + pixels <= row->count && channel + TL_LANES <= row->channels) {
+        TL_UNROLL
+        for (int p = 0; p < pixels; p++) tl_vf_store(tl_pixel(out, p), sums[p]);
+        return;
+    }
+    tl_vf spilled[MOST_PIXELS];
+    TL_UNROLL
+    for (int p = 0; p < pixels; p++) spilled[p] = sums[p];
+    store_some(spilled, TL_MIN(row->count - x, pixels), TL_MIN(row->channels - channel, TL_LANES),
+               out);
+}
+
+TL_INLINE void convolve_by(const tl_depthwise_row *row, int pixels, int size, int stride) {
+    for (int64_t x = 0; x < row->count; x += pixels)
+        for (int channel = 0; channel < row->channels; channel += TL_LANES)
+            convolve_pixels(row, pixels, size, stride, x, channel);
+}
+
+/* Of the two widths that fill the registers, takes the one that wastes less at the row's end. */
+TL_INLINE void convolve_window(const tl_depthwise_row *row, int size, int stride) {
+    if (tl_round_up(row->count, MOST_PIXELS) <= tl_round_up(row->count, MOST_PIXELS - 1))
+        convolve_by(row, MOST_PIXELS, size, stride);
+    else convolve_by(row, MOST_PIXELS - 1, size, stride);
+}
+
+static void add_to_sums(const tl_depthwise_row *row) {
+    for (int c = 0; c < row->channels; c += TL_LANES) {
+        int lanes = TL_MIN(row->channels - c, TL_LANES);
+        tl_vf sum = {0};
+        for (int64_t x = 0; x < row->count; x++) {
+            const float *from = tl_pixel(row->out, x) + c;
+            sum += lanes == TL_LANES ? tl_vf_load(from) : tl_vf_load_first(from, lanes);
+        }
+        tl_vf_store(row->sums + c, tl_vf_load(row->sums + c) + sum);
+    }
+}
+
+static void convolve_row(const tl_depthwise_row *row) {
+    int64_t size = row->axis->dilation == 1 ? row->axis->size : 0;
+    int64_t stride = row->axis->stride;
+    if (size == 3 && stride == 1) convolve_window(row, 3, 1);
+    else if (size == 3 && stride == 2) convolve_window(row, 3, 2);
+    else if (size == 5 && stride == 1) convolve_window(row, 5, 1);
+    else if (size == 5 && stride == 2) convolve_window(row, 5, 2);
+    else if (size == 7 && stride == 1) convolve_window(row, 7, 1);
+    else convolve_window(row, 0, 0);
+    if (row->activation.kind > TL_ACTIVATION_CLAMP)
+        tl_activate_rows(&row->activation, row->out.data, row->out.pitch, row->count,
+                         row->channels);
+    if (row->sums) add_to_sums(row);
+}
+
+const tl_depthwise_kernels TL_FOR_THIS_ISA(tl_depthwise) = {.fill_strip = fill_strip,
+                                                            .convolve_row = convolve_row};

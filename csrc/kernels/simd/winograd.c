@@ -1,0 +1,229 @@
+/* The transforms of F(4x4, 3x3) at the points 0, +-NEAR, +-FAR and infinity, which lose half as
+ * much accuracy as 0, +-1 and +-2. Lagrange's denominators are all in the output's transform. */
+#include "kernels/convolution/parts.h"
+#include "kernels/simd/tile.h"
+
+#define NEAR 0.70710678118654752
+#define FAR 1.41421356237309505
+#define NEAR_WEIGHT (-2.0 / 3)
+#define FAR_WEIGHT (1.0 / 6)
+
+TL_INLINE tl_vf add_times(tl_vf sum, double factor, tl_vf x) {
+    return tl_vf_fma(tl_vf_splat((float)factor), x, sum);
+}
+
+TL_INLINE tl_vf load(const float *from, int lanes) {
+    return lanes == TL_LANES ? tl_vf_load(from) : tl_vf_load_first(from, lanes);
+}
+
+static inline bool is_inside(const tl_axis *axis, int64_t input) {
+    return input >= 0 && input < axis->in;
+}
+
+/* Inputs. */
+
+TL_INLINE void transform_inputs(const tl_vf *d, float *to, int64_t step) {
+    tl_vf near_even = add_times(d[4], -2, d[2]);
+    tl_vf near_odd = add_times(d[3], -2, d[1]);
+    tl_vf far_even = add_times(d[4], -0.5, d[2]);
+    tl_vf far_odd = add_times(d[3], -0.5, d[1]);
+    tl_vf_store(to, add_times(d[0] + d[4], -2.5, d[2]));
+    tl_vf_store(to + step, add_times(near_even, NEAR, near_odd));
+    tl_vf_store(to + 2 * step, add_times(near_even, -NEAR, near_odd));
+    tl_vf_store(to + 3 * step, add_times(far_even, FAR, far_odd));
+    tl_vf_store(to + 4 * step, add_times(far_even, -FAR, far_odd));
+    tl_vf_store(to + 5 * step, add_times(d[1] + d[5], -2.5, d[3]));
+}
+
+/* `pixels` are NULL in the padding. */
+TL_INLINE void transform_input_lanes(const float *const *pixels, bool is_whole, int64_t channel,
+                                     int lanes, float *to, int64_t point_stride) {
+    tl_vf half[TL_PATCH_IN][TL_PATCH_IN];
+    for (int y = 0; y < TL_PATCH_IN; y++) {
+        tl_vf row[TL_PATCH_IN];
+        TL_UNROLL
+        for (int x = 0; x < TL_PATCH_IN; x++) {
+            const float *pixel = pixels[y * TL_PATCH_IN + x];
+            row[x] = is_whole || pixel ? load(pixel + channel, lanes) : (tl_vf){0};
+        }
+        transform_inputs(row, (float *)&half[0][y], (int64_t)TL_PATCH_IN * TL_LANES);
+    }
+    for (int x = 0; x < TL_PATCH_IN; x++)
+        transform_inputs(half[x], to + x * point_stride, TL_PATCH_IN * point_stride);
+}
+
+static void transform_input(const tl_convolution *convolution, tl_patch patch, int64_t channel,
+                            int64_t channels, float *to, int64_t point_stride) {
+    const tl_axis *height = &convolution->window.axes[TL_HEIGHT];
+    const tl_axis *width = &convolution->window.axes[TL_WIDTH];
+    const float *pixels[TL_PATCH_POINTS];
+    bool is_whole = true;
+    for (int i = 0; i < TL_PATCH_IN; i++) {
+        int64_t y = tl_tap_position(height, patch.y, i);
+        for (int j = 0; j < TL_PATCH_IN; j++) {
+            int64_t x = tl_tap_position(width, patch.x, j);
+            bool exists = is_inside(height, y) && is_inside(width, x);
+            pixels[i * TL_PATCH_IN + j] =
+                exists ? tl_pixel(convolution->in, (patch.image * height->in + y) * width->in + x)
+                       : NULL;
+            is_whole = is_whole && exists;
+        }
+    }
+    for (int64_t c = 0; c < channels; c += TL_LANES) {
+        if (c + TL_LANES > channels)
+            transform_input_lanes(pixels, false, channel + c, (int)(channels - c), to + c,
+                                  point_stride);
+        else if (is_whole)
+            transform_input_lanes(pixels, true, channel + c, TL_LANES, to + c, point_stride);
+        else transform_input_lanes(pixels, false, channel + c, TL_LANES, to + c, point_stride);
+    }
+}
+
+/* Weights. */
+
+TL_INLINE void spread_weights(const tl_vf *g, float *to, int64_t step) {
+    tl_vf near_even = add_times(g[0], 0.5, g[2]);
+    tl_vf far_even = add_times(g[0], 2, g[2]);
+    tl_vf near_odd = g[1] * (float)NEAR;
+    tl_vf far_odd = near_odd + near_odd;
+    tl_vf_store(to, g[0]);
+    tl_vf_store(to + step, near_even + near_odd);
+    tl_vf_store(to + 2 * step, near_even - near_odd);
+    tl_vf_store(to + 3 * step, far_even + far_odd);
+    tl_vf_store(to + 4 * step, far_even - far_odd);
+    tl_vf_store(to + 5 * step, g[2]);
+}
+
+static void transform_weights(int row, const float *from, int64_t tap_stride, int64_t depth,
+                              float *to, int64_t point_stride) {
+    static const double points[] = {0, NEAR, -NEAR, FAR, -FAR, 0};
+    bool is_end = row == 0 || row == TL_PATCH_IN - 1;
+    double point = points[row];
+    if (row == TL_PATCH_IN - 1) from += 6 * tap_stride;
+    for (int64_t i = 0; i < depth * TL_PANEL_WIDTH; i += TL_LANES) {
+        tl_vf g[3];
+        TL_UNROLL
+        for (int x = 0; x < 3; x++) {
+            const float *tap = from + x * tap_stride + i;
+            g[x] = tl_vf_load(tap);
+            if (is_end) continue;
+            g[x] = add_times(g[x], point * point, tl_vf_load(tap + 6 * tap_stride));
+            g[x] = add_times(g[x], point, tl_vf_load(tap + 3 * tap_stride));
+        }
+        spread_weights(g, to + i, point_stride);
+    }
+}
+
+/* Outputs. */
+
+TL_INLINE void transform_sums(const float *from, int64_t step, tl_vf *to, int64_t to_step) {
+    tl_vf m[TL_PATCH_IN];
+    TL_UNROLL
+    for (int i = 0; i < TL_PATCH_IN; i++) m[i] = tl_vf_load(from + i * step);
+    tl_vf near_even = m[1] + m[2];
+    tl_vf near_odd = m[1] - m[2];
+    tl_vf far_even = m[3] + m[4];
+    tl_vf far_odd = m[3] - m[4];
+    to[0] = add_times(add_times(m[0], NEAR_WEIGHT, near_even), FAR_WEIGHT, far_even);
+    to[to_step] = add_times(near_odd * (float)(NEAR_WEIGHT * NEAR), FAR_WEIGHT * FAR, far_odd);
+    to[2 * to_step] = (far_even - near_even) * (float)(FAR_WEIGHT * 2);
+    to[3 * to_step] =
+        add_times(add_times(m[5], NEAR_WEIGHT * NEAR / 2, near_odd), FAR_WEIGHT * FAR * 2, far_odd);
+}
+
+/* One vector of one output pixel, by the definition. */
+static tl_vf convolve_plainly(const tl_convolution *convolution, tl_patch at, int64_t channel) {
+    const tl_filter *filter = convolution->filter;
+    const tl_axis *height = &convolution->window.axes[TL_HEIGHT];
+    const tl_axis *width = &convolution->window.axes[TL_WIDTH];
+    int64_t column = channel % TL_PANEL_WIDTH;
+    const float *weights =
+        filter->weights + (channel - column) * filter->inputs * filter->taps + column;
+    tl_vf total = {0};
+    for (int64_t k = 0; k < filter->inputs; k += filter->block) {
+        int64_t depth = TL_MIN(filter->block, filter->inputs - k);
+        for (int tap = 0; tap < filter->taps; tap++, weights += depth * TL_PANEL_WIDTH) {
+            int64_t y = tl_tap_position(height, at.y, tap / 3);
+            int64_t x = tl_tap_position(width, at.x, tap % 3);
+            if (!is_inside(height, y) || !is_inside(width, x)) continue;
+            const float *pixel =
+                tl_pixel(convolution->in, (at.image * height->in + y) * width->in + x);
+            tl_vf sum = {0};
+            for (int64_t i = 0; i < depth; i++)
+                sum = tl_vf_fma(tl_vf_splat(pixel[k + i]), tl_vf_load(weights + i * TL_PANEL_WIDTH),
+                                sum);
+            total += sum;
+        }
+    }
+    return total;
+}
+
+/* The transforms smear a NaN or an infinity over the patch, and may overflow where the sum does
+ * not. So a patch that is not all finite is computed again. */
+static __attribute__((noinline)) void redo_patch(const tl_convolution *convolution, tl_patch patch,
+                                                 int64_t channel, tl_vf (*outputs)[TL_PATCH_OUT]) {
+    const tl_axis *axes = convolution->window.axes;
+    for (int y = 0; y < TL_PATCH_OUT; y++) {
+        for (int x = 0; x < TL_PATCH_OUT; x++) {
+            tl_patch at = {patch.image, patch.y + y * axes[TL_HEIGHT].dilation,
+                           patch.x + x * axes[TL_WIDTH].dilation};
+            outputs[y][x] = convolve_plainly(convolution, at, channel);
+        }
+    }
+}
+
+TL_INLINE void transform_output_lanes(const tl_convolution *convolution, tl_patch patch,
+                                      int64_t channel, int lanes, const float *from,
+                                      int64_t point_stride) {
+    tl_vf half[TL_PATCH_OUT][TL_PATCH_IN];
+    tl_vf outputs[TL_PATCH_OUT][TL_PATCH_OUT];
+    tl_vf total = {0};
+    for (int x = 0; x < TL_PATCH_IN; x++)
+        transform_sums(from + x * point_stride, TL_PATCH_IN * point_stride, &half[0][x],
+                       TL_PATCH_IN);
+    for (int y = 0; y < TL_PATCH_OUT; y++) {
+        transform_sums((const float *)half[y], TL_LANES, outputs[y], 1);
+        total += (outputs[y][0] + outputs[y][1]) + (outputs[y][2] + outputs[y][3]);
+    }
+    if (TL_UNLIKELY(tl_vi_any(total * 0 != 0))) redo_patch(convolution, patch, channel, outputs);
+
+    const tl_axis height = convolution->window.axes[TL_HEIGHT];
+    const tl_axis width = convolution->window.axes[TL_WIDTH];
+    const tl_activation activation = convolution->activation;
+    const tl_pixels residual = convolution->residual;
+    const tl_pixels out = convolution->out;
+    tl_vf bias = tl_vf_load(convolution->filter->bias + channel);
+    for (int y = 0; y < TL_PATCH_OUT && patch.y + y * height.dilation < height.out; y++) {
+        int64_t first =
+            (patch.image * height.out + patch.y + y * height.dilation) * width.out + patch.x;
+        int x = 0;
+        for (; x < TL_PATCH_OUT && patch.x + x * width.dilation < width.out; x++) {
+            int64_t pixel = first + x * width.dilation;
+            tl_vf sum = outputs[y][x] + bias;
+            if (residual.data) sum += load(tl_pixel(residual, pixel) + channel, lanes);
+            if (activation.kind == TL_ACTIVATION_CLAMP)
+                sum = tl_vf_clamp(sum, activation.low, activation.high);
+            tl_vf_store_first(tl_pixel(out, pixel) + channel, sum, lanes);
+        }
+        if (activation.kind > TL_ACTIVATION_CLAMP)
+            tl_activate_rows(&convolution->activation, tl_pixel(out, first) + channel,
+                             width.dilation * out.pitch, x, lanes);
+    }
+}
+
+static void transform_output(const tl_convolution *convolution, tl_patch patch, int64_t channel,
+                             const float *from, int64_t point_stride) {
+    int columns = (int)TL_MIN(convolution->filter->outputs - channel, TL_PANEL_WIDTH);
+    for (int c = 0; c < columns; c += TL_LANES) {
+        if (c + TL_LANES <= columns)
+            transform_output_lanes(convolution, patch, channel + c, TL_LANES, from + c,
+                                   point_stride);
+        else
+            transform_output_lanes(convolution, patch, channel + c, columns - c, from + c,
+                                   point_stride);
+    }
+}
+
+const tl_winograd_kernels TL_FOR_THIS_ISA(tl_winograd) = {.transform_input = transform_input,
+                                                          .transform_weights = transform_weights,
+                                                          .transform_output = transform_output};

@@ -1,0 +1,402 @@
+/* Maximum and average pooling: sliding, adaptive and fractional. */
+#include "kernels/pooling.h"
+
+#include <math.h>
+
+#include "base/threads.h"
+#include "ops/convolution/images.h"
+
+/* A row's variant is its number of spatial dims and these. */
+enum { DIMS = 3, AVERAGES = 4, GIVES_INDICES = 8, CHECKS_EVEN_GLOBAL = 16 };
+enum { READS_PER_THREAD = 1 << 15 };
+
+typedef struct pooling_plan {
+    tl_pooling pooling;
+    int dims;
+    bool fractional;
+    int64_t planes; /* images times channels */
+} pooling_plan;
+
+static tl_status finish_plan(tl_call *call, pooling_plan *plan, bool channels_last) {
+    const tl_layout *input = tl_arg_layout(call, 0);
+    plan->planes = tl_size_product(input, 0, input->rank - plan->dims);
+    for (int i = 0; i < call->result_count; i++) {
+        tl_layout *result = tl_plan_result(call, i);
+        tl_layout_assign(result, input);
+        if (i == 1) result->dtype = TL_INT64;
+        tl_set_image_result(result, plan->dims, &plan->pooling.window, channels_last);
+    }
+    if (call->result_count == 1) tl_plan_any_destination(call);
+    return TL_OK;
+}
+
+static tl_status read_sliding_window(tl_call *call, int dims, tl_pooling *pooling) {
+    int64_t sizes[TL_AXES];
+    int64_t strides[TL_AXES];
+    int64_t padding[TL_AXES];
+    int64_t dilation[TL_AXES] = {1, 1, 1};
+    TL_TRY(tl_arg_window_ints(call, 1, dims, "kernel_size", 1, sizes));
+    TL_TRY(
+        tl_arg_window_ints(call, tl_arg_list(call, 2)->count ? 2 : 1, dims, "stride", 1, strides));
+    TL_TRY(tl_arg_window_ints(call, 3, dims, "padding", 0, padding));
+    if (!pooling->averages) TL_TRY(tl_arg_window_ints(call, 4, dims, "dilation", 1, dilation));
+    tl_window_over(&pooling->window, tl_arg_layout(call, 0), dims);
+    for (int d = 0; d < dims; d++) {
+        tl_axis *axis = tl_window_axis(&pooling->window, dims, d);
+        *axis = (tl_axis){axis->in, 0, sizes[d], strides[d], padding[d], dilation[d]};
+        TL_REQUIRE(call, axis->padding <= axis->size / 2,
+                   "padding should be at most half of the kernel size");
+        TL_TRY(tl_count_windows(call, axis, tl_arg_bool(call, pooling->averages ? 4 : 5)));
+        bool must_fit = pooling->averages && dims == 3;
+        TL_REQUIRE(call, axis->out > 0 && !(must_fit && axis->in < axis->size),
+                   "the input is too small for a kernel of size %s",
+                   tl_format_ints(sizes, dims).text);
+    }
+    return TL_OK;
+}
+
+static bool slides_over(tl_dtype dtype, int variant) {
+    int dims = variant & DIMS;
+    if (variant & AVERAGES)
+        return dtype == TL_INT64 ||
+               (tl_dtype_is_float(dtype) && !(dims == 3 && tl_dtype_is_half(dtype)));
+    return tl_dtype_is_float(dtype) || (tl_dtype_is_integer(dtype) && variant != 1);
+}
+
+static bool slides_channels_last(const tl_layout *input, int variant) {
+    int dims = variant & DIMS;
+    if (variant == 1 || variant == (3 | AVERAGES)) return false;
+    if (dims < 3 || input->rank == 5) return tl_suggests_channels_last(input, dims);
+    tl_layout pixels;
+    tl_layout_assign(&pixels, input);
+    tl_set_pixel_strides(&pixels, 0, input->sizes[0]);
+    return !tl_is_contiguous(input) && tl_addresses_alike(input, &pixels);
+}
+
+static tl_status plan_sliding(tl_call *call) {
+    const tl_layout *input = tl_arg_layout(call, 0);
+    int variant = call->op->variant;
+    int dims = variant & DIMS;
+    TL_NEW_PLAN(call, pooling_plan, plan);
+    *plan = (pooling_plan){.dims = dims, .pooling.averages = variant & AVERAGES};
+    TL_TRY(tl_check_image(call, input, dims, input->rank - dims - 1));
+    TL_TRY(read_sliding_window(call, dims, &plan->pooling));
+    if (variant & AVERAGES) plan->pooling.counts_padding = tl_arg_bool(call, 5);
+    if ((variant & AVERAGES) && dims > 1 && tl_has_arg(call, 6)) {
+        plan->pooling.divisor = tl_arg_int(call, 6);
+        TL_REQUIRE(call, plan->pooling.divisor != 0, "divisor must be not zero");
+    }
+    if (!slides_over(input->dtype, variant)) return tl_raise_for_dtype(call, input->dtype);
+    return finish_plan(call, plan, slides_channels_last(input, variant));
+}
+
+static tl_status read_output_size(tl_call *call, int i, int dims, int64_t *sizes) {
+    TL_REQUIRE(call, tl_arg_list(call, i)->count == dims, "output_size must have %d elements",
+               dims);
+    return tl_arg_window_ints(call, i, dims, "output_size", 0, sizes);
+}
+
+static tl_status plan_adaptive(tl_call *call) {
+    const tl_layout *input = tl_arg_layout(call, 0);
+    int variant = call->op->variant;
+    int dims = variant & DIMS;
+    bool averages = variant & AVERAGES;
+    int64_t sizes[TL_AXES];
+    TL_TRY(read_output_size(call, 1, dims, sizes));
+    /* PyTorch takes a mean then, which accepts more. */
+    bool is_mean = averages && !(variant & CHECKS_EVEN_GLOBAL) && input->rank >= dims;
+    for (int d = 0; d < dims; d++) is_mean = is_mean && sizes[d] == 1;
+    if (!is_mean)
+        TL_TRY(tl_check_image(call, input, dims, averages && dims < 3 ? input->rank - dims : 1));
+    if (is_mean && tl_dtype_is_complex(input->dtype))
+        return tl_refuse(call, "pooling complex tensors is not supported");
+    TL_NEW_PLAN(call, pooling_plan, plan);
+    *plan = (pooling_plan){.dims = dims, .pooling = {.averages = averages, .adaptive = true}};
+    tl_window_over(&plan->pooling.window, input, dims);
+    bool is_empty = false;
+    for (int d = 0; d < dims; d++) {
+        tl_axis *axis = tl_window_axis(&plan->pooling.window, dims, d);
+        int64_t product;
+        TL_REQUIRE(call, tl_checked_mul(axis->in, sizes[d], &product), "the sizes overflow");
+        axis->out = sizes[d];
+        is_empty = is_empty || sizes[d] == 0;
+    }
+    if (!tl_dtype_is_float(input->dtype) && !(is_empty && averages && dims < 3))
+        return tl_raise_for_dtype(call, input->dtype);
+    return finish_plan(call, plan, (dims < 3 || is_mean) && tl_suggests_channels_last(input, dims));
+}
+
+static tl_status plan_fractional(tl_call *call) {
+    const tl_layout *input = tl_arg_layout(call, 0);
+    const tl_layout *samples = tl_arg_layout(call, 3);
+    int dims = call->op->variant & DIMS;
+    int64_t kernel[TL_AXES];
+    int64_t sizes[TL_AXES];
+    TL_REQUIRE(call, tl_arg_list(call, 1)->count == dims, "kernel_size must have %d elements",
+               dims);
+    TL_TRY(tl_arg_window_ints(call, 1, dims, "kernel_size", 1, kernel));
+    TL_TRY(read_output_size(call, 2, dims, sizes));
+    TL_TRY(tl_check_image(call, input, dims, 1));
+    if (!tl_dtype_is_float(input->dtype)) return tl_raise_for_dtype(call, input->dtype);
+    int64_t images = tl_size_product(input, 0, input->rank - dims - 1);
+    TL_REQUIRE(
+        call,
+        samples->dtype == input->dtype && samples->rank == 3 && samples->sizes[0] >= images &&
+            samples->sizes[1] == input->sizes[input->rank - dims - 1] && samples->sizes[2] == dims,
+        "random_samples must have the input's dtype and the size [batch, channels, %d]", dims);
+    TL_NEW_PLAN(call, pooling_plan, plan);
+    *plan = (pooling_plan){.dims = dims, .fractional = true};
+    tl_window_over(&plan->pooling.window, input, dims);
+    for (int d = 0; d < dims; d++) {
+        tl_axis *axis = tl_window_axis(&plan->pooling.window, dims, d);
+        axis->size = kernel[d];
+        axis->out = sizes[d];
+        TL_REQUIRE(call, axis->out + axis->size - 1 <= axis->in - (dims == 3),
+                   "the input is too small for this kernel_size and output_size");
+    }
+    return finish_plan(call, plan, false);
+}
+
+/* One plane at a time, in float64 or int64: for indices, and for dtypes that have no kernel. */
+
+typedef union number {
+    double real;
+    int64_t integer;
+} number;
+
+typedef struct plane_job {
+    const pooling_plan *plan;
+    tl_dtype dtype; /* before it was widened */
+    const number *in;
+    number *out;
+    int64_t *indices;      /* may be NULL */
+    const double *samples; /* of fractional pooling */
+} plane_job;
+
+static double rounded(tl_dtype dtype, double x) {
+    tl_element element;
+    tl_store_number(dtype, &element, tl_float(x));
+    return tl_load_as_float(dtype, &element);
+}
+
+/* Where a window starts depends on how each step rounds in the input's dtype. */
+static tl_span fractional_span(const plane_job *job, int64_t plane, int axis_index,
+                               int64_t output) {
+    const tl_axis *axis = &job->plan->pooling.window.axes[axis_index];
+    int dims = job->plan->dims;
+    tl_dtype dtype = job->dtype;
+    int64_t last = axis->in - axis->size;
+    int64_t begin = last;
+    if (output < axis->out - 1) {
+        double sample =
+            job->samples[plane * dims + (dims == 2 ? TL_WIDTH - axis_index : axis_index)];
+        double step =
+            rounded(dtype, rounded(dtype, (double)last) / rounded(dtype, (double)(axis->out - 1)));
+        double position = rounded(dtype, rounded(dtype, (double)output + sample) * step);
+        begin = tl_wrapping_sub(tl_truncate_to_int(position),
+                                tl_truncate_to_int(rounded(dtype, sample * step)));
+        begin = TL_MAX(0, TL_MIN(begin, last));
+    }
+    return (tl_span){begin, begin + axis->size, 1, axis->size};
+}
+
+static void pool_window(const plane_job *job, const number *in, const tl_span *spans, int64_t to) {
+    const tl_pooling *pooling = &job->plan->pooling;
+    int64_t height = pooling->window.axes[TL_HEIGHT].in;
+    int64_t width = pooling->window.axes[TL_WIDTH].in;
+    bool is_integer = tl_dtype_is_integer(job->dtype);
+    number pooled = {.integer = 0};
+    if (!pooling->averages && !is_integer) pooled.real = -INFINITY;
+    else if (!pooling->averages && job->dtype != TL_UINT8)
+        pooled.integer = (int64_t)(UINT64_MAX << (8 * tl_dtype_size(job->dtype) - 1));
+    int64_t index = (spans[0].begin * height + spans[1].begin) * width + spans[2].begin;
+    for (int64_t z = spans[0].begin; z < spans[0].end; z += spans[0].step) {
+        for (int64_t y = spans[1].begin; y < spans[1].end; y += spans[1].step) {
+            for (int64_t x = spans[2].begin; x < spans[2].end; x += spans[2].step) {
+                int64_t at = (z * height + y) * width + x;
+                number value = in[at];
+                if (pooling->averages && is_integer) {
+                    pooled.integer = tl_wrapping_add(pooled.integer, value.integer);
+                } else if (pooling->averages) {
+                    pooled.real += value.real;
+                } else if (is_integer ? value.integer > pooled.integer
+                                      : value.real > pooled.real || isnan(value.real)) {
+                    pooled = value;
+                    index = at;
+                }
+            }
+        }
+    }
+    if (pooling->averages) {
+        int64_t divisor = tl_pooling_divisor(pooling, spans);
+        if (!is_integer) pooled.real /= (double)divisor;
+        else if (divisor == -1) pooled.integer = tl_wrapping_sub(0, pooled.integer);
+        else if (divisor != 0) pooled.integer /= divisor;
+    }
+    job->out[to] = pooled;
+    if (job->indices) job->indices[to] = index;
+}
+
+static tl_span span_of(const plane_job *job, int64_t plane, int axis, int64_t output) {
+    return job->plan->fractional ? fractional_span(job, plane, axis, output)
+                                 : tl_pooling_span(&job->plan->pooling, axis, output);
+}
+
+static void pool_planes(void *context, int64_t begin, int64_t end) {
+    const plane_job *job = context;
+    const tl_window *window = &job->plan->pooling.window;
+    int64_t to = begin * tl_output_pixels(window);
+    tl_span spans[TL_AXES];
+    for (int64_t plane = begin; plane < end; plane++) {
+        for (int64_t z = 0; z < window->axes[TL_DEPTH].out; z++) {
+            spans[TL_DEPTH] = span_of(job, plane, TL_DEPTH, z);
+            for (int64_t y = 0; y < window->axes[TL_HEIGHT].out; y++) {
+                spans[TL_HEIGHT] = span_of(job, plane, TL_HEIGHT, y);
+                for (int64_t x = 0; x < window->axes[TL_WIDTH].out; x++) {
+                    spans[TL_WIDTH] = span_of(job, plane, TL_WIDTH, x);
+                    pool_window(job, job->in + plane * tl_input_pixels(window), spans, to++);
+                }
+            }
+        }
+    }
+}
+
+static int64_t grain_for(int64_t reads_each) {
+    return READS_PER_THREAD / TL_MAX(reads_each, 1) + 1;
+}
+
+static tl_status run_by_planes(tl_call *call) {
+    const pooling_plan *plan = call->plan;
+    const tl_tensor *input = tl_arg_tensor(call, 0);
+    const tl_tensor *samples = plan->fractional ? tl_arg_tensor(call, 3) : NULL;
+    tl_tensor *result;
+    tl_tensor *indices = NULL;
+    plane_job job = {.plan = plan, .dtype = input->layout.dtype};
+    tl_dtype wide = tl_dtype_is_integer(job.dtype) ? TL_INT64 : TL_FLOAT64;
+    TL_TRY(tl_contiguous_as(call, input, wide, &input));
+    TL_TRY(tl_contiguous_as(call, samples, TL_FLOAT64, &samples));
+    TL_TRY(tl_contiguous_result(call, tl_result_tensor(call, 0), wide, &result));
+    if (call->result_count == 2)
+        TL_TRY(tl_contiguous_result(call, tl_result_tensor(call, 1), TL_INT64, &indices));
+    job.in = (const number *)input->data;
+    job.out = (number *)result->data;
+    job.indices = indices ? (int64_t *)indices->data : NULL;
+    job.samples = samples ? (const double *)samples->data : NULL;
+    tl_parallel_for(plan->planes, grain_for(tl_input_pixels(&plan->pooling.window)), pool_planes,
+                    &job);
+    return TL_OK;
+}
+
+/* On the vector kernels. */
+
+typedef struct pixel_job {
+    const tl_pooling *pooling;
+    int64_t channels;
+    tl_pixels in, out;
+} pixel_job;
+
+static void pool_pixels(void *context, int64_t begin, int64_t end) {
+    const pixel_job *job = context;
+    tl_poolings()->pool(job->pooling, job->channels, job->in, job->out, begin, end);
+}
+
+static void average_planes(void *context, int64_t begin, int64_t end) {
+    const pixel_job *job = context;
+    for (int64_t plane = begin; plane < end; plane++)
+        job->out.data[plane] = tl_poolings()->mean(tl_pixel(job->in, plane), job->in.pitch);
+}
+
+static tl_status run_plane_means(tl_call *call) {
+    const pooling_plan *plan = call->plan;
+    tl_tensor *result;
+    TL_TRY(tl_contiguous_result(call, tl_result_tensor(call, 0), TL_FLOAT32, &result));
+    pixel_job job = {
+        .in = {(float *)tl_arg_tensor(call, 0)->data, tl_input_pixels(&plan->pooling.window)},
+        .out = {(float *)result->data, 1},
+    };
+    tl_parallel_for(plan->planes, grain_for(job.in.pitch / 4), average_planes, &job);
+    return TL_OK;
+}
+
+static tl_status run_pooling(tl_call *call) {
+    const pooling_plan *plan = call->plan;
+    const tl_window *window = &plan->pooling.window;
+    const tl_tensor *input = tl_arg_tensor(call, 0);
+    tl_tensor *result = tl_result_tensor(call, 0);
+    int channel_dim = input->layout.rank - plan->dims - 1;
+    if (tl_numel(&result->layout) == 0) return TL_OK;
+    if (call->result_count == 2 || tl_dtype_computed(input->layout.dtype) != TL_FLOAT32 ||
+        channel_dim < 0 || tl_numel(&input->layout) == 0)
+        return run_by_planes(call);
+    if (plan->pooling.adaptive && tl_output_pixels(window) == 1 && tl_input_pixels(window) > 1 &&
+        input->layout.dtype == TL_FLOAT32 && tl_is_contiguous(&input->layout))
+        return run_plane_means(call);
+    tl_staged in;
+    tl_staged out;
+    pixel_job job = {.pooling = &plan->pooling, .channels = input->layout.sizes[channel_dim]};
+    job.in.pitch = tl_pixel_layout(&input->layout, channel_dim, &in.layout);
+    job.out.pitch = tl_pixel_layout(&result->layout, channel_dim, &out.layout);
+    TL_TRY(tl_stage_input(call, input, &in));
+    TL_TRY(tl_stage_result(call, result, &out));
+    job.in.data = in.data;
+    job.out.data = out.data;
+    int64_t pixels = plan->planes / job.channels * tl_output_pixels(window);
+    tl_parallel_for(pixels, grain_for(tl_numel(&input->layout) / pixels), pool_pixels, &job);
+    tl_commit_result(result, &out);
+    return TL_OK;
+}
+
+#define MAX_POOL(n, suffix, results, variant_)                                                     \
+    {                                                                                              \
+        TL_PLANNED("aten::max_pool" #n "d" suffix "(Tensor self, int[" #n "] kernel_size, int[" #n \
+                   "] stride=[], int[" #n "] padding=0, int[" #n                                   \
+                   "] dilation=1, bool ceil_mode=False) -> " results,                              \
+                   TL_PURE, plan_sliding, run_pooling),                                            \
+            .variant = (n) | (variant_)                                                            \
+    }
+#define AVG_POOL(n, divisor)                                                                       \
+    {                                                                                              \
+        TL_PLANNED("aten::avg_pool" #n "d(Tensor self, int[" #n "] kernel_size, int[" #n           \
+                   "] stride=[], int[" #n                                                          \
+                   "] padding=0, bool ceil_mode=False, bool count_include_pad=True" divisor        \
+                   ") -> Tensor",                                                                  \
+                   TL_PURE, plan_sliding, run_pooling),                                            \
+            .variant = (n) | AVERAGES                                                              \
+    }
+#define ADAPTIVE_POOL(n, name, results, variant_)                                                  \
+    {                                                                                              \
+        TL_PLANNED("aten::" name "_pool" #n "d(Tensor self, int[" #n "] output_size) -> " results, \
+                   TL_PURE, plan_adaptive, run_pooling),                                           \
+            .variant = (n) | (variant_)                                                            \
+    }
+#define FRACTIONAL_POOL(n)                                                                         \
+    {                                                                                              \
+        TL_PLANNED("aten::fractional_max_pool" #n "d(Tensor self, int[" #n                         \
+                   "] kernel_size, int[" #n                                                        \
+                   "] output_size, Tensor random_samples) -> (Tensor, Tensor)",                    \
+                   TL_PURE, plan_fractional, run_pooling),                                         \
+            .variant = (n)                                                                         \
+    }
+
+static const tl_op rows[] = {
+    MAX_POOL(1, "", "Tensor", 0),
+    MAX_POOL(2, "", "Tensor", 0),
+    MAX_POOL(3, "", "Tensor", 0),
+    MAX_POOL(1, "_with_indices", "(Tensor, Tensor)", GIVES_INDICES),
+    MAX_POOL(2, "_with_indices", "(Tensor, Tensor)", GIVES_INDICES),
+    MAX_POOL(3, "_with_indices", "(Tensor, Tensor)", GIVES_INDICES),
+    AVG_POOL(1, ""),
+    AVG_POOL(2, ", int? divisor_override=None"),
+    AVG_POOL(3, ", int? divisor_override=None"),
+    ADAPTIVE_POOL(1, "adaptive_avg", "Tensor", AVERAGES),
+    ADAPTIVE_POOL(2, "adaptive_avg", "Tensor", AVERAGES),
+    ADAPTIVE_POOL(3, "adaptive_avg", "Tensor", AVERAGES),
+    ADAPTIVE_POOL(2, "_adaptive_avg", "Tensor", AVERAGES | CHECKS_EVEN_GLOBAL),
+    ADAPTIVE_POOL(3, "_adaptive_avg", "Tensor", AVERAGES | CHECKS_EVEN_GLOBAL),
+    ADAPTIVE_POOL(1, "adaptive_max", "(Tensor, Tensor)", 0),
+    ADAPTIVE_POOL(2, "adaptive_max", "(Tensor, Tensor)", 0),
+    ADAPTIVE_POOL(3, "adaptive_max", "(Tensor, Tensor)", 0),
+    FRACTIONAL_POOL(2),
+    FRACTIONAL_POOL(3),
+};
+TL_OPERATORS(pooling, rows);

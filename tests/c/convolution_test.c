@@ -1,0 +1,305 @@
+/* The convolution and pooling kernels against their definitions, on every instruction set. */
+#include "kernels/convolution.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/threads.h"
+#include "guarded.h"
+#include "kernels/pooling.h"
+
+enum { MOST_BUFFERS = 16 };
+
+static guarded_floats buffers[MOST_BUFFERS];
+static int buffer_count, failures;
+
+static float *floats(int64_t count) {
+    buffers[buffer_count] = guarded_random_floats(count);
+    return buffers[buffer_count++].data;
+}
+
+static void free_buffers(void) {
+    while (buffer_count > 0) guarded_free(buffers[--buffer_count]);
+}
+
+static int64_t pick(int64_t least, int64_t most) {
+    return least + (int64_t)((next_random_float() + 1.0) / 2 * (double)(most - least + 1));
+}
+
+static bool one_in(int64_t odds) { return pick(1, odds) == 1; }
+
+static tl_pixels random_pixels(int64_t count, int64_t channels) {
+    int64_t pitch = channels + (one_in(3) ? 5 : 0);
+    return (tl_pixels){floats((count - 1) * pitch + channels), pitch};
+}
+
+static tl_activation random_activation(void) {
+    if (one_in(3)) return (tl_activation){0};
+    if (one_in(2)) return (tl_activation){.kind = TL_ACTIVATION_CLAMP, .low = -1, .high = 2};
+    return (tl_activation){.kind = TL_ACTIVATION_LEAKY_RELU, .slope = 0.25F};
+}
+
+static double activate(double x, tl_activation activation) {
+    if (activation.kind == TL_ACTIVATION_LEAKY_RELU) return x > 0 ? x : x * activation.slope;
+    if (activation.kind == TL_ACTIVATION_NONE) return x;
+    return x < activation.low ? activation.low : x > activation.high ? activation.high : x;
+}
+
+static void expect(const char *what, int64_t trial, float got, double want) {
+    if (got == want || (isnan(got) && isnan(want)) || fabs(got - want) < 5e-4) return;
+    if (failures++ < 10)
+        printf("%s, %s, trial %d: %g, not %g\n", tl_isa_name(tl_active_isa), what, (int)trial, got,
+               want);
+}
+
+static tl_axis random_axis(int64_t most_size, int64_t most_input, bool transposed) {
+    tl_axis axis = {.size = pick(1, most_size),
+                    .stride = one_in(2) ? 1 : pick(2, 3),
+                    .dilation = one_in(4) ? 2 : 1};
+    int64_t reach = (axis.size - 1) * axis.dilation + 1;
+    axis.padding = pick(0, reach / 2);
+    axis.in = pick(TL_MAX(reach - 2 * axis.padding, 2), reach + most_input);
+    axis.out = transposed ? (axis.in - 1) * axis.stride + reach - 2 * axis.padding
+                          : (axis.in + 2 * axis.padding - reach) / axis.stride + 1;
+    return axis;
+}
+
+static tl_window random_window(bool transposed) {
+    tl_window window = {{TL_UNIT_AXIS, TL_UNIT_AXIS, TL_UNIT_AXIS}};
+    int64_t dims = pick(1, 3);
+    window.axes[TL_WIDTH] = random_axis(7, dims == 1 ? 200 : dims == 2 ? 12 : 3, transposed);
+    if (dims > 1) window.axes[TL_HEIGHT] = random_axis(3, dims == 2 ? 16 : 2, transposed);
+    if (dims > 2) window.axes[TL_DEPTH] = random_axis(2, 1, transposed);
+    return window;
+}
+
+/* The input pixel that a tap joins to an output pixel, or -1. */
+static int64_t source_of(const tl_window *window, bool transposed, int64_t pixel, int64_t tap) {
+    int64_t source = 0;
+    int64_t step = 1;
+    for (int a = TL_WIDTH; a >= 0; a--) {
+        const tl_axis *axis = &window->axes[a];
+        int64_t at = tl_tap_position(axis, pixel % axis->out, tap % axis->size);
+        if (transposed) {
+            at = pixel % axis->out + axis->padding - tap % axis->size * axis->dilation;
+            at = at % axis->stride ? -1 : at / axis->stride;
+        }
+        if (at < 0 || at >= axis->in) return -1;
+        source += at * step;
+        step *= axis->in;
+        pixel /= axis->out;
+        tap /= axis->size;
+    }
+    return source + pixel * step;
+}
+
+/* A filter, and the weights that it was packed from. */
+typedef struct test_filter {
+    tl_filter packed;
+    const float *weights, *bias;
+} test_filter;
+
+static test_filter random_filter(const tl_window *window, bool transposed, int64_t groups,
+                                 int64_t inputs, int64_t outputs) {
+    test_filter filter = {tl_describe_filter(window, transposed, groups, inputs, outputs),
+                          floats(groups * inputs * outputs * tl_window_taps(window)),
+                          floats(groups * outputs)};
+    tl_pack_filter(&filter.packed, floats(tl_filter_floats(&filter.packed)), filter.weights, NULL,
+                   filter.bias);
+    return filter;
+}
+
+/* Into dense pixels. */
+static float *convolve_plainly(const test_filter *filter, const tl_window *window, int64_t images,
+                               tl_pixels in, tl_pixels residual, tl_activation activation) {
+    const tl_filter *shape = &filter->packed;
+    int64_t channels = shape->groups * shape->outputs;
+    float *out = floats(images * tl_output_pixels(window) * channels);
+    int64_t sources[64];
+    for (int64_t pixel = 0; pixel < images * tl_output_pixels(window); pixel++) {
+        for (int64_t tap = 0; tap < shape->taps; tap++)
+            sources[tap] = source_of(window, shape->transposed, pixel, tap);
+        for (int64_t c = 0; c < channels; c++) {
+            int64_t first = c / shape->outputs * shape->inputs;
+            int64_t output = c % shape->outputs;
+            double sum = filter->bias[c] + (residual.data ? tl_pixel(residual, pixel)[c] : 0.0);
+            for (int64_t tap = 0; tap < shape->taps; tap++) {
+                for (int64_t i = 0; sources[tap] >= 0 && i < shape->inputs; i++) {
+                    int64_t pair = shape->transposed ? (first + i) * shape->outputs + output
+                                                     : c * shape->inputs + i;
+                    sum += (double)tl_pixel(in, sources[tap])[first + i] *
+                           filter->weights[pair * shape->taps + tap];
+                }
+            }
+            out[pixel * channels + c] = (float)activate(sum, activation);
+        }
+    }
+    return out;
+}
+
+/* Gives the convolution an output and an activation, runs it, and compares it with `filter` applied
+ * to `plain_input`. Returns what it should have given. */
+static const float *check(const char *what, int64_t trial, tl_convolution *convolution,
+                          const test_filter *filter, tl_pixels plain_input) {
+    int64_t pixels = convolution->images * tl_output_pixels(&convolution->window);
+    int64_t channels = filter->packed.groups * filter->packed.outputs;
+    convolution->filter = &filter->packed;
+    convolution->out = random_pixels(pixels, channels);
+    convolution->activation = random_activation();
+    if (filter->packed.form != TL_FILTER_DEPTHWISE && one_in(2))
+        convolution->residual = one_in(2) ? convolution->out : random_pixels(pixels, channels);
+    const float *want =
+        convolve_plainly(filter, &convolution->window, convolution->images, plain_input,
+                         convolution->residual, convolution->activation);
+    tl_workspace workspace = {0};
+    if (!tl_convolve(convolution, &workspace)) abort();
+    tl_workspace_release(&workspace);
+    for (int64_t i = 0; i < pixels * channels; i++)
+        expect(what, trial, tl_pixel(convolution->out, i / channels)[i % channels], want[i]);
+    return want;
+}
+
+static void test_direct(int64_t trial) {
+    bool transposed = one_in(4);
+    tl_convolution convolution = {.window = random_window(transposed), .images = pick(1, 2)};
+    int64_t groups = one_in(3) ? pick(2, 3) : 1;
+    int64_t inputs = one_in(2) ? pick(1, 5) : pick(14, 36) / groups;
+    int64_t pixels = tl_input_pixels(&convolution.window);
+    test_filter filter =
+        random_filter(&convolution.window, transposed, groups, inputs, pick(1, 40) / groups + 1);
+    tl_pixels in = convolution.in = random_pixels(convolution.images * pixels, groups * inputs);
+    if (filter.packed.form == TL_FILTER_BY_ROWS && one_in(2)) {
+        convolution.planar_input = true;
+        convolution.in.data = floats(convolution.images * pixels * inputs);
+        for (int64_t i = 0; i < convolution.images * pixels * inputs; i++)
+            convolution.in.data[i] =
+                tl_pixel(in, i / pixels / inputs * pixels + i % pixels)[i / pixels % inputs];
+    }
+    check("direct", trial, &convolution, &filter, in);
+}
+
+static tl_window pointwise_window(int64_t pixels) {
+    tl_window window = {{TL_UNIT_AXIS, TL_UNIT_AXIS, TL_UNIT_AXIS}};
+    window.axes[TL_WIDTH].in = window.axes[TL_WIDTH].out = pixels;
+    return window;
+}
+
+static void test_pointwise(int64_t trial) {
+    int64_t pixels = pick(1, 60);
+    int64_t inputs = one_in(6) ? pick(580, 700) : pick(1, 40);
+    tl_convolution convolution = {.window = pointwise_window(pixels), .images = pick(1, 2)};
+    test_filter filter = random_filter(&convolution.window, false, 1, inputs, pick(1, 70));
+    convolution.in = random_pixels(convolution.images * pixels, inputs);
+    tl_affine *prologue = &convolution.prologue;
+    convolution.scale_step = one_in(2) ? inputs : 0;
+    if (one_in(2))
+        prologue->scale = floats(inputs + (convolution.images - 1) * convolution.scale_step);
+    if (one_in(3)) prologue->shift = floats(inputs);
+    if (one_in(3)) prologue->activation = random_activation();
+    tl_pixels plain = random_pixels(convolution.images * pixels, inputs);
+    for (int64_t i = 0; i < convolution.images * pixels * inputs; i++) {
+        int64_t c = i % inputs;
+        double x = tl_pixel(convolution.in, i / inputs)[c];
+        if (prologue->scale) x *= prologue->scale[i / inputs / pixels * convolution.scale_step + c];
+        if (prologue->shift) x += prologue->shift[c];
+        tl_pixel(plain, i / inputs)[c] = (float)activate(x, prologue->activation);
+    }
+    check("pointwise", trial, &convolution, &filter, plain);
+}
+
+static void test_depthwise(int64_t trial) {
+    tl_convolution convolution = {.window = random_window(false), .images = pick(1, 2)};
+    int64_t channels = pick(2, 70);
+    int64_t inputs = one_in(2) ? channels : pick(1, 9);
+    tl_window pointwise = pointwise_window(tl_input_pixels(&convolution.window));
+    test_filter filter = random_filter(&convolution.window, false, channels, 1, 1);
+    test_filter expansion = random_filter(&pointwise, false, 1, inputs, channels);
+    tl_pixels plain = convolution.in =
+        random_pixels(convolution.images * tl_input_pixels(&pointwise), inputs);
+    if (inputs != channels) {
+        convolution.expansion = &expansion.packed;
+        convolution.expansion_activation = random_activation();
+        plain = (tl_pixels){convolve_plainly(&expansion, &pointwise, convolution.images, plain,
+                                             (tl_pixels){0}, convolution.expansion_activation),
+                            channels};
+    }
+    convolution.means = random_pixels(convolution.images, channels);
+    const float *want = check("depthwise", trial, &convolution, &filter, plain);
+    int64_t pixels = tl_output_pixels(&convolution.window);
+    for (int64_t i = 0; i < convolution.images * channels; i++) {
+        double sum = 0;
+        for (int64_t p = 0; p < pixels; p++)
+            sum += want[(i / channels * pixels + p) * channels + i % channels];
+        expect("means", trial, tl_pixel(convolution.means, i / channels)[i % channels],
+               sum / (double)pixels);
+    }
+}
+
+static void test_winograd(int64_t trial) {
+    tl_convolution convolution = {
+        .window.axes[TL_DEPTH] = TL_UNIT_AXIS, .images = pick(1, 2), .allows_winograd = true};
+    for (int a = TL_HEIGHT; a <= TL_WIDTH; a++) {
+        tl_axis axis = {.out = pick(7, 16),
+                        .size = 3,
+                        .stride = 1,
+                        .padding = pick(0, 2),
+                        .dilation = one_in(4) ? 2 : 1};
+        axis.in = axis.out + 2 * (axis.dilation - axis.padding);
+        convolution.window.axes[a] = axis;
+    }
+    int64_t inputs = pick(50, 80);
+    int64_t pixels = convolution.images * tl_input_pixels(&convolution.window);
+    test_filter filter = random_filter(&convolution.window, false, 1, inputs, pick(50, 70));
+    convolution.in = random_pixels(pixels, inputs);
+    if (trial % 2) {
+        tl_pixel(convolution.in, pick(0, pixels - 1))[pick(0, inputs - 1)] = INFINITY;
+        tl_pixel(convolution.in, pick(0, pixels - 1))[pick(0, inputs - 1)] = NAN;
+    }
+    check("Winograd", trial, &convolution, &filter, convolution.in);
+}
+
+static void test_pooling(int64_t trial) {
+    tl_pooling pooling = {.window = random_window(false), .averages = one_in(2), .divisor = 3};
+    const tl_window *window = &pooling.window;
+    int64_t channels = pick(1, 80);
+    int64_t pixels = 2 * tl_output_pixels(window);
+    tl_pixels in = random_pixels(2 * tl_input_pixels(window), channels);
+    tl_pixels out = random_pixels(pixels, channels);
+    tl_pixel(in, pick(0, tl_input_pixels(window)))[0] = NAN;
+    tl_poolings()->pool(&pooling, channels, in, out, 0, pixels);
+    for (int64_t i = 0; i < pixels * channels; i++) {
+        double want = pooling.averages ? 0 : -INFINITY;
+        for (int64_t tap = 0; tap < tl_window_taps(window); tap++) {
+            int64_t source = source_of(window, false, i / channels, tap);
+            if (source < 0) continue;
+            double x = tl_pixel(in, source)[i % channels];
+            if (pooling.averages) want += x / 3;
+            else if (x > want || isnan(x)) want = x;
+        }
+        expect("pooling", trial, tl_pixel(out, i / channels)[i % channels], want);
+    }
+}
+
+int main(void) {
+    static const struct {
+        void (*run)(int64_t trial);
+        int trials;
+    } tests[] = {{test_direct, 60},
+                 {test_pointwise, 40},
+                 {test_depthwise, 60},
+                 {test_winograd, 6},
+                 {test_pooling, 15}};
+    for (int isa = 0; isa < TL_ISA_COUNT; isa++) {
+        if (!tl_isa_runs_here((tl_isa)isa)) continue;
+        tl_active_isa = (tl_isa)isa;
+        for (size_t i = 0; i < TL_COUNT_OF(tests); i++) {
+            for (int trial = 0; trial < tests[i].trials; trial++) {
+                tl_set_thread_count((int)pick(1, 3));
+                tests[i].run(trial);
+                free_buffers();
+            }
+        }
+    }
+    return failures != 0;
+}
