@@ -36,6 +36,9 @@ typedef struct tl_gemm {
     float *c;
     int64_t c_stride;
     tl_epilogue epilogue;
+    /* Walks packed panels from the last to the first. When a B just too large for the cache is used
+     * again and again, turning round each time finds most of it still there. */
+    bool backwards;
 } tl_gemm;
 
 typedef struct tl_gemm_kernels {

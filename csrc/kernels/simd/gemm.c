@@ -156,6 +156,8 @@ static void multiply_packed(const tl_gemm *gemm) {
     int64_t block_rows = gemm->k * gemm->n <= SMALL_B
                              ? (int64_t)TILES_OVER_SMALL_B * TL_TILE_ROWS
                              : even_part(gemm->m, BLOCK_OF_A / most_depth, TL_TILE_ROWS);
+    int64_t last_column = (gemm->n - 1) / TL_PANEL_WIDTH * TL_PANEL_WIDTH;
+    int64_t to_next_panel = (gemm->backwards ? -gemm->k : gemm->k) * PANEL_ROW_BYTES;
     for (int64_t row = 0; row < gemm->m; row += block_rows) {
         int64_t end = TL_MIN(row + block_rows, gemm->m);
         /* The tiles of a panel share the fetching of the next one evenly. */
@@ -164,13 +166,14 @@ static void multiply_packed(const tl_gemm *gemm) {
                                                        tl_ceil_div(end - row, TL_TILE_ROWS)));
         for (int64_t k = 0; k < gemm->k; k += most_depth) {
             panel_pass pass = start_pass(gemm, k, most_depth);
-            for (int64_t column = 0; column < gemm->n; column += TL_PANEL_WIDTH) {
+            for (int64_t done = 0; done < gemm->n; done += TL_PANEL_WIDTH) {
+                int64_t column = gemm->backwards ? last_column - done : done;
                 move_to_panel(&pass, column);
                 pass.panel = gemm->packed_b + column * gemm->k + k * TL_PANEL_WIDTH;
                 pass.ahead = (tl_lookahead){(uintptr_t)pass.panel, 0};
                 if (end - row > TL_TILE_ROWS)
-                    pass.ahead = (tl_lookahead){
-                        (uintptr_t)pass.panel + (uintptr_t)gemm->k * PANEL_ROW_BYTES, step};
+                    pass.ahead =
+                        (tl_lookahead){(uintptr_t)pass.panel + (uintptr_t)to_next_panel, step};
                 multiply_panel(&pass, row, end);
             }
         }

@@ -1,0 +1,46 @@
+/* One head of attention in float32, a block of queries at a time, so that the scores never leave
+ * the cache. */
+#ifndef TL_KERNELS_ATTENTION_H
+#define TL_KERNELS_ATTENTION_H
+
+#include "kernels/gemm.h"
+
+enum { TL_QUERY_BLOCK = 48 };
+
+typedef enum tl_mask_kind {
+    TL_MASK_NONE = 0,
+    TL_MASK_ADDED, /* floats */
+    TL_MASK_KEEPS, /* bools: where one is false, the score becomes `fill` */
+    TL_MASK_HIDES, /* the same where one is true */
+} tl_mask_kind;
+
+typedef struct tl_attention_rules {
+    float scale;
+    tl_mask_kind mask;
+    float fill;
+    bool causal;           /* query i sees the keys up to i */
+    bool blind_rows_are_0; /* with every score -inf; otherwise they are NaN, as softmax has it */
+} tl_attention_rules;
+
+/* No size but `depth` is 0. Rows of the queries, the mask and the result are contiguous. */
+typedef struct tl_head {
+    tl_attention_rules rules;
+    int64_t keys, depth, width; /* a query or a key has `depth` features, a value `width` */
+    const float *query;
+    int64_t query_stride;
+    tl_matrix key;           /* depth by keys */
+    const float *packed_key; /* the same, packed; may be NULL */
+    tl_matrix value;         /* keys by width */
+    const char *mask;
+    int64_t mask_stride; /* in elements */
+    float *result;
+    int64_t result_stride;
+} tl_head;
+
+typedef struct tl_attention_kernels {
+    /* For `count` queries from `first` on, with room for count * (keys + depth) floats. */
+    void (*attend)(const tl_head *head, int64_t first, int64_t count, float *room);
+} tl_attention_kernels;
+TL_DECLARE_KERNELS(tl_attention_kernels, tl_attentions)
+
+#endif

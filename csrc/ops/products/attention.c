@@ -1,0 +1,195 @@
+/* scaled_dot_product_attention, and the region that stands for attention spelled out. */
+#include "ops/products/attention.h"
+
+#include <math.h>
+
+#include "ops/compose.h"
+#include "ops/products/heads.h"
+#include "ops/products/slots.h"
+#include "values/copy.h"
+
+enum { QUERY, KEY, VALUE, MASK, DROPOUT, IS_CAUSAL, SCALE, GROUPED };
+
+static double scale_of(const tl_call *call) {
+    const tl_layout *query = tl_arg_layout(call, QUERY);
+    int64_t depth = query->sizes[query->rank - 1];
+    return tl_arg_float_or(call, SCALE, 1 / sqrt((double)TL_MAX(depth, 1)));
+}
+
+/* Whether PyTorch picks its flash kernel, whose result is laid out as the query is. */
+static bool goes_to_flash(const tl_call *call) {
+    const tl_layout *query = tl_arg_layout(call, QUERY);
+    for (int i = QUERY; i <= VALUE; i++) {
+        const tl_layout *layout = tl_arg_layout(call, i);
+        if (layout->rank != 4 || layout->strides[3] != 1 || tl_numel(layout) == 0 ||
+            layout->sizes[0] != query->sizes[0] || layout->sizes[3] != query->sizes[3])
+            return false;
+        if (layout->sizes[1] != query->sizes[1] && !tl_arg_bool(call, GROUPED)) return false;
+    }
+    int mask_rank = tl_has_arg(call, MASK) ? tl_arg_layout(call, MASK)->rank : 2;
+    return (mask_rank == 2 || mask_rank == 4) && !(tl_arg_float(call, DROPOUT) > 0);
+}
+
+static tl_status plan_scaled_dot_product(tl_call *call) {
+    tl_attention_layouts layouts;
+    tl_layout_assign(&layouts.query, tl_arg_layout(call, QUERY));
+    tl_layout_assign(&layouts.key, tl_arg_layout(call, KEY));
+    tl_layout_assign(&layouts.value, tl_arg_layout(call, VALUE));
+    tl_dtype dtype = layouts.query.dtype;
+    TL_REQUIRE(call, layouts.key.dtype == dtype && layouts.value.dtype == dtype,
+               "query, key and value must have one dtype");
+    if (!tl_dtype_is_float(dtype)) return tl_raise_for_dtype(call, dtype);
+    const tl_layout *mask = tl_has_arg(call, MASK) ? tl_arg_layout(call, MASK) : NULL;
+    bool is_causal = tl_arg_bool(call, IS_CAUSAL);
+    bool is_flash = goes_to_flash(call);
+    if (mask) {
+        TL_REQUIRE(call,
+                   mask->dtype == TL_BOOL || mask->dtype == TL_FLOAT32 || mask->dtype == dtype,
+                   "the mask must be bool, float32 or of the query's dtype");
+        TL_REQUIRE(call, mask->rank >= 2 || layouts.query.rank != 4, "the mask needs 2 dims");
+        TL_REQUIRE(call, is_flash || !is_causal, "there can be no mask when is_causal is set");
+    }
+    double dropout = tl_arg_float(call, DROPOUT);
+    TL_REQUIRE(call, dropout <= 1 && (dropout == 0 || !is_flash), "dropout_p must be in [0, 1]");
+
+    tl_layout *result = tl_plan_result(call, 0);
+    TL_TRY(tl_arrange_heads(&layouts, mask, tl_arg_bool(call, GROUPED), result, call->err));
+    if (is_flash)
+        TL_TRY(tl_layout_like(tl_arg_layout(call, QUERY), TL_PRESERVE_FORMAT, result, call->err));
+    tl_attention_rules rules = {.scale = (float)scale_of(call),
+                                .fill = -INFINITY,
+                                .causal = is_causal,
+                                .blind_rows_are_0 = true};
+    if (mask) rules.mask = mask->dtype == TL_BOOL ? TL_MASK_KEEPS : TL_MASK_ADDED;
+    TL_NEW_PLAN(call, tl_heads, heads);
+    tl_plan_heads(heads, &layouts, rules);
+    return TL_OK;
+}
+
+/* The argument in the dtype of the arithmetic, with a head for each of the query's. */
+static tl_value ungrouped(tl_call *call, int i) {
+    const tl_layout *query = tl_arg_layout(call, QUERY);
+    const tl_layout *layout = tl_arg_layout(call, i);
+    tl_value tensor = tl_cast(call, call->args[i], tl_dtype_computed(layout->dtype));
+    if (!tl_arg_bool(call, GROUPED)) return tensor;
+    int64_t group = query->sizes[query->rank - 3] / layout->sizes[layout->rank - 3];
+    return TL_DO(call, "repeat_interleave.self_int", tensor, tl_int(group), tl_int(-3));
+}
+
+/* For float64, and for dropout. */
+static tl_value compose_scaled_dot_product(tl_call *call) {
+    const tl_value hidden = tl_float(-INFINITY);
+    tl_value columns = TL_DO(call, "transpose.int", ungrouped(call, KEY), tl_int(-2), tl_int(-1));
+    tl_value query = tl_cast(call, call->args[QUERY], columns.tensor->layout.dtype);
+    tl_value scores = TL_DO(call, "matmul", query, columns);
+    scores = TL_DO(call, "mul_.Scalar", scores, tl_float(scale_of(call)));
+    if (tl_has_arg(call, MASK) && tl_arg_layout(call, MASK)->dtype == TL_BOOL)
+        scores = TL_DO(call, "where.ScalarOther", call->args[MASK], scores, hidden);
+    else if (tl_has_arg(call, MASK)) scores = TL_DO(call, "add.Tensor", scores, call->args[MASK]);
+    if (tl_arg_bool(call, IS_CAUSAL)) {
+        tl_value later =
+            TL_DO(call, "triu", TL_DO(call, "ones_like", scores, tl_int(TL_BOOL)), tl_int(1));
+        scores = TL_DO(call, "masked_fill_.Scalar", scores, later, hidden);
+    }
+    tl_value blind =
+        TL_DO(call, "all.dim", TL_DO(call, "eq.Scalar", scores, hidden), tl_int(-1), tl_bool(true));
+    tl_value weights = TL_DO(call, "softmax.int", scores, tl_int(-1));
+    weights = TL_DO(call, "masked_fill_.Scalar", weights, blind, tl_int(0));
+    if (tl_arg_float(call, DROPOUT) > 0)
+        weights = TL_DO(call, "dropout", weights, call->args[DROPOUT], tl_bool(true));
+    return TL_DO(call, "matmul", weights, ungrouped(call, VALUE));
+}
+
+static tl_status run_scaled_dot_product(tl_call *call) {
+    tl_tensor *result = tl_result_tensor(call, 0);
+    if (tl_numel(&result->layout) == 0) return TL_OK;
+    if (result->layout.dtype == TL_FLOAT64 || tl_arg_float(call, DROPOUT) > 0) {
+        tl_value composed = compose_scaled_dot_product(call);
+        if (call->status == TL_OK) tl_copy_tensor(result, composed.tensor);
+        return call->status;
+    }
+    tl_attention_data data = {tl_arg_tensor(call, QUERY)->data, tl_arg_tensor(call, KEY)->data,
+                              tl_arg_tensor(call, VALUE)->data,
+                              tl_has_arg(call, MASK) ? tl_arg_tensor(call, MASK)->data : NULL};
+    return tl_run_heads(call, call->plan, data, result);
+}
+
+/* The region. A decoder's keys grow with each step, so it plans without replaying its recipe. */
+
+static bool read_matrices(const tl_call *call, const tl_spelled_attention *spelled, int slot,
+                          tl_layout *layout) {
+    const tl_tensor *tensor = tl_slot_tensor(call, spelled->recipe, slot);
+    if (!tensor || tensor->layout.dtype != TL_FLOAT32 || tensor->layout.rank < 2) return false;
+    tl_layout_assign(layout, &tensor->layout);
+    return true;
+}
+
+static bool read_scale(const tl_call *call, const tl_spelled_attention *spelled, float *scale) {
+    double factor = 1;
+    if (spelled->factor >= 0 && !tl_slot_number(call, spelled->recipe, spelled->factor, &factor))
+        return false;
+    /* Scaling the queries instead of the scores must not overflow where they would not. */
+    *scale = (float)(spelled->divides ? 1 / factor : factor);
+    return fabsf(*scale) <= 1024 && fabsf(*scale) >= 1.0F / 1024;
+}
+
+static bool have_same_batch(const tl_layout *a, const tl_layout *b) {
+    if (a->rank != b->rank) return false;
+    for (int d = 0; d < a->rank - 2; d++)
+        if (a->sizes[d] != b->sizes[d]) return false;
+    return true;
+}
+
+static tl_status plan_spelled(tl_call *call) {
+    const tl_spelled_attention *spelled = call->payload;
+    if (!spelled) return tl_refuse(call, "only the optimizer may call this operator");
+    tl_attention_layouts layouts;
+    tl_attention_rules rules = {.mask = spelled->mask_kind, .fill = spelled->fill};
+    if (!read_matrices(call, spelled, spelled->query, &layouts.query) ||
+        !read_matrices(call, spelled, spelled->key_columns, &layouts.key) ||
+        !read_matrices(call, spelled, spelled->value, &layouts.value) ||
+        !read_scale(call, spelled, &rules.scale))
+        return TL_DECLINED;
+    int rank = TL_MAX(layouts.query.rank, layouts.key.rank);
+    if (spelled->softmax_dim != -1 && spelled->softmax_dim != rank - 1) return TL_DECLINED;
+    if (spelled->required_rank &&
+        (rank != spelled->required_rank || !have_same_batch(&layouts.query, &layouts.key) ||
+         !have_same_batch(&layouts.query, &layouts.value)))
+        return TL_DECLINED;
+
+    const tl_layout *mask = NULL;
+    if (spelled->mask >= 0) {
+        const tl_tensor *tensor = tl_slot_tensor(call, spelled->recipe, spelled->mask);
+        tl_dtype wanted = rules.mask == TL_MASK_ADDED ? TL_FLOAT32 : TL_BOOL;
+        /* The mask must fit the scores, which the values have no part in broadcasting. */
+        if (!tensor || tensor->layout.dtype != wanted ||
+            !have_same_batch(&layouts.key, &layouts.value))
+            return TL_DECLINED;
+        mask = &tensor->layout;
+    }
+    tl_transpose_matrices(&layouts.key);
+    if (tl_arrange_heads(&layouts, mask, false, tl_plan_result(call, 0), call->err) != TL_OK)
+        return TL_DECLINED;
+    TL_NEW_PLAN(call, tl_heads, heads);
+    tl_plan_heads(heads, &layouts, rules);
+    return TL_OK;
+}
+
+static tl_status run_spelled(tl_call *call) {
+    const tl_spelled_attention *spelled = call->payload;
+    const tl_recipe *recipe = spelled->recipe;
+    tl_attention_data data = {tl_slot_tensor(call, recipe, spelled->query)->data,
+                              tl_slot_tensor(call, recipe, spelled->key_columns)->data,
+                              tl_slot_tensor(call, recipe, spelled->value)->data,
+                              spelled->mask >= 0 ? tl_slot_tensor(call, recipe, spelled->mask)->data
+                                                 : NULL};
+    return tl_run_heads(call, call->plan, data, tl_result_tensor(call, 0));
+}
+
+static const tl_op rows[] = {
+    {TL_PLANNED(
+        "aten::scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0., bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor",
+        TL_RANDOM, plan_scaled_dot_product, run_scaled_dot_product)},
+    {TL_PLANNED("tl::attention(...) -> ...", TL_PURE, plan_spelled, run_spelled)},
+};
+TL_OPERATORS(attention, rows);

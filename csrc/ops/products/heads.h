@@ -1,0 +1,36 @@
+/* Attention over a batch of heads: softmax(scale * query key^T, masked) value. */
+#ifndef TL_OPS_PRODUCTS_HEADS_H
+#define TL_OPS_PRODUCTS_HEADS_H
+
+#include "kernels/attention.h"
+#include "ops/products/operand.h"
+
+/* Layouts with the same batch dims, except that in the last of them one head of the keys or the
+ * values may serve a group of queries' heads. */
+typedef struct tl_attention_layouts {
+    tl_layout query, key, value; /* [batch..., tokens, features] */
+    tl_layout mask;              /* [batch..., queries, keys] */
+} tl_attention_layouts;
+
+/* Raises unless the three fit one another, and broadcasts them. `mask`, which may be NULL, must
+ * broadcast to the scores. Fills in a contiguous layout for the result. */
+tl_status tl_arrange_heads(tl_attention_layouts *layouts, const tl_layout *mask, bool grouped,
+                           tl_layout *result, tl_error *err);
+
+typedef struct tl_heads {
+    tl_attention_rules rules;
+    tl_operand query, key, value, mask;
+} tl_heads;
+
+void tl_plan_heads(tl_heads *heads, const tl_attention_layouts *layouts, tl_attention_rules rules);
+
+/* Each operand's first element. */
+typedef struct tl_attention_data {
+    const char *query, *key, *value, *mask;
+} tl_attention_data;
+
+/* Computes in float32. The result may have any strides. */
+tl_status tl_run_heads(tl_call *call, const tl_heads *heads, tl_attention_data data,
+                       tl_tensor *result);
+
+#endif

@@ -1,0 +1,40 @@
+/* Constant float32 weights in the packed form that the matrix product reads. */
+#ifndef TL_OPS_PRODUCTS_WEIGHTS_H
+#define TL_OPS_PRODUCTS_WEIGHTS_H
+
+#include "kernels/gemm.h"
+#include "ops/op.h"
+
+/* Packed when first used, so that a branch that never runs costs neither time nor memory. */
+typedef struct tl_weights {
+    tl_matrix matrix; /* k by n */
+    int64_t k, n;
+    float *packed; /* atomic; whoever owns the struct frees it */
+} tl_weights;
+
+/* `layout` has two dims. linear's weight is `transposed`, n by k. */
+static inline tl_weights tl_weights_of(const tl_tensor *tensor, bool transposed) {
+    const tl_layout *layout = &tensor->layout;
+    return (tl_weights){.matrix = {(const float *)tensor->data, layout->strides[transposed],
+                                   layout->strides[!transposed]},
+                        .k = layout->sizes[transposed],
+                        .n = layout->sizes[!transposed]};
+}
+
+/* Whether they are the same elements. */
+bool tl_same_weights(const tl_weights *a, const tl_weights *b);
+
+/* Any thread may call it. */
+tl_status tl_pack_weights(tl_weights *weights, const float **packed, tl_error *err);
+
+/* The payload of a call that takes weights among its arguments. */
+typedef struct tl_weight_set {
+    int count;
+    tl_weights **at;
+} tl_weight_set;
+
+/* Sets the product's n, k and B for a linear layer with this float32 weight: packed, if the call's
+ * payload has it. */
+tl_status tl_use_weight(const tl_call *call, const tl_tensor *weight, tl_gemm *gemm);
+
+#endif
