@@ -1,0 +1,1 @@
+"""Small programs for the faults that converters are known to have."""
