@@ -122,6 +122,7 @@ static tl_status convert_arguments(tl_tables *tables, const tl_list *rows, tl_me
                            &argument->keyword_only, &value));
         argument->has_default = value.tag != absent.tag;
         if (argument->has_default) argument->default_value = tl_retain(value);
+        tl_freeze(argument->default_value);
     }
     return TL_OK;
 }
@@ -156,6 +157,7 @@ static tl_status convert_module(tl_tables *tables, tl_value description) {
     module->enum_members = tl_retain(tables->values[members]);
     if (module->root.tag != TL_TAG_OBJECT || module->enum_members.tag != TL_TAG_LIST)
         return tl_malformed(tables, "root");
+    tl_freeze(module->enum_members);
     module->methods = TL_ARENA_NEW(&module->arena, tl_method, (size_t)methods->count);
     if (!module->methods) return tl_fail_memory(tables->err);
     for (int64_t i = 0; i < methods->count; i++)
