@@ -83,27 +83,36 @@ TL_INLINE tl_vf tl_vf_tanh(tl_vf x) {
     return tl_vf_with_sign_of(t / (t + 2), x);
 }
 
-/* log(x) + exponent_shift * ln 2, for a normal, positive x. */
-TL_INLINE tl_vf tl_vf_log_normal(tl_vf x, tl_vf exponent_shift) {
+/* A base b of logarithms: log_b(e), and log_b(2) in two parts like TL_LN_2_HIGH and TL_LN_2_LOW. */
+typedef struct tl_log_base {
+    float of_e, of_two_high, of_two_low;
+} tl_log_base;
+
+/* Of x * 2^exponent_shift, for a normal, positive x. */
+TL_INLINE tl_vf tl_vf_log_normal(tl_vf x, tl_vf exponent_shift, tl_log_base base) {
     enum { ROOT_OF_HALF = 0x3f3504f3 };
     tl_vi exponent = (tl_vi)((tl_vu)x - ROOT_OF_HALF) >> 23;
     tl_vf f = (tl_vf)((tl_vu)x - ((tl_vu)exponent << 23)) - 1;
     tl_vf n = __builtin_convertvector(exponent, tl_vf) + exponent_shift;
     tl_vf curve = TL_VF_POLYNOMIAL(f, -0.076345183F, 0.127616733F, -0.131602198F, 0.142017484F,
                                    -0.166233525F, 0.200012267F, -0.250008225F, 0.333333313F, -0.5F);
-    tl_vf low = tl_vf_fma(curve, f * f, n * TL_LN_2_LOW);
-    return tl_vf_fma(n, tl_vf_splat(TL_LN_2_HIGH), low + f);
+    tl_vf low = tl_vf_fma(tl_vf_fma(curve, f * f, f), tl_vf_splat(base.of_e), n * base.of_two_low);
+    return tl_vf_fma(n, tl_vf_splat(base.of_two_high), low);
 }
 
-TL_INLINE tl_vf tl_vf_log(tl_vf x) {
+TL_INLINE tl_vf tl_vf_log_to(tl_vf x, tl_log_base base) {
     if (TL_LIKELY(!tl_vi_any((tl_vu)x - 0x00800000 >= 0x7f000000)))
-        return tl_vf_log_normal(x, tl_vf_splat(-0.0F));
+        return tl_vf_log_normal(x, tl_vf_splat(-0.0F), base);
     tl_vi tiny = x < 0x1p-126F;
     tl_vf result = tl_vf_log_normal(tl_vf_select(tiny, x * 0x1p23F, x),
-                                    tl_vf_select(tiny, tl_vf_splat(-23), tl_vf_splat(0)));
+                                    tl_vf_select(tiny, tl_vf_splat(-23), tl_vf_splat(0)), base);
     result = tl_vf_select(x < INFINITY, result, x);
     result = tl_vf_select(x == 0, tl_vf_splat(-INFINITY), result);
     return tl_vf_select(x < 0, tl_vf_splat(NAN), result);
+}
+
+TL_INLINE tl_vf tl_vf_log(tl_vf x) {
+    return tl_vf_log_to(x, (tl_log_base){1, TL_LN_2_HIGH, TL_LN_2_LOW});
 }
 
 /* 2^x for x < 128, flushing to zero what would be subnormal. */

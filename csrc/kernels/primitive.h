@@ -1,0 +1,126 @@
+/* The vector primitives of elementwise operators: loops over contiguous runs of one dtype. */
+#ifndef TL_KERNELS_PRIMITIVE_H
+#define TL_KERNELS_PRIMITIVE_H
+
+#include "kernels/dtype.h"
+#include "kernels/isa.h"
+
+/* The operands are a, b, c and d. Integers wrap. */
+typedef enum tl_primitive {
+    TL_NO_PRIMITIVE = 0,
+    TL_ADD,
+    TL_SUB,
+    TL_MUL,
+    TL_DIV,
+    TL_ADD_SCALED, /* a + c * b */
+    TL_SUB_SCALED,
+    TL_ADDCMUL, /* a + d * b * c */
+    TL_ADDCDIV,
+    TL_LERP,
+    TL_NEG,
+    TL_ABS,
+    TL_SIGN,
+    TL_SQUARE,
+    TL_CUBE,
+    TL_RECIPROCAL,
+    TL_SQRT,
+    TL_RSQRT,
+    TL_POW,
+    TL_FLOOR,
+    TL_CEIL,
+    TL_TRUNC,
+    TL_ROUND,
+    TL_MAXIMUM, /* NaN wins */
+    TL_MINIMUM,
+    TL_CLAMP,
+    TL_THRESHOLD,  /* a <= b ? c : a */
+    TL_NAN_TO_NUM, /* b for NaN, c for infinity, d for its negative */
+    TL_WHERE,      /* a is bool */
+    /* These four fail on a zero divisor. */
+    TL_DIV_TRUNC,
+    TL_DIV_FLOOR,
+    TL_FMOD,
+    TL_REMAINDER,
+    TL_AND,
+    TL_OR,
+    TL_XOR,
+    TL_NOT,
+    TL_SHIFT_LEFT,
+    TL_SHIFT_RIGHT,
+    TL_EXP,
+    TL_EXPM1,
+    TL_LOG,
+    TL_LOG2,
+    TL_LOG10,
+    TL_LOG1P,
+    TL_SIN,
+    TL_COS,
+    TL_TANH,
+    TL_ERF,
+    TL_SIGMOID,
+    TL_RELU,
+    TL_LEAKY_RELU,
+    TL_SILU,
+    TL_GELU,
+    TL_GELU_TANH,
+    TL_HARDSWISH,
+    TL_HARDSIGMOID,
+    TL_MISH,
+    TL_LOG_SIGMOID,
+    TL_SOFTPLUS, /* b is beta and c the threshold */
+    TL_ELU,      /* b is alpha, c the scale and d the input's scale */
+    /* The rest give bool. */
+    TL_EQ,
+    TL_NE,
+    TL_LT,
+    TL_LE,
+    TL_IS_NAN,
+    TL_IS_INF,
+    TL_IS_FINITE,
+    /* These take bytes, any non-zero one for true. */
+    TL_LOGICAL_AND,
+    TL_LOGICAL_OR,
+    TL_LOGICAL_XOR,
+    TL_LOGICAL_NOT,
+    TL_PRIMITIVE_COUNT,
+} tl_primitive;
+
+static inline bool tl_primitive_gives_bool(tl_primitive primitive) { return primitive >= TL_EQ; }
+static inline bool tl_primitive_may_fail(tl_primitive primitive) {
+    return primitive >= TL_DIV_TRUNC && primitive <= TL_REMAINDER;
+}
+
+enum { TL_MAX_ARITY = 5 };
+
+typedef struct tl_step tl_step;
+
+/* Computes `count` elements. The output may be the very memory of an input, and otherwise overlaps
+ * none. False means a division by zero. */
+typedef bool tl_step_fn(const tl_step *step, char *const *slots, int64_t count);
+
+/* One instruction of a tile program. `out` and `in` index the slots. */
+struct tl_step {
+    tl_step_fn *run;
+    const void *data; /* for steps that are not primitives */
+    uint8_t out, arity, in[TL_MAX_ARITY];
+    uint8_t primitive;
+};
+
+/* NULL where a primitive has no loop for the dtype. */
+typedef struct tl_arithmetic_kernels {
+    tl_step_fn *by_dtype[TL_FLOAT64 + 1][TL_PRIMITIVE_COUNT];
+} tl_arithmetic_kernels;
+TL_DECLARE_KERNELS(tl_arithmetic_kernels, tl_arithmetic)
+
+typedef struct tl_transcendental_kernels {
+    tl_step_fn *float32[TL_PRIMITIVE_COUNT];
+} tl_transcendental_kernels;
+TL_DECLARE_KERNELS(tl_transcendental_kernels, tl_transcendental)
+
+static inline tl_step_fn *tl_find_primitive(tl_primitive primitive, tl_dtype dtype) {
+    if (dtype > TL_FLOAT64) return NULL;
+    tl_step_fn *found = tl_arithmetic()->by_dtype[dtype][primitive];
+    return found || dtype != TL_FLOAT32 ? found : tl_transcendental()->float32[primitive];
+}
+
+#endif

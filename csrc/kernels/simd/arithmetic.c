@@ -1,0 +1,193 @@
+/* The primitives that are plain C, which the compiler vectorises. */
+#include <math.h>
+
+#include "base/checked.h"
+#include "kernels/primitive.h"
+
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+/* An expression reads its operands as A, B, C and D. Those that it leaves out are never loaded. */
+#define A (((const element *)first)[i])
+#define B (((const element *)second)[i])
+#define C (((const element *)third)[i])
+#define D (((const element *)fourth)[i])
+#define LOOP(name, type, result_type, ...)                                                         \
+    static bool name##_##type(const tl_step *step, char *const *slots, int64_t count) {            \
+        typedef type element;                                                                      \
+        __attribute__((unused)) const char *first = slots[step->in[0]],                            \
+                                           *second = slots[step->in[1]],                           \
+                                           *third = slots[step->in[2]],                            \
+                                           *fourth = slots[step->in[3]];                           \
+        void *out = slots[step->out];                                                              \
+        INDEPENDENT                                                                                \
+        for (int64_t i = 0; i < count; i++) ((result_type *)out)[i] = (result_type)(__VA_ARGS__);  \
+        return true;                                                                               \
+    }
+#define MAP(primitive, type, ...) LOOP(primitive, type, type, __VA_ARGS__)
+#define TEST(primitive, type, ...) LOOP(primitive, type, uint8_t, __VA_ARGS__)
+#define ENTRY(primitive, type, ...) [primitive] = primitive##_##type,
+
+/* Both sides are read before the choice, so that it needs no branch. */
+#define CHOOSE(condition, yes, no)                                                                 \
+    __extension__({                                                                                \
+        element if_so = (yes), if_not = (no);                                                      \
+        (condition) ? if_so : if_not;                                                              \
+    })
+
+/* Each list applies MAP and TEST to the primitives of a kind of type. `wrap` is the type in which
+ * its sums and products are defined for all values. */
+#define ANY_NUMBER(MAP, TEST, type, wrap)                                                          \
+    MAP(TL_ADD, type, (wrap)A + (wrap)B)                                                           \
+    MAP(TL_SUB, type, (wrap)A - (wrap)B)                                                           \
+    MAP(TL_MUL, type, (wrap)A *(wrap)B)                                                            \
+    MAP(TL_MAXIMUM, type, larger_##type(A, B))                                                     \
+    MAP(TL_MINIMUM, type, smaller_##type(A, B))                                                    \
+    MAP(TL_CLAMP, type, smaller_##type(larger_##type(A, B), C))                                    \
+    MAP(TL_WHERE, type, CHOOSE(first[i], B, C))                                                    \
+    TEST(TL_EQ, type, A == B)                                                                      \
+    TEST(TL_NE, type, A != B)                                                                      \
+    TEST(TL_LT, type, A < B)                                                                       \
+    TEST(TL_LE, type, A <= B)
+
+#define WIDEST_NUMBER(MAP, type, wrap)                                                             \
+    MAP(TL_ADD_SCALED, type, (wrap)A + (wrap)C * (wrap)B)                                          \
+    MAP(TL_SUB_SCALED, type, (wrap)A - (wrap)C * (wrap)B)                                          \
+    MAP(TL_ADDCMUL, type, (wrap)A + (wrap)D * (wrap)B * (wrap)C)                                   \
+    MAP(TL_NEG, type, -(wrap)A)                                                                    \
+    MAP(TL_SIGN, type, (A > 0) - (A < 0))                                                          \
+    MAP(TL_SQUARE, type, (wrap)A *(wrap)A)                                                         \
+    MAP(TL_RELU, type, A < 0 ? 0 : A)                                                              \
+    MAP(TL_THRESHOLD, type, CHOOSE(A <= B, C, A))
+
+/* `f` is libm's suffix for the type. */
+#define FLOAT(MAP, TEST, type, f)                                                                  \
+    ANY_NUMBER(MAP, TEST, type, type)                                                              \
+    WIDEST_NUMBER(MAP, type, type)                                                                 \
+    MAP(TL_DIV, type, A / B)                                                                       \
+    MAP(TL_ADDCDIV, type, A + D * B / C)                                                           \
+    MAP(TL_LERP, type, CHOOSE(fabs##f(C) < 0.5F, A + C * (B - A), B - (B - A) * (1 - C)))          \
+    MAP(TL_ABS, type, fabs##f(A))                                                                  \
+    MAP(TL_CUBE, type, A *A *A)                                                                    \
+    MAP(TL_RECIPROCAL, type, 1 / A)                                                                \
+    MAP(TL_SQRT, type, sqrt##f(A))                                                                 \
+    MAP(TL_RSQRT, type, 1 / sqrt##f(A))                                                            \
+    MAP(TL_POW, type, pow##f(A, B))                                                                \
+    MAP(TL_FLOOR, type, floor##f(A))                                                               \
+    MAP(TL_CEIL, type, ceil##f(A))                                                                 \
+    MAP(TL_TRUNC, type, trunc##f(A))                                                               \
+    MAP(TL_ROUND, type, nearbyint##f(A))                                                           \
+    MAP(TL_DIV_TRUNC, type, trunc##f(A / B))                                                       \
+    MAP(TL_DIV_FLOOR, type, floor_quotient_##type(A, B))                                           \
+    MAP(TL_FMOD, type, fmod##f(A, B))                                                              \
+    MAP(TL_REMAINDER, type, remainder_##type(A, B))                                                \
+    MAP(TL_NAN_TO_NUM, type, finite_##type(A, B, C, D))                                            \
+    MAP(TL_LEAKY_RELU, type, CHOOSE(A > 0, A, A * B))                                              \
+    TEST(TL_IS_NAN, type, isnan(A) != 0)                                                           \
+    TEST(TL_IS_INF, type, fabs##f(A) == INFINITY)                                                  \
+    TEST(TL_IS_FINITE, type, fabs##f(A) < INFINITY)
+
+#define INTEGER(MAP, TEST, type, wrap)                                                             \
+    ANY_NUMBER(MAP, TEST, type, wrap)                                                              \
+    MAP(TL_AND, type, A &B)                                                                        \
+    MAP(TL_OR, type, A | B)                                                                        \
+    MAP(TL_XOR, type, A ^ B)                                                                       \
+    MAP(TL_NOT, type, ~A)
+
+#define FLOAT32S(MAP, TEST) FLOAT(MAP, TEST, float, f)
+#define FLOAT64S(MAP, TEST) FLOAT(MAP, TEST, double, )
+#define INT32S(MAP, TEST) INTEGER(MAP, TEST, int32_t, uint32_t)
+#define INT64S(MAP, TEST)                                                                          \
+    INTEGER(MAP, TEST, int64_t, uint64_t)                                                          \
+    WIDEST_NUMBER(MAP, int64_t, uint64_t)                                                          \
+    MAP(TL_ABS, int64_t, tl_wrapping_abs(A))                                                       \
+    MAP(TL_POW, int64_t, integer_power(A, B))                                                      \
+    MAP(TL_SHIFT_LEFT, int64_t, (uint64_t)B < 64 ? (uint64_t)A << B : 0)                           \
+    MAP(TL_SHIFT_RIGHT, int64_t, A >> ((uint64_t)B < 64 ? B : 63))
+#define BYTES(MAP, TEST)                                                                           \
+    INTEGER(MAP, TEST, uint8_t, uint32_t)                                                          \
+    TEST(TL_LOGICAL_AND, uint8_t, (A != 0) & (B != 0))                                             \
+    TEST(TL_LOGICAL_OR, uint8_t, (A | B) != 0)                                                     \
+    TEST(TL_LOGICAL_XOR, uint8_t, (A != 0) ^ (B != 0))                                             \
+    TEST(TL_LOGICAL_NOT, uint8_t, A == 0)
+
+#define INTEGER_HELPERS(type)                                                                      \
+    static inline type larger_##type(type a, type b) { return TL_MAX(a, b); }                      \
+    static inline type smaller_##type(type a, type b) { return TL_MIN(a, b); }
+INTEGER_HELPERS(uint8_t)
+INTEGER_HELPERS(int32_t)
+INTEGER_HELPERS(int64_t)
+
+/* The quotient and the remainder are Python's: the first comes from the exact remainder, since
+ * flooring a rounded a / b can be off by one. */
+#define FLOAT_HELPERS(type, f)                                                                     \
+    static inline type larger_##type(type a, type b) {                                             \
+        type larger = b > a ? b : a;                                                               \
+        return isnan(b) ? b : larger;                                                              \
+    }                                                                                              \
+    static inline type smaller_##type(type a, type b) {                                            \
+        type smaller = b < a ? b : a;                                                              \
+        return isnan(b) ? b : smaller;                                                             \
+    }                                                                                              \
+    static inline type finite_##type(type a, type for_nan, type highest, type lowest) {            \
+        type bounded = a == INFINITY ? highest : a;                                                \
+        bounded = a == -INFINITY ? lowest : bounded;                                               \
+        return isnan(a) ? for_nan : bounded;                                                       \
+    }                                                                                              \
+    static inline type remainder_##type(type a, type b) {                                          \
+        type rest = fmod##f(a, b);                                                                 \
+        return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;                               \
+    }                                                                                              \
+    static inline type floor_quotient_##type(type a, type b) {                                     \
+        if (b == 0) return a / b;                                                                  \
+        type rest = fmod##f(a, b), quotient = (a - rest) / b;                                      \
+        if (rest != 0 && (rest < 0) != (b < 0)) quotient -= 1;                                     \
+        if (quotient == 0) return copysign##f(0, a / b);                                           \
+        type whole = floor##f(quotient);                                                           \
+        return quotient - whole > 0.5F ? whole + 1 : whole;                                        \
+    }
+FLOAT_HELPERS(float, f)
+FLOAT_HELPERS(double, )
+
+static int64_t integer_power(int64_t base, int64_t exponent) {
+    if (exponent < 0) return base != 1 && base != -1 ? 0 : exponent % 2 ? base : 1;
+    int64_t power = 1;
+    for (; exponent; exponent >>= 1, base = tl_wrapping_mul(base, base))
+        if (exponent & 1) power = tl_wrapping_mul(power, base);
+    return power;
+}
+
+FLOAT32S(MAP, TEST)
+FLOAT64S(MAP, TEST)
+INT32S(MAP, TEST)
+INT64S(MAP, TEST)
+BYTES(MAP, TEST)
+
+#define DIVISION(primitive, type, expression)                                                      \
+    static bool primitive##_##type(const tl_step *step, char *const *slots, int64_t count) {       \
+        typedef type element;                                                                      \
+        const char *first = slots[step->in[0]], *second = slots[step->in[1]];                      \
+        void *out = slots[step->out];                                                              \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            if (B == 0) return false;                                                              \
+            ((element *)out)[i] = (expression);                                                    \
+        }                                                                                          \
+        return true;                                                                               \
+    }
+#define DIVISIONS(X)                                                                               \
+    X(TL_DIV_TRUNC, int64_t, B == -1 ? tl_wrapping_sub(0, A) : A / B)                              \
+    X(TL_DIV_FLOOR, int64_t, tl_floor_div(A, B))                                                   \
+    X(TL_FMOD, int64_t, B == -1 ? 0 : A % B)                                                       \
+    X(TL_REMAINDER, int64_t, tl_floor_mod(A, B))
+DIVISIONS(DIVISION)
+
+const tl_arithmetic_kernels TL_FOR_THIS_ISA(tl_arithmetic) = {{
+    [TL_UINT8] = {BYTES(ENTRY, ENTRY)},
+    [TL_INT32] = {INT32S(ENTRY, ENTRY)},
+    [TL_INT64] = {INT64S(ENTRY, ENTRY) DIVISIONS(ENTRY)},
+    [TL_FLOAT32] = {FLOAT32S(ENTRY, ENTRY)},
+    [TL_FLOAT64] = {FLOAT64S(ENTRY, ENTRY)},
+}};

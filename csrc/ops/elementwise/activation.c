@@ -1,0 +1,145 @@
+/* The activations of torch.nn.functional. The functions here serve float64. */
+#include <complex.h>
+#include <math.h>
+
+#include "ops/compose.h"
+#include "ops/elementwise/formula.h"
+
+static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
+static tl_complex128 complex_sigmoid(tl_complex128 x) { return 1 / (1 + cexp(-x)); }
+static double silu(double x) { return x / (1 + exp(-x)); }
+static tl_complex128 complex_silu(tl_complex128 x) { return x / (1 + cexp(-x)); }
+static double gelu(double x) { return x * 0.5 * (1 + erf(x * M_SQRT1_2)); }
+static double gelu_tanh(double x) {
+    return x * 0.5 * (1 + tanh(M_2_SQRTPI * M_SQRT1_2 * (x + 0.044715 * x * x * x)));
+}
+static double hardsigmoid(double x) { return x <= -3 ? 0 : x >= 3 ? 1 : (x + 3) / 6; }
+static double hardswish(double x) { return x * hardsigmoid(x); }
+static double mish(double x) { return x * tanh(log1p(exp(x))); }
+static double log_sigmoid(double x) { return fmin(x, 0) - log1p(exp(-fabs(x))); }
+static double softplus(const double *x) {
+    return x[0] * x[1] > x[2] ? x[0] : log1p(exp(x[0] * x[1])) / x[1];
+}
+static double elu(const double *x) { return x[2] * (x[0] > 0 ? x[0] : x[1] * expm1(x[0] * x[3])); }
+static double hardshrink(double x, double limit) { return fabs(x) <= limit ? 0 : x; }
+static double softshrink(double x, double limit) {
+    return x > limit ? x - limit : x < -limit ? x + limit : x * 0;
+}
+
+static tl_status refine_gelu(tl_formula *formula) {
+    static const tl_function approximate = {TL_GELU_TANH, .real1 = gelu_tanh};
+    const tl_string *mode = formula->args[1].string;
+    if (tl_string_is(mode, "none")) return TL_OK;
+    TL_REQUIRE(formula, tl_string_is(mode, "tanh"),
+               "approximate must be 'none' or 'tanh', got '%s'", mode->bytes);
+    formula->function = &approximate;
+    return TL_OK;
+}
+
+static tl_status refine_relu6(tl_formula *formula) {
+    tl_add_constant(formula, tl_int(0));
+    tl_add_constant(formula, tl_int(6));
+    return TL_OK;
+}
+
+static tl_status refine_hardtanh(tl_formula *formula) {
+    for (int i = 1; i <= 2 && tl_dtype_is_integer(formula->common); i++) {
+        tl_value *limit = &formula->operands[i].value;
+        TL_TRY(tl_check_number_fits(TL_INT64, *limit, formula->err));
+        *limit = tl_int(tl_number_as_int(*limit));
+        TL_REQUIRE(formula, formula->common != TL_UINT8 || limit->i >= 0,
+                   "the limits of an unsigned tensor must not be negative");
+    }
+    return TL_OK;
+}
+
+static tl_status refine_selu(tl_formula *formula) {
+    tl_add_constant(formula, tl_float(1.6732632423543772848170429916717));
+    tl_add_constant(formula, tl_float(1.0507009873554804934193349852946));
+    tl_add_constant(formula, tl_float(1));
+    return TL_OK;
+}
+
+static tl_status refine_celu(tl_formula *formula) {
+    double alpha = tl_number_as_float(formula->args[1]);
+    TL_REQUIRE(formula, alpha != 0, "ZeroDivisionError: alpha cannot be 0");
+    tl_add_constant(formula, tl_float(1));
+    tl_add_constant(formula, tl_float(1 / alpha));
+    return TL_OK;
+}
+
+static tl_status refine_softshrink(tl_formula *formula) {
+    double limit = tl_number_as_float(formula->args[1]);
+    TL_REQUIRE(formula, limit >= 0 && isfinite(limit),
+               "lambda must be finite and not negative, got %g", limit);
+    return TL_OK;
+}
+
+static tl_status run_prelu(tl_call *call) {
+    const tl_layout *self = tl_arg_layout(call, 0), *weight = tl_arg_layout(call, 1);
+    int64_t count = tl_numel(weight), channels = self->rank > 1 ? self->sizes[1] : 1;
+    TL_REQUIRE(call, weight->rank <= 1, "the weight must be a scalar or 1-d, got %d dims",
+               weight->rank);
+    TL_REQUIRE(call, count == 1 || (self->rank > 0 && count == channels),
+               "%lld weights do not fit an input of shape %s", (long long)count,
+               tl_shape_text(self).text);
+    int64_t sizes[TL_MAX_RANK];
+    for (int d = 0; d < self->rank; d++) sizes[d] = d == 1 ? count : 1;
+    tl_value slopes = TL_DO(call, "reshape", call->args[1], tl_make_ints(call, sizes, self->rank));
+    return tl_return(call, TL_DO(call, "_prelu_kernel", call->args[0], slopes));
+}
+
+static tl_status run_glu(tl_call *call) {
+    const tl_layout *self = tl_arg_layout(call, 0);
+    TL_REQUIRE(call, self->rank > 0, "0-d tensors cannot be halved");
+    if (!tl_dtype_is_float(self->dtype)) return tl_raise_for_dtype(call, self->dtype);
+    int dim = 0;
+    TL_TRY(tl_arg_dim(call, 1, self->rank, &dim));
+    TL_REQUIRE(call, self->sizes[dim] % 2 == 0, "the size of dim %d must be even, got %lld", dim,
+               (long long)self->sizes[dim]);
+    tl_value half = tl_int(self->sizes[dim] / 2);
+    tl_value values = TL_DO(call, "narrow", call->args[0], tl_int(dim), tl_int(0), half);
+    tl_value gates = TL_DO(call, "narrow", call->args[0], tl_int(dim), half, half);
+    return tl_return(call, TL_DO(call, "mul_.Tensor", TL_DO(call, "sigmoid", gates), values));
+}
+
+static const tl_op rows[] = {
+    TL_UNARY_ROW("relu", TL_ON_REALS, .function.primitive = TL_RELU),
+    TL_UNARY_ROW("relu6", TL_ON_REALS | TL_LIKE_SELF, {.primitive = TL_CLAMP}, refine_relu6),
+    TL_ROW("hardtanh(Tensor self, Scalar min_val=-1, Scalar max_val=1)",
+           TL_RULE("xvv", TL_ON_REALS | TL_LIKE_SELF, {.primitive = TL_CLAMP}, refine_hardtanh)),
+    TL_LATE_ROW("threshold(Tensor self, Scalar threshold, Scalar value)",
+                TL_RULE("xpv", TL_ON_REALS, .function.primitive = TL_THRESHOLD)),
+    TL_LATE_ROW("leaky_relu(Tensor self, Scalar negative_slope=0.01)",
+                TL_RULE("xp", TL_ON_FLOATS, .function.primitive = TL_LEAKY_RELU)),
+    TL_ROW("_prelu_kernel(Tensor self, Tensor weight)",
+           TL_RULE("xx", TL_ON_FLOATS | TL_SAME_DTYPES | TL_LIKE_SELF,
+                   .function.primitive = TL_LEAKY_RELU)),
+    {TL_DIRECT("aten::prelu(Tensor self, Tensor weight) -> Tensor", TL_PURE, run_prelu)},
+    {TL_DIRECT("aten::glu(Tensor self, int dim=-1) -> Tensor", TL_PURE, run_glu)},
+    TL_UNARY_ROW("sigmoid", TL_ON_INEXACT | TL_TO_FLOAT,
+                 .function = {TL_SIGMOID, .real1 = sigmoid, .complex1 = complex_sigmoid}),
+    TL_UNARY_ROW("special_expit", TL_ON_INEXACT | TL_TO_FLOAT,
+                 .function = {TL_SIGMOID, .real1 = sigmoid, .complex1 = complex_sigmoid}),
+    TL_UNARY_ROW("silu", TL_ON_INEXACT,
+                 .function = {TL_SILU, .real1 = silu, .complex1 = complex_silu}),
+    TL_ROW("gelu(Tensor self, *, str approximate=\"none\")",
+           TL_RULE("x-", TL_ON_FLOATS, {TL_GELU, .real1 = gelu}, refine_gelu)),
+    TL_UNARY_ROW("hardsigmoid", TL_ON_FLOATS, .function = {TL_HARDSIGMOID, .real1 = hardsigmoid}),
+    TL_UNARY_ROW("hardswish", TL_ON_FLOATS, .function = {TL_HARDSWISH, .real1 = hardswish}),
+    TL_UNARY_ROW("mish", TL_ON_FLOATS, .function = {TL_MISH, .real1 = mish}),
+    TL_UNARY_ROW("log_sigmoid", TL_ON_FLOATS | TL_CONTIGUOUS,
+                 .function = {TL_LOG_SIGMOID, .real1 = log_sigmoid}),
+    TL_LATE_ROW("softplus(Tensor self, Scalar beta=1, Scalar threshold=20)",
+                TL_RULE("xpp", TL_ON_FLOATS, .function = {TL_SOFTPLUS, .real_n = softplus})),
+    TL_LATE_ROW("elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1)",
+                TL_RULE("xppp", TL_ON_FLOATS, .function = {TL_ELU, .real_n = elu})),
+    TL_UNARY_ROW("selu", TL_ON_FLOATS, {TL_ELU, .real_n = elu}, refine_selu),
+    TL_ROW("celu(Tensor self, Scalar alpha=1.)",
+           TL_RULE("xp", TL_ON_FLOATS, {TL_ELU, .real_n = elu}, refine_celu)),
+    TL_LATE_ROW("hardshrink(Tensor self, Scalar lambd=0.5)",
+                TL_RULE("xv", TL_ON_FLOATS, .function.real2 = hardshrink)),
+    TL_ROW("softshrink(Tensor self, Scalar lambd=0.5)",
+           TL_RULE("xv", TL_ON_FLOATS, {.real2 = softshrink}, refine_softshrink)),
+};
+TL_OPERATORS(elementwise_activation, rows);

@@ -1,0 +1,249 @@
+/* Signs, rounding, roots, exponentials, logarithms, trigonometry, and making complex numbers. */
+#include <complex.h>
+#include <math.h>
+
+#include "ops/compose.h"
+#include "ops/elementwise/formula.h"
+
+static tl_complex128 complex_neg(tl_complex128 x) { return -x; }
+static tl_complex128 complex_reciprocal(tl_complex128 x) { return 1 / x; }
+static tl_complex128 complex_rsqrt(tl_complex128 x) { return 1 / csqrt(x); }
+static tl_complex128 complex_exp2(tl_complex128 x) { return cexp(x * M_LN2); }
+static tl_complex128 complex_log2(tl_complex128 x) { return clog(x) / M_LN2; }
+static tl_complex128 complex_log10(tl_complex128 x) { return clog(x) / M_LN10; }
+static tl_complex128 complex_angle(tl_complex128 x) { return carg(x); }
+static tl_complex128 complex_sinc(tl_complex128 x) {
+    return x == 0 ? 1 : csin(M_PI * x) / (M_PI * x);
+}
+
+/* hypot is slow, and needed only where the squares leave the range of double. */
+static double magnitude(double a, double b) {
+    double sum = a * a + b * b;
+    return sum > 1e-290 && sum < 1e290 ? sqrt(sum) : hypot(a, b);
+}
+static tl_complex128 complex_abs(tl_complex128 x) { return magnitude(creal(x), cimag(x)); }
+static tl_complex128 complex_sign(tl_complex128 x) { return x == 0 ? 0 : x / cabs(x); }
+
+static tl_complex128 complex_expm1(tl_complex128 x) {
+    double half_sine = sin(cimag(x) / 2);
+    return tl_complex_of(expm1(creal(x)) * cos(cimag(x)) - 2 * half_sine * half_sine,
+                         exp(creal(x)) * sin(cimag(x)));
+}
+
+static tl_complex128 complex_log1p(tl_complex128 x) {
+    double a = creal(x), b = cimag(x);
+    return cabs(x) < 0.5 ? tl_complex_of(log1p(a * (2 + a) + b * b) / 2, atan2(b, 1 + a))
+                         : clog(1 + x);
+}
+
+static double fraction(double x) { return x - trunc(x); }
+static double angle(double x) { return isnan(x) ? x : x < 0 ? M_PI : 0; }
+static double sinc(double x) { return x == 0 ? 1 : sin(M_PI * x) / (M_PI * x); }
+
+static double log_add_exp(double a, double b) {
+    return isinf(a) && a == b ? a : fmax(a, b) + log1p(exp(-fabs(a - b)));
+}
+static double log_add_exp2(double a, double b) {
+    return isinf(a) && a == b ? a : fmax(a, b) + log1p(exp2(-fabs(a - b))) / M_LN2;
+}
+static tl_complex128 complex_log_add_exp(tl_complex128 a, tl_complex128 b) {
+    tl_complex128 low = creal(a) < creal(b) ? a : b, high = creal(a) < creal(b) ? b : a;
+    if (isinf(creal(a)) && creal(a) == creal(b))
+        return creal(a) < 0 ? low : clog(cexp(a) + cexp(b));
+    return high + complex_log1p(cexp(low - high));
+}
+
+static tl_status refine_deg2rad(tl_formula *formula) {
+    tl_add_constant(formula, tl_float(M_PI / 180));
+    return TL_OK;
+}
+
+static tl_status refine_rad2deg(tl_formula *formula) {
+    tl_add_constant(formula, tl_float(180 / M_PI));
+    return TL_OK;
+}
+
+/* The operands are x, a power of ten, and whether to divide by it first. Where ties fall depends on
+ * the precision of the scaling. */
+static double round_scaled(const double *x) {
+    return x[2] != 0 ? nearbyint(x[0] / x[1]) * x[1] : nearbyint(x[0] * x[1]) / x[1];
+}
+static double round_scaled_float32(const double *x) {
+    float value = (float)x[0], scale = (float)x[1];
+    return x[2] != 0 ? nearbyintf(value / scale) * scale : nearbyintf(value * scale) / scale;
+}
+
+static tl_status refine_decimals(tl_formula *formula) {
+    static const tl_function in_float32 = {.real_n = round_scaled_float32},
+                             in_float64 = {.real_n = round_scaled};
+    int64_t decimals = formula->args[1].i;
+    if (decimals == 0) return TL_OK;
+    formula->function = formula->common == TL_FLOAT64 ? &in_float64 : &in_float32;
+    tl_add_constant(formula, tl_float(pow(10, fabs((double)decimals))));
+    tl_add_constant(formula, tl_int(decimals < 0));
+    return TL_OK;
+}
+
+/* The operands are the start, the direction, the significand's bits and the least exponent. */
+static double next_in_format(const double *x) {
+    if (isnan(x[0]) || isnan(x[1])) return x[0] + x[1];
+    if (x[0] == x[1]) return x[1];
+    int bits = (int)x[2], least = (int)x[3];
+    if (isinf(x[0])) return copysign(ldexp(1 - ldexp(1, -bits), 3 - least), x[0]);
+    int exponent = least;
+    if (x[0] != 0) (void)frexp(nextafter(x[0], x[1]), &exponent);
+    double next = x[0] + copysign(ldexp(1, TL_MAX(exponent, least) - bits), x[1] - x[0]);
+    return next == 0 ? copysign(0, x[0]) : next;
+}
+
+static tl_status refine_nextafter(tl_formula *formula) {
+    static const tl_function narrow = {.real_n = next_in_format};
+    tl_dtype dtype = formula->common;
+    if (dtype == TL_FLOAT64) return TL_OK;
+    formula->function = &narrow;
+    tl_add_constant(formula, tl_int(dtype == TL_FLOAT32 ? 24 : dtype == TL_FLOAT16 ? 11 : 8));
+    tl_add_constant(formula, tl_int(dtype == TL_FLOAT16 ? -13 : -125));
+    return TL_OK;
+}
+
+static double mantissa_of(double x) {
+    int exponent = 0;
+    return frexp(x, &exponent);
+}
+
+static double exponent_of(double x) {
+    int exponent = 0;
+    if (isfinite(x)) (void)frexp(x, &exponent);
+    return exponent;
+}
+
+static tl_status refine_exponent_of(tl_formula *formula) {
+    formula->result_dtype = TL_INT32;
+    return TL_OK;
+}
+
+static tl_status run_frexp(tl_call *call) {
+    call->results[0] = tl_retain(TL_DO(call, "tl::mantissa", call->args[0]));
+    call->results[1] = tl_retain(TL_DO(call, "tl::exponent", call->args[0]));
+    return call->status;
+}
+
+static tl_complex128 from_parts(tl_complex128 real, tl_complex128 imag) {
+    return tl_complex_of(creal(real), creal(imag));
+}
+static tl_complex128 from_polar(tl_complex128 radius, tl_complex128 phase) {
+    return tl_complex_of(creal(radius) * cos(creal(phase)), creal(radius) * sin(creal(phase)));
+}
+
+static tl_status refine_complex_result(tl_formula *formula) {
+    if (formula->common == TL_FLOAT16)
+        return tl_refuse(formula, "complex32 tensors are not supported");
+    formula->result_dtype = formula->common == TL_FLOAT64 ? TL_COMPLEX128 : TL_COMPLEX64;
+    return TL_OK;
+}
+
+static tl_status run_conj_physical(tl_call *call) {
+    bool is_complex = tl_dtype_is_complex(tl_arg_layout(call, 0)->dtype);
+    return tl_return(call,
+                     is_complex ? TL_DO(call, "_conj_physical", call->args[0]) : call->args[0]);
+}
+
+static tl_status refine_conjugate(tl_formula *formula) {
+    if (!tl_dtype_is_complex(formula->common)) formula->function = NULL;
+    return TL_OK;
+}
+
+enum {
+    ANALYTIC = TL_ON_INEXACT | TL_TO_FLOAT,
+    REAL_ONLY = TL_ON_FLOATS | TL_TO_FLOAT,
+    ROUNDING = TL_ON_REALS | TL_KEEPS_INTEGERS,
+    TWO_PARTS = TL_ON_FULL_FLOATS | TL_SAME_DTYPES,
+};
+
+#define ANALYTIC_ROW(name, primitive, real, complex)                                               \
+    TL_UNARY_ROW(name, ANALYTIC, .function = {primitive, .real1 = (real), .complex1 = (complex)})
+#define LIBM_ROW(name, primitive, function) ANALYTIC_ROW(name, primitive, function, c##function)
+#define INVERSE_ROWS(function)                                                                     \
+    LIBM_ROW("a" #function, TL_NO_PRIMITIVE, a##function),                                         \
+        LIBM_ROW("arc" #function, TL_NO_PRIMITIVE, a##function)
+#define OWN_ROW(name, ...)                                                                         \
+    {                                                                                              \
+        TL_PLANNED("tl::" name "(Tensor self) -> Tensor", TL_ELEMENTWISE, tl_plan_elementwise,     \
+                   tl_run_elementwise),                                                            \
+            .data = TL_RULE("x", __VA_ARGS__)                                                      \
+    }
+
+typedef const tl_elementwise_rule rule;
+static rule absolute = {"x", TL_ON_NUMBERS | TL_GIVES_REAL,
+                        .function = {TL_ABS, .complex1 = complex_abs}};
+static rule negative = {"x", TL_ON_NUMBERS, .function = {TL_NEG, .complex1 = complex_neg}};
+static rule round_to = {"x-", TL_ON_FLOATS, {.primitive = TL_ROUND}, refine_decimals};
+static rule arctangent = {"xx", REAL_ONLY, .function.real2 = atan2};
+
+static const tl_op rows[] = {
+    TL_ROW("abs(Tensor self)", &absolute),
+    TL_ROW("absolute(Tensor self)", &absolute),
+    TL_ROW("neg(Tensor self)", &negative),
+    TL_ROW("negative(Tensor self)", &negative),
+    TL_UNARY_ROW("sign", TL_ON_BOOL | TL_ON_REALS, .function.primitive = TL_SIGN),
+    TL_UNARY_ROW("sgn", TL_ON_ALL, .function = {TL_SIGN, .complex1 = complex_sign}),
+    TL_BINARY_ROWS("copysign", TL_RULE("xx", REAL_ONLY, .function.real2 = copysign)),
+    TL_UNARY_ROW("floor", ROUNDING, .function.primitive = TL_FLOOR),
+    TL_UNARY_ROW("ceil", ROUNDING, .function.primitive = TL_CEIL),
+    TL_UNARY_ROW("trunc", ROUNDING, .function.primitive = TL_TRUNC),
+    TL_UNARY_ROW("fix", ROUNDING, .function.primitive = TL_TRUNC),
+    TL_UNARY_ROW("round", ROUNDING, .function.primitive = TL_ROUND),
+    TL_ROW("round.decimals(Tensor self, *, int decimals)", &round_to),
+    TL_ROW("special_round(Tensor self, *, int decimals=0)", &round_to),
+    TL_UNARY_ROW("frac", TL_ON_FLOATS, .function.real1 = fraction),
+    TL_BINARY_ROW("nextafter", TL_RULE("xx", TL_ON_FLOATS, {.real2 = nextafter}, refine_nextafter)),
+    OWN_ROW("mantissa", TL_ON_FLOATS | TL_LIKE_SELF, .function.real1 = mantissa_of),
+    OWN_ROW("exponent", TL_ON_FLOATS | TL_LIKE_SELF, {.real1 = exponent_of}, refine_exponent_of),
+    {TL_DIRECT("aten::frexp.Tensor(Tensor self) -> (Tensor mantissa, Tensor exponent)", TL_PURE,
+               run_frexp)},
+    ANALYTIC_ROW("reciprocal", TL_RECIPROCAL, NULL, complex_reciprocal),
+    ANALYTIC_ROW("sqrt", TL_SQRT, NULL, csqrt),
+    ANALYTIC_ROW("rsqrt", TL_RSQRT, NULL, complex_rsqrt),
+    TL_BINARY_ROW("hypot", TL_RULE("xx", TL_ON_FLOATS, .function.real2 = magnitude)),
+    LIBM_ROW("exp", TL_EXP, exp),
+    ANALYTIC_ROW("exp2", TL_NO_PRIMITIVE, exp2, complex_exp2),
+    ANALYTIC_ROW("special_exp2", TL_NO_PRIMITIVE, exp2, complex_exp2),
+    ANALYTIC_ROW("expm1", TL_EXPM1, expm1, complex_expm1),
+    ANALYTIC_ROW("special_expm1", TL_EXPM1, expm1, complex_expm1),
+    LIBM_ROW("log", TL_LOG, log),
+    ANALYTIC_ROW("log2", TL_LOG2, log2, complex_log2),
+    ANALYTIC_ROW("log10", TL_LOG10, log10, complex_log10),
+    ANALYTIC_ROW("log1p", TL_LOG1P, log1p, complex_log1p),
+    ANALYTIC_ROW("special_log1p", TL_LOG1P, log1p, complex_log1p),
+    TL_BINARY_ROW("logaddexp",
+                  TL_RULE("xx", TL_ON_INEXACT,
+                          .function = {.real2 = log_add_exp, .complex2 = complex_log_add_exp})),
+    TL_BINARY_ROW("logaddexp2", TL_RULE("xx", TL_ON_FLOATS, .function.real2 = log_add_exp2)),
+    LIBM_ROW("sin", TL_SIN, sin),
+    LIBM_ROW("cos", TL_COS, cos),
+    LIBM_ROW("tan", TL_NO_PRIMITIVE, tan),
+    LIBM_ROW("sinh", TL_NO_PRIMITIVE, sinh),
+    LIBM_ROW("cosh", TL_NO_PRIMITIVE, cosh),
+    LIBM_ROW("tanh", TL_TANH, tanh),
+    INVERSE_ROWS(sin),
+    INVERSE_ROWS(cos),
+    INVERSE_ROWS(tan),
+    INVERSE_ROWS(sinh),
+    INVERSE_ROWS(cosh),
+    INVERSE_ROWS(tanh),
+    TL_BINARY_ROW("atan2", &arctangent),
+    TL_BINARY_ROW("arctan2", &arctangent),
+    ANALYTIC_ROW("sinc", TL_NO_PRIMITIVE, sinc, complex_sinc),
+    ANALYTIC_ROW("special_sinc", TL_NO_PRIMITIVE, sinc, complex_sinc),
+    TL_UNARY_ROW("deg2rad", REAL_ONLY | TL_LIKE_SELF, {.primitive = TL_MUL}, refine_deg2rad),
+    TL_UNARY_ROW("rad2deg", REAL_ONLY | TL_LIKE_SELF, {.primitive = TL_MUL}, refine_rad2deg),
+    TL_UNARY_ROW("angle", ANALYTIC | TL_GIVES_REAL,
+                 .function = {.real1 = angle, .complex1 = complex_angle}),
+    TL_ROW("complex(Tensor real, Tensor imag)",
+           TL_RULE("xx", TWO_PARTS, {.complex2 = from_parts}, refine_complex_result)),
+    TL_ROW("polar(Tensor abs, Tensor angle)",
+           TL_RULE("xx", TWO_PARTS, {.complex2 = from_polar}, refine_complex_result)),
+    TL_UNARY_ROW("_conj_physical", TL_ON_ALL | TL_LIKE_SELF, {.complex1 = conj}, refine_conjugate),
+    {TL_DIRECT("aten::conj_physical(Tensor self) -> Tensor", TL_MAY_ALIAS, run_conj_physical)},
+};
+TL_OPERATORS(elementwise_elementary, rows);

@@ -1,0 +1,62 @@
+/* The inside of a tl_loop, shared by the files that build it and run it. */
+#ifndef TL_OPS_ELEMENTWISE_LOOP_PLAN_H
+#define TL_OPS_ELEMENTWISE_LOOP_PLAN_H
+
+#include "ops/elementwise/loop.h"
+
+enum {
+    /* An operand and its two casts; a result and its three. */
+    TL_LOOP_VALUES = 3 * TL_LOOP_OPERANDS + 3 * TL_LOOP_FORMULAS,
+    TL_LOOP_STREAMS = TL_LOOP_OPERANDS + TL_LOOP_FORMULAS,
+    TL_TILE_MEMORY = 32 << 10,
+};
+
+/* Strided memory that is read or written. */
+typedef struct tl_stream {
+    tl_address address;
+    uint8_t value, size;
+    bool is_written, is_shared;
+    bool is_direct;             /* the value's slot points into it */
+    int64_t steps[TL_MAX_RANK]; /* bytes */
+} tl_stream;
+
+/* A value that is the same everywhere: a number, or a tensor of one element. */
+typedef struct tl_uniform {
+    tl_element element;
+    tl_address address; /* a base of -1 stands for `element` */
+    uint8_t value, size;
+    int late_arg; /* -1 unless `element` is made of this argument on each call */
+    tl_dtype through, dtype;
+    bool must_fit;
+} tl_uniform;
+
+typedef struct tl_loop_value {
+    uint8_t dtype;
+    uint8_t buffer;
+    uint8_t last_use; /* a step, or TL_LIVES_ON */
+    bool is_computed, is_placed;
+} tl_loop_value;
+enum { TL_LIVES_ON = UINT8_MAX };
+
+struct tl_loop {
+    int rank; /* dim 0 is the innermost; once finished there are at least two */
+    int stream_count, uniform_count, step_count, value_count;
+    bool has_late_numbers;
+    int64_t cost;         /* of an element, in units of one float32 addition */
+    int64_t buffer_bytes; /* from one buffer to the next */
+    int64_t tile[2];      /* a tile's extent along dims 0 and 1 */
+    int64_t tiles[2];     /* and how many there are along them */
+    int64_t tile_count, tiles_per_thread;
+    tl_stream *streams;
+    tl_uniform *uniforms;
+    tl_step *steps;
+    tl_loop_value *values;
+    int64_t sizes[TL_MAX_RANK];
+    int8_t
+        axes[TL_MAX_RANK]; /* while building: each dim's place in a layout, counted from its end */
+};
+
+/* Converts `number` into the uniform's element. */
+tl_status tl_set_uniform(tl_uniform *uniform, tl_value number, tl_error *err);
+
+#endif

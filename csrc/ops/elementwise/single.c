@@ -1,0 +1,39 @@
+/* An elementwise operator on its own: a loop of one formula. */
+#include "ops/elementwise/loop.h"
+#include "ops/exec.h"
+
+/* The arguments' base pointers follow the result's. */
+enum { RESULT_BASE = 0, FIRST_ARG_BASE = 1 };
+
+tl_status tl_plan_elementwise(tl_call *call) {
+    tl_formula formula;
+    const tl_site *site = call->site;
+    bool takes_late = (call->op->flags & TL_LATE_SCALARS) && !site->is_one_off;
+    uint64_t late_args = takes_late ? site->callee.op->scalar_args & ~site->constant_args : 0;
+    TL_TRY(tl_derive_formula(call->op->data, call->args, late_args, &formula,
+                             tl_plan_result(call, 0), call->err));
+    const tl_layout *destination = tl_plan_any_destination(call);
+    tl_loop *loop = tl_loop_new(call, destination, 1, formula.arity);
+    if (!loop) return TL_ERR_MEMORY;
+    int inputs[TL_MAX_ARITY], value = 0;
+    for (int i = 0; i < formula.arity; i++) {
+        const tl_operand *operand = &formula.operands[i];
+        inputs[i] = operand->arg;
+        if (tl_is_tensor(operand->value))
+            inputs[i] = tl_loop_read(loop, &operand->value.tensor->layout,
+                                     (tl_address){.base = FIRST_ARG_BASE + operand->arg});
+    }
+    TL_TRY(tl_loop_apply(loop, &formula, inputs, &value));
+    tl_loop_write(loop, value, destination, (tl_address){.base = RESULT_BASE}, true);
+    tl_loop_finish(loop);
+    return TL_OK;
+}
+
+tl_status tl_run_elementwise(tl_call *call) {
+    char *bases[FIRST_ARG_BASE + TL_MAX_ARITY];
+    bases[RESULT_BASE] = tl_result_tensor(call, 0)->data;
+    for (int i = 0; i < call->arg_count; i++)
+        if (tl_is_tensor(call->args[i])) bases[FIRST_ARG_BASE + i] = call->args[i].tensor->data;
+    TL_TRY(tl_loop_bind(call->plan, call->args, call->err));
+    return tl_loop_run(call->plan, bases, call->err);
+}
