@@ -89,6 +89,22 @@ static tl_status run_prelu(tl_call *call) {
     return tl_return(call, TL_DO(call, "_prelu_kernel", call->args[0], slopes));
 }
 
+static tl_status run_rrelu(tl_call *call) {
+    tl_value self = call->args[0];
+    double lower = tl_arg_float(call, 1), upper = tl_arg_float(call, 2);
+    TL_REQUIRE(call, lower <= upper, "the lower bound must not exceed the upper bound");
+    if (tl_has_arg(call, 4)) return tl_refuse(call, "generators are not supported");
+    tl_value slopes = tl_float((lower + upper) / 2);
+    tl_value result = TL_DO(call, "empty_like", self, tl_none(), tl_none(), tl_none(), tl_none(),
+                            tl_int(TL_CONTIGUOUS_FORMAT));
+    if (!tl_arg_bool(call, 3))
+        return tl_return(call,
+                         TL_DO(call, "copy_", result, TL_DO(call, "leaky_relu", self, slopes)));
+    slopes = TL_DO(call, "uniform_", result, tl_float(lower), tl_float(upper));
+    return tl_return(call,
+                     TL_DO(call, "copy_", result, TL_DO(call, "_prelu_kernel", self, slopes)));
+}
+
 static tl_status run_glu(tl_call *call) {
     const tl_layout *self = tl_arg_layout(call, 0);
     TL_REQUIRE(call, self->rank > 0, "0-d tensors cannot be halved");
@@ -116,6 +132,9 @@ static const tl_op rows[] = {
            TL_RULE("xx", TL_ON_FLOATS | TL_SAME_DTYPES | TL_LIKE_SELF,
                    .function.primitive = TL_LEAKY_RELU)),
     {TL_DIRECT("aten::prelu(Tensor self, Tensor weight) -> Tensor", TL_PURE, run_prelu)},
+    {TL_DIRECT(
+        "aten::rrelu(Tensor self, Scalar lower=0.125, Scalar upper=0.33333333333333331, bool training=False, Generator? generator=None) -> Tensor",
+        TL_RANDOM, run_rrelu)},
     {TL_DIRECT("aten::glu(Tensor self, int dim=-1) -> Tensor", TL_PURE, run_glu)},
     TL_UNARY_ROW("sigmoid", TL_ON_INEXACT | TL_TO_FLOAT,
                  .function = {TL_SIGMOID, .real1 = sigmoid, .complex1 = complex_sigmoid}),

@@ -1,0 +1,150 @@
+/* torch.special, but for the polynomials. Most are computed in double, whatever the dtype. */
+#include "kernels/special/special.h"
+
+#include <math.h>
+
+#include "ops/compose.h"
+#include "ops/elementwise/formula.h"
+
+static double entropy(double x) { return x > 0 ? -x * log(x) : x == 0 ? 0 : x < 0 ? -INFINITY : x; }
+static double x_log_y(double x, double y) { return x == 0 && !isnan(y) ? 0 : x * log(y); }
+static double x_log1p_y(double x, double y) { return x == 0 && !isnan(y) ? 0 : x * log1p(y); }
+static double logit(double p) { return log(p / (1 - p)); }
+static double clamped_logit(const double *x) {
+    return logit(x[0] < x[1] ? x[1] : x[0] > x[2] ? x[2] : x[0]);
+}
+
+static tl_status refine_logit(tl_formula *formula) {
+    static const tl_function clamped = {.real_n = clamped_logit};
+    tl_value eps = formula->args[1];
+    if (tl_is_none(eps) || eps.f < 0) return TL_OK;
+    formula->function = &clamped;
+    tl_add_constant(formula, eps);
+    tl_add_constant(formula,
+                    tl_float(formula->common == TL_FLOAT64 ? 1 - eps.f : 1 - (float)eps.f));
+    return TL_OK;
+}
+
+static tl_status refine_polygamma(tl_formula *formula) {
+    static const tl_function lowest[] = {{.real1 = tl_digamma}, {.real1 = tl_trigamma}};
+    int64_t order = formula->args[0].i;
+    TL_REQUIRE(formula, order >= 0, "the order must not be negative, got %lld", (long long)order);
+    if (order < 2) formula->function = &lowest[order];
+    else tl_add_constant(formula, formula->args[0]);
+    return TL_OK;
+}
+
+/* The in-place form takes its arguments in another order. */
+static tl_status run_polygamma_in_place(tl_call *call) {
+    tl_dtype dtype = tl_arg_layout(call, 0)->dtype;
+    if (!tl_dtype_is_inexact(dtype)) return tl_raise_for_dtype(call, dtype);
+    return tl_return(call, TL_DO(call, "copy_", call->args[0],
+                                 TL_DO(call, "polygamma", call->args[1], call->args[0])));
+}
+
+static double multivariate_log_gamma(double x, double dimension) {
+    double sum = dimension * (dimension - 1) / 4 * log(M_PI);
+    for (int64_t k = 0; k < (int64_t)dimension; k++) sum += tl_log_gamma(x - (double)k / 2);
+    return sum;
+}
+
+static tl_status refine_mvlgamma(tl_formula *formula) {
+    enum { LARGEST_DIMENSION = 1 << 20 };
+    int64_t dimension = formula->args[1].i;
+    TL_REQUIRE(formula, formula->args[0].tensor->layout.dtype != TL_BOOL,
+               "the input must not be a bool tensor");
+    TL_REQUIRE(formula, dimension >= 1, "p must be at least 1, got %lld", (long long)dimension);
+    if (dimension > LARGEST_DIMENSION)
+        return tl_refuse(formula, "p may be at most %d", LARGEST_DIMENSION);
+    return TL_OK;
+}
+
+/* PyTorch has NaN at the infinities, where libm and the limits have numbers. */
+static double bessel_j0(double x) { return isinf(x) ? NAN : j0(x); }
+static double bessel_j1(double x) { return isinf(x) ? NAN : j1(x); }
+static double bessel_y0(double x) { return isinf(x) ? NAN : y0(x); }
+static double bessel_y1(double x) { return isinf(x) ? NAN : y1(x); }
+static double spherical_j0(double x) { return isinf(x) ? 0 : x == 0 ? 1 : sin(x) / x; }
+static double scaled_i0(double x) { return tl_scaled_bessel_i(0, x); }
+static double scaled_i1(double x) { return tl_scaled_bessel_i(1, x); }
+static double scaled_k0(double x) { return tl_scaled_bessel_k(0, x); }
+static double scaled_k1(double x) { return tl_scaled_bessel_k(1, x); }
+static double bessel_i0(double x) { return scaled_i0(x) * exp(fabs(x)); }
+static double bessel_i1(double x) { return scaled_i1(x) * exp(fabs(x)); }
+static double bessel_k0(double x) { return scaled_k0(x) * exp(-x); }
+static double bessel_k1(double x) { return scaled_k1(x) * exp(-x); }
+
+enum { ANY_FLOAT = TL_ON_FLOATS | TL_TO_FLOAT, FULL_FLOAT = TL_ON_FULL_FLOATS | TL_TO_FLOAT };
+
+typedef const tl_elementwise_rule rule;
+static rule xlogy = {"xx", ANY_FLOAT, .function.real2 = x_log_y};
+static rule xlog1py = {"xx", ANY_FLOAT, .function.real2 = x_log1p_y};
+static rule zeta = {"xx", FULL_FLOAT, .function.real2 = tl_hurwitz_zeta};
+static rule lower_gamma = {"xx", TL_ON_FLOATS, .function.real2 = tl_lower_gamma};
+static rule upper_gamma = {"xx", TL_ON_FLOATS, .function.real2 = tl_upper_gamma};
+static rule polygamma = {"-x", ANY_FLOAT, {.real2 = tl_polygamma}, refine_polygamma};
+static rule mvlgamma = {
+    "xp", ANY_FLOAT | TL_CONTIGUOUS, {.real2 = multivariate_log_gamma}, refine_mvlgamma};
+static rule log_odds = {"x-", ANY_FLOAT, {.real1 = logit}, refine_logit};
+static rule error_function = {"x", ANY_FLOAT, .function = {TL_ERF, .real1 = erf}};
+
+#define SPECIAL_ROW(name, flags, real)                                                             \
+    TL_UNARY_ROW("special_" name, flags, .function.real1 = (real))
+#define TWICE_NAMED_ROWS(name, real)                                                               \
+    TL_UNARY_ROW(name, ANY_FLOAT, .function.real1 = (real)), SPECIAL_ROW(name, ANY_FLOAT, real)
+#define ROW_OF_X(name, real)                                                                       \
+    TL_ROW("special_" name "(Tensor x)", TL_RULE("x", FULL_FLOAT, .function.real1 = (real)))
+#define SPECIAL_BINARY_ROWS(name, rule)                                                            \
+    TL_BINARY_ROW("special_" name, rule), TL_SCALAR_ROW("special_" name ".other_scalar", rule),    \
+        TL_SCALAR_FIRST_ROW("special_" name ".self_scalar", rule)
+
+static const tl_op rows[] = {
+    TL_ROW("erf(Tensor self)", &error_function),
+    TL_ROW("special_erf(Tensor self)", &error_function),
+    TWICE_NAMED_ROWS("erfc", erfc),
+    TWICE_NAMED_ROWS("erfinv", tl_inverse_erf),
+    SPECIAL_ROW("erfcx", FULL_FLOAT, tl_scaled_erfc),
+    SPECIAL_ROW("ndtr", ANY_FLOAT, tl_normal_cdf),
+    SPECIAL_ROW("log_ndtr", FULL_FLOAT, tl_log_normal_cdf),
+    SPECIAL_ROW("ndtri", FULL_FLOAT, tl_normal_quantile),
+    SPECIAL_ROW("entr", ANY_FLOAT, entropy),
+    TL_ROW("logit(Tensor self, float? eps=None)", &log_odds),
+    TL_ROW("special_logit(Tensor self, float? eps=None)", &log_odds),
+    TL_BINARY_ROW("xlogy.Tensor", &xlogy),
+    TL_SCALAR_ROW("xlogy.Scalar_Other", &xlogy),
+    TL_SCALAR_FIRST_ROW("xlogy.Scalar_Self", &xlogy),
+    SPECIAL_BINARY_ROWS("xlogy", &xlogy),
+    SPECIAL_BINARY_ROWS("xlog1py", &xlog1py),
+    SPECIAL_BINARY_ROWS("zeta", &zeta),
+    TL_UNARY_ROW("lgamma", ANY_FLOAT, .function.real1 = tl_log_gamma),
+    SPECIAL_ROW("gammaln", ANY_FLOAT, tl_log_gamma),
+    TWICE_NAMED_ROWS("digamma", tl_digamma),
+    SPECIAL_ROW("psi", ANY_FLOAT, tl_digamma),
+    TL_ROW("polygamma(int n, Tensor self)", &polygamma),
+    TL_ROW("special_polygamma(int n, Tensor self)", &polygamma),
+    {TL_DIRECT("aten::polygamma_(Tensor(a!) self, int n) -> Tensor(a!)", TL_PURE,
+               run_polygamma_in_place)},
+    TL_ROW("mvlgamma(Tensor self, int p)", &mvlgamma),
+    TL_ROW("special_multigammaln(Tensor self, int p)", &mvlgamma),
+    TL_BINARY_ROW("igamma", &lower_gamma),
+    TL_BINARY_ROW("special_gammainc", &lower_gamma),
+    TL_BINARY_ROW("igammac", &upper_gamma),
+    TL_BINARY_ROW("special_gammaincc", &upper_gamma),
+    TWICE_NAMED_ROWS("i0", bessel_i0),
+    SPECIAL_ROW("i1", ANY_FLOAT, bessel_i1),
+    SPECIAL_ROW("i0e", ANY_FLOAT, scaled_i0),
+    SPECIAL_ROW("i1e", ANY_FLOAT, scaled_i1),
+    SPECIAL_ROW("bessel_j0", FULL_FLOAT, bessel_j0),
+    SPECIAL_ROW("bessel_j1", FULL_FLOAT, bessel_j1),
+    SPECIAL_ROW("bessel_y0", FULL_FLOAT, bessel_y0),
+    SPECIAL_ROW("bessel_y1", FULL_FLOAT, bessel_y1),
+    SPECIAL_ROW("modified_bessel_i0", FULL_FLOAT, bessel_i0),
+    SPECIAL_ROW("modified_bessel_i1", FULL_FLOAT, bessel_i1),
+    SPECIAL_ROW("modified_bessel_k0", FULL_FLOAT, bessel_k0),
+    SPECIAL_ROW("modified_bessel_k1", FULL_FLOAT, bessel_k1),
+    ROW_OF_X("scaled_modified_bessel_k0", scaled_k0),
+    ROW_OF_X("scaled_modified_bessel_k1", scaled_k1),
+    ROW_OF_X("spherical_bessel_j0", spherical_j0),
+    ROW_OF_X("airy_ai", tl_airy_ai),
+};
+TL_OPERATORS(elementwise_special, rows);
