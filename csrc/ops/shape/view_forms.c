@@ -1,5 +1,6 @@
-/* The other forms of a view: in place (t_), and copied (t_copy). A row's data names the view.
- * Also resize_ and set_, which change a tensor's descriptor in the same way. */
+/* The other forms of a view: in place (t_), copied (t_copy) and written in a copy (select_scatter).
+ * A row's data names the view. Also resize_ and set_, which change a tensor's descriptor in the
+ * same way. */
 #include <string.h>
 
 #include "ops/compose.h"
@@ -33,6 +34,32 @@ static tl_status copied(tl_call *call) {
         view.list->items[i] = copy;
     }
     return tl_return(call, view);
+}
+
+/* As in PyTorch, the copy has all of the first argument's storage, with its strides and offset. */
+static tl_value storage_clone(tl_call *call, tl_value tensor) {
+    const tl_tensor *self = tensor.tensor;
+    const tl_layout *layout = &self->layout;
+    for (int d = 0; d < layout->rank; d++)
+        if (layout->strides[d] < 0 || (layout->strides[d] == 0 && layout->sizes[d] > 1))
+            return TL_DO(call, "clone", tensor);
+    tl_value length = TL_INTS(call, self->storage->bytes / tl_dtype_size(layout->dtype));
+    tl_value whole = TL_DO(call, "as_strided", tensor, length, TL_INTS(call, 1), tl_int(0));
+    return TL_DO(call, "as_strided", TL_DO(call, "clone", whole), tl_sizes_of(call, layout),
+                 tl_make_ints(call, layout->strides, layout->rank),
+                 tl_int(tl_storage_offset(self)));
+}
+
+static tl_status scattered(tl_call *call) {
+    enum { MOST_ARGS = 5 };
+    tl_value args[MOST_ARGS] = {storage_clone(call, call->args[0])};
+    for (int i = 2; i < call->arg_count; i++) args[i - 1] = call->args[i];
+    tl_value view = tl_do(call, call->op->data, args, call->arg_count - 1);
+    TL_TRY(call->status);
+    TL_REQUIRE(call, tl_same_shape(&view.tensor->layout, tl_arg_layout(call, 1)),
+               "the source must have the shape %s", tl_shape_text(&view.tensor->layout).text);
+    TL_DO(call, "copy_", view, call->args[1]);
+    return tl_return(call, args[0]);
 }
 
 static tl_status resize(tl_call *call) {
@@ -178,5 +205,20 @@ static const tl_op rows[] = {
      .data = "unsqueeze"},
     {TL_DIRECT("aten::view_as_real_copy(Tensor self) -> Tensor", TL_PURE, copied),
      .data = "view_as_real"},
+    {TL_DIRECT("aten::select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor",
+               TL_PURE, scattered),
+     .data = "select.int"},
+    {TL_DIRECT(
+         "aten::slice_scatter(Tensor self, Tensor src, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor",
+         TL_PURE, scattered),
+     .data = "slice.Tensor"},
+    {TL_DIRECT(
+         "aten::diagonal_scatter(Tensor self, Tensor src, int offset=0, int dim1=0, int dim2=1) -> Tensor",
+         TL_PURE, scattered),
+     .data = "diagonal"},
+    {TL_DIRECT(
+         "aten::as_strided_scatter(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor",
+         TL_SEES_LAYOUT, scattered),
+     .data = "as_strided"},
 };
 TL_OPERATORS(view_forms, rows);

@@ -1,0 +1,251 @@
+#include "ops/indexing/selection.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/half.h"
+#include "ops/compose.h"
+#include "ops/shape/copies.h"
+#include "values/iterator.h"
+
+/* The operands of a walk. The table comes first, so that its order is kept. */
+enum { TABLE, SELECTED, OTHER };
+enum { THREAD_BYTES = 64 << 10, THREAD_ELEMENTS = 16 << 10 };
+
+tl_status tl_check_index_dtype(tl_call *call, const tl_tensor *index) {
+    tl_dtype dtype = index->layout.dtype;
+    TL_REQUIRE(call, dtype == TL_INT64 || dtype == TL_INT32,
+               "indices must be int64 or int32, not %s", tl_dtype_name(dtype));
+    return TL_OK;
+}
+
+tl_status tl_index_offsets(tl_call *call, const tl_tensor *index, const tl_layout *indexed, int dim,
+                           tl_negative_indices negative, int64_t **offsets) {
+    if (index->layout.rank > 1 || index->layout.dtype != TL_INT64)
+        TL_TRY(tl_contiguous_as(call, index, TL_INT64, &index));
+    int64_t count = tl_numel(&index->layout),
+            stride = index->layout.rank == 1 ? index->layout.strides[0] : 1;
+    int64_t size = indexed->rank ? indexed->sizes[dim] : 1,
+            wrap = negative == TL_WRAP_NEGATIVE ? size : 0;
+    int64_t step =
+        indexed->rank ? tl_wrapping_mul(indexed->strides[dim], tl_dtype_size(indexed->dtype)) : 0;
+    int64_t *to = tl_scratch(call, count, sizeof *to);
+    if (!to) return TL_ERR_MEMORY;
+    const int64_t *from = (const int64_t *)index->data;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t given = from[i * stride], at = given < 0 ? given + wrap : given;
+        TL_REQUIRE(call, (uint64_t)at < (uint64_t)size,
+                   "index %lld is out of range for dim %d of size %lld", (long long)given, dim,
+                   (long long)size);
+        to[i] = tl_wrapping_mul(at, step);
+    }
+    *offsets = to;
+    return TL_OK;
+}
+
+tl_status tl_mask_offsets(tl_call *call, const tl_tensor *mask, const tl_layout *indexed,
+                          int64_t **offsets, int64_t *count) {
+    tl_iterator walk;
+    tl_iterator_init(&walk, (const tl_layout *[]){indexed, &mask->layout}, 2, TL_INDEX_ORDER);
+    int64_t *to = tl_scratch(call, walk.count, sizeof *to);
+    if (!to) return TL_ERR_MEMORY;
+    /* The iterator's own walk needs addresses, and `indexed` may stand for no memory. */
+    int64_t index[TL_MAX_RANK], found = 0;
+    for (int d = 1; d < walk.rank; d++) index[d] = 0;
+    const int64_t length = walk.sizes[0], step = walk.steps[0][0], flag_step = walk.steps[0][1];
+    for (int64_t left = walk.count; left > 0; left -= length) {
+        int64_t offset = 0;
+        const char *flags = mask->data;
+        for (int d = 1; d < walk.rank; d++) {
+            offset = tl_wrapping_add(offset, tl_wrapping_mul(index[d], walk.steps[d][0]));
+            flags += index[d] * walk.steps[d][1];
+        }
+        for (int64_t i = 0; i < length; i++, offset = tl_wrapping_add(offset, step)) {
+            to[found] = offset;
+            found += flags[i * flag_step] != 0;
+        }
+        for (int d = 1; d < walk.rank && ++index[d] == walk.sizes[d]; d++) index[d] = 0;
+    }
+    *offsets = to;
+    *count = found;
+    return TL_OK;
+}
+
+static inline char *selected_at(char *selected, const char *table, int64_t selected_step,
+                                int64_t table_step, int64_t i) {
+    return selected + i * selected_step + *(const int64_t *)(table + i * table_step);
+}
+
+static inline __attribute__((always_inline)) void
+move_units(char *const *data, const int64_t *steps, int64_t count, int64_t unit, bool writes) {
+    char *table = data[TABLE], *selected = data[SELECTED], *other = data[OTHER];
+    const int64_t table_step = steps[TABLE], selected_step = steps[SELECTED],
+                  other_step = steps[OTHER];
+    for (int64_t i = 0; i < count; i++) {
+        char *element = selected_at(selected, table, selected_step, table_step, i);
+        if (writes) memcpy(element, other + i * other_step, (size_t)unit);
+        else memcpy(other + i * other_step, element, (size_t)unit);
+    }
+}
+
+static inline __attribute__((always_inline)) void
+move_row(int64_t unit, char *const *data, const int64_t *steps, int64_t count, bool writes) {
+    switch (unit) {
+    case 1: move_units(data, steps, count, 1, writes); break;
+    case 2: move_units(data, steps, count, 2, writes); break;
+    case 4: move_units(data, steps, count, 4, writes); break;
+    case 8: move_units(data, steps, count, 8, writes); break;
+    case 16: move_units(data, steps, count, 16, writes); break;
+    default: move_units(data, steps, count, unit, writes); break;
+    }
+}
+
+static void read_row(void *unit, char *const *data, const int64_t *steps, int64_t count) {
+    move_row(*(int64_t *)unit, data, steps, count, false);
+}
+
+static void assign_row(void *unit, char *const *data, const int64_t *steps, int64_t count) {
+    move_row(*(int64_t *)unit, data, steps, count, true);
+}
+
+static void plan_walk(tl_iterator *walk, const tl_selection *selection, const tl_layout *other) {
+    tl_iterator_init(walk, (const tl_layout *[]){&selection->table, &selection->layout, other}, 3,
+                     TL_MEMORY_ORDER);
+}
+
+/* Makes a row that is one block on both sides the unit of the walk. Returns the unit's bytes. */
+static int64_t widen_unit(tl_iterator *walk, int64_t size) {
+    const int64_t *row = walk->steps[0];
+    if (row[TABLE] != 0 || row[SELECTED] != size || row[OTHER] != size || walk->count == 0)
+        return size;
+    int64_t length = walk->sizes[0];
+    walk->sizes[0] = walk->count = 1;
+    for (int d = 1; d < walk->rank; d++) {
+        walk->count *= walk->sizes[d - 1] = walk->sizes[d];
+        for (int k = TABLE; k <= OTHER; k++) walk->steps[d - 1][k] = walk->steps[d][k];
+    }
+    walk->rank -= walk->rank > 1;
+    return size * length;
+}
+
+void tl_read_selection(const tl_selection *selection, const tl_layout *to, char *to_data) {
+    tl_iterator walk;
+    plan_walk(&walk, selection, to);
+    int64_t unit = widen_unit(&walk, tl_dtype_size(to->dtype));
+    int64_t grain = walk.count * unit < THREAD_BYTES
+                        ? TL_SERIAL
+                        : TL_MIN(tl_ceil_div(THREAD_BYTES, unit), THREAD_ELEMENTS);
+    tl_iterate(&walk, (char *[]){(char *)selection->offsets, selection->data, to_data}, grain,
+               read_row, &unit);
+}
+
+/* NaN wins a minimum or a maximum. Integers wrap, as they are computed in `wide`. */
+#define COMBINE_ROW(name, type, wide, load, store)                                                 \
+    static void name(void *context, char *const *data, const int64_t *steps, int64_t count) {      \
+        const tl_combine combine = *(tl_combine *)context;                                         \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            type *to = (type *)selected_at(data[SELECTED], data[TABLE], steps[SELECTED],           \
+                                           steps[TABLE], i);                                       \
+            type from = *(type *)(data[OTHER] + i * steps[OTHER]);                                 \
+            wide old = (wide)load(*to), given = (wide)load(from);                                  \
+            if (combine == TL_ADD) *to = (type)store(old + given);                                 \
+            else if (combine == TL_MULTIPLY) *to = (type)store(old * given);                       \
+            else if (isnan((double)given) ||                                                       \
+                     (combine == TL_MINIMUM ? load(from) < load(*to) : load(from) > load(*to)))    \
+                *to = from;                                                                        \
+        }                                                                                          \
+    }
+#define AS_IS(x) (x)
+#define TRUTH(x) ((x) != 0)
+COMBINE_ROW(combine_bool, uint8_t, unsigned, TRUTH, TRUTH)
+COMBINE_ROW(combine_uint8, uint8_t, unsigned, AS_IS, AS_IS)
+COMBINE_ROW(combine_int8, int8_t, unsigned, AS_IS, AS_IS)
+COMBINE_ROW(combine_int16, int16_t, unsigned, AS_IS, AS_IS)
+COMBINE_ROW(combine_int32, int32_t, uint32_t, AS_IS, AS_IS)
+COMBINE_ROW(combine_int64, int64_t, uint64_t, AS_IS, AS_IS)
+COMBINE_ROW(combine_float16, uint16_t, float, tl_float16_to_float, tl_float16_from_float)
+COMBINE_ROW(combine_bfloat16, uint16_t, float, tl_bfloat16_to_float, tl_bfloat16_from_float)
+COMBINE_ROW(combine_float32, float, float, AS_IS, AS_IS)
+COMBINE_ROW(combine_float64, double, double, AS_IS, AS_IS)
+
+#define COMBINE_COMPLEX_ROW(name, type)                                                            \
+    static void name(void *context, char *const *data, const int64_t *steps, int64_t count) {      \
+        const bool adds = *(tl_combine *)context == TL_ADD;                                        \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            type *to = (type *)selected_at(data[SELECTED], data[TABLE], steps[SELECTED],           \
+                                           steps[TABLE], i);                                       \
+            const type *from = (type *)(data[OTHER] + i * steps[OTHER]), real = to[0];             \
+            to[0] = adds ? real + from[0] : real * from[0] - to[1] * from[1];                      \
+            to[1] = adds ? to[1] + from[1] : real * from[1] + to[1] * from[0];                     \
+        }                                                                                          \
+    }
+COMBINE_COMPLEX_ROW(combine_complex64, float)
+COMBINE_COMPLEX_ROW(combine_complex128, double)
+
+/* The common case of a sum: rows of float32 that each go to one place. */
+static void add_float32_row(void *context, char *const *data, const int64_t *steps, int64_t count) {
+    typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
+    char *to = selected_at(data[SELECTED], data[TABLE], 0, 0, 0), *from = data[OTHER];
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4) *(quad *)(to + 4 * i) += *(const quad *)(from + 4 * i);
+    combine_float32(context, (char *[]){data[TABLE], data[SELECTED] + 4 * i, from + 4 * i}, steps,
+                    count - i);
+}
+
+void tl_write_selection(const tl_selection *selection, const tl_layout *from, const char *from_data,
+                        tl_combine combine) {
+    static tl_row_fn *const combiners[TL_DTYPE_LIMIT] = {
+        [TL_BOOL] = combine_bool,           [TL_UINT8] = combine_uint8,
+        [TL_INT8] = combine_int8,           [TL_INT16] = combine_int16,
+        [TL_INT32] = combine_int32,         [TL_INT64] = combine_int64,
+        [TL_FLOAT16] = combine_float16,     [TL_BFLOAT16] = combine_bfloat16,
+        [TL_FLOAT32] = combine_float32,     [TL_FLOAT64] = combine_float64,
+        [TL_COMPLEX64] = combine_complex64, [TL_COMPLEX128] = combine_complex128,
+    };
+    char *data[] = {(char *)selection->offsets, selection->data, (char *)from_data};
+    tl_iterator walk;
+    plan_walk(&walk, selection, from);
+    if (combine == TL_ASSIGN) {
+        int64_t unit = widen_unit(&walk, tl_dtype_size(from->dtype));
+        tl_iterate(&walk, data, TL_SERIAL, assign_row, &unit);
+        return;
+    }
+    const int64_t *row = walk.steps[0];
+    bool adds_rows = combine == TL_ADD && from->dtype == TL_FLOAT32 && row[TABLE] == 0 &&
+                     row[SELECTED] == 4 && row[OTHER] == 4;
+    tl_iterate(&walk, data, TL_SERIAL, adds_rows ? add_float32_row : combiners[from->dtype],
+               &combine);
+}
+
+tl_status tl_fill_selection(tl_call *call, const tl_selection *selection, tl_value number,
+                            tl_combine combine) {
+    tl_layout single;
+    single.dtype = selection->layout.dtype;
+    single.rank = 0;
+    tl_element element;
+    TL_TRY(tl_check_number_fits(single.dtype, number, call->err));
+    tl_store_number(single.dtype, &element, number);
+    tl_write_selection(selection, &single, element.bytes, combine);
+    return TL_OK;
+}
+
+tl_status tl_begin_target(tl_call *call, tl_tensor **target) {
+    const tl_tensor *self = tl_arg_tensor(call, 0);
+    if (tl_writes_in_place(call)) {
+        TL_TRY(tl_begin_write(self, call->err));
+        TL_TRY(tl_return(call, call->args[0]));
+    } else {
+        int64_t format =
+            call->op->variant & TL_INTO_CLONE ? TL_PRESERVE_FORMAT : TL_CONTIGUOUS_FORMAT;
+        TL_TRY(tl_return_converted(call, self, self->layout.dtype, true, format));
+    }
+    *target = tl_result_tensor(call, 0);
+    return TL_OK;
+}
+
+tl_status tl_separate_source(tl_call *call, const tl_tensor *target, const tl_tensor **source) {
+    if (!tl_may_overlap(target, *source)) return TL_OK;
+    TL_TRY(tl_check_no_overlap(target, *source, call->err));
+    *source = TL_DO(call, "clone", tl_tensor_value(*source)).tensor;
+    return call->status;
+}
