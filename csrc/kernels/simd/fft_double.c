@@ -1,0 +1,4 @@
+typedef double real;
+#include "kernels/simd/fourier.h"
+
+const tl_fft_kernels TL_FOR_THIS_ISA(tl_fft_double) = {fill_tables, transform};

@@ -1,0 +1,4 @@
+typedef float real;
+#include "kernels/simd/fourier.h"
+
+const tl_fft_kernels TL_FOR_THIS_ISA(tl_fft_float) = {fill_tables, transform};
