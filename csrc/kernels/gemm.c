@@ -27,48 +27,64 @@ tl_gemm tl_gemm_block(const tl_gemm *whole, int64_t row, int64_t rows, int64_t c
 }
 
 typedef struct block_grid {
-    const tl_gemm *gemm;
     int64_t rows, columns; /* of one block */
     int64_t blocks_across;
 } block_grid;
 
+/* Each product has the same number of blocks, some of which may be empty. */
+typedef struct gemm_job {
+    const tl_gemm *gemms;
+    int count;
+    block_grid grids[TL_MOST_GEMMS_AT_ONCE];
+} gemm_job;
+
 static void multiply_block(void *context, int64_t task, int thread) {
     (void)thread;
-    const block_grid *grid = context;
-    tl_gemm block = tl_gemm_block(grid->gemm, task / grid->blocks_across * grid->rows, grid->rows,
-                                  task % grid->blocks_across * grid->columns, grid->columns);
+    const gemm_job *job = context;
+    const tl_gemm *gemm = &job->gemms[task % job->count];
+    const block_grid *grid = &job->grids[task % job->count];
+    int64_t index = task / job->count;
+    int64_t row = index / grid->blocks_across * grid->rows;
+    int64_t column = index % grid->blocks_across * grid->columns;
+    if (row >= gemm->m || column >= gemm->n) return;
+    tl_gemm block = tl_gemm_block(gemm, row, grid->rows, column, grid->columns);
     tl_gemms()->multiply(&block);
 }
 
-void tl_gemm_parallel(const tl_gemm *gemm) {
+/* Each block reads its rows of A and its columns of B, so square ones read the least. */
+static block_grid divide(const tl_gemm *gemm, int64_t blocks) {
     const tl_gemm_kernels *kernels = tl_gemms();
-    double work = (double)TL_MAX(gemm->m, ROWS_AT_FULL_SPEED) * (double)gemm->n * (double)gemm->k;
-    if (work < 2 * MULTIPLY_ADDS_PER_THREAD || gemm->m == 0 || tl_thread_count() == 1) {
-        kernels->multiply(gemm);
-        return;
-    }
-    int threads = (int)TL_MIN(work / MULTIPLY_ADDS_PER_THREAD, tl_thread_count());
-    double spare = TL_MIN(work / threads / MULTIPLY_ADDS_PER_SPARE_TASK, MOST_TASKS_PER_THREAD);
-    int64_t tasks = threads * TL_MAX((int64_t)spare, 1);
-
-    /* Each block reads its rows of A and its columns of B, so square ones read the least. */
     int64_t tiles = tl_ceil_div(gemm->m, kernels->tile_rows);
     int64_t panels = tl_ceil_div(gemm->n, kernels->panel_width);
     int64_t down = 1;
-    double least_read = (double)gemm->m * (double)tasks + (double)gemm->n;
-    for (int64_t parts = 2; parts <= TL_MIN(tasks, tiles); parts++) {
-        if (tasks % parts != 0) continue;
-        int64_t across = tasks / parts;
+    double least_read = (double)gemm->m * (double)blocks + (double)gemm->n;
+    for (int64_t parts = 2; parts <= TL_MIN(blocks, tiles); parts++) {
+        if (blocks % parts != 0) continue;
+        int64_t across = blocks / parts;
         double read = (double)gemm->m * (double)across + (double)gemm->n * (double)parts;
-        if (read < least_read || tasks / down > panels) {
+        if (read < least_read || blocks / down > panels) {
             least_read = read;
             down = parts;
         }
     }
-    block_grid grid = {.gemm = gemm,
-                       .rows = tl_ceil_div(tiles, down) * kernels->tile_rows,
-                       .columns = tl_ceil_div(panels, tasks / down) * kernels->panel_width};
-    grid.blocks_across = tl_ceil_div(gemm->n, grid.columns);
-    tl_parallel_tasks(tl_ceil_div(gemm->m, grid.rows) * grid.blocks_across, threads, multiply_block,
-                      &grid);
+    return (block_grid){.rows = tl_ceil_div(tiles, down) * kernels->tile_rows,
+                        .columns = tl_ceil_div(panels, blocks / down) * kernels->panel_width,
+                        .blocks_across = blocks / down};
+}
+
+void tl_gemm_parallel_all(const tl_gemm *gemms, int count) {
+    double work = 0;
+    for (int i = 0; i < count; i++)
+        work += (double)TL_MAX(gemms[i].m, ROWS_AT_FULL_SPEED) * (double)gemms[i].n *
+                (double)gemms[i].k;
+    if (work < 2 * MULTIPLY_ADDS_PER_THREAD || tl_thread_count() == 1) {
+        for (int i = 0; i < count; i++) tl_gemms()->multiply(&gemms[i]);
+        return;
+    }
+    int threads = (int)TL_MIN(work / MULTIPLY_ADDS_PER_THREAD, tl_thread_count());
+    double spare = TL_MIN(work / threads / MULTIPLY_ADDS_PER_SPARE_TASK, MOST_TASKS_PER_THREAD);
+    int64_t blocks = threads * TL_MAX((int64_t)spare / count, 1);
+    gemm_job job = {.gemms = gemms, .count = count};
+    for (int i = 0; i < count; i++) job.grids[i] = divide(&gemms[i], blocks);
+    tl_parallel_tasks(blocks * count, threads, multiply_block, &job);
 }

@@ -67,7 +67,10 @@ static inline tl_epilogue tl_epilogue_at(const tl_epilogue *whole, int64_t row, 
 tl_gemm tl_gemm_block(const tl_gemm *whole, int64_t row, int64_t rows, int64_t column,
                       int64_t columns);
 
-/* The whole product, on as many threads as its size repays. */
-void tl_gemm_parallel(const tl_gemm *gemm);
+enum { TL_MOST_GEMMS_AT_ONCE = 4 };
+
+/* Independent products as one job, on as many threads as their size repays. */
+void tl_gemm_parallel_all(const tl_gemm *gemms, int count);
+static inline void tl_gemm_parallel(const tl_gemm *gemm) { tl_gemm_parallel_all(gemm, 1); }
 
 #endif

@@ -128,9 +128,9 @@ static bool read_scale(const tl_call *call, const tl_spelled_attention *spelled,
     double factor = 1;
     if (spelled->factor >= 0 && !tl_slot_number(call, spelled->recipe, spelled->factor, &factor))
         return false;
-    /* Scaling the queries instead of the scores must not overflow where they would not. */
+    if (!tl_is_moderate_factor(factor)) return false;
     *scale = (float)(spelled->divides ? 1 / factor : factor);
-    return fabsf(*scale) <= 1024 && fabsf(*scale) >= 1.0F / 1024;
+    return true;
 }
 
 static bool have_same_batch(const tl_layout *a, const tl_layout *b) {

@@ -23,6 +23,20 @@ void tl_plan_operand(tl_operand *operand, const tl_layout *view, tl_dtype dtype,
     }
 }
 
+void tl_plan_rows(tl_operand *operand, const tl_layout *view, tl_dtype dtype) {
+    tl_layout rows;
+    rows.dtype = view->dtype;
+    rows.rank = 2;
+    rows.sizes[0] = tl_size_product(view, 0, view->rank - 1);
+    rows.sizes[1] = view->sizes[view->rank - 1];
+    if (tl_view_strides(view, &rows)) {
+        tl_plan_operand(operand, &rows, dtype, TL_CONTIGUOUS_ROWS);
+        return;
+    }
+    tl_plan_operand(operand, view, dtype, TL_CONTIGUOUS);
+    tl_contiguous_layout(&operand->layout, dtype, 2, rows.sizes);
+}
+
 tl_status tl_prepare_operand(tl_call *call, const tl_operand *operand, const char **data) {
     if (!operand->copied) return TL_OK;
     TL_TRY(tl_check_sizes(&operand->source, call->err));

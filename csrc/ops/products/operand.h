@@ -5,7 +5,7 @@
 #include "ops/op.h"
 
 typedef struct tl_operand {
-    tl_layout layout; /* of what the kernel reads; a plan may replace it with a view of itself */
+    tl_layout layout; /* of what the kernel reads */
     bool copied;
     tl_layout source; /* of what is copied, if anything is */
 } tl_operand;
@@ -19,6 +19,8 @@ typedef enum tl_operand_need {
 /* `view` has a dim at least. Unless it must be contiguous, a copy stores broadcast dims once. */
 void tl_plan_operand(tl_operand *operand, const tl_layout *view, tl_dtype dtype,
                      tl_operand_need need);
+/* As one matrix of contiguous rows, with all dims but the last merged. */
+void tl_plan_rows(tl_operand *operand, const tl_layout *view, tl_dtype dtype);
 /* Replaces *data, the view's first element, with that of a copy if one is needed. The copy lives
  * until the call ends. */
 tl_status tl_prepare_operand(tl_call *call, const tl_operand *operand, const char **data);

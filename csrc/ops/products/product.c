@@ -211,25 +211,6 @@ static bool is_shared_by_batch(const tl_layout *layout) {
     return true;
 }
 
-/* Whether the batch can be viewed as one tall matrix. */
-static bool stack_matrices(const tl_layout *layout, tl_layout *tall) {
-    tall->dtype = layout->dtype;
-    tall->rank = 2;
-    tall->sizes[0] = tl_size_product(layout, 0, layout->rank - 1);
-    tall->sizes[1] = layout->sizes[layout->rank - 1];
-    return tl_view_strides(layout, tall);
-}
-
-static void plan_tall_operand(tl_operand *operand, const tl_layout *view, tl_dtype dtype) {
-    tl_layout tall;
-    if (stack_matrices(view, &tall)) {
-        tl_plan_operand(operand, &tall, dtype, TL_CONTIGUOUS_ROWS);
-        return;
-    }
-    tl_plan_operand(operand, view, dtype, TL_CONTIGUOUS);
-    tl_contiguous_layout(&operand->layout, dtype, 2, tall.sizes);
-}
-
 static bool is_one(tl_value number) {
     return tl_number_as_float(number) == 1 && tl_number_imag(number) == 0;
 }
@@ -265,8 +246,8 @@ void tl_plan_product(tl_product *product, tl_layout *a, tl_layout *b, tl_layout 
     if (product->batches > 1 && is_shared_by_batch(b)) {
         product->m = tl_wrapping_mul(product->m, product->batches);
         product->batches = 1;
-        plan_tall_operand(&product->a, a, dtype);
-        if (addend) plan_tall_operand(&product->addend, addend, dtype);
+        tl_plan_rows(&product->a, a, dtype);
+        if (addend) tl_plan_rows(&product->addend, addend, dtype);
     } else {
         tl_plan_operand(&product->a, a, dtype, TL_CONTIGUOUS_ROWS);
         if (addend) tl_plan_operand(&product->addend, addend, dtype, TL_CONTIGUOUS_ROWS);

@@ -30,6 +30,13 @@ static inline bool tl_as_real_factor(tl_value value, double *number) {
     return true;
 }
 
+/* Whether a factor may move from a product to one of its operands: it is then far from making
+ * either overflow or vanish. */
+static inline bool tl_is_moderate_factor(double factor) {
+    double size = factor < 0 ? -factor : factor;
+    return size >= 0x1p-10 && size <= 0x1p10;
+}
+
 /* For a plan step, which may read the elements of constants only. */
 static inline bool tl_slot_number(const tl_call *call, const tl_recipe *recipe, int slot,
                                   double *number) {

@@ -5,7 +5,7 @@
 
 bool tl_same_weights(const tl_weights *a, const tl_weights *b) {
     return a->matrix.data == b->matrix.data && a->k == b->k && a->n == b->n &&
-           a->matrix.row_stride == b->matrix.row_stride &&
+           a->scale == b->scale && a->matrix.row_stride == b->matrix.row_stride &&
            a->matrix.column_stride == b->matrix.column_stride;
 }
 
@@ -17,6 +17,9 @@ static void pack_panels(void *context, int64_t begin, int64_t end) {
     part.data += first * part.column_stride;
     tl_gemms()->pack(weights->packed + first * weights->k, &part, weights->k,
                      TL_MIN(end * width, weights->n) - first);
+    if (weights->scale == 1) return;
+    for (int64_t i = first * weights->k; i < end * width * weights->k; i++)
+        weights->packed[i] *= weights->scale;
 }
 
 tl_status tl_pack_weights(tl_weights *weights, const float **packed, tl_error *err) {
@@ -30,7 +33,8 @@ tl_status tl_pack_weights(tl_weights *weights, const float **packed, tl_error *e
     if (!tl_checked_mul(weights->k, panels, &bytes) ||
         !tl_checked_mul(bytes, width * (int64_t)sizeof(float), &bytes))
         return tl_fail_memory(err);
-    tl_weights own = {weights->matrix, weights->k, weights->n, tl_malloc_aligned((size_t)bytes)};
+    tl_weights own = {weights->matrix, weights->k, weights->n, weights->scale,
+                      tl_malloc_aligned((size_t)bytes)};
     if (!own.packed) return tl_fail_memory(err);
     tl_parallel_for(panels, FLOATS_PER_THREAD / width / TL_MAX(own.k, 1) + 1, pack_panels, &own);
 

@@ -9,6 +9,7 @@
 typedef struct tl_weights {
     tl_matrix matrix; /* k by n */
     int64_t k, n;
+    float scale;   /* applied as they are packed */
     float *packed; /* atomic; whoever owns the struct frees it */
 } tl_weights;
 
@@ -18,10 +19,11 @@ static inline tl_weights tl_weights_of(const tl_tensor *tensor, bool transposed)
     return (tl_weights){.matrix = {(const float *)tensor->data, layout->strides[transposed],
                                    layout->strides[!transposed]},
                         .k = layout->sizes[transposed],
-                        .n = layout->sizes[!transposed]};
+                        .n = layout->sizes[!transposed],
+                        .scale = 1};
 }
 
-/* Whether they are the same elements. */
+/* Whether they are the same elements at the same scale. */
 bool tl_same_weights(const tl_weights *a, const tl_weights *b);
 
 /* Any thread may call it. */
