@@ -40,7 +40,7 @@ static tl_status run_function(tl_call *call) {
 static double negate(double x) { return -x; }
 static double complex negate_complex(double complex z) { return -z; }
 static double complex magnitude(double complex z) { return cabs(z); }
-static double angle(double x) { return atan2(0, x); }
+static double angle(double x) { return signbit(x) ? M_PI : 0; }
 static double complex phase(double complex z) { return carg(z); }
 static double degrees(double x) { return x * (180 / M_PI); }
 static double radians(double x) { return x * (M_PI / 180); }
@@ -54,7 +54,7 @@ static double log_gamma(double x) {
 
 typedef struct pair_function {
     double (*of_reals)(double, double);
-    double complex (*of_complex)(double complex, double complex); /* may be NULL */
+    double complex (*of_complex)(tl_value, tl_value); /* may be NULL */
 } pair_function;
 
 static tl_status run_pair_function(tl_call *call) {
@@ -62,20 +62,29 @@ static tl_status run_pair_function(tl_call *call) {
     tl_tag kind;
     TL_TRY(tl_number_kind(call, call->op->variant, &kind));
     if (kind == TL_TAG_COMPLEX)
-        return tl_return_complex(call, f->of_complex(tl_number_as_complex(call->args[0]),
-                                                     tl_number_as_complex(call->args[1])));
-    double a = tl_arg_float(call, 0), b = tl_arg_float(call, 1);
-    TL_REQUIRE(call, f->of_reals != pow || a != 0 || !(b < 0),
+        return tl_return_complex(call, f->of_complex(call->args[0], call->args[1]));
+    return tl_return(call, tl_float(f->of_reals(tl_arg_float(call, 0), tl_arg_float(call, 1))));
+}
+
+static tl_status run_power(tl_call *call) {
+    TL_REQUIRE(call, tl_arg_float(call, 0) != 0 || !(tl_arg_float(call, 1) < 0),
                "0.0 cannot be raised to a negative power");
-    return tl_return(call, tl_float(f->of_reals(a, b)));
+    return run_pair_function(call);
 }
 
 static double log_to_base(double x, double base) { return log(x) / log(base); }
-static double complex complex_log_to_base(double complex z, double complex base) {
-    return clog(z) / clog(base);
+static double complex log_of(tl_value x) {
+    return x.tag == TL_TAG_COMPLEX ? clog(tl_number_as_complex(x)) : log(tl_number_as_float(x));
+}
+static double complex complex_log_to_base(tl_value z, tl_value base) {
+    return base.tag == TL_TAG_COMPLEX ? log_of(z) / log_of(base) : log_of(z) / creal(log_of(base));
+}
+static double complex complex_power(tl_value z, tl_value exponent) {
+    return cpow(tl_number_as_complex(z), tl_number_as_complex(exponent));
 }
 
-static const pair_function power = {pow, cpow}, logarithm = {log_to_base, complex_log_to_base},
+static const pair_function power = {pow, complex_power},
+                           logarithm = {log_to_base, complex_log_to_base},
                            arc_tangent = {atan2, NULL}, with_sign = {copysign, NULL},
                            c_remainder = {fmod, NULL}, ieee_remainder = {remainder, NULL};
 
@@ -196,7 +205,10 @@ static const tl_op rows[] = {
     ANALYTIC("asinh", asinh, casinh),
     ANALYTIC("acosh", acosh, cacosh),
     ANALYTIC("atanh", atanh, catanh),
-    PAIR_ROWS("aten::pow", ".Scalar_Scalar", power),
+    TL_REAL_PAIR_ROWS("aten::pow", "float", "float", TL_PURE, run_power, .variant = TL_TAG_FLOAT,
+                      .data = &power),
+    TL_PAIR_ROW("aten::pow.Scalar_Scalar", "Scalar", "Scalar", "float",
+                ON_PAIR(TL_TAG_FLOAT, power)),
     TL_COMPLEX_PAIR_ROWS("aten::pow", "complex", ON_PAIR(TL_TAG_COMPLEX, power)),
     PAIR_ROWS("aten::atan2", ".Scalar_Scalar", arc_tangent),
     PAIR_ROWS("aten::copysign", "", with_sign),

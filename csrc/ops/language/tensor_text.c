@@ -1,6 +1,9 @@
 /* A tensor as TorchScript prints it, which is libtorch's way and not Python's. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "ops/language/text.h"
 
@@ -32,6 +35,23 @@ static style choose_style(const double *values, int64_t count) {
     return (style){'f', high == 0 ? 7 : high + 6, 1};
 }
 
+/* With the fewest digits that read back as the same number. */
+static void write_shortest(tl_text *text, double x) {
+    char digits[32];
+    int decimals = -1;
+    do (void)snprintf(digits, sizeof digits, "%.*e", ++decimals, x);
+    while (isfinite(x) && decimals < 16 && strtod(digits, NULL) != x);
+    int exponent = isfinite(x) ? (int)strtol(strchr(digits, 'e') + 1, NULL, 10) : INT32_MAX;
+    if (exponent < -4 || exponent >= 16) tl_text_put(text, digits);
+    else tl_text_printf(text, "%.*f", TL_MAX(decimals - exponent, 0), x);
+}
+
+static void write_scale(tl_text *text, style how, int indent) {
+    if (how.scale == 1) return;
+    write_shortest(text, how.scale);
+    tl_text_printf(text, " *\n%*s", indent, "");
+}
+
 static void write_element(tl_text *text, style how, double x) {
     const char *format = how.conversion == 'g' ? "%*g" : how.conversion == 'e' ? "%*.4e" : "%*.4f";
     tl_text_printf(text, format, how.width, x / how.scale);
@@ -39,7 +59,7 @@ static void write_element(tl_text *text, style how, double x) {
 
 static void write_vector(tl_text *text, const double *values, int64_t count) {
     style how = choose_style(values, count);
-    if (how.scale != 1) tl_text_printf(text, "%g *\n", how.scale);
+    write_scale(text, how, 0);
     for (int64_t i = 0; i < count; i++) {
         write_element(text, how, values[i]);
         tl_text_put(text, "\n");
@@ -56,7 +76,7 @@ static void write_matrix(tl_text *text, const double *values, int64_t rows, int6
         if (panel < columns)
             tl_text_printf(text, "%sColumns %" PRId64 " to %" PRId64 "%*s", first ? "\n" : "",
                            first + 1, end, indent, "");
-        if (how.scale != 1) tl_text_printf(text, "%g *\n%*s", how.scale, indent, "");
+        write_scale(text, how, indent);
         for (int64_t row = 0; row < rows; row++) {
             for (int64_t column = first; column < end; column++) {
                 write_element(text, how, values[row * columns + column]);
@@ -77,7 +97,7 @@ static void write_matrices(tl_text *text, const double *values, const tl_layout 
             offset += rest % layout->sizes[d] * tl_size_product(layout, d + 1, layout->rank);
             tl_text_printf(text, "%" PRId64 ",", rest % layout->sizes[d] + 1);
         }
-        tl_text_put(text, ".,.) = \n ");
+        tl_text_put(text, ".,.) = \n");
         write_matrix(text, values + offset, layout->sizes[outer], layout->sizes[outer + 1], 1);
     }
 }
@@ -100,13 +120,13 @@ tl_status tl_write_tensor(tl_call *call, tl_text *text, const tl_tensor *tensor)
     TL_TRY(tl_contiguous_as(call, tensor, TL_FLOAT64, &doubles));
     const double *values = (const double *)doubles->data;
     if (tl_numel(layout) > 0) {
-        if (layout->rank == 0) tl_text_printf(text, "%g\n", values[0]);
+        if (layout->rank == 0) write_shortest(text, values[0]);
         else if (layout->rank == 1) write_vector(text, values, layout->sizes[0]);
         else if (layout->rank == 2)
             write_matrix(text, values, layout->sizes[0], layout->sizes[1], 0);
         else write_matrices(text, values, layout);
     }
-    tl_text_printf(text, "[ CPU%sType{", type_names[layout->dtype]);
+    tl_text_printf(text, "%s[ CPU%sType{", layout->rank ? "" : "\n", type_names[layout->dtype]);
     for (int d = 0; d < layout->rank; d++)
         tl_text_printf(text, "%s%" PRId64, d ? "," : "", layout->sizes[d]);
     tl_text_put(text, "} ]");

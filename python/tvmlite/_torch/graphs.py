@@ -197,6 +197,7 @@ class Walker:
 
     def _operator(self, node: Any, kind: str) -> None:
         schema = schemas.CONTAINERS.get(kind) or node.schema()
+        schema = schemas.SYNONYMS.get(schema, schema)
         if schema == "(no schema)":
             self._unsupported(node, kind, advice.for_name(kind))
             return

@@ -7,6 +7,7 @@ CONTAINERS = {
     "prim::TupleUnpack": "prim::TupleUnpack(Any tup) -> ...",
     "prim::DictConstruct": "prim::DictConstruct(...) -> Any",
 }
+SYNONYMS = {"prim::abs(Tensor x) -> Tensor": "aten::abs(Tensor self) -> Tensor"}
 GET_ATTR = "prim::GetAttr(Any object, str name) -> Any"
 SET_ATTR = "prim::SetAttr(Any(a!) object, str name, Any value) -> ()"
 CREATE_OBJECT = "prim::CreateObject(str class_name) -> Any"

@@ -55,25 +55,35 @@ def _field_names(named_tuple: Any) -> list[str]:
     return names
 
 
-def enum_members(enum: Any) -> dict[str, Any]:
-    """By name. The type does not list them, but a saved function that mentions it does."""
+def _declaration(type_: Any) -> list[str]:
+    """The lines of a class's or an enum's body.
+
+    The type does not tell its members, but a saved function that mentions it does.
+    """
     graph = _C.Graph()
-    value = graph.addInput()
-    value.setType(enum)
-    graph.registerOutput(value)
+    graph.registerOutput(graph.addInput().setType(type_))
     saved = _C._create_function_from_graph("identity", graph).save_to_buffer()
-    module, _, name = enum.annotation_str.rpartition(".")
+    module, _, name = type_.annotation_str.rpartition(".")
     with zipfile.ZipFile(io.BytesIO(saved)) as archive:
         path = f"/code/{module.replace('.', '/')}.py"
         code = archive.read(next(entry for entry in archive.namelist() if entry.endswith(path)))
-    body = code.decode().partition(f"class {name}(Enum):\n")[2]
-    members = {}
-    for line in body.splitlines():
-        if not line.startswith(" "):
-            break
-        member, _, literal = line.strip().partition(" = ")
-        members[member] = ast.literal_eval(literal)
-    return members
+    body = re.search(rf"^class {name}\b.*\n((?: .*\n)*)", code.decode(), re.MULTILINE)
+    return body[1].splitlines() if body else []
+
+
+def enum_members(enum: Any) -> dict[str, Any]:
+    pairs = (line.strip().partition(" = ") for line in _declaration(enum))
+    return {name: ast.literal_eval(literal) for name, _, literal in pairs}
+
+
+def class_fields(class_type: Any) -> dict[str, Any]:
+    """The type of each field by its name, or nothing for a class that cannot be saved."""
+    try:
+        matches = (re.match(r"  (\w+) : ", line) for line in _declaration(class_type))
+    except RuntimeError:
+        return {}
+    names = [match[1] for match in matches if match]
+    return dict(zip(names, class_type.containedTypes(), strict=False))
 
 
 class Types:

@@ -13,7 +13,7 @@ import torch
 from tvmlite._description import Description, Node
 from tvmlite._torch import advice
 from tvmlite._torch.places import Place, is_native_class
-from tvmlite._torch.types import OBJECTS, UNIONS, Types, alternatives, parts
+from tvmlite._torch.types import OBJECTS, UNIONS, Types, alternatives, class_fields, parts
 
 _C: Any = torch._C
 DTYPES = {
@@ -69,7 +69,7 @@ def _check_tensor(tensor: torch.Tensor) -> None:
 
 
 class Values:
-    """Objects get only the fields in `fields`, so fill that in before describing any."""
+    """Modules get only the fields in `fields`, so fill that in before describing any."""
 
     def __init__(self, description: Description, types: Types) -> None:
         self.fields: dict[str, dict[str, Field]] = defaultdict(lambda: defaultdict(Field))
@@ -79,6 +79,7 @@ class Values:
         self._types = types
         self._any_class = _C.parse_schema("prim::id(AnyClassType x) -> int").arguments[0].type
         self._seen: dict[Hashable, int] = {}
+        self._complete: set[str] = set()
         self._alive: list[object] = []  # so that no address in a key is used twice
 
     def of_python(self, value: Any) -> int:
@@ -172,6 +173,10 @@ class Values:
             raise advice.Refused(class_name, advice.for_name(class_name) or advice.CUSTOM_CLASS)
         if class_name in self._types.module_classes:
             return self._object(class_name, self._module_fields(place.read()))
+        if class_name not in self._complete:  # a caller may be handed the whole of an instance
+            self._complete.add(class_name)
+            for name, type_ in class_fields(place.type).items():
+                self.fields[class_name][name].type = type_
         fields = self.fields[class_name].items()
         return self._object(class_name, [(n, place.field(n, f.type), f) for n, f in fields])
 

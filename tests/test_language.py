@@ -1,0 +1,161 @@
+"""The whole language against PyTorch: scripted, traced, frozen and loaded."""
+
+import io
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+from typing import List
+
+import numpy as np
+import pytest
+import torch
+from comparison import compare, compare_programs, to_numpy
+from language_models import MODELS, Counter, Hooks, Mode, Pair, Shift, X
+from torch import nn
+
+import tvmlite
+
+
+def reloaded(scripted):
+    return torch.jit.load(io.BytesIO(scripted.save_to_buffer()))
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("name", MODELS)
+def test_scripted(name, optimize):
+    cls, calls = MODELS[name]
+    scripted = torch.jit.script(cls().eval())
+    compiled = tvmlite.compile(scripted, optimize=optimize)
+    returned = [compare_programs(compiled, scripted, args) for args in calls]
+    assert returned[0]
+
+
+def test_loaded_in_a_process_that_never_saw_the_classes(tmp_path):
+    for name, (cls, calls) in MODELS.items():
+        torch.jit.script(cls().eval()).save(tmp_path / f"{name}.pt")
+        torch.save(calls, tmp_path / f"{name}.calls")
+    script = """
+        import pathlib, sys, torch, tvmlite
+        from comparison import compare_programs
+        for path in sorted(pathlib.Path(sys.argv[1]).glob("*.pt")):
+            print(path.stem)
+            compiled, scripted = tvmlite.compile(path), torch.jit.load(path)
+            for args in torch.load(path.with_suffix(".calls")):
+                compare_programs(compiled, scripted, args)
+        assert "language_models" not in sys.modules
+    """
+    command = [sys.executable, "-c", textwrap.dedent(script), tmp_path]
+    run = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert run.stdout.split() == sorted(MODELS)
+
+
+def test_containers_that_came_to_be_shared_stay_shared():
+    class Shares(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.a, self.b = [1], [2]
+
+        @torch.jit.export
+        def share(self):
+            self.b = self.a
+
+        def forward(self):
+            self.a.append(3)
+            return self.b[:]
+
+    scripted = torch.jit.script(Shares())
+    scripted.share()
+    assert tvmlite.compile(scripted, methods=["forward"])() == [1, 3]
+
+
+def test_enums_named_tuples_and_instances_cross_the_boundary():
+    class Crosses(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.counter = Counter(4)
+
+        def forward(self, pair: Pair, modes: List[Mode]):
+            return Pair(pair.first + 1, pair.rest), modes[-1], self.counter
+
+    pair, mode, counter = tvmlite.compile(Crosses())(Pair(X, (1, 2.0)), [Mode.ADD, Mode.SCALE])
+    assert pair._fields == ("first", "rest") and pair.rest == (1, 2.0)
+    assert mode is Mode.SCALE
+    assert vars(counter) == {"step": 4, "total": 0, "history": []}
+
+
+def test_forward_skips_the_roots_hooks():
+    scripted = torch.jit.script(Hooks())
+    assert compare_programs(tvmlite.compile(scripted).forward, scripted.forward, (X,))
+
+
+def test_keywords_and_defaults():
+    ones = torch.ones(3)
+
+    def program(x, shift=ones, *, scale: float = 2.0, name: str = "a"):
+        return (x + shift) * scale, name
+
+    compare(tvmlite.compile(program)(X, name="b"), program(X, name="b"))
+
+
+def test_overloaded_forward():
+    lstm = nn.LSTM(3, 2).eval()
+    with torch.no_grad():
+        compare(tvmlite.compile(lstm)(X.numpy()), lstm(X), strides=False)
+
+
+def test_module_without_forward():
+    class Exports(nn.Module):
+        @torch.jit.export
+        def first(self, n: int):
+            return n + 1
+
+        @torch.jit.export
+        def second(self, n: int):
+            return n + 2
+
+    assert tvmlite.compile(Exports()).second(1) == 3
+    assert list(tvmlite.compile(Exports(), methods=["first"]).methods) == ["first"]
+    with pytest.raises(ValueError, match="no compiled method 'third', only first, second"):
+        tvmlite.compile(Exports(), methods=["third"])
+
+
+class Traceable(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.offset = torch.arange(3)
+
+    def forward(self, x):
+        return (x * 0.5 + self.offset).view(x.size(0) * 3), (x - 1) / 4, x.sum() * 2
+
+
+@pytest.mark.parametrize(
+    "prepare", [lambda m: m, reloaded, lambda m: reloaded(torch.jit.freeze(m))]
+)
+def test_traced_numbers_promote_as_numbers(prepare):
+    module = Traceable().eval()
+    compiled = tvmlite.compile(prepare(torch.jit.trace(module, X)))
+    for x in (X.long(), X.int().repeat(2, 1), X.half()):
+        compare(compiled(to_numpy(x)), module(x))
+
+
+def test_frozen_module_keeps_its_state_and_its_constants_apart():
+    scripted = torch.jit.freeze(torch.jit.script(nn.Sequential(nn.Linear(3, 3), Shift(1.0)).eval()))
+    compiled = tvmlite.compile(scripted)
+    assert all(compare_programs(compiled, scripted, (X,)) for _ in range(2))
+
+
+def test_frozen_instances_and_enums():
+    for name in ("Instances", "Enums", "Containers"):
+        cls, calls = MODELS[name]
+        frozen = torch.jit.freeze(torch.jit.script(cls().eval()))
+        compiled = tvmlite.compile(frozen)
+        assert all(compare_programs(compiled, frozen, args) for args in calls)
+
+
+def test_compile_takes_a_snapshot_and_leaves_the_module_as_it_was():
+    module = Shift(1.0)
+    compiled = tvmlite.compile(module)
+    module.amount.fill_(5).resize_(100)
+    np.testing.assert_array_equal(compiled(X.numpy()), X + 1)

@@ -1,0 +1,142 @@
+"""What `compile` says about models that it cannot take, and about likely mistakes."""
+
+import io
+import warnings
+
+import pytest
+import torch
+from torch import nn
+
+import tvmlite
+
+X = torch.ones(2, 3)
+
+
+class Holds(nn.Module):
+    def __init__(self, weight, used=True):
+        super().__init__()
+        self.weight = weight
+        self.used = used
+
+    def forward(self, x):
+        return x + self.weight if self.used else x
+
+
+@torch.jit.ignore
+def in_python(x):
+    return x
+
+
+def calls_python(x):
+    return in_python(x)
+
+
+def autocasts(x):
+    with torch.autocast("cpu", dtype=torch.bfloat16):
+        return x @ x.t()
+
+
+def quantized():
+    return torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(3, 3)).eval())
+
+
+def mkldnn():
+    return torch.jit.optimize_for_inference(torch.jit.script(nn.Conv2d(1, 1, 1).eval()))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("make", "advice"),
+    [
+        (quantized, "compile the float model"),
+        (mkldnn, "before torch.jit.optimize_for_inference"),
+        (lambda: calls_python, r"in_python(.|\n)*torch.jit.unused"),
+        (lambda: autocasts, "remove the block"),
+        (lambda: Holds(X.to_sparse()), "to_dense"),
+        (lambda: Holds(X.to("meta")), r"\.cpu\(\)"),
+        (lambda: Holds(X.to(torch.float8_e5m2)), "float8_e5m2"),
+    ],
+)
+def test_refusal_says_what_to_do(make, advice):
+    with pytest.raises(tvmlite.UnsupportedError, match=advice):
+        tvmlite.compile(make())
+
+
+def test_a_weight_that_only_dead_code_reads_is_no_obstacle():
+    assert tvmlite.compile(Holds(X.to_sparse(), used=False))(X) is not None
+
+
+def test_every_missing_operator_is_listed_with_its_line():
+    def program(x):
+        y = x.cuda()
+        return y.to_sparse()
+
+    with pytest.raises(tvmlite.UnsupportedError) as caught:
+        tvmlite.compile(program)
+    assert len(caught.value.operators) == 2
+    line = program.__code__.co_firstlineno
+    for expected in (__file__, f"line {line + 1}", "y = x.cuda()", "return y.to_sparse()"):
+        assert expected in str(caught.value)
+
+
+@pytest.mark.parametrize("convert", [torch.jit.script, lambda m: torch.jit.trace(m, X)])
+def test_error_names_the_submodule(convert):
+    compiled = tvmlite.compile(convert(nn.Sequential(nn.ReLU(), nn.Sequential(Holds(X)))))
+    with pytest.raises(tvmlite.ExecutionError, match=r"(?s)(?=.*1\.0)(?=.*x \+ self.weight)"):
+        compiled(torch.ones(5))
+
+
+@pytest.mark.parametrize("layer", [nn.Dropout, lambda: nn.BatchNorm1d(3)])
+def test_training_mode_warns(layer):
+    with pytest.warns(UserWarning, match=r"\.eval\(\)") as caught:
+        tvmlite.compile(nn.Sequential(layer()))
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        tvmlite.compile(nn.Sequential(layer()).eval())
+        tvmlite.compile(nn.Linear(3, 3))
+
+
+def saved(value, **options):
+    file = io.BytesIO()
+    torch.save(value, file, **options)
+    return file.getvalue()
+
+
+def test_other_files_are_named_for_what_they_are(tmp_path):
+    weights = nn.Linear(2, 2).state_dict()
+    tvmlite.compile(nn.ReLU()).save(tmp_path / "model")
+    contents = {
+        saved(weights): "state_dict",
+        saved(weights, _use_new_zipfile_serialization=False): "state_dict",
+        b"\x08\x09\x12\x07pytorch\x1a\x062.13.0": "an ONNX model",
+        b'\x40\0\0\0\0\0\0\0{"weight":': "safetensors",
+        (tmp_path / "model").read_bytes(): "tvmlite.load",
+        torch.jit.script(nn.ReLU()).save_to_buffer()[:-30]: "truncated",
+        b"": "not a TorchScript file",
+    }
+    for content, name in contents.items():
+        (tmp_path / "model").write_bytes(content)
+        for given in (tmp_path / "model", io.BytesIO(content)):
+            with pytest.raises(tvmlite.FormatError, match=name):
+                tvmlite.compile(given)
+
+
+def test_other_objects_are_named_for_what_they_are():
+    linear = nn.Linear(2, 2)
+    for given, name in [
+        (linear.state_dict(), "state_dict"),
+        (nn.Linear, "an instance"),
+        (linear.forward, "compile its module"),
+        (3, "not int"),
+    ]:
+        with pytest.raises(TypeError, match=name):
+            tvmlite.compile(given)
+
+
+def test_a_model_that_cannot_be_scripted_is_pointed_to_tracing():
+    def program(*xs):
+        return xs
+
+    with pytest.raises(tvmlite.UnsupportedError, match="torch.jit.trace"):
+        tvmlite.compile(program)
