@@ -234,7 +234,7 @@ def negate_input(module, input: Tuple[Tensor]) -> Tensor:
     return -input[0]
 
 
-@model((X,), (X, 4))
+@model((X, 1), (X, 4))
 class Hooks(nn.Module):
     def __init__(self):
         super().__init__()
@@ -305,9 +305,9 @@ class Containers(nn.Module):
     def forward(self, x, items: List[int]):
         alias, copy = items, items[:]
         alias += [len(items)]
-        self.seen.setdefault("start", []).extend(sorted(items))
+        self.seen.setdefault("start", [9]).extend(sorted(items))
         ranked = sorted([(-n, str(i)) for i, n in enumerate(items)])
-        first, rest = Pair(x, self.pair.rest)
+        first, rest = Pair(x, self.pair[1])
         squares = {n: n * n for n in copy}
         identities = alias is items, copy is items, first is x
         seen = self.seen["start"][::-1]

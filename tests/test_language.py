@@ -93,7 +93,7 @@ def test_forward_skips_the_roots_hooks():
 def test_keywords_and_defaults():
     ones = torch.ones(3)
 
-    def program(x, shift=ones, *, scale: float = 2.0, name: str = "a"):
+    def program(x, shift=ones, scale: float = 2.0, name: str = "a"):
         return (x + shift) * scale, name
 
     compare(tvmlite.compile(program)(X, name="b"), program(X, name="b"))

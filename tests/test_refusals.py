@@ -81,7 +81,7 @@ def test_every_missing_operator_is_listed_with_its_line():
 
 @pytest.mark.parametrize("convert", [torch.jit.script, lambda m: torch.jit.trace(m, X)])
 def test_error_names_the_submodule(convert):
-    compiled = tvmlite.compile(convert(nn.Sequential(nn.ReLU(), nn.Sequential(Holds(X)))))
+    compiled = tvmlite.compile(convert(nn.Sequential(nn.ReLU(), nn.Sequential(Holds(X + 1)))))
     with pytest.raises(tvmlite.ExecutionError, match=r"(?s)(?=.*1\.0)(?=.*x \+ self.weight)"):
         compiled(torch.ones(5))
 

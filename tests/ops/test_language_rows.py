@@ -1,4 +1,4 @@
-"""Every row on numbers, strings, lists and dicts against PyTorch, on samples of its schema's types."""
+"""Every row on numbers, strings, lists and dicts against PyTorch, on samples of its types."""
 
 import itertools
 import math
@@ -7,7 +7,7 @@ import re
 
 import pytest
 import torch
-from comparison import compare, run_in_torch, script_source, to_numpy
+from comparison import compare, run_in_torch, script_source
 
 import tvmlite
 from tvmlite import _core
@@ -103,7 +103,7 @@ def check_row(text):
             continue
         want = run_in_torch(scripted, *args)
         try:
-            got = compiled(*to_numpy(args))
+            got = compiled(*args)
         except tvmlite.ExecutionError as error:
             assert isinstance(want, Exception), f"{args}: {error}"
             continue

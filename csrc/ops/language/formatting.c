@@ -8,8 +8,9 @@
 #include "ops/language/text.h"
 
 static void write_float(tl_text *text, double x) {
-    bool is_short_whole = fabs(x) < 1e10 && x == trunc(x);
-    tl_text_printf(text, is_short_whole ? "%.0f." : "%.17g", x);
+    int64_t whole = tl_truncate_to_int(x);
+    if ((double)whole == x) tl_text_printf(text, "%" PRId64 ".", whole);
+    else tl_text_printf(text, "%.17g", x);
 }
 
 static tl_status write_value(tl_call *call, tl_text *text, tl_value value, int depth);

@@ -56,6 +56,8 @@ static tl_status run_join(tl_call *call) {
 /* The variant is the position of the list among the two arguments. */
 static tl_status run_repeat(tl_call *call) {
     int list = call->op->variant;
+    TL_REQUIRE(call, tl_arg_int(call, 1 - list) >= 0 || tl_arg_list(call, list)->count == 0,
+               "cannot repeat a list a negative number of times");
     TL_TRY(tl_list_new(0, &call->results[0], call->err));
     return extend(call, call->results[0].list, tl_arg_list(call, list), tl_arg_int(call, 1 - list));
 }
