@@ -1,4 +1,5 @@
-# Builds the C core into $(BUILD). `make core` needs no Python; setup.py calls `make extension`.
+# Builds the C core into $(BUILD). `make core` and `make check` (the C tests) need no Python;
+# setup.py calls `make extension`.
 BUILD ?= ../build/core
 OPTIMIZE ?= -O2
 WARNINGS ?= -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
@@ -6,6 +7,10 @@ WARNINGS ?= -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 FLAGS = -std=c11 -D_GNU_SOURCE -pthread -fPIC -fvisibility=hidden -ffp-contract=off -fno-math-errno \
         -I. -I$(BUILD) $(OPTIMIZE) $(WARNINGS) $(EXTRA_FLAGS)
 LIBRARIES = -lm -ldl
+
+# GCC's -O2 vectorises only loops without a remainder unless it is told otherwise.
+VECTORIZE := -ftree-vectorize -fno-trapping-math \
+             $(if $(findstring clang,$(shell $(CC) --version)),,-fvect-cost-model=dynamic)
 
 MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 ISAS_x86_64 = avx2 avx512
@@ -27,7 +32,7 @@ CORE_SOURCES := $(filter-out $(SIMD_SOURCES),$(call sources,$(wildcard base kern
 CORE_OBJECTS := $(CORE_SOURCES:%.c=$(BUILD)/%.o) $(foreach isa,$(ISAS),$(SIMD_SOURCES:%.c=$(BUILD)/%.$(isa).o))
 BINDING_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(wildcard binding) /dev/null))
 
-.PHONY: core extension FORCE
+.PHONY: core extension check FORCE
 core: $(BUILD)/libtvmlite_core.a
 extension: $(EXTENSION)
 
@@ -55,7 +60,7 @@ $(BINDING_OBJECTS): $(BUILD)/%.o: %.c $(BUILD)/flags
 define isa_rule
 $$(BUILD)/%.$(1).o: %.c $$(BUILD)/flags
 	@mkdir -p $$(@D)
-	$$(CC) $$(FLAGS) -ftree-vectorize -fvect-cost-model=dynamic -fno-trapping-math -DTL_THIS_ISA=$(1) $$(ISA_FLAGS_$(1)) -MMD -MP -c $$< -o $$@
+	$$(CC) $$(FLAGS) $$(VECTORIZE) -DTL_THIS_ISA=$(1) $$(ISA_FLAGS_$(1)) -MMD -MP -c $$< -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call isa_rule,$(isa))))
 
@@ -67,4 +72,13 @@ $(EXTENSION): $(CORE_OBJECTS) $(BINDING_OBJECTS) $(BUILD)/objects
 	$(CC) $(FLAGS) -shared $(CORE_OBJECTS) $(BINDING_OBJECTS) $(LIBRARIES) -o $@.new && mv $@.new $@
 endif
 
--include $(CORE_OBJECTS:.o=.d) $(BINDING_OBJECTS:.o=.d)
+# RUNNER is for a foreign architecture: qemu-aarch64.
+TESTS := $(patsubst ../tests/c/%.c,$(BUILD)/tests/%,$(wildcard ../tests/c/*_test.c))
+check: $(TESTS)
+	@for test in $^; do echo "$${test##*/}"; $(RUNNER) $$test || exit 1; done
+
+$(BUILD)/tests/%: ../tests/c/%.c $(BUILD)/libtvmlite_core.a
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -MMD -MP $< $(BUILD)/libtvmlite_core.a $(LIBRARIES) -o $@
+
+-include $(TESTS:=.d) $(CORE_OBJECTS:.o=.d) $(BINDING_OBJECTS:.o=.d)

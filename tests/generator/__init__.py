@@ -1,0 +1,1 @@
+"""Random TorchScript programs, and their comparison with PyTorch."""

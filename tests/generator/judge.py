@@ -1,0 +1,85 @@
+"""Compares a generated program with PyTorch, with the passes on and off."""
+
+import numpy as np
+import torch
+from comparison import bits, compare, compare_call, run_in_torch, tensors_in, twin
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import tvmlite
+
+# Beyond this float16 drops whole numbers, and rounding can decide a branch or a cast.
+LARGEST_EXACT = 2048
+
+
+def overlaps_itself(tensor):
+    addresses = torch.arange(tensor.untyped_storage().nbytes()).as_strided(
+        tensor.shape, tensor.stride()
+    )
+    return len(addresses.unique()) < tensor.numel()
+
+
+def overlaps_partly(written, read):
+    same = written.data_ptr() == read.data_ptr() and written.shape == read.shape
+    if same and all(
+        n == 1 or a == b for n, a, b in zip(read.shape, written.stride(), read.stride())
+    ):
+        return False
+    return np.shares_memory(bits(written), bits(read))
+
+
+class Unspecified(TorchDispatchMode):
+    """Notes whether a run did something whose result PyTorch leaves to chance: a write that
+    overlaps itself or its source in a way that PyTorch does not detect, or inexact arithmetic."""
+
+    found = False
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        result = operator(*args, **kwargs)
+        if operator._schema.is_mutable and torch.Tag.inplace_view not in operator.tags:
+            written = kwargs.get("out", args[0])
+            fills = operator.overloadpacket in (torch.ops.aten.fill_, torch.ops.aten.zero_)
+            self.found |= not fills and overlaps_itself(written)
+            self.found |= any(overlaps_partly(written, read) for read in tensors_in(args))
+        if "empty" not in operator.name():
+            self.found |= any(
+                bool((t.double().abs() > LARGEST_EXACT).any()) for t in tensors_in(result)
+            )
+        return result
+
+
+def is_unspecified(program):
+    scripted = program.scripted()
+    with Unspecified() as mode:
+        for call in program.calls:
+            run_in_torch(scripted, *twin(call))
+    return mode.found
+
+
+def compare_runs(program):
+    scripted = program.scripted()
+    modules = {optimize: tvmlite.compile(scripted, optimize=optimize) for optimize in (False, True)}
+    returned = []
+    for index, call in enumerate(program.calls):
+        theirs = twin(call)
+        want = run_in_torch(scripted, *theirs)
+        for optimize, module in modules.items():
+            try:
+                got = compare_call(module, twin(call), want, theirs)
+            except (AssertionError, tvmlite.Error) as error:
+                raise AssertionError(f"call {index}, optimize={optimize}: {error}") from None
+            if not isinstance(want, Exception):
+                returned.append((got, want))
+    for got, want in returned:
+        compare(got, want, "an earlier result, after later calls")
+
+
+def check(program):
+    """False if the two differ on a program whose result PyTorch does not specify."""
+    try:
+        compare_runs(program)
+    except AssertionError:
+        if is_unspecified(program):
+            return False
+        raise
+    return True

@@ -1,0 +1,31 @@
+"""Generated programs against PyTorch. `make fuzz` runs many more, from a new seed."""
+
+import os
+
+import hypothesis
+from generator.judge import check
+from generator.programs import programs
+
+LONG_RUN = int(os.environ.get("FUZZ_PROGRAMS", 0))
+
+
+def test_generated_programs_match_pytorch():
+    verdicts = {}
+
+    @hypothesis.given(programs())
+    @hypothesis.settings(
+        max_examples=LONG_RUN or 400,
+        derandomize=not LONG_RUN,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    def matches(program):
+        verdicts[hash(program.source)] = check(program)
+
+    matches()
+    unspecified = list(verdicts.values()).count(False)
+    print(
+        f"{len(verdicts)} distinct programs; {unspecified} with a result that PyTorch leaves open"
+    )
+    assert unspecified < len(verdicts) / 10
