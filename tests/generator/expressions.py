@@ -159,7 +159,7 @@ def write(w, x):
             f"{target}.relu_()",
             f"{target}.clamp_(-2, 2)",
             f"{target}.masked_fill_({y} > 0, {number})",
-            f"{target}.index_put_([torch.tensor([0, 0, -1])], {target}.new_ones([]), accumulate=True)",
+            f"{target}.index_put_([torch.tensor([0, 0, -1])], {target}.new_ones([]), True)",
             f"torch.add({w.twin(target)}, {y}, out={target})",
             f"{part} = {elementwise(w, w.partner(part))}",
             f"{part} = {number}",

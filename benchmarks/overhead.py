@@ -1,0 +1,69 @@
+"""What the VM itself costs: a call, a view, a small operator, and a longer loop."""
+
+import resource
+import timeit
+import warnings
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+import tvmlite
+
+
+def one_operator(x: Tensor) -> Tensor:
+    return x.relu()
+
+
+def empty_turns(x: Tensor, n: int) -> int:
+    total = 0
+    for i in range(n):
+        total += i % 3
+    return total
+
+
+def views(x: Tensor, n: int) -> Tensor:
+    for _ in range(n):
+        x = x.transpose(0, 1)
+    return x
+
+
+def single_elements(x: Tensor, n: int) -> Tensor:
+    total = x[0, 0]
+    for _ in range(n):
+        total = total + total.numel()
+    return total
+
+
+def recurrence(x: Tensor, n: int) -> Tensor:
+    for _ in range(n):
+        x = (x @ x).tanh()
+    return x
+
+
+def seconds(run: Callable[[], object], number: int) -> float:
+    return min(timeit.repeat(run, number=number, repeat=7)) / number
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    torch.set_grad_enabled(False)
+    x = torch.randn(4, 4)
+    array = x.numpy()
+    scripted, compiled = torch.jit.script(one_operator), tvmlite.compile(one_operator)
+    theirs, ours = seconds(lambda: scripted(x), 5000), seconds(lambda: compiled(array), 5000)
+    print(f"one call: {ours * 1e9:.0f} ns, {ours / theirs:.2f} of TorchScript's {theirs * 1e9:.0f}")
+    for program in (empty_turns, views, single_elements):
+        compiled = tvmlite.compile(program)
+        turn = seconds(lambda compiled=compiled: compiled(array, 10_000), 10) / 10_000
+        print(f"a turn of {program.__name__}: {turn * 1e9:.0f} ns")
+    compiled = tvmlite.compile(recurrence)
+    short = seconds(lambda: compiled(array, 10_000), 3)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    long = seconds(lambda: compiled(array, 100_000), 1)
+    growth = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak
+    print(f"ten times the steps: {long / short:.1f} times as long, {growth} KB more at the peak")
+
+
+if __name__ == "__main__":
+    main()
