@@ -132,7 +132,7 @@ static tl_status match_attention(tl_pass_context *context, const tl_aliases *ali
     attention->value = tl_slot_of(region, attention->recipe, it.value);
     attention->factor = tl_slot_of(region, attention->recipe, it.factor);
     attention->mask = tl_slot_of(region, attention->recipe, it.mask);
-    tl_pass_note(context, node, "fused %d calls as attention", it.count);
+    tl_pass_note(context, node, "fused %d calls", it.count);
     return TL_OK;
 }
 

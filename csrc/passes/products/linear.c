@@ -161,7 +161,7 @@ static tl_status make_region(tl_pass_context *context, tl_weight_index *index, c
         if (!fused->weights || !fold_bias(context, &layers[i], &fused->bias))
             return tl_fail_memory(context->err);
     }
-    tl_pass_note(context, nodes[0], "packed %d of %d calls as one product", layer_count, count);
+    tl_pass_note(context, nodes[0], "%d packed, from %d calls", layer_count, count);
     return TL_OK;
 }
 

@@ -1,0 +1,122 @@
+"""Recurrent networks, their cells and packed sequences against PyTorch."""
+
+import functools
+
+import pytest
+import torch
+from comparison import assert_expression, assert_same, compare_programs
+from torch import nn, randn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+import tvmlite
+
+GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}
+
+
+def network(kind, batch, dtype, directions=2, biases=True, projection=0, layers=2):
+    """The state and parameters of a network from 5 features to 11."""
+    make = functools.partial(randn, dtype=dtype)
+    outputs, gates, parameters = projection or 11, 11 * GATES[kind], []
+    for sweep in range(layers * directions):
+        inputs = 5 if sweep < directions else directions * outputs
+        parameters += [make(gates, inputs), make(outputs, gates).T]
+        parameters += [make(gates), make(gates)] * biases + [make(outputs, 11)] * bool(projection)
+    state = make(batch, layers * directions, outputs).transpose(0, 1)
+    return {
+        "state": [state, make(layers * directions, batch, 11)] if kind == "lstm" else state,
+        "parameters": [0.1 * parameter for parameter in parameters],
+        "biases": biases,
+        "layers": layers,
+        "both": directions == 2,
+    }
+
+
+def run(kind, x, batch_first=False, **arguments):
+    source = f"torch.{kind}(x, state, parameters, biases, layers, 0.5, False, both, batch_first)"
+    return assert_expression(source, x=x, batch_first=batch_first, **arguments)
+
+
+@pytest.mark.parametrize("kind", GATES)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_networks(kind, dtype):
+    x = randn(70, 3, 5, dtype=dtype)
+    assert run(kind, x, **network(kind, 3, dtype))
+    assert run(kind, x[:4], True, **network(kind, 4, dtype, directions=1, biases=False))
+    assert run(kind, x[:, :0], **network(kind, 0, dtype))
+    packed = pack_padded_sequence(randn(90, 4, 5, dtype=dtype), [90, 80, 80, 1])
+    source = f"torch.{kind}(x, sizes, state, parameters, biases, layers, 0.0, False, both)"
+    assert assert_expression(
+        source, x=packed.data, sizes=packed.batch_sizes, **network(kind, 4, dtype)
+    )
+
+
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+@pytest.mark.parametrize("biases", [False, True])
+def test_projections(biases):
+    arguments = network("lstm", 3, torch.float32, biases=biases, projection=4)
+    assert run("lstm", randn(6, 3, 5), **arguments)
+
+
+def test_errors():
+    arguments = network("gru", 3, torch.float32)
+    x = randn(6, 3, 5)
+    assert not run("gru", x[:0], **arguments)
+    assert not run("gru", x[..., :4], **arguments)
+    assert not run("gru", x[:, :2], **arguments)
+    assert not run("gru", x.double(), **arguments)
+    assert not run("gru", x, **{**arguments, "parameters": arguments["parameters"][:-1]})
+    assert not run("gru", x, **{**arguments, "layers": 3})
+
+
+@pytest.mark.parametrize("kind", GATES)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_cells(kind, dtype):
+    make = functools.partial(randn, dtype=dtype)
+    gates, state = 11 * GATES[kind], make(11, 3).T
+    arguments = {
+        "state": [state, make(3, 11)] if kind == "lstm" else state,
+        "w": make(gates, 5),
+        "u": make(gates, 11),
+    }
+    source = f"torch.{kind}_cell(x, state, w, u, b, b)"
+    assert assert_expression(source, x=make(3, 5), b=make(gates), **arguments)
+    assert assert_expression(source, x=make(5, 3).T, b=None, **arguments)
+    assert not assert_expression(source, x=make(2, 5), b=None, **arguments)
+    assert not assert_expression(source, x=make(3, 6), b=None, **arguments)
+
+
+class Tagger(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(5, 20, 2, batch_first=True, bidirectional=True)
+        self.cell = nn.GRUCell(40, 7)
+
+    def forward(self, x, lengths):
+        packed = pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
+        padded = pad_packed_sequence(self.lstm(packed)[0], True, -1.0, x.size(1))
+        return padded, self.cell(padded[0][:, 0])
+
+
+def test_modules_on_packed_weights():
+    scripted = torch.jit.script(Tagger().eval())
+    compiled = tvmlite.compile(scripted)
+    assert compiled.explain().count("pack_weights") == 2
+    x = randn(3, 6, 5)
+    assert compare_programs(compiled, scripted, (x, torch.tensor([2, 5, 3])))
+    assert not compare_programs(compiled, scripted, (x, torch.tensor([2, 0, 3])))
+    assert not compare_programs(compiled, scripted, (x, torch.tensor([2, 3])))
+
+
+def test_half_precision():
+    class Small(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.rnn = nn.RNN(2, 3, nonlinearity="relu")
+
+        def forward(self, x):
+            return self.rnn(x)
+
+    module = Small().to(torch.bfloat16).eval()
+    for parameter in module.parameters():
+        parameter.data.abs_()
+    assert assert_same(module, torch.rand(3, 2, 2).bfloat16())
