@@ -74,7 +74,9 @@ def test_every_dtype(dtype):
 def test_products_large_enough_for_threads(dtype):
     for a, b in [((70, 90), (90, 130)), ((300, 40), (40, 33)), ((9, 30, 40), (9, 40, 31))]:
         a, b = small(*a, dtype=dtype), small(*b, dtype=dtype)
-        assert assert_expression("a @ b, F.linear(a, a.flatten(0, -2), a.sum(-1).flatten().to(a.dtype))", a=a, b=b)
+        assert assert_expression(
+            "a @ b, F.linear(a, a.flatten(0, -2), a.sum(-1).flatten().to(a.dtype))", a=a, b=b
+        )
 
 
 def test_long_dot_product_is_accurate():

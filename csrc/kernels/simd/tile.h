@@ -43,6 +43,15 @@ TL_INLINE void tl_tile_start(tl_tile *tile) {
     }
 }
 
+TL_INLINE void tl_tile_fma(tl_vf *sum, tl_vf a, tl_vf b) {
+#ifdef TL_VEC_AVX2
+    /* With one register to spare, gcc spills a sum if it may pick the form and the order. */
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(*sum) : "x"(a), "x"(b));
+#else
+    *sum = tl_vf_fma(a, b, *sum);
+#endif
+}
+
 TL_INLINE void tl_tile_step(tl_tile *tile, int rows, int vectors, int set, const float *const *a,
                             int64_t k, const float *panel_row) {
     tl_vf b[TL_TILE_VECTORS];
@@ -53,7 +62,7 @@ TL_INLINE void tl_tile_step(tl_tile *tile, int rows, int vectors, int set, const
         tl_vf x = tl_vf_splat(a[r][k]);
         tl_vf *sums = tile->sums[set * rows + r];
         TL_UNROLL
-        for (int v = 0; v < vectors; v++) sums[v] = tl_vf_fma(x, b[v], sums[v]);
+        for (int v = 0; v < vectors; v++) tl_tile_fma(&sums[v], x, b[v]);
     }
 }
 
