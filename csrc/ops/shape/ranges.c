@@ -1,4 +1,4 @@
-/* Evenly spaced numbers, and the windows of signal processing. */
+/* Evenly spaced numbers. */
 #include <math.h>
 
 #include "ops/compose.h"
@@ -124,57 +124,6 @@ static tl_status linspace(tl_call *call) {
     return TL_OK;
 }
 
-/* The modified Bessel function of order 0, by its power series. */
-static double bessel_i0(double x) {
-    double sum = 1, term = 1;
-    for (int k = 1; term > sum * 0x1p-54; k++) {
-        term *= x * x / (4.0 * k * k);
-        sum += term;
-    }
-    return sum;
-}
-
-enum { BARTLETT, BLACKMAN, HANN, HAMMING, KAISER };
-
-/* `x` runs from 0 to 1 across the window. */
-static double window_value(const tl_call *call, double x) {
-    int given = call->arg_count - 4;
-    switch (call->op->variant) {
-    case BARTLETT: return 1 - fabs(2 * x - 1);
-    case BLACKMAN: return 0.42 - 0.5 * cos(2 * M_PI * x) + 0.08 * cos(4 * M_PI * x);
-    case HANN: return 0.5 - 0.5 * cos(2 * M_PI * x);
-    case HAMMING:
-        return (given > 2 ? tl_arg_float(call, 2) : 0.54) -
-               (given > 3 ? tl_arg_float(call, 3) : 0.46) * cos(2 * M_PI * x);
-    default: {
-        double beta = given > 2 ? tl_arg_float(call, 2) : 12;
-        return bessel_i0(2 * beta * sqrt(x * (1 - x))) / bessel_i0(beta);
-    }
-    }
-}
-
-static tl_status plan_window(tl_call *call) {
-    tl_dtype dtype;
-    TL_TRY(tl_arg_tensor_options(call, call->arg_count - 4, TL_FLOAT32, &dtype));
-    if (!tl_dtype_is_inexact(dtype)) return tl_raise_for_dtype(call, dtype);
-    tl_contiguous_layout(tl_plan_result(call, 0), dtype, 1, &call->args[0].i);
-    return TL_OK;
-}
-
-static tl_status run_window(tl_call *call) {
-    tl_tensor *result;
-    TL_TRY(tl_contiguous_result(call, tl_result_tensor(call, 0), TL_FLOAT64, &result));
-    int64_t count = result->layout.sizes[0];
-    bool periodic = call->arg_count == 5 || tl_arg_bool(call, 1);
-    for (int64_t i = 0; i < count; i++)
-        ((double *)result->data)[i] =
-            count == 1 ? 1 : window_value(call, (double)i / (double)(count - !periodic));
-    return TL_OK;
-}
-
-#define WINDOW(schema, kind)                                                                       \
-    { TL_PLANNED(schema, TL_PURE, plan_window, run_window), .variant = (kind) }
-
 static const tl_op rows[] = {
     {TL_PLANNED(
         "aten::arange(Scalar end, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
@@ -225,44 +174,5 @@ static const tl_op rows[] = {
          "aten::logspace.Scalar_Tensor(Scalar start, Tensor end, int steps, float base=10., *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
          TL_PURE, linspace),
      .variant = LOGARITHMIC},
-    WINDOW(
-        "aten::bartlett_window(int window_length, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        BARTLETT),
-    WINDOW(
-        "aten::bartlett_window.periodic(int window_length, bool periodic, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        BARTLETT),
-    WINDOW(
-        "aten::blackman_window(int window_length, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        BLACKMAN),
-    WINDOW(
-        "aten::blackman_window.periodic(int window_length, bool periodic, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        BLACKMAN),
-    WINDOW(
-        "aten::hann_window(int window_length, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        HANN),
-    WINDOW(
-        "aten::hann_window.periodic(int window_length, bool periodic, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        HANN),
-    WINDOW(
-        "aten::hamming_window(int window_length, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        HAMMING),
-    WINDOW(
-        "aten::hamming_window.periodic(int window_length, bool periodic, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        HAMMING),
-    WINDOW(
-        "aten::hamming_window.periodic_alpha(int window_length, bool periodic, float alpha, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        HAMMING),
-    WINDOW(
-        "aten::hamming_window.periodic_alpha_beta(int window_length, bool periodic, float alpha, float beta, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        HAMMING),
-    WINDOW(
-        "aten::kaiser_window(int window_length, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        KAISER),
-    WINDOW(
-        "aten::kaiser_window.periodic(int window_length, bool periodic, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        KAISER),
-    WINDOW(
-        "aten::kaiser_window.beta(int window_length, bool periodic, float beta, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        KAISER),
 };
 TL_OPERATORS(ranges, rows);

@@ -31,11 +31,6 @@ static tl_status alias(tl_call *call) {
     return TL_OK;
 }
 
-static tl_status positive(tl_call *call) {
-    if (tl_arg_layout(call, 0)->dtype == TL_BOOL) return tl_raise_for_dtype(call, TL_BOOL);
-    return same_tensor(call);
-}
-
 static tl_status select_index(tl_call *call) {
     int dim;
     TL_TRY(existing_dim(call, 1, &dim));
@@ -354,7 +349,6 @@ static const tl_op rows[] = {
     {TL_DIRECT("aten::lift_fresh(Tensor(a) self) -> Tensor(a)", SAFE_VIEW, same_tensor)},
     {TL_DIRECT("aten::resolve_conj(Tensor(a) self) -> Tensor(a)", SAFE_VIEW, same_tensor)},
     {TL_DIRECT("aten::resolve_neg(Tensor(a) self) -> Tensor(a)", SAFE_VIEW, same_tensor)},
-    {TL_DIRECT("aten::positive(Tensor(a) self) -> Tensor(a)", VIEW, positive)},
     {TL_DIRECT("aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)", VIEW,
                select_index)},
     {TL_DIRECT(
