@@ -1,0 +1,46 @@
+"""Tensors in the layouts and dtypes that every operator must take."""
+
+import torch
+from comparison import assert_expression
+
+OTHER_DTYPES = (
+    torch.bool,
+    torch.uint8,
+    torch.int16,
+    torch.int32,
+    torch.int64,
+    torch.float16,
+    torch.bfloat16,
+    torch.float64,
+    torch.complex64,
+    torch.complex128,
+)
+
+
+def sample(*shape, dtype=torch.float32):
+    if dtype.is_floating_point or dtype.is_complex:
+        return torch.randn(shape, dtype=dtype)
+    return torch.randint(0, 2 if dtype == torch.bool else 100, shape).to(dtype)
+
+
+def layouts(*shape, dtype=torch.float32):
+    """Contiguous; then with gaps, expanded, reversed in dim order and channels-last."""
+    x = sample(*shape, dtype=dtype)
+    yield x
+    if not shape:
+        return
+    yield sample(*shape[:-1], 2 * shape[-1], dtype=dtype)[..., ::2]
+    yield x[:1].clone().expand(shape)
+    if len(shape) > 1:
+        backwards = tuple(reversed(range(len(shape))))
+        yield x.permute(backwards).contiguous().permute(backwards)
+    if len(shape) > 2:
+        yield x.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+def check_everywhere(source, shapes, dtypes=OTHER_DTYPES, **args):
+    """`x` takes each shape in each layout, and the first shape in each dtype. Some must not raise."""
+    inputs = [x for shape in shapes for x in layouts(*shape)]
+    inputs += [sample(*shapes[0], dtype=dtype) for dtype in dtypes]
+    returned = [assert_expression(source, x=x, **args) for x in inputs]
+    assert any(returned), f"{source} always raises"
