@@ -25,8 +25,9 @@ def test_no_two_rows_have_one_name():
 def test_every_row_is_found_by_the_schema_that_pytorch_has_for_it():
     theirs = {full_name(str(schema)): str(schema) for schema in torch._C._jit_get_all_schemas()}
     names = [full_name(s) for s in SCHEMAS if s not in OWN_ROWS and s.startswith(("aten", "prim"))]
-    assert [name for name in names if name not in theirs] == []
-    assert [name for name in names if not _core.resolves(theirs[name])] == []
+    # One row serves PyTorch's overloads that differ only in their results.
+    assert [name for name in names if name not in theirs] == ["prim::EnumValue"]
+    assert [name for name in names if name in theirs and not _core.resolves(theirs[name])] == []
 
 
 def test_compositions_name_operators_that_exist():

@@ -11,7 +11,7 @@ enum { MAX_ARGS = 32, MAX_RESULTS = 8 };
 static tl_value placeholder(void) {
     static tl_element element;
     static tl_storage storage = {
-        .references = 1U << 30, .access = TL_CONSTANT, .data = element.bytes};
+        .references = 1U << 30, .is_shared = true, .access = TL_CONSTANT, .data = element.bytes};
     static tl_tensor tensor = {.counted = {1U << 30, true},
                                .data = element.bytes,
                                .storage = &storage,

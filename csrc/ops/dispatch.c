@@ -94,9 +94,12 @@ static tl_status wrong_tag(const tl_call *call, const char *name, const char *ty
 
 /* Static types are never trusted, since a file may lie about them. */
 static inline tl_status check_tags(const tl_call *call, const tl_operator *op) {
-    for (int i = 0; i < op->arg_count; i++) {
-        const tl_parameter *parameter = &op->args[i];
-        tl_value arg = call->args[i];
+    tl_site *site = call->site;
+    uint64_t rest = ((uint64_t)1 << op->arg_count) - 1;
+    if (site->constants_fit) rest &= ~site->constant_args;
+    for (; rest; rest &= rest - 1) {
+        const tl_parameter *parameter = &op->args[__builtin_ctzll(rest)];
+        tl_value arg = call->args[__builtin_ctzll(rest)];
         if (TL_UNLIKELY(!(parameter->tags >> arg.tag & 1)))
             return wrong_tag(call, parameter->name, parameter->type, arg.tag);
         if (arg.tag != TL_TAG_LIST || parameter->item_tags == (1U << TL_TAG_COUNT) - 1) continue;
@@ -104,6 +107,7 @@ static inline tl_status check_tags(const tl_call *call, const tl_operator *op) {
             if (TL_UNLIKELY(!(parameter->item_tags >> arg.list->items[k].tag & 1)))
                 return wrong_tag(call, parameter->name, parameter->type, arg.list->items[k].tag);
     }
+    site->constants_fit = true;
     return TL_OK;
 }
 
@@ -178,8 +182,8 @@ static __attribute__((noinline)) tl_status make_plan(tl_call *call, const tl_val
     return recorded == TL_ERR_MEMORY ? tl_fail_memory(call->err) : status;
 }
 
-static inline tl_status ensure_plan(tl_call *call, const tl_value *site_args,
-                                    const tl_tensor *destination) {
+static inline __attribute__((always_inline)) tl_status
+ensure_plan(tl_call *call, const tl_value *site_args, const tl_tensor *destination) {
     const tl_site *site = call->site;
     const cached_plan *plan = site->cached;
     if (TL_UNLIKELY(!plan || !plan->holds ||
@@ -204,7 +208,7 @@ static tl_value undeclared_result(const tl_call *call, int i) {
     return tl_none();
 }
 
-static inline tl_status run_plan(tl_call *call) {
+static inline __attribute__((always_inline)) tl_status run_plan(tl_call *call) {
     const cached_plan *plan = call->site->cached;
     for (uint64_t rest = plan->reusable_args; rest; rest &= rest - 1) {
         tl_value arg = call->args[__builtin_ctzll(rest)];
@@ -281,7 +285,7 @@ static tl_status call_with_destinations(tl_call *call, const tl_value *site_args
     return deliver_results(call, destinations);
 }
 
-static tl_status call_form(tl_call *call) {
+static __attribute__((noinline)) tl_status call_form(tl_call *call) {
     const tl_operator *op = call->site->callee.op;
     const tl_value *site_args = call->args, *destinations = site_args;
     if (call->site->callee.form == TL_FORM_OUT) destinations += op->first_out_arg;

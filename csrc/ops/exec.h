@@ -39,7 +39,8 @@ struct tl_site {
     uint64_t dying_args; /* the caller drops these after the call, so their buffers may be reused */
 
     struct tl_cached_plan *cached;
-    bool is_one_off; /* no guard is recorded */
+    bool constants_fit; /* their tags have been checked */
+    bool is_one_off;    /* no guard is recorded */
 };
 
 /* On success the caller owns `results`. On failure they hold nothing to release. */

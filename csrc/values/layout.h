@@ -29,8 +29,9 @@ static inline void tl_layout_assign(tl_layout *to, const tl_layout *from) {
     enum { COMMON_RANK = 4 };
     to->dtype = from->dtype;
     to->rank = from->rank;
-    __builtin_memmove(to->sizes, from->sizes, COMMON_RANK * sizeof(int64_t));
-    __builtin_memmove(to->strides, from->strides, COMMON_RANK * sizeof(int64_t));
+    if (to == from) return;
+    __builtin_memcpy(to->sizes, from->sizes, COMMON_RANK * sizeof(int64_t));
+    __builtin_memcpy(to->strides, from->strides, COMMON_RANK * sizeof(int64_t));
     for (int d = COMMON_RANK; d < from->rank; d++) {
         to->sizes[d] = from->sizes[d];
         to->strides[d] = from->strides[d];

@@ -24,16 +24,28 @@ tl_status tl_storage_wrap(void *data, int64_t bytes, tl_access access, void (*re
                           void *owner, tl_storage **out, tl_error *err) {
     tl_storage *storage = tl_pool_alloc(HEADER_BYTES);
     if (!storage) return tl_fail_memory(err);
-    *storage = (tl_storage){1, access, false, data, bytes, release, owner};
+    *storage = (tl_storage){.references = 1,
+                            .is_shared = access == TL_CONSTANT,
+                            .access = access,
+                            .data = data,
+                            .bytes = bytes,
+                            .release = release,
+                            .owner = owner};
     *out = storage;
     return TL_OK;
 }
 
+static inline tl_storage *hold(tl_storage *storage) {
+    if (storage->is_shared) return tl_storage_retain(storage);
+    storage->references++;
+    return storage;
+}
+
 void tl_storage_release(tl_storage *storage) {
-    /* A sole owner races with nobody, and can skip the locked instruction. */
-    if (__atomic_load_n(&storage->references, __ATOMIC_ACQUIRE) != 1 &&
-        __atomic_sub_fetch(&storage->references, 1, __ATOMIC_ACQ_REL) != 0)
-        return;
+    uint32_t left = storage->is_shared
+                        ? __atomic_sub_fetch(&storage->references, 1, __ATOMIC_ACQ_REL)
+                        : --storage->references;
+    if (left > 0) return;
     if (storage->release) storage->release(storage->owner);
     tl_pool_free(storage, HEADER_BYTES + (storage->release ? 0 : (size_t)storage->bytes));
 }
@@ -99,11 +111,11 @@ tl_status tl_tensor_over(tl_storage *storage, int64_t byte_offset, const tl_layo
                        tl_shape_text(layout).text,
                        tl_format_ints(layout->strides, layout->rank).text, byte_offset,
                        storage->bytes);
-    return describe(tl_storage_retain(storage), storage->data + byte_offset, layout, out, err);
+    return describe(hold(storage), storage->data + byte_offset, layout, out, err);
 }
 
 tl_status tl_tensor_alias(const tl_tensor *base, tl_tensor **out, tl_error *err) {
-    return describe(tl_storage_retain(base->storage), base->data, &base->layout, out, err);
+    return describe(hold(base->storage), base->data, &base->layout, out, err);
 }
 
 tl_status tl_tensor_rebind(tl_tensor *tensor, const tl_tensor *other, tl_error *err) {
@@ -117,7 +129,7 @@ tl_status tl_tensor_rebind(tl_tensor *tensor, const tl_tensor *other, tl_error *
     if (tensor->counted.frozen)
         return tl_fail(err, TL_ERR_UNSUPPORTED, "the program reshapes a constant in place");
     tl_storage *old = tensor->storage;
-    tensor->storage = tl_storage_retain(other->storage);
+    tensor->storage = hold(other->storage);
     tensor->data = other->data;
     tensor->wrapped_number = false;
     tl_layout_assign(&tensor->layout, &other->layout);

@@ -12,7 +12,10 @@ typedef enum tl_access {
 } tl_access;
 
 typedef struct tl_storage {
-    uint32_t references; /* atomic: a result may be dropped while another thread runs */
+    uint32_t references;
+    /* Whether more than the tensors of one thread may hold it, which makes the count atomic: a
+     * constant, or a result that its owner may drop while another thread runs. */
+    bool is_shared;
     tl_access access;
     bool written; /* set before an operator writes to foreign memory, so a copy can be written back
                    */
@@ -29,7 +32,9 @@ tl_status tl_storage_new(int64_t bytes, tl_storage **out, tl_error *err);
 /* Wraps foreign memory. On failure `release`, which is not NULL, has not been called. */
 tl_status tl_storage_wrap(void *data, int64_t bytes, tl_access access, void (*release)(void *owner),
                           void *owner, tl_storage **out, tl_error *err);
+/* For a holder that is no tensor, and may be on any thread. */
 static inline tl_storage *tl_storage_retain(tl_storage *storage) {
+    if (!storage->is_shared) storage->is_shared = true;
     __atomic_add_fetch(&storage->references, 1, __ATOMIC_RELAXED);
     return storage;
 }

@@ -66,8 +66,9 @@ void tl_freeze(tl_value value) {
     value.counted->frozen = true;
     switch (value.tag) {
     case TL_TAG_TENSOR:
-        if (value.tensor->storage->access != TL_CONSTANT)
-            value.tensor->storage->access = TL_CONSTANT;
+        if (value.tensor->storage->access == TL_CONSTANT && value.tensor->storage->is_shared) break;
+        value.tensor->storage->access = TL_CONSTANT;
+        value.tensor->storage->is_shared = true;
         break;
     case TL_TAG_LIST:
     case TL_TAG_TUPLE:

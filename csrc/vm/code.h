@@ -44,7 +44,7 @@ typedef enum tl_opcode {
     TL_OPCODE_JUMP,        /* to `target` */
     TL_OPCODE_JUMP_UNLESS, /* to `target` unless r[b] */
     TL_OPCODE_LOOP_ENTER,  /* r[a] = 0; to `target` unless r[b] and r[a] < r[c] */
-    TL_OPCODE_LOOP_NEXT,   /* r[a] += 1; to `target` if r[b] and r[a] < r[c] */
+    TL_OPCODE_LOOP_NEXT,   /* r[a] += 1; to `target` if r[b] and r[a] < r[c]; polls now and then */
     TL_OPCODE_POLL,        /* lets the host interrupt */
     TL_OPCODE_RETURN,      /* the caller takes r[b] */
     TL_SCALAR_OPCODES(TL_OPCODE_ENUMERATOR) TL_OPCODE_COUNT,
@@ -56,11 +56,19 @@ typedef struct tl_instruction {
     int32_t target;
 } tl_instruction;
 
+/* An argument that is no constant. */
+typedef struct tl_operand {
+    int32_t position, source;
+} tl_operand;
+
 /* The operands of a call. */
 typedef struct tl_call_site {
     tl_site site; /* each frame has a copy, with a plan of its own */
     const tl_node *node;
-    const int32_t *args;
+    tl_value
+        *args; /* borrowed; in a frame's copy, where the constants stay in place between calls */
+    const tl_operand *operands;
+    int32_t operand_count;
     int32_t first_result;
     int32_t release_count;
     const int32_t *releases; /* the registers that a CALL is the last to use */
@@ -76,7 +84,7 @@ typedef struct tl_code {
     int instruction_count, site_count, constant_count;
     int parameter_count; /* their registers follow the constants' */
     int register_count;
-    int most_args; /* of any call */
+    size_t arg_count; /* of all calls together */
     /* The only part that changes: frames that no call is using, each taken by an atomic exchange.
      */
     struct tl_frame *idle_frames[TL_IDLE_FRAMES];

@@ -24,6 +24,7 @@ typedef struct emitter {
     bool *is_placed; /* by variable id, for constants */
     size_t instruction_capacity, site_capacity, constant_capacity;
     int calls_since_poll;
+    bool has_worked;    /* the loop being emitted has a call that may take long */
     bool out_of_memory; /* emitting goes on harmlessly, and fails at the end */
 } emitter;
 
@@ -150,9 +151,10 @@ static tl_opcode scalar_opcode(const tl_node *node) {
 /* NULL means no memory. */
 static tl_call_site *add_site(emitter *out, const tl_node *node, int32_t first_result) {
     tl_code *code = out->code;
-    int32_t *args = TL_ARENA_NEW(&code->arena, int32_t, node->input_count);
-    if (!args || !tl_grow(&code->sites, &out->site_capacity, (size_t)code->site_count + 1,
-                          sizeof *code->sites)) {
+    tl_operand *operands = TL_ARENA_NEW(&code->arena, tl_operand, node->input_count);
+    int32_t operand_count = 0;
+    if (!operands || !tl_grow(&code->sites, &out->site_capacity, (size_t)code->site_count + 1,
+                              sizeof *code->sites)) {
         out->out_of_memory = true;
         return NULL;
     }
@@ -164,12 +166,17 @@ static tl_call_site *add_site(emitter *out, const tl_node *node, int32_t first_r
     for (int i = 0; i < node->input_count; i++) {
         const tl_var *var = tl_input(node, i);
         uint64_t bit = i < 64 ? (uint64_t)1 << i : 0;
-        args[i] = slot_of(out, var).index;
+        if (!var->is_constant) operands[operand_count++] = (tl_operand){i, slot_of(out, var).index};
         if (var->is_constant) site.constant_args |= bit;
         else if (dies_at(out, var, node)) site.dying_args |= bit;
     }
-    code->most_args = TL_MAX(code->most_args, node->input_count);
-    code->sites[code->site_count] = (tl_call_site){site, node, args, first_result, 0, NULL};
+    code->arg_count += (size_t)node->input_count;
+    out->has_worked |= !(node->callee.op->row->flags & TL_METADATA_ONLY);
+    code->sites[code->site_count] = (tl_call_site){.site = site,
+                                                   .node = node,
+                                                   .operands = operands,
+                                                   .operand_count = operand_count,
+                                                   .first_result = first_result};
     return &code->sites[code->site_count++];
 }
 
@@ -267,10 +274,14 @@ static void emit_loop(emitter *out, const tl_node *node) {
     transfer(out, node, 2, carried, node->outputs);
     int to_end = emit(out, TL_OPCODE_LOOP_ENTER, trip.index, condition, limit);
     int start = out->code->instruction_count;
+    bool had_worked = out->has_worked;
+    out->has_worked = false;
     out->calls_since_poll = 0;
 
     release_unused(out, body->parameters + 1, count);
     emit_block(out, body);
+    if (out->has_worked) emit(out, TL_OPCODE_POLL, 0, 0, 0);
+    out->has_worked |= had_worked;
     condition = hold_scalar(out, tl_input(body->yield, 0), body);
     bool via_spares = permutes_parameters(body);
     int32_t spare = out->code->register_count;

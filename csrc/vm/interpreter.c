@@ -7,14 +7,15 @@
 #include "vm/code.h"
 #include "vm/diagnostics.h"
 
-enum { POLL_INTERVAL_NS = 40 * 1000 * 1000 };
+/* A loop that does real work also has a POLL in every turn. */
+enum { POLL_INTERVAL_NS = 40 * 1000 * 1000, TURNS_PER_POLL = 64 };
 
 typedef struct tl_frame {
     tl_exec exec;
     const tl_profiler *profiler;
     int64_t next_poll_ns; /* 0 until the first look at the clock */
     tl_call_site *sites;
-    tl_value *args; /* of the call in progress, borrowed */
+
     tl_value registers[];
 } frame;
 
@@ -35,14 +36,20 @@ static frame *take_frame(tl_code *code) {
         frame *idle = __atomic_exchange_n(&code->idle_frames[i], NULL, __ATOMIC_ACQUIRE);
         if (idle) return idle;
     }
-    size_t value_count = (size_t)code->register_count + (size_t)code->most_args;
+    size_t value_count = (size_t)code->register_count + code->arg_count;
     size_t site_bytes = (size_t)code->site_count * sizeof(tl_call_site);
     frame *it = tl_calloc(1, sizeof *it + value_count * sizeof(tl_value) + site_bytes);
     if (!it) return NULL;
-    it->args = it->registers + code->register_count;
+    tl_value *args = it->registers + code->register_count;
     it->sites = (tl_call_site *)(it->registers + value_count);
     for (int i = 0; i < code->constant_count; i++) it->registers[i] = code->constants[i];
-    for (int i = 0; i < code->site_count; i++) it->sites[i] = code->sites[i];
+    for (int i = 0; i < code->site_count; i++) {
+        const tl_node *node = code->sites[i].node;
+        it->sites[i] = code->sites[i];
+        it->sites[i].args = args;
+        for (int k = 0; k < node->input_count; k++, args++)
+            if (tl_input(node, k)->is_constant) *args = tl_input(node, k)->constant;
+    }
     return it;
 }
 
@@ -95,16 +102,16 @@ static inline void release_register(tl_value *value) {
 static __attribute__((noinline)) tl_status call_timed(frame *it, tl_call_site *call) {
     tl_profile_event event = {call->node, tl_now_ns(), 0};
     tl_status status =
-        tl_site_call(&call->site, &it->exec, it->args, it->registers + call->first_result);
+        tl_site_call(&call->site, &it->exec, call->args, it->registers + call->first_result);
     event.duration_ns = tl_now_ns() - event.start_ns;
     if (status == TL_OK) it->profiler->record(it->profiler->data, &event);
     return status;
 }
 
 static inline tl_status call_site(frame *it, tl_call_site *call) {
-    tl_value *registers = it->registers, *args = it->args;
-    for (int i = 0, count = call->site.arg_count; i < count; i++)
-        assign(&args[i], &registers[call->args[i]]);
+    tl_value *registers = it->registers, *args = call->args;
+    const tl_operand *operand = call->operands, *end = operand + call->operand_count;
+    for (; operand < end; operand++) assign(&args[operand->position], &registers[operand->source]);
     if (TL_UNLIKELY(it->profiler)) return call_timed(it, call);
     return tl_site_call(&call->site, &it->exec, args, registers + call->first_result);
 }
@@ -113,7 +120,7 @@ static __attribute__((cold)) tl_status fail_at(frame *it, const tl_call_site *ca
                                                tl_status status) {
     if (status == TL_DECLINED)
         status = tl_fail(it->exec.err, TL_ERR_INTERNAL, "an operator outside a region declined");
-    if (status != TL_ERR_INTERRUPTED) tl_locate_failure(it->exec.err, call->node, it->args);
+    if (status != TL_ERR_INTERRUPTED) tl_locate_failure(it->exec.err, call->node, call->args);
     return status;
 }
 
@@ -161,7 +168,7 @@ static tl_status interpret(const tl_code *code, frame *it, tl_value *result) {
                                "the run has reached its limit of loop turns");
             if (++r[op->a].i >= r[op->c].i || !r[op->b].i) break;
             next = code->instructions + op->target;
-            TL_TRY(poll_host(it));
+            if (turns_left % TURNS_PER_POLL == 0) TL_TRY(poll_host(it));
             break;
         case TL_OPCODE_POLL: TL_TRY(poll_host(it)); break;
         case TL_OPCODE_RETURN:

@@ -32,9 +32,11 @@ static bool is_writable(const tl_code *code, int32_t r) {
 
 static bool site_is_sound(const tl_code *code, const tl_call_site *call) {
     const tl_site *site = &call->site;
-    bool sound = site->arg_count <= code->most_args &&
+    bool sound = site->arg_count == call->node->input_count &&
                  tl_callee_accepts(site->callee, site->arg_count, site->result_count);
-    for (int i = 0; i < site->arg_count; i++) sound &= is_readable(code, call->args[i]);
+    for (int i = 0; i < call->operand_count; i++)
+        sound &= call->operands[i].position < site->arg_count &&
+                 is_readable(code, call->operands[i].source);
     for (int i = 0; i < site->result_count; i++) sound &= is_writable(code, call->first_result + i);
     for (int i = 0; i < call->release_count; i++) sound &= is_writable(code, call->releases[i]);
     return sound;
@@ -70,7 +72,11 @@ static void print_register(tl_text *text, const tl_code *code, int32_t r) {
 static void print_site(tl_text *text, const tl_code *code, const tl_call_site *call) {
     tl_text_put(text, " ");
     tl_print_callee_name(text, call->site.callee);
-    for (int i = 0; i < call->site.arg_count; i++) print_register(text, code, call->args[i]);
+    const tl_operand *operand = call->operands;
+    for (int i = 0; i < call->site.arg_count; i++) {
+        if (tl_input(call->node, i)->is_constant) tl_text_put(text, " k");
+        else print_register(text, code, operand++->source);
+    }
     if (call->site.result_count > 0) tl_text_put(text, " ->");
     for (int i = 0; i < call->site.result_count; i++)
         print_register(text, code, call->first_result + i);

@@ -1,5 +1,7 @@
 """Compares a generated program with PyTorch, with the passes on and off."""
 
+import re
+
 import numpy as np
 import torch
 from comparison import bits, compare, compare_call, run_in_torch, tensors_in, twin
@@ -9,6 +11,8 @@ import tvmlite
 
 # Beyond this float16 drops whole numbers, and rounding can decide a branch or a cast.
 LARGEST_EXACT = 2048
+# PyTorch's interpreter can release a variable that a loop reassigns while it is still needed.
+LOST_VALUE = re.compile("but got None|arguments from the 'Undefined' backend|UndefinedTensorImpl")
 
 
 def overlaps_itself(tensor):
@@ -63,6 +67,8 @@ def compare_runs(program):
     for index, call in enumerate(program.calls):
         theirs = twin(call)
         want = run_in_torch(scripted, *theirs)
+        if LOST_VALUE.search(str(want) if isinstance(want, Exception) else ""):
+            return False
         for optimize, module in modules.items():
             try:
                 got = compare_call(module, twin(call), want, theirs)
@@ -72,14 +78,14 @@ def compare_runs(program):
                 returned.append((got, want))
     for got, want in returned:
         compare(got, want, "an earlier result, after later calls")
+    return True
 
 
 def check(program):
     """False if the two differ on a program whose result PyTorch does not specify."""
     try:
-        compare_runs(program)
+        return compare_runs(program)
     except AssertionError:
         if is_unspecified(program):
             return False
         raise
-    return True
