@@ -51,7 +51,7 @@ static bool refuse(const char *name, const char *what) {
     return false;
 }
 
-static bool describe_tensor(const dl_tensor *tensor, const char *name, tl_foreign_memory *memory) {
+static bool describe_tensor(const dl_tensor *tensor, const char *name, tl_borrowed_memory *memory) {
     tl_layout *layout = &memory->layout;
     tl_dtype dtype;
     if (tensor->device_type != DL_CPU && tensor->device_type != DL_PINNED_HOST)
@@ -81,7 +81,7 @@ static PyObject *export_capsule(PyObject *producer) {
     return capsule;
 }
 
-static bool describe_capsule(PyObject *capsule, const char *name, tl_foreign_memory *memory) {
+static bool describe_capsule(PyObject *capsule, const char *name, tl_borrowed_memory *memory) {
     if (PyCapsule_IsValid(capsule, "dltensor_versioned")) {
         const dl_versioned *managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
         if (managed->major != 1) return refuse(name, "of an unknown version");
@@ -95,8 +95,9 @@ static bool describe_capsule(PyObject *capsule, const char *name, tl_foreign_mem
 }
 
 /* The capsule is never marked as used, so its own destructor calls the producer's deleter. */
-bool tl_describe_dlpack(PyObject *producer, const char *name, tl_foreign_memory *memory) {
-    memory->owner = export_capsule(producer);
-    if (memory->owner && !describe_capsule(memory->owner, name, memory)) Py_CLEAR(memory->owner);
-    return memory->owner != NULL;
+bool tl_describe_dlpack(PyObject *producer, const char *name, tl_borrowed_memory *memory) {
+    PyObject *capsule = export_capsule(producer);
+    if (capsule && !describe_capsule(capsule, name, memory)) Py_CLEAR(capsule);
+    memory->owner = capsule;
+    return capsule != NULL;
 }

@@ -12,29 +12,12 @@ PyObject *tl_foreign_owner(const tl_storage *storage) {
     return storage->release == release_owner ? storage->owner : NULL;
 }
 
-tl_tensor *tl_tensor_from_foreign(const tl_foreign_memory *memory) {
+tl_tensor *tl_tensor_from_foreign(tl_borrowed_memory *memory) {
     tl_error err;
-    int64_t low, high;
-    if (!tl_byte_extent(&memory->layout, &low, &high)) {
-        PyErr_SetString(PyExc_ValueError, "an array's strides reach beyond the address space");
-        return NULL;
-    }
-    /* An empty tensor may have no address, or a misaligned one. */
-    static _Alignas(tl_layout) char nowhere;
-    bool empty = low == high;
-    if (!empty) low -= memory->lead;
-    tl_storage *storage;
-    tl_status status =
-        tl_storage_wrap(empty ? &nowhere : memory->data + low, high - low, memory->access,
-                        release_owner, memory->owner, &storage, &err);
-    if (!tl_succeeded(status, &err)) return NULL;
-    Py_INCREF(memory->owner);
     tl_tensor *tensor = NULL;
-    status = tl_tensor_over(storage, -low, &memory->layout, &tensor, &err);
-    tl_storage_release(storage);
-    if (!tl_succeeded(status, &err)) return NULL;
-    tensor->is_argument = true;
-    return tensor;
+    memory->release = release_owner;
+    Py_INCREF((PyObject *)memory->owner);
+    return tl_succeeded(tl_tensor_borrow(memory, &tensor, &err), &err) ? tensor : NULL;
 }
 
 bool tl_check_argument_rank(int64_t rank, const char *name) {
@@ -70,7 +53,7 @@ static bool dtype_of_array(PyArrayObject *array, const char *name, tl_dtype *dty
     return false;
 }
 
-bool tl_describe_array(PyArrayObject *array, const char *name, tl_foreign_memory *memory,
+bool tl_describe_array(PyArrayObject *array, const char *name, tl_borrowed_memory *memory,
                        bool *addressable) {
     tl_layout *layout = &memory->layout;
     layout->rank = PyArray_NDIM(array);

@@ -17,7 +17,7 @@ bool tl_is_tensor_object(PyObject *object) {
 }
 
 static tl_tensor *borrow_array(tl_loan *loan, PyArrayObject *array) {
-    tl_foreign_memory memory;
+    tl_borrowed_memory memory;
     bool addressable;
     if (!tl_describe_array(array, loan->name, &memory, &addressable)) return NULL;
     if (TL_UNLIKELY(!addressable)) {
@@ -39,16 +39,16 @@ static tl_tensor *borrow_numpy_scalar(tl_loan *loan) {
 }
 
 static tl_tensor *borrow_dlpack(const tl_loan *loan) {
-    tl_foreign_memory memory;
+    tl_borrowed_memory memory;
     if (!tl_describe_dlpack(loan->object, loan->name, &memory)) return NULL;
     tl_tensor *tensor = tl_tensor_from_foreign(&memory);
-    Py_DECREF(memory.owner);
+    Py_DECREF((PyObject *)memory.owner);
     return tensor;
 }
 
 /* `description` is what _interop.describe_tensor returns. */
 static tl_tensor *borrow_described(tl_loan *loan, PyObject *description) {
-    tl_foreign_memory memory = {.access = TL_WRITABLE};
+    tl_borrowed_memory memory = {.access = TL_WRITABLE};
     tl_layout *layout = &memory.layout;
     PyObject *addressed, *address, *sizes, *strides;
     long long offset;

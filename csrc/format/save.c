@@ -124,7 +124,7 @@ static tl_status emit(const tl_file_sink *sink, const void *bytes, size_t length
     return tl_fail(err, TL_ERR_IO, "cannot write the file");
 }
 
-enum { CHUNK_BYTES = 1 << 20 };
+enum { CHUNK_BYTES = 64 << 10 };
 
 /* The checksum is of a copy, since a caller may be writing to a view of the state. */
 static tl_status emit_data(const tl_encoder *encoder, char *chunk, const tl_file_sink *sink) {

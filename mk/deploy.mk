@@ -1,0 +1,67 @@
+# The C library, the sanitizers, the file fuzzer and the checks of installed packages.
+.PHONY: lib test-c-api sanitize sanitize-quick sanitize-address sanitize-thread fuzz-files test-packaging
+
+SPECIMEN = tests/deploy/version1.tvml
+API_SOURCES = $(wildcard csrc/api/*.c)
+# $(call link,compiler and flags,folder of a core,sources,output)
+link = mkdir -p $(dir $(4)) && $(1) -std=c11 -D_GNU_SOURCE -pthread -Icsrc $(3) \
+       csrc/$(2)/libtvmlite_core.a -lm -ldl -o $(4)
+
+# It needs no Python, but shares the extension's objects where there are some.
+LIB_CORE = $(if $(wildcard $(PYTHON)),$(CORE),../build/core)
+lib:
+	$(MAKE_CORE) BUILD=$(LIB_CORE) core
+	$(call link,$(CC) -O2 -fPIC -fvisibility=hidden -shared -Wl$(comma)-z$(comma)nodelete,$(LIB_CORE),$(API_SOURCES),build/lib/libtvmlite.so)
+
+# $(call test_c_api,compiler and flags,folder of a core)
+define test_c_api
+$(call link,$(1),$(2),tests/deploy/c_api_test.c $(API_SOURCES),csrc/$(2)/c_api_test)
+csrc/$(2)/c_api_test $(SPECIMEN)
+endef
+
+test: test-c-api
+test-c-api: build
+	$(MAKE) --silent lib
+	$(call test_c_api,$(CC) -O2,$(LIB_CORE))
+
+# C leaves a float that no integer can hold undefined; the kernels convert it as PyTorch's do.
+CHECKS = -fsanitize=address,undefined -fno-sanitize=float-cast-overflow -fno-sanitize-recover=all
+ADDRESS = -O1 -g1 $(CHECKS)
+THREAD = -O1 -g1 -fsanitize=thread
+SANITIZED_TESTS = tests
+OPENBLAS = $(abspath $(wildcard python/tvmlite/.libs/*openblas*))
+
+sanitize: sanitize-address sanitize-thread
+
+sanitize-quick:
+	$(MAKE) --silent sanitize-address SANITIZED_TESTS='tests/boundary tests/deploy tests/test_conformance.py'
+
+# Python itself leaks at exit, so leaks are left to the C tests and to tests/deploy/test_memory.py.
+sanitize-address: build
+	rm -rf build/address/python && mkdir -p build/address/python/tvmlite
+	cp -R python/tvmlite/*.py python/tvmlite/*/ build/address/python/tvmlite
+	$(MAKE_CORE) BUILD=../build/address OPTIMIZE='$(ADDRESS)' PYTHON_FLAGS='$(PYTHON_HEADERS)' \
+	    EXTENSION=../build/address/python/tvmlite/_core.so extension core
+	$(call test_c_api,$(CC) $(ADDRESS),../build/address)
+	PYTHONPATH=$(CURDIR)/build/address/python TVMLITE_OPENBLAS=$(OPENBLAS) \
+	    LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	    $(PYTHON) -m pytest -q --capture=sys $(SANITIZED_TESTS)
+
+sanitize-thread:
+	$(MAKE_CORE) BUILD=../build/thread OPTIMIZE='$(THREAD)' core
+	$(call test_c_api,$(CC) $(THREAD),../build/thread)
+
+# Needs clang. What it finds lands in build/fuzz/findings; build/fuzz/file_fuzzer FILE repeats one.
+# A file may rightly ask for hours of arithmetic in one operator, so running long is no finding.
+FUZZ_SECONDS ?= 1200
+fuzz-files: build
+	$(MAKE_CORE) BUILD=../build/fuzz CC=clang OPTIMIZE='$(ADDRESS) -fsanitize=fuzzer-no-link' core
+	$(call link,clang $(ADDRESS) -fsanitize=fuzzer,../build/fuzz,tests/fuzz/file_fuzzer.c,build/fuzz/file_fuzzer)
+	$(PYTHON) tests/fuzz/write_seeds.py build/fuzz/corpus
+	mkdir -p build/fuzz/findings
+	build/fuzz/file_fuzzer build/fuzz/corpus -max_total_time=$(FUZZ_SECONDS) -fork=1 -timeout=2 \
+	    -ignore_timeouts=1 -ignore_ooms=0 -max_len=16384 -artifact_prefix=build/fuzz/findings/
+
+test-packaging: build
+	$(PYTHON) -m pytest -q -m slow tests/deploy

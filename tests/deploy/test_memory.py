@@ -1,0 +1,124 @@
+"""Memory that runs out, and memory that must not grow."""
+
+import gc
+import io
+import itertools
+import pickle
+import resource
+from pathlib import Path
+
+import numpy as np
+import pytest
+import specimen
+import torch
+
+import tvmlite
+from tvmlite import _core
+from tvmlite._torch import describe
+
+ROW = np.array([[0.5, 1, 2]], np.float32)
+IMAGE = np.ones((1, 2, 5, 5), np.float32)
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """Workers' caches would count as leaks."""
+    before = tvmlite.get_num_threads()
+    tvmlite.set_num_threads(1)
+    yield
+    tvmlite.set_num_threads(before)
+
+
+def fail_each_allocation(work):
+    """`work` may raise MemoryError or cope, and must leave nothing behind."""
+    work()
+    gc.collect()
+    live, failures = _core.live_allocation_count(), 0
+    for successes in itertools.count():
+        _core.fail_allocation_after(successes)
+        try:
+            work()
+        except MemoryError:
+            failures += 1
+        finally:
+            unused = _core.fail_allocation_after(-1)
+        assert _core.live_allocation_count() <= live, f"a leak when allocation {successes} fails"
+        if unused:
+            break
+    assert failures > 0
+
+
+class Network(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        layers = [torch.nn.Conv2d(2, 8, 3), torch.nn.BatchNorm2d(8), torch.nn.ReLU()]
+        self.features = torch.nn.Sequential(*layers, torch.nn.MaxPool2d(2), torch.nn.Flatten())
+        self.cell = torch.nn.LSTMCell(8, 4)
+
+    def forward(self, image):
+        hidden, cell = self.cell(self.features(image))
+        return torch.cat([hidden, cell.clone()]).sort(0)[0].softmax(1)
+
+
+@pytest.mark.parametrize("make", [specimen.scripted, lambda: Network().eval()])
+def test_each_allocation_of_compiling_may_fail(make):
+    description = describe(make(), None)
+    fail_each_allocation(lambda: _core.compile(description, True, ()))
+
+
+def test_each_allocation_of_loading_and_running_may_fail():
+    contents = pickle.dumps(tvmlite.compile(Network().eval()))
+    expected = pickle.loads(contents)(IMAGE)
+    fail_each_allocation(
+        lambda: np.testing.assert_allclose(pickle.loads(contents)(IMAGE), expected, 1e-4)
+    )
+
+
+def test_each_allocation_of_using_a_module_may_fail():
+    def work():
+        module = tvmlite.load(specimen.VERSION_1)
+        module(ROW)
+        module.convolve(IMAGE)
+        module.keep(torch.ones(2, 3))
+        module.attributes["kept"] = ROW
+        module.summarise(["a"], {"a": 2.0}, (1, True))
+        module.copy().save(io.BytesIO())
+        module.ir(stage="bytecode")
+        module.op_counts()
+
+    fail_each_allocation(work)
+
+
+def test_a_module_works_on_after_running_out_of_memory():
+    module = tvmlite.load(specimen.VERSION_1)
+    expected = module.convolve(IMAGE)
+    with pytest.raises(MemoryError):
+        module.convolve(np.broadcast_to(IMAGE, (2**45, 2, 5, 5)))
+    assert np.array_equal(module.convolve(IMAGE), expected)
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+
+@pytest.mark.slow
+def test_a_million_calls_leave_memory_flat():
+    module = tvmlite.load(specimen.VERSION_1)
+    rows = np.ones((499, 4), np.float32)
+
+    def call(count):
+        for turn in range(count):
+            try:
+                # One call in ten has the wrong width, and one the wrong type.
+                module(
+                    rows[: 1 + turn * 7 % 499, : 3 + (turn % 10 == 0)], "" if turn % 10 == 5 else 1
+                )
+            except (tvmlite.ExecutionError, TypeError):
+                pass
+
+    call(50_000)
+    resident, live = resident_bytes(), _core.live_allocation_count()
+    call(1_000_000)
+    assert module.attributes["calls"] == 840_000
+    assert _core.live_allocation_count() == live
+    assert resident_bytes() - resident < 1 << 20

@@ -1,0 +1,248 @@
+"""Threads, forks, signals, and life beside other libraries."""
+
+import concurrent.futures
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+
+import numpy as np
+import pytest
+import specimen
+import torch
+
+import tvmlite
+
+ROW = np.array([[0.5, 1, 2]], np.float32)
+MATRIX = np.random.default_rng(0).random((256, 256), np.float32)
+
+
+class Waiter(torch.nn.Module):
+    """Announces in flags[0] that it runs, and goes on until flags[1] is set."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = 0
+
+    def forward(self, flags):
+        self.calls += 1
+        flags[0] = 1
+        while not bool(flags[1]):
+            flags[2] += 1
+        return self.calls
+
+
+@pytest.fixture(scope="module")
+def waiter():
+    return tvmlite.compile(Waiter())
+
+
+@pytest.fixture
+def busy(waiter):
+    """A module that another thread is in the middle of calling."""
+    module, flags = waiter.copy(), np.zeros(3, np.int64)
+    thread = threading.Thread(target=module, args=(flags,), daemon=True)
+    thread.start()
+    while not flags[0]:
+        time.sleep(0.001)
+    yield module
+    flags[1] = 1
+    thread.join()
+
+
+@pytest.fixture
+def module():
+    before = tvmlite.get_num_threads()
+    tvmlite.set_num_threads(3)
+    yield tvmlite.load(specimen.VERSION_1)
+    tvmlite.set_num_threads(before)
+
+
+def run_python(source, **environment):
+    command = [sys.executable, "-c", textwrap.dedent(source), specimen.VERSION_1]
+    inherited = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
+    done = subprocess.run(command, env=inherited | environment, capture_output=True, timeout=120)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout.decode().strip()
+
+
+def test_a_run_releases_the_gil_and_a_copy_has_its_own_lock(busy, waiter):
+    assert waiter.copy()(np.ones(3, np.int64)) == 1
+
+
+def test_eight_callers_share_one_module(module):
+    inputs = [(MATRIX[: 32 * n], MATRIX) for n in range(1, 9)]
+    expected = [module.multiply(*pair) for pair in inputs]
+
+    def work(index):
+        for turn in range(index, index + 8):
+            module(ROW)
+            np.testing.assert_allclose(module.multiply(*inputs[turn % 8]), expected[turn % 8], 1e-4)
+
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+    assert module.attributes["calls"] == 64
+
+
+def test_each_stream_has_its_copy(module):
+    def stream(length):
+        own = module.copy()
+        for _ in range(length):
+            own(ROW)
+        return own.attributes["calls"]
+
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(stream, range(50, 58))) == list(range(50, 58))
+
+
+def interrupt(call):
+    """How long `call` went on after Ctrl-C, in this thread's own time so that load cannot count."""
+    clock, sent = time.pthread_getcpuclockid(threading.get_ident()), []
+
+    def press():
+        sent.append(time.clock_gettime(clock))
+        signal.raise_signal(signal.SIGINT)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.02, press).start()
+            call()
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    return time.clock_gettime(clock) - sent[0]
+
+
+def test_ctrl_c_ends_an_endless_loop(waiter):
+    module = waiter.copy()
+    assert interrupt(lambda: module(np.zeros(3, np.int64))) < 0.2
+    assert module(np.ones(3, np.int64)) == 2
+
+
+def test_ctrl_c_ends_a_loop_of_slow_turns():
+    def forever(x):
+        while x.dim() == 2:
+            x.copy_(torch.tanh(x @ x))
+
+    module = tvmlite.compile(forever)
+    assert interrupt(lambda: module(MATRIX.copy())) < 0.2
+
+
+def test_ctrl_c_ends_the_wait_for_the_state(busy):
+    assert interrupt(lambda: busy(np.ones(3, np.int64))) < 0.2
+
+
+def test_a_module_refuses_a_call_from_inside_its_own(module):
+    class Intruder:
+        def write(self, _):
+            module(ROW)
+
+    with pytest.raises(tvmlite.ExecutionError, match="inside its own call"):
+        module.save(Intruder())
+    assert module(ROW).shape == (1, 4)
+
+
+def in_child(check):
+    child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(not check()))
+    child.start()
+    child.join(60)
+    child.kill()
+    return child.exitcode == 0
+
+
+def test_a_fork_after_use_has_a_working_pool(module):
+    expected = module.multiply(MATRIX, MATRIX)
+
+    def check():
+        same = np.allclose(module.multiply(MATRIX, MATRIX), expected)
+        return same and len(os.listdir("/proc/self/task")) > 1
+
+    assert in_child(check)
+
+
+def test_a_fork_does_not_inherit_another_threads_lock(busy):
+    assert in_child(lambda: busy(np.ones(3, np.int64)) == 2)
+
+
+@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+def test_modules_travel_to_worker_processes(module, start_method):
+    with multiprocessing.get_context(start_method).Pool(1) as pool:
+        (result,) = pool.map(module, [ROW])
+    assert np.array_equal(result, module(ROW))
+
+
+def test_the_pool_is_sized_by_affinity_or_by_its_variable():
+    source = """
+        import os
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        import tvmlite
+        print(tvmlite.get_num_threads())
+    """
+    assert (run_python(source), run_python(source, TVMLITE_NUM_THREADS="5")) == ("1", "5")
+
+
+def test_idle_workers_sleep():
+    source = """
+        import sys, time, numpy, tvmlite
+        x = numpy.ones((256, 256), "f4")
+        tvmlite.load(sys.argv[1]).multiply(x, x)
+        time.sleep(0.2)
+        before = time.process_time()
+        time.sleep(0.2)
+        print(time.process_time() - before)
+    """
+    assert float(run_python(source, TVMLITE_NUM_THREADS="4", OPENBLAS_NUM_THREADS="1")) < 0.01
+
+
+def test_loading_and_running_import_numpy_only():
+    source = """
+        import sys, numpy
+        before = set(sys.modules)
+        import tvmlite
+        tvmlite.load(sys.argv[1])(numpy.ones((1, 3), "f4"))
+        print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
+    """
+    assert run_python(source) == "tvmlite"
+
+
+def test_the_process_may_exit_while_a_daemon_thread_runs():
+    source = """
+        import sys, threading, time, numpy, tvmlite
+        module = tvmlite.load(sys.argv[1])
+        args = (numpy.ones((1, 3), "f4"), 2**62)
+        threading.Thread(target=module, args=args, daemon=True).start()
+        time.sleep(0.1)
+        print("done")
+    """
+    assert run_python(source) == "done"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("order", ["ours, theirs, ours", "theirs, ours, theirs"])
+def test_it_lives_beside_pytorch_and_scipy(order):
+    pytest.importorskip("scipy")
+    source = f"""
+        import sys, numpy
+        x = numpy.random.default_rng(0).random((300, 300)) / 10
+        def ours():
+            import tvmlite
+            powers = numpy.exp(x @ x)
+            result = tvmlite.load(sys.argv[1]).multiply(x, x)
+            assert numpy.allclose(result, powers / powers.sum(1, keepdims=True))
+        def theirs():
+            import scipy.linalg.blas, torch
+            assert numpy.allclose(scipy.linalg.blas.dgemm(1, x, x), x @ x)
+            assert numpy.allclose(torch.from_numpy(x) @ torch.from_numpy(x), x @ x)
+        for step in ({order}):
+            step()
+        import ctypes
+        mapped = open("/proc/self/maps").read().split()
+        copy = next(path for path in mapped if "scipy.libs/libscipy_openblas" in path)
+        print(ctypes.CDLL(copy).scipy_openblas_get_num_threads())
+    """
+    expected = min(2, len(os.sched_getaffinity(0)))
+    assert run_python(source, OPENBLAS_NUM_THREADS="2") == str(expected)
