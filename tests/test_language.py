@@ -10,7 +10,7 @@ from typing import List
 import numpy as np
 import pytest
 import torch
-from comparison import compare, compare_programs, to_numpy
+from comparison import compare, compare_programs, run_in_torch, to_numpy
 from language_models import MODELS, Counter, Hooks, Mode, Pair, Shift, X
 from torch import nn
 
@@ -85,6 +85,21 @@ def test_enums_named_tuples_and_instances_cross_the_boundary():
     assert vars(counter) == {"step": 4, "total": 0, "history": []}
 
 
+def test_calls_are_expanded_after_pytorch_has_run_them_unoptimized():
+    def inner(x):
+        return x + 1
+
+    def middle(x):
+        return inner(x) * 2
+
+    def outer(x):
+        return middle(x)
+
+    scripted = torch.jit.script(outer)
+    want = run_in_torch(scripted, X)
+    compare(tvmlite.compile(scripted)(X), want)
+
+
 def test_forward_skips_the_roots_hooks():
     scripted = torch.jit.script(Hooks())
     assert compare_programs(tvmlite.compile(scripted).forward, scripted.forward, (X,))
@@ -103,6 +118,18 @@ def test_overloaded_forward():
     lstm = nn.LSTM(3, 2).eval()
     with torch.no_grad():
         compare(tvmlite.compile(lstm)(X.numpy()), lstm(X), strides=False)
+
+
+def test_private_helpers_are_compiled_on_request():
+    class Helped(nn.Module):
+        def _helper(self, n: int):
+            return n + 1
+
+        def forward(self, n: int):
+            return self._helper(n)
+
+    assert list(tvmlite.compile(Helped()).methods) == ["forward"]
+    assert tvmlite.compile(Helped(), methods=["_helper"])._helper(1) == 2
 
 
 def test_module_without_forward():

@@ -86,6 +86,19 @@ def test_error_names_the_submodule(convert):
         compiled(torch.ones(5))
 
 
+def test_error_in_pytorchs_own_layer_shows_the_line_that_calls_it():
+    class Head(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.project = nn.Linear(4, 2)
+
+        def forward(self, x):
+            return self.project(x)
+
+    with pytest.raises(tvmlite.ExecutionError, match=r"return self\.project\(x\)"):
+        tvmlite.compile(Head())(X)
+
+
 @pytest.mark.parametrize("layer", [nn.Dropout, lambda: nn.BatchNorm1d(3)])
 def test_training_mode_warns(layer):
     with pytest.warns(UserWarning, match=r"\.eval\(\)") as caught:

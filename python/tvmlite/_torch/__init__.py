@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Sequence
 
 from tvmlite._torch.model import describe_scripted
 from tvmlite._torch.scripting import as_scripted
-
-__all__ = ["as_scripted", "describe"]
 
 
 def describe(obj: object, methods: Sequence[str] | None = None) -> object:
@@ -15,4 +14,12 @@ def describe(obj: object, methods: Sequence[str] | None = None) -> object:
 
     Its buffers are the model's own memory, which the converter copies.
     """
-    return describe_scripted(as_scripted(obj), methods)
+    scripted = as_scripted(obj)
+    # The many small rows would set off collections, each of which walks all of PyTorch's objects.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return describe_scripted(scripted, methods)
+    finally:
+        if was_collecting:
+            gc.enable()

@@ -1,27 +1,27 @@
-"""Walks TorchScript graphs, and expands the calls that PyTorch's inliner leaves."""
+"""Walks TorchScript graphs, and expands every call in them."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from tvmlite._description import Block, Description, GraphBuilder
+from tvmlite._description import Description
 from tvmlite._torch import advice, schemas
-from tvmlite._torch.places import Place, inlined_method, is_native_class
-from tvmlite._torch.sources import Sources, is_traced
+from tvmlite._torch.branches import BranchBuilder
+from tvmlite._torch.calls import Callees, inline
+from tvmlite._torch.places import Place, is_native_class
+from tvmlite._torch.sources import Caller, Sources
+from tvmlite._torch.traces import MENDED_KINDS, lost_number
 from tvmlite._torch.types import OBJECTS, Types, parts, short_name
 from tvmlite._torch.values import DTYPES, Field, FieldAt, Values
 
 _C: Any = torch._C
 _NO_GRAD = "__torch__.torch.autograd.grad_mode."
-_PLAIN_TYPES = frozenset(("IntType", "BoolType", "NoneType", "FloatType", "StringType"))
-# PyTorch's default executor treats a 0-d constant as a number when it is their second operand.
-_TAKE_NUMBERS = frozenset(("aten::add", "aten::sub", "aten::mul", "aten::div"))
+_PLAIN_TYPES = frozenset(("IntType", "BoolType", "FloatType", "StringType"))
 _READ_LISTS = frozenset(("aten::tensor", "aten::as_tensor"))
 _DTYPE_OF_ITEMS = {"IntType": torch.int64, "BoolType": torch.bool, "ComplexType": torch.complex64}
 
@@ -29,24 +29,35 @@ _DTYPE_OF_ITEMS = {"IntType": torch.int64, "BoolType": torch.bool, "ComplexType"
 class Model:
     """What the methods of one model share."""
 
-    def __init__(self) -> None:
+    def __init__(self, modules: Sequence[Any], methods: Sequence[Any]) -> None:
         self.description = Description()
-        self.types = Types(self.description)
+        self.types = Types(self.description, modules)
         self.values = Values(self.description, self.types)
         self.sources = Sources(self.description)
+        self.callees = Callees(self.types.modules)
         self.constants: list[FieldAt] = []
         """Those that hold tensors or objects, and so become fields of the root."""
-        self.reassigned: set[str] = set()
-        """The names of attributes that some method sets to an object."""
         self.operator_kinds: set[str] = set()
+        self._methods = methods
 
-    def note_classes_and_assignments(self, graph: Any) -> None:
-        """What a call through an interface must know of code that is walked after it."""
-        for node in graph.findAllNodes("prim::CreateObject"):
+    @functools.cached_property
+    def _whole_graphs(self) -> list[Any]:
+        """A call through an interface depends on code that is walked after it."""
+        return [inline(method.graph.copy()) for method in self._methods]
+
+    def _all_nodes(self, kind: str) -> list[Any]:
+        return [node for graph in self._whole_graphs for node in graph.findAllNodes(kind)]
+
+    @functools.cached_property
+    def reassigned(self) -> set[str]:
+        """The names of the attributes that some method sets to an object."""
+        stores = self._all_nodes("prim::SetAttr")
+        return {node.s("name") for node in stores if node.inputsAt(1).type().kind() in OBJECTS}
+
+    def implementations(self, interface: Any) -> list[Any]:
+        for node in self._all_nodes("prim::CreateObject"):
             self.types.of(node.output().type())
-        for node in graph.findAllNodes("prim::SetAttr"):
-            if node.inputsAt(1).type().kind() in OBJECTS:
-                self.reassigned.add(node.s("name"))
+        return self.types.implementations(interface)
 
     def field(self, class_type: Any, name: str) -> Field:
         return self.values.fields[class_type.annotation_str][name]
@@ -57,10 +68,10 @@ class Submodule:
     """A module that a variable is known to hold."""
 
     module: Any
-    path: str
+    path: tuple[str, ...]
 
     def child(self, name: str) -> Submodule:
-        return Submodule(self.module.getattr(name), f"{self.path}.{name}".lstrip("."))
+        return Submodule(self.module.getattr(name), (*self.path, name))
 
 
 @dataclass
@@ -68,6 +79,7 @@ class Frame:
     """One expansion of a graph: our variable for each of its values."""
 
     scope: str
+    caller: Caller = None
     variables: dict[int, int] = field(default_factory=dict)
 
 
@@ -91,11 +103,10 @@ class Walker:
 
     def __init__(self, model: Model, module: Any, root_type: int) -> None:
         self.model = model
-        self.builder = GraphBuilder(model.description)
+        self.builder = BranchBuilder(model.description)
         self.root = self.builder.variable(root_type, "self")
-        self._bool = model.description.type("bool")
         self._frame = Frame("")
-        self._modules = {} if module is None else {self.root: Submodule(module, "")}
+        self._modules = {} if module is None else {self.root: Submodule(module, ())}
         # For a run-time index into a container: the container, and for each name whether it is it.
         self._choices: dict[int, tuple[int, dict[str, int]]] = {}
         # no_grad and autocast objects leave no trace but the variables stored in their fields.
@@ -111,6 +122,7 @@ class Walker:
             "prim::SetAttr": self._set_attribute,
             "prim::CreateObject": self._create_object,
             "prim::isinstance": self._isinstance,
+            "prim::CallFunction": self._call_function,
             "prim::CallMethod": self._call_method,
             "prim::ModuleContainerIndex": self._index_container,
             "prim::Enter": self._enter,
@@ -122,46 +134,14 @@ class Walker:
         }
 
     def expand(self, graph: Any, arguments: Sequence[int], scope: str = "") -> int:
-        """Emits an inlined graph's nodes, and returns its result."""
+        """Emits a graph's nodes, and returns its result."""
         outer, source = self._frame, self.builder.source
-        self._frame = Frame(scope)
+        self._frame = Frame(scope, self.model.sources.as_caller(source))
         for value, variable in zip(graph.inputs(), arguments, strict=True):
             self._bind(value, variable)
         (result,) = self._walk(graph.block())
         self._frame, self.builder.source = outer, source
         return result
-
-    def unless_none(self, value: int, otherwise: int, type_: int) -> int:
-        given = self.builder.compute(
-            schemas.IS_NOT, [value, self.builder.literal(None)], self._bool
-        )
-        return self._select(given, lambda: value, otherwise, type_)
-
-    def _select(self, condition: int, make: Callable[[], int], otherwise: int, type_: int) -> int:
-        """Emits `make() if condition else otherwise`."""
-        result = self.builder.variable(type_)
-        with self._when(condition, [otherwise], [result]) as block:
-            block.results.append(make())
-        return result
-
-    @contextmanager
-    def _when(
-        self, condition: int, otherwise: Sequence[int] = (), outputs: Sequence[int] = ()
-    ) -> Iterator[Block]:
-        with self.builder.block() as taken:
-            yield taken
-        with self.builder.block() as skipped:
-            skipped.results += otherwise
-        self.builder.control("if", [condition], outputs, [taken, skipped])
-
-    def _any_of(self, conditions: Sequence[int]) -> int:
-        def either(a: int, b: int) -> int:
-            return self.builder.compute(schemas.OR, [a, b], self._bool)
-
-        return functools.reduce(either, conditions) if conditions else self.builder.literal(False)
-
-    def _none_of(self, conditions: Sequence[int]) -> int:
-        return self.builder.compute(schemas.NOT, [self._any_of(conditions)], self._bool)
 
     # Variables.
 
@@ -187,7 +167,9 @@ class Walker:
         for node in block.nodes():
             kind = node.kind()
             if kind != "prim::Constant":
-                self.builder.source = self.model.sources.of(node, self._frame.scope)
+                self.builder.source = self.model.sources.of(
+                    node, self._frame.scope, self._frame.caller
+                )
             if kind in self._handlers:
                 self._handlers[kind](node)
             else:
@@ -203,9 +185,9 @@ class Walker:
             return
         self.model.operator_kinds.add(kind)
         inputs = self._use(_inputs(node))
-        if kind in _TAKE_NUMBERS and (number := self._lost_number(node)) is not None:
+        if kind in MENDED_KINDS and (number := lost_number(node)) is not None:
             inputs[1] = self._wrapped_number(number)
-        elif kind in _READ_LISTS and node.inputsAt(1).node().mustBeNone():
+        elif kind in _READ_LISTS and inputs[1] == self.builder.literal(None):
             # An empty list does not show its item type at run time.
             if dtype := _DTYPE_OF_ITEMS.get(parts(node.inputsAt(0).type())[-1].kind()):
                 inputs[1] = self.builder.literal(DTYPES[dtype])
@@ -232,16 +214,10 @@ class Walker:
         (value,), tests = self._use(_inputs(node)), []
         for type_ in node.tys("types"):
             if type_.kind() == "AnyTupleType":
-                tests.append(self.builder.compute(schemas.IS_TUPLE, [value], self._bool))
+                tests.append(self.builder.test(schemas.IS_TUPLE, value))
             else:
-                tests.append(self._has_type(value, type_))
-        self._bind(node.output(), self._any_of(tests))
-
-    def _has_type(self, value: int, type_: Any) -> int:
-        description = self.model.description
-        operand = description.values.intern(("type", self.model.types.of(type_)))
-        constant = self.builder.constant(description.type("any"), operand)
-        return self.builder.compute(schemas.IS_INSTANCE, [value, constant], self._bool)
+                tests.append(self.builder.has_type(value, self.model.types.of(type_)))
+        self._bind(node.output(), self.builder.any_of(tests))
 
     # Constants.
 
@@ -250,12 +226,15 @@ class Walker:
         self._bind(value, self.builder.undefined(self.model.types.of(value.type())))
 
     def _constant(self, node: Any) -> None:
-        if not node.hasUses():
-            return
         value, model = node.output(), self.model
         type_ = value.type()
         kind = type_.kind()
-        if kind in _PLAIN_TYPES or not node.hasAttributes():
+        if kind == "FunctionType":
+            return
+        if not node.hasAttributes():
+            self._bind(value, self.builder.literal(None))
+            return
+        if kind in _PLAIN_TYPES:
             row = model.description.plain(value.toIValue())
         elif kind == "TensorType" and not isinstance(number := value.toIValue(), torch.Tensor):
             row = model.values.wrapped_number(number)
@@ -281,17 +260,6 @@ class Walker:
     def _wrapped_number(self, number: complex) -> int:
         tensor = self.model.description.type("tensor")
         return self.builder.constant(tensor, self.model.values.wrapped_number(number))
-
-    def _lost_number(self, node: Any) -> complex | None:
-        """The second operand, if it was a Python number until the trace was saved."""
-        operand = node.inputsAt(1)
-        if operand.node().kind() != "prim::Constant" or operand.type().kind() != "TensorType":
-            return None
-        tensor = operand.toIValue()
-        if not isinstance(tensor, torch.Tensor) or tensor.dim() != 0 or not tensor.is_cpu:
-            return None
-        is_loaded_trace = node.output().type().dim() is None and is_traced(node)
-        return tensor.item() if is_loaded_trace else None
 
     # Objects.
 
@@ -322,9 +290,8 @@ class Walker:
         use.type = type_
         use.readers.append(reader)
         known = self._modules.get(owner)
-        if known and type_.kind() in OBJECTS and name not in self.model.reassigned:
-            if _C.ModuleDict(known.module).contains(name):
-                self._modules[result] = known.child(name)
+        if known and type_.kind() in OBJECTS and _C.ModuleDict(known.module).contains(name):
+            self._modules[result] = known.child(name)
 
     def _set_attribute(self, node: Any) -> None:
         (owner, value), name = self._use(_inputs(node)), node.s("name")
@@ -338,62 +305,81 @@ class Walker:
 
     def _inline(
         self, class_type: Any, name: str, receiver: int, arguments: Sequence[tuple[int, Any]] = ()
-    ) -> int | None:
-        """Emits a call of a method; arguments come with their types. None if it would never end."""
+    ) -> int:
+        """Emits a call of a method. The arguments come with their types."""
         known = self._modules.get(receiver)
-        scope = known.path if known else self._frame.scope
+        scope = ".".join(known.path) if known else self._frame.scope
         call = (class_type.annotation_str, name, scope)
         if call in self._expanding:
-            return None
+            self.builder.refuse(f"recursive calls of {name} through an interface are not supported")
+            return self.builder.undefined(self.model.description.type("any"))
         self._expanding.append(call)
-        graph = inlined_method(class_type, name, [type_ for _, type_ in arguments])
+        graph = self.model.callees.method(class_type, name, [type_ for _, type_ in arguments])
         result = self.expand(graph, [receiver, *(variable for variable, _ in arguments)], scope)
         self._expanding.pop()
         return result
 
-    def _refuse(self, message: str) -> None:
-        self.builder.call(schemas.REFUSE, [self.builder.literal(message)])
+    def _call_function(self, node: Any) -> None:
+        function, *values = _inputs(node)
+        graph = self.model.callees.function(function, [value.type() for value in values])
+        self._bind(node.output(), self.expand(graph, self._use(values), self._frame.scope))
 
     def _call_method(self, node: Any) -> None:
-        values = _inputs(node)
-        (receiver, _), *arguments = zip(self._use(values), (v.type() for v in values), strict=True)
-        name, interface = node.s("name"), node.inputsAt(0).type()
-        if interface.kind() == "ClassType":
-            class_name = interface.annotation_str
-            hint = advice.for_name(class_name) or advice.CUSTOM_CLASS
-            self._unsupported(node, f"{short_name(class_name)}.{name}", hint)
-            return
-        type_ = self.model.types.of(node.output().type())
-        result = undefined = self.builder.undefined(type_)
+        values, name = _inputs(node), node.s("name")
+        (receiver, owner), *arguments = zip(
+            self._use(values), (v.type() for v in values), strict=True
+        )
 
         def call(class_type: Any, target: int) -> int:
-            value = self._inline(class_type, name, target, arguments)
-            if value is None:
-                self._refuse(f"recursive calls of {name} through an interface are not supported")
-            return undefined if value is None else value
+            return self._inline(class_type, name, target, arguments)
 
-        def call_child(container: int, child: str) -> int:
-            target = self._child(container, child)
+        if owner.kind() != "ClassType":
+            type_ = self.model.types.of(node.output().type())
+            self._bind(node.output(), self._dispatch(owner, receiver, call, type_))
+        elif is_native_class(owner):
+            hint = advice.for_name(owner.annotation_str) or advice.CUSTOM_CLASS
+            self._unsupported(node, f"{short_name(owner.annotation_str)}.{name}", hint)
+        else:
+            self._bind(node.output(), call(owner, receiver))
+
+    def _is_settled(self, variable: int) -> bool:
+        """Whether it holds the module that it holds now in every run."""
+        known = self._modules.get(variable)
+        return known is not None and self.model.reassigned.isdisjoint(known.path)
+
+    def _dispatch(
+        self, interface: Any, receiver: int, call: Callable[[Any, int], int], type_: int
+    ) -> int:
+        """Emits a call through an interface, as a call of each class that the receiver may have."""
+        builder = self.builder
+
+        def call_module(target: int) -> int:
             return call(self._modules[target].module._type(), target)
 
-        if receiver in self._modules:
-            result = call(self._modules[receiver].module._type(), receiver)
-        elif receiver in self._choices:
+        def call_child(container: int, name: str) -> int:
+            return call_module(self._child(container, name))
+
+        if self._is_settled(receiver):
+            return call_module(receiver)
+        self._modules.pop(receiver, None)
+        if receiver in self._choices:
             container, tests = self._choices[receiver]
-            for child, test in tests.items():
-                result = self._select(
-                    test, functools.partial(call_child, container, child), result, type_
-                )
+            cases = [
+                (tests[name], functools.partial(call_child, container, name)) for name in tests
+            ]
         else:
-            classes = self.model.types.implementations(interface)
-            matches = [self._has_type(receiver, class_type) for class_type in classes]
-            with self._when(self._none_of(matches)):
-                self._refuse(f"this {interface.annotation_str} is of a class that was not compiled")
-            for class_type, test in zip(classes, matches, strict=True):
-                result = self._select(
-                    test, functools.partial(call, class_type, receiver), result, type_
+            cases = [
+                (
+                    builder.has_type(receiver, self.model.types.of(each)),
+                    functools.partial(call, each, receiver),
                 )
-        self._bind(node.output(), result)
+                for each in self.model.implementations(interface)
+            ]
+            with builder.when(builder.none_of([test for test, _ in cases])):
+                builder.refuse(
+                    f"this {interface.annotation_str} is of a class that was not compiled"
+                )
+        return builder.select(cases, type_, builder.undefined(type_))
 
     def _child(self, container: int, name: str) -> int:
         known = self._modules[container]
@@ -407,7 +393,7 @@ class Walker:
     def _index_container(self, node: Any) -> None:
         builder, value = self.builder, node.output()
         container, key = self._use(_inputs(node))
-        if container not in self._modules:
+        if not self._is_settled(container):
             self._unsupported(node, node.kind(), "index the container through self")
             return
         by_position = node.inputsAt(1).type().kind() == "IntType"
@@ -416,8 +402,8 @@ class Walker:
         for name, _ in _C.ModuleDict(self._modules[container].module).items():
             if name.isdigit() or not by_position:
                 label = builder.literal(int(name) if by_position else name)
-                tests[name] = builder.compute(equal, [key, label], self._bool)
-        with self._when(self._none_of(list(tests.values()))):
+                tests[name] = builder.test(equal, key, label)
+        with builder.when(builder.none_of(list(tests.values()))):
             inputs = [builder.literal("the container has no module {}"), key]
             message = builder.compute(schemas.FORMAT, inputs, self.model.description.type("str"))
             builder.call(schemas.RAISE, [message, builder.literal("builtins.RuntimeError")])
@@ -425,17 +411,16 @@ class Walker:
         # Calls pick the module for themselves, which keeps its attributes foldable.
         result = builder.undefined(type_)
         if any(use.user.kind() != "prim::CallMethod" or use.offset for use in value.uses()):
-            for name, test in tests.items():
-                result = self._select(
-                    test, functools.partial(self._child, container, name), result, type_
-                )
+            cases = [
+                (tests[name], functools.partial(self._child, container, name)) for name in tests
+            ]
+            result = builder.select(cases, type_, result)
         self._choices[result] = (container, tests)
         self._bind(value, result)
 
     def _fork(self, node: Any) -> None:
-        graph = node.g("Subgraph").copy()
-        _C._jit_pass_inline(graph)
-        self._bind(node.output(), self.expand(graph, self._use(_inputs(node)), self._frame.scope))
+        inputs = self._use(_inputs(node))
+        self._bind(node.output(), self.expand(node.g("Subgraph"), inputs, self._frame.scope))
 
     def _wait(self, node: Any) -> None:
         self._bind(node.output(), *self._use(_inputs(node)))
@@ -449,7 +434,7 @@ class Walker:
             result = self._inline(class_type, "__enter__", manager)
             self._entered.append((manager, class_type))
         elif "_enabled" in self._erased[manager]:
-            with self._when(self._erased[manager]["_enabled"]):
+            with self.builder.when(self._erased[manager]["_enabled"]):
                 operator = self.model.description.unsupported("torch.autocast", advice.AUTOCAST)
                 self.builder.emit(operator, (), ())
         self._bind(node.output(), self.builder.literal(None) if result is None else result)

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from tvmlite._errors import UnsupportedError
 
 from tvmlite._description import Argument
+from tvmlite._errors import UnsupportedError
 from tvmlite._torch import advice, schemas
 from tvmlite._torch.graphs import Model, Walker
 from tvmlite._torch.types import enum_members, parts, short_name
@@ -30,19 +30,14 @@ def describe_scripted(scripted: Any, names: Sequence[str] | None) -> object:
         available = {"forward": scripted}
     else:
         available = {name: module._get_method(name) for name in module._method_names()}
-    methods = {name: available[name] for name in _choose(list(available), names)}
-    graphs = {name: method.inlined_graph for name, method in methods.items()}
+    methods = {name: available[name] for name in _choose(available, names)}
 
-    model = Model()
-    for each in modules:
-        model.types.add_module_class(each._type())
-    for graph in graphs.values():
-        model.note_classes_and_assignments(graph)
+    model = Model(modules, list(methods.values()))
     writer = _MethodWriter(model, module, class_name)
     for name, method in methods.items():
-        writer.method(name, method.schema, graphs[name], names is not None or name == "forward")
+        writer.method(name, method.schema, method.graph, names is not None or name == "forward")
     if module is not None and "forward" in methods:
-        writer.hooked_forward(methods["forward"].schema, graphs["forward"])
+        writer.hooked_forward(methods["forward"].schema, methods["forward"].graph)
 
     root = model.values.of_root(class_name, module, model.constants)
     _warn_if_training(model, modules)
@@ -55,14 +50,28 @@ def _modules_under(module: Any) -> Iterator[Any]:
         yield from _modules_under(child)
 
 
-def _choose(available: list[str], names: Sequence[str] | None) -> list[str]:
+def _private_helpers(methods: dict[str, Any]) -> set[str]:
+    """Such as torchvision's _forward_impl, which would double the time to compile and the memory."""
+    graphs = [method.graph for method in methods.values()]
+    return {
+        call.s("name")
+        for graph in graphs
+        for call in graph.findAllNodes("prim::CallMethod")
+        if call.s("name").startswith("_")
+        and call.inputsAt(0).node().kind() == "prim::Param"
+        and call.inputsAt(0).offset() == 0
+    }
+
+
+def _choose(available: dict[str, Any], names: Sequence[str] | None) -> list[str]:
     """A name stands for all of its overloads: forward__0, forward__1 and so on."""
     if not available:
         raise UnsupportedError(
             "this module has no compiled methods: give it a forward, or mark one @torch.jit.export"
         )
     if names is None:
-        return available
+        helpers = _private_helpers(available)
+        return [name for name in available if name not in helpers]
     chosen = []
     for name in names:
         found = [known for known in available if re.fullmatch(rf"{re.escape(name)}(__\d+)?", known)]
@@ -125,20 +134,20 @@ class _MethodWriter:
         with builder.block([root, *variables]) as body:
             for hook in before:
                 returned = hook.schema.returns[0].type
-                value = walker.expand(hook.inlined_graph, [root, packed()])
+                value = walker.expand(hook.graph, [root, packed()])
                 if returned.kind() == "TupleType":
                     variables = [builder.variable(type_) for type_ in argument_types]
                     builder.call(schemas.CONTAINERS["prim::TupleUnpack"], [value], variables)
                 elif returned.kind() != "NoneType":
-                    variables = [walker.unless_none(value, variables[0], argument_types[0])]
+                    variables = [builder.unless_none(value, variables[0], argument_types[0])]
             result = walker.expand(graph, [root, *variables])
             result_type = types.of(schema.returns[0].type)
             for hook in after:
                 returned = hook.schema.returns[0].type
-                value = walker.expand(hook.inlined_graph, [root, packed(), result])
+                value = walker.expand(hook.graph, [root, packed(), result])
                 if returned.kind() != "NoneType":
                     result_type = types.after_hook(returned, result_type)
-                    result = walker.unless_none(value, result, result_type)
+                    result = builder.unless_none(value, result, result_type)
             body.results.append(result)
         builder.finish(_HOOKED, True, arguments, result_type)
 

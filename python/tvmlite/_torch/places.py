@@ -89,16 +89,5 @@ class Place:
         return int(self.cast(any_class).apply("prim::id", _C.IntType.get()).read())
 
 
-def inlined_method(class_type: Any, name: str, argument_types: list[Any]) -> Any:
-    """A method's graph, which takes the object first."""
-    graph = _C.Graph()
-    inputs = [graph.addInput().setType(type_) for type_ in (class_type, *argument_types)]
-    result = append_node(graph, "prim::CallMethod", inputs, _C.AnyType.get())
-    result.node().s_("name", name)
-    graph.registerOutput(result)
-    _C._jit_pass_inline(graph)
-    return graph
-
-
 def is_native_class(class_type: Any) -> bool:
     return bool(class_type.annotation_str.startswith("__torch__.torch.classes."))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import inspect
 import io
 import os
@@ -11,6 +12,7 @@ from collections.abc import Mapping
 from typing import IO, Any
 
 import torch
+
 from tvmlite._errors import FormatError, UnsupportedError
 
 _SAVE_AS_SCRIPT = (
@@ -22,6 +24,7 @@ _CHECKPOINT = (
     + _SAVE_AS_SCRIPT
 )
 _FROM_MODULE = "Pass the PyTorch module that it was exported from."
+_NEEDS_TORCHVISION = "torchvision::"
 _PICKLE_START = b"\x80"
 # A ModelProto starts with its small ir_version (field 1), and then a string or the graph.
 _ONNX_SECOND_FIELDS = (b"\x12", b"\x1a", b"\x22", b"\x28", b"\x32", b"\x3a")
@@ -59,15 +62,28 @@ def _load(file: IO[bytes], name: str) -> Any:
     other = _other_format(file)
     if other:
         raise FormatError(f"{name} is {other}")
-    file.seek(0)
     try:
-        return torch.jit.load(file, map_location="cpu")  # type: ignore[no-untyped-call]
+        return _load_archive(file)
     except (RuntimeError, ValueError, IndexError) as error:
-        if "torchvision::" in str(error):
+        if _NEEDS_TORCHVISION in str(error):
             raise UnsupportedError(
-                f"{name} uses torchvision's operators: import torchvision before compiling it"
+                f"PyTorch needs torchvision to load {name}: install it"
             ) from error
         raise FormatError(f"PyTorch cannot load {name}: {str(error).strip()}") from error
+
+
+def _load_archive(file: IO[bytes]) -> Any:
+    def load() -> Any:
+        file.seek(0)
+        return torch.jit.load(file, map_location="cpu")  # type: ignore[no-untyped-call]
+
+    try:
+        return load()
+    except RuntimeError as error:
+        if _NEEDS_TORCHVISION not in str(error) or not importlib.util.find_spec("torchvision"):
+            raise
+    importlib.import_module("torchvision")  # registers its operators
+    return load()
 
 
 def _other_format(file: IO[bytes]) -> str | None:

@@ -6,6 +6,7 @@ import ast
 import io
 import re
 import zipfile
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -87,17 +88,16 @@ def class_fields(class_type: Any) -> dict[str, Any]:
 
 
 class Types:
-    def __init__(self, description: Description) -> None:
+    def __init__(self, description: Description, modules: Sequence[Any]) -> None:
         self._description = description
         self._simple = {kind: description.type(name) for kind, name in _SIMPLE.items()}
         self._compound: dict[str, int] = {}
         self.classes: dict[str, Any] = {}
         """Every class and enum met so far, by qualified name."""
-        self.module_classes: set[str] = set()
-
-    def add_module_class(self, class_type: Any) -> None:
-        self.of(class_type)
-        self.module_classes.add(class_type.annotation_str)
+        self.modules = {module._type().annotation_str: module for module in modules}
+        """An instance of each class of module, by qualified name."""
+        for module in self.modules.values():
+            self.of(module._type())
 
     def implementations(self, interface: Any) -> list[Any]:
         return [known for known in self.classes.values() if known.isSubtypeOf(interface)]

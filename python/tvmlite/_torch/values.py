@@ -171,7 +171,7 @@ class Values:
         class_name = place.type.annotation_str
         if is_native_class(place.type):
             raise advice.Refused(class_name, advice.for_name(class_name) or advice.CUSTOM_CLASS)
-        if class_name in self._types.module_classes:
+        if class_name in self._types.modules:
             return self._object(class_name, self._module_fields(place.read()))
         if class_name not in self._complete:  # a caller may be handed the whole of an instance
             self._complete.add(class_name)
