@@ -12,6 +12,10 @@ typedef struct tl_affine {
     tl_activation activation;
 } tl_affine;
 
+static inline bool tl_affine_acts(const tl_affine *affine) {
+    return affine->scale || affine->shift || affine->activation.kind != TL_ACTIVATION_NONE;
+}
+
 typedef struct tl_affine_kernels {
     /* Adds `residual`, unless its data is NULL, before the activation. `out` may be either input.
      */

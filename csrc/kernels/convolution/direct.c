@@ -258,10 +258,12 @@ static void pad_rows(void *context, int64_t begin, int64_t end) {
     int64_t channels = convolution->filter->inputs;
     int64_t pixels = tl_input_pixels(&convolution->window);
     int64_t margin = width->padding * channels;
+    int64_t padded = job->window.axes[TL_WIDTH].in;
     for (int64_t row = begin; row < end; row++) {
-        float *to = tl_pixel(job->in, row * (width->in + 2 * width->padding));
+        float *to = tl_pixel(job->in, row * padded);
         memset(to, 0, (size_t)(margin * size));
-        memset(to + margin + width->in * channels, 0, (size_t)(margin * size));
+        memset(to + margin + width->in * channels, 0,
+               (size_t)(((padded - width->in) * channels - margin) * size));
         int64_t pixel = row * width->in;
         const float *from = convolution->in.data;
         tl_plane steps = {size, pixels * size};
@@ -278,7 +280,6 @@ static void pad_rows(void *context, int64_t begin, int64_t end) {
 
 bool tl_convolve_directly(const tl_convolution *convolution, tl_workspace *workspace) {
     const tl_filter *filter = convolution->filter;
-    const tl_affine *prologue = &convolution->prologue;
     direct_job job = {
         .convolution = convolution,
         .window = convolution->window,
@@ -287,7 +288,7 @@ bool tl_convolve_directly(const tl_convolution *convolution, tl_workspace *works
         .block = filter->block,
         .taps = filter->taps,
         .is_pointwise = tl_is_pointwise(filter, &convolution->window),
-        .has_prologue = prologue->scale || prologue->shift || prologue->activation.kind,
+        .has_prologue = tl_affine_acts(&convolution->prologue),
         .panels_per_group = tl_ceil_div(filter->outputs, tl_gemms()->panel_width),
     };
     tl_axis *width = &job.window.axes[TL_WIDTH];
@@ -300,8 +301,10 @@ bool tl_convolve_directly(const tl_convolution *convolution, tl_workspace *works
         bool is_in_order =
             convolution->planar_input ? filter->inputs == 1 : job.in.pitch == filter->inputs;
         job.in.pitch = filter->inputs;
-        width->in += 2 * width->padding;
-        if (width->padding > 0 || !is_in_order) copied = input_rows * width->in * filter->inputs;
+        int64_t padded =
+            TL_MAX(width->padding + width->in, (width->out - 1) * width->stride + width->size);
+        if (padded > width->in || !is_in_order) copied = input_rows * padded * filter->inputs;
+        width->in = padded;
         width->size = 1;
         width->padding = 0;
     }

@@ -12,8 +12,8 @@ enum {
     CACHED_FLOATS = 64 * 1024,
     /* Costs, in the time that a product takes for as many channels. */
     WEIGHT_COST = 100, /* for each pair of channels, whenever they are transformed */
-    INPUT_COST = 2000, /* for each patch and input channel */
-    OUTPUT_COST = 2000,
+    INPUT_COST = 250, /* for each patch and input channel */
+    OUTPUT_COST = 250,
     UNCACHED_COST = 2, /* for each patch and pair of channels, beyond CACHED_FLOATS */
 };
 
