@@ -1,4 +1,4 @@
-/* Random permutations, and draws of categories by weight. */
+/* Random permutations, draws of categories by weight, and seeding. */
 #include <math.h>
 
 #include "ops/random/generator.h"
@@ -89,10 +89,16 @@ static tl_status run_multinomial(tl_call *call) {
     return TL_OK;
 }
 
+static tl_status run_manual_seed(tl_call *call) {
+    tl_manual_seed((uint64_t)tl_arg_int(call, 0));
+    return TL_OK;
+}
+
 #define OPTIONS                                                                                    \
     "ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"
 
 static const tl_op rows[] = {
+    {TL_DIRECT("aten::manual_seed(int seed) -> ()", TL_SIDE_EFFECT | TL_RANDOM, run_manual_seed)},
     {TL_PLANNED("aten::randperm(SymInt n, *, " OPTIONS, TL_RANDOM, plan_randperm, run_randperm)},
     {TL_PLANNED("aten::randperm.generator(SymInt n, *, Generator? generator, " OPTIONS, TL_RANDOM,
                 plan_randperm, run_randperm)},

@@ -32,6 +32,10 @@ static inline tl_value tl_reshaped(tl_call *call, tl_value x, const int64_t *siz
 static inline tl_value tl_transposed(tl_call *call, tl_value x) {
     return TL_DO(call, "transpose.int", x, tl_int(-2), tl_int(-1));
 }
+/* `x` itself if it is real. */
+static inline tl_value tl_conjugated(tl_call *call, tl_value x) {
+    return tl_dtype_is_complex(x.tensor->layout.dtype) ? TL_DO(call, "conj_physical", x) : x;
+}
 /* A new contiguous tensor. */
 static inline tl_value tl_packed_copy(tl_call *call, tl_value x) {
     return TL_DO(call, "clone", x, tl_int(TL_CONTIGUOUS_FORMAT));
