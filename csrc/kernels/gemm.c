@@ -9,8 +9,10 @@ enum {
     /* Fewer rows than this take as long, since they wait for B. */
     ROWS_AT_FULL_SPEED = 4,
     /* Spare tasks let a thread that is ahead help one that was held up. */
-    MOST_TASKS_PER_THREAD = 4,
-    MULTIPLY_ADDS_PER_SPARE_TASK = 1 << 21,
+    MOST_TASKS_PER_THREAD = 8,
+    MULTIPLY_ADDS_PER_SPARE_TASK = 1 << 20,
+    ROWS_THAT_REPAY_READING_B = 64,
+    ROWS_THAT_REPAY_PACKING_B = 128,
 };
 
 tl_gemm tl_gemm_block(const tl_gemm *whole, int64_t row, int64_t rows, int64_t column,
@@ -26,12 +28,12 @@ tl_gemm tl_gemm_block(const tl_gemm *whole, int64_t row, int64_t rows, int64_t c
     return block;
 }
 
+/* Tiles and panels are dealt evenly to the blocks. */
 typedef struct block_grid {
-    int64_t rows, columns; /* of one block */
-    int64_t blocks_across;
+    int64_t tiles, panels;
+    int64_t down, across;
 } block_grid;
 
-/* Each product has the same number of blocks, some of which may be empty. */
 typedef struct gemm_job {
     const tl_gemm *gemms;
     int count;
@@ -41,35 +43,34 @@ typedef struct gemm_job {
 static void multiply_block(void *context, int64_t task, int thread) {
     (void)thread;
     const gemm_job *job = context;
-    const tl_gemm *gemm = &job->gemms[task % job->count];
-    const block_grid *grid = &job->grids[task % job->count];
-    int64_t index = task / job->count;
-    int64_t row = index / grid->blocks_across * grid->rows;
-    int64_t column = index % grid->blocks_across * grid->columns;
-    if (row >= gemm->m || column >= gemm->n) return;
-    tl_gemm block = tl_gemm_block(gemm, row, grid->rows, column, grid->columns);
-    tl_gemms()->multiply(&block);
+    const tl_gemm_kernels *kernels = tl_gemms();
+    const block_grid *grid = job->grids;
+    for (; task >= grid->down * grid->across; grid++) task -= grid->down * grid->across;
+    int64_t i = task / grid->across;
+    int64_t j = task % grid->across;
+    int64_t row = grid->tiles * i / grid->down * kernels->tile_rows;
+    int64_t end_row = grid->tiles * (i + 1) / grid->down * kernels->tile_rows;
+    int64_t column = grid->panels * j / grid->across * kernels->panel_width;
+    int64_t end_column = grid->panels * (j + 1) / grid->across * kernels->panel_width;
+    tl_gemm block = tl_gemm_block(&job->gemms[grid - job->grids], row, end_row - row, column,
+                                  end_column - column);
+    kernels->multiply(&block);
 }
 
-/* Each block reads its rows of A and its columns of B, so square ones read the least. */
-static block_grid divide(const tl_gemm *gemm, int64_t blocks) {
+/* A thread's blocks follow one another along the same rows, which stay in its cache meanwhile. */
+static block_grid divide(const tl_gemm *gemm, int threads, int64_t blocks) {
     const tl_gemm_kernels *kernels = tl_gemms();
-    int64_t tiles = tl_ceil_div(gemm->m, kernels->tile_rows);
-    int64_t panels = tl_ceil_div(gemm->n, kernels->panel_width);
-    int64_t down = 1;
-    double least_read = (double)gemm->m * (double)blocks + (double)gemm->n;
-    for (int64_t parts = 2; parts <= TL_MIN(blocks, tiles); parts++) {
-        if (blocks % parts != 0) continue;
-        int64_t across = blocks / parts;
-        double read = (double)gemm->m * (double)across + (double)gemm->n * (double)parts;
-        if (read < least_read || blocks / down > panels) {
-            least_read = read;
-            down = parts;
-        }
-    }
-    return (block_grid){.rows = tl_ceil_div(tiles, down) * kernels->tile_rows,
-                        .columns = tl_ceil_div(panels, blocks / down) * kernels->panel_width,
-                        .blocks_across = blocks / down};
+    block_grid grid = {.tiles = tl_ceil_div(gemm->m, kernels->tile_rows),
+                       .panels = tl_ceil_div(gemm->n, kernels->panel_width)};
+    if (grid.tiles == 0 || grid.panels == 0) return grid;
+    int64_t least_rows = gemm->packed_b ? ROWS_THAT_REPAY_READING_B : ROWS_THAT_REPAY_PACKING_B;
+    int64_t rows = TL_MAX(least_rows, TL_BLOCK_OF_A / TL_MAX(gemm->k, 1));
+    grid.down = tl_ceil_div(gemm->m, rows);
+    if (grid.down > 1 || gemm->m >= TL_MIN(gemm->n, least_rows * threads))
+        grid.down = tl_round_up(grid.down, threads);
+    grid.across = TL_MIN(tl_ceil_div(blocks, grid.down), grid.panels);
+    grid.down = TL_MIN(TL_MAX(grid.down, tl_ceil_div(blocks, grid.across)), grid.tiles);
+    return grid;
 }
 
 void tl_gemm_parallel_all(const tl_gemm *gemms, int count) {
@@ -85,6 +86,10 @@ void tl_gemm_parallel_all(const tl_gemm *gemms, int count) {
     double spare = TL_MIN(work / threads / MULTIPLY_ADDS_PER_SPARE_TASK, MOST_TASKS_PER_THREAD);
     int64_t blocks = threads * TL_MAX((int64_t)spare / count, 1);
     gemm_job job = {.gemms = gemms, .count = count};
-    for (int i = 0; i < count; i++) job.grids[i] = divide(&gemms[i], blocks);
-    tl_parallel_tasks(blocks * count, threads, multiply_block, &job);
+    int64_t tasks = 0;
+    for (int i = 0; i < count; i++) {
+        job.grids[i] = divide(&gemms[i], threads, blocks);
+        tasks += job.grids[i].down * job.grids[i].across;
+    }
+    tl_parallel_tasks(tasks, threads, multiply_block, &job);
 }

@@ -11,6 +11,9 @@
 #include "kernels/activation.h"
 #include "kernels/isa.h"
 
+/* The floats of A that stay in L2 while the panels go by. */
+enum { TL_BLOCK_OF_A = 56 * 1024 };
+
 /* Strides count elements, and may be zero or negative. */
 typedef struct tl_matrix {
     const float *data;

@@ -8,9 +8,10 @@ enum {
     STACK_DEPTH = 24 * 1024 / PANEL_ROW_BYTES,
     IN_PLACE_DEPTH = 32,
     DOT_DEPTH = 4096,
-    /* The floats of A that stay in L2 while the panels go by, and of a B that fits there whole. */
-    BLOCK_OF_A = 56 * 1024,
+    /* The floats of a B that easily stays in L2 as a whole. */
     SMALL_B = 32 * 1024,
+    /* In a shallower tile, asking costs more than waiting. */
+    DEPTH_TO_PREFETCH_C = 96,
     /* With more rows of A than these, packing B pays. */
     MOST_ROWS_IN_PLACE = 4,
     MOST_DOT_ROWS = 6,
@@ -114,12 +115,27 @@ TL_INLINE void finish_tile(const panel_pass *pass, int rows, int vectors, int64_
                    row, pass->column);
 }
 
+/* Draws in the lines that finishing a whole tile will touch. */
+TL_INLINE void prefetch_ends(const panel_pass *pass, int64_t row) {
+    const tl_epilogue *epilogue = &pass->epilogue;
+    TL_UNROLL
+    for (int r = 0; r < TL_TILE_ROWS; r++) {
+        __builtin_prefetch(pass->gemm->c + (row + r) * pass->gemm->c_stride + pass->column);
+        if (epilogue->residual)
+            __builtin_prefetch(epilogue->residual + (row + r) * epilogue->residual_stride +
+                               pass->column);
+    }
+}
+
 TL_INLINE void multiply_tile(panel_pass *pass, int rows, int vectors, int64_t row) {
     tl_tile tile;
     const float *a[TL_TILE_ROWS];
     start_tile(pass, rows, row, &tile, a);
+    if (rows == TL_TILE_ROWS && pass->depth >= DEPTH_TO_PREFETCH_C) prefetch_ends(pass, row);
+    /* A low tile needs all of the cache's bandwidth for its own panel. */
     tl_lookahead ahead = pass->ahead;
-    tl_tile_accumulate(&tile, rows, vectors, a, pass->panel, pass->depth, &ahead);
+    tl_tile_accumulate(&tile, rows, vectors, a, pass->panel, pass->depth,
+                       2 * rows > TL_TILE_ROWS ? &ahead : NULL);
     pass->ahead.at = ahead.at;
     finish_tile(pass, rows, vectors, row, &tile);
 }
@@ -149,21 +165,37 @@ static void move_to_panel(panel_pass *pass, int64_t column) {
     pass->columns = (int)TL_MIN(pass->gemm->n - column, TL_PANEL_WIDTH);
 }
 
+/* One row's panels go by so fast that a call for each would show. */
+static void multiply_packed_by_row(const tl_gemm *gemm) {
+    panel_pass pass = start_pass(gemm, 0, gemm->k);
+    tl_activation activation = pass.epilogue.activation;
+    pass.epilogue.activation.kind = TL_ACTIVATION_NONE;
+    int64_t last_column = (gemm->n - 1) / TL_PANEL_WIDTH * TL_PANEL_WIDTH;
+    for (int64_t done = 0; done < gemm->n; done += TL_PANEL_WIDTH) {
+        move_to_panel(&pass, gemm->backwards ? last_column - done : done);
+        pass.panel = gemm->packed_b + pass.column * gemm->k;
+        multiply_tile(&pass, 1, TL_TILE_VECTORS, 0);
+    }
+    if (activation.kind != TL_ACTIVATION_NONE)
+        tl_activate_rows(&activation, gemm->c, 0, 1, gemm->n);
+}
+
 static void multiply_packed(const tl_gemm *gemm) {
     enum { MOST_BYTES_AHEAD = 128, TILES_OVER_SMALL_B = 4 };
-    int64_t most_depth =
-        gemm->m <= TL_TILE_ROWS ? DOT_DEPTH : even_part(gemm->k, PACKED_DEPTH, TL_TILE_STEPS);
+    int64_t most_depth = even_part(
+        gemm->k, 2 * gemm->m <= TL_TILE_ROWS ? 2 * PACKED_DEPTH : PACKED_DEPTH, TL_TILE_STEPS);
     int64_t block_rows = gemm->k * gemm->n <= SMALL_B
                              ? (int64_t)TILES_OVER_SMALL_B * TL_TILE_ROWS
-                             : even_part(gemm->m, BLOCK_OF_A / most_depth, TL_TILE_ROWS);
+                             : even_part(gemm->m, TL_BLOCK_OF_A / most_depth, TL_TILE_ROWS);
     int64_t last_column = (gemm->n - 1) / TL_PANEL_WIDTH * TL_PANEL_WIDTH;
     int64_t to_next_panel = (gemm->backwards ? -gemm->k : gemm->k) * PANEL_ROW_BYTES;
     for (int64_t row = 0; row < gemm->m; row += block_rows) {
         int64_t end = TL_MIN(row + block_rows, gemm->m);
         /* The tiles of a panel share the fetching of the next one evenly. */
-        uintptr_t step = (uintptr_t)TL_MIN(MOST_BYTES_AHEAD,
-                                           tl_ceil_div((int64_t)TL_TILE_STEPS * PANEL_ROW_BYTES,
-                                                       tl_ceil_div(end - row, TL_TILE_ROWS)));
+        uintptr_t step = (uintptr_t)TL_MIN(
+            MOST_BYTES_AHEAD,
+            tl_ceil_div((int64_t)TL_TILE_STEPS * PANEL_ROW_BYTES,
+                        TL_MAX((end - row + TL_TILE_ROWS / 2 - 1) / TL_TILE_ROWS, 1)));
         for (int64_t k = 0; k < gemm->k; k += most_depth) {
             panel_pass pass = start_pass(gemm, k, most_depth);
             for (int64_t done = 0; done < gemm->n; done += TL_PANEL_WIDTH) {
@@ -196,7 +228,7 @@ static void pack_for_pass(panel_pass *pass, int64_t k, float *room) {
 static void multiply_packing(const tl_gemm *gemm) {
     _Alignas(64) float room[STACK_DEPTH * TL_PANEL_WIDTH];
     int64_t most_depth = even_part(gemm->k, STACK_DEPTH, TL_TILE_STEPS);
-    int64_t block_rows = even_part(gemm->m, BLOCK_OF_A / most_depth, TL_TILE_ROWS);
+    int64_t block_rows = even_part(gemm->m, TL_BLOCK_OF_A / most_depth, TL_TILE_ROWS);
     for (int64_t row = 0; row < gemm->m; row += block_rows)
         for (int64_t k = 0; k < gemm->k; k += most_depth) {
             panel_pass pass = start_pass(gemm, k, most_depth);
@@ -330,6 +362,8 @@ static void multiply(const tl_gemm *gemm) {
             move_to_panel(&pass, column);
             multiply_panel(&pass, 0, gemm->m);
         }
+    } else if (gemm->packed_b && gemm->m == 1 && gemm->k <= 4 * PACKED_DEPTH) {
+        multiply_packed_by_row(gemm);
     } else if (gemm->packed_b) {
         multiply_packed(gemm);
     } else if (gemm->b.row_stride == 1 && gemm->k >= TL_LANES &&
