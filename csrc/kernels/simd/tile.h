@@ -106,12 +106,13 @@ void tl_finish_sums(const float *sums, int rows, int columns, float *c, int64_t 
 TL_INLINE void tl_tile_finish(tl_tile *tile, int rows, int vectors, int columns, float *c,
                               int64_t c_stride, const tl_epilogue *epilogue, int64_t row,
                               int64_t column) {
+    int sets = tl_tile_sets(rows);
     TL_UNROLL
-    for (int sets = tl_tile_sets(rows) / 2; sets > 0; sets /= 2) {
+    for (int set = 1; set < sets; set++) {
         TL_UNROLL
-        for (int r = 0; r < sets * rows; r++) {
+        for (int r = 0; r < rows; r++) {
             TL_UNROLL
-            for (int v = 0; v < vectors; v++) tile->sums[r][v] += tile->sums[sets * rows + r][v];
+            for (int v = 0; v < vectors; v++) tile->sums[r][v] += tile->sums[set * rows + r][v];
         }
     }
     if (columns < vectors * TL_LANES) {
