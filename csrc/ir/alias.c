@@ -101,6 +101,51 @@ bool tl_is_fresh(const tl_var *var) {
     return true;
 }
 
+bool tl_is_sole_reference(const tl_var *var) {
+    for (int budget = BUDGET; budget > 0; budget--) {
+        const tl_node *node = var->producer;
+        if (!node || var->use_count != 1 || var->uses->user->block != node->block) return false;
+        if (!tl_returns_destination(node)) return tl_is_fresh(var);
+        if (tl_node_reshapes(node)) return false;
+        var = tl_input(node, 0);
+    }
+    return false;
+}
+
+/* Following uses. */
+
+static bool may_store_into_container(const tl_node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (tl_place_of(0, tl_input(node, i)).held_tags && tl_node_writes(node, i)) return true;
+    return false;
+}
+
+static bool all_uses(const tl_var *var, tl_use_test *accept, void *data, int *budget) {
+    for (const tl_use *use = var->uses; use; use = use->next) {
+        const tl_node *user = use->user;
+        int input = (int)(use - user->inputs);
+        *budget -= 8 + user->input_count + user->output_count;
+        if (*budget < 0 || user->kind != TL_NODE_CALL || may_store_into_container(user))
+            return false;
+        if (accept && !accept(data, user, input)) return false;
+        for (int i = 0; i < user->output_count; i++)
+            if (tl_place_of(0, user->outputs[i]).tags && tl_output_may_share(user, i, input) &&
+                !all_uses(user->outputs[i], accept, data, budget))
+                return false;
+    }
+    return true;
+}
+
+bool tl_all_uses(const tl_var *var, tl_use_test *accept, void *data) {
+    return all_uses(var, accept, data, &(int){BUDGET});
+}
+
+bool tl_may_be_told_apart(const tl_aliases *aliases, const tl_var *var) {
+    uint32_t fate = fate_of(aliases, var, true);
+    return (fate & (TL_FATE_IDENTIFIED | TL_FATE_RESHAPED)) ||
+           ((fate & TL_FATE_ESCAPES) && !tl_all_uses(var, NULL, NULL));
+}
+
 /* Searching nodes. */
 
 typedef struct search search;

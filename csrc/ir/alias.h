@@ -39,8 +39,19 @@ bool tl_is_plain_value(const tl_aliases *aliases, const tl_var *var);
 /* Whether a call defines `var` as new memory that none of its inputs shares. Needs no analysis. */
 bool tl_is_fresh(const tl_var *var);
 
+/* The same, or `var` comes from such a variable through in-place calls; and it and each variable on
+ * the way has one use, in the block that defines it. So its user is all that sees the memory. */
+bool tl_is_sole_reference(const tl_var *var);
+
 /* The rest look at the nodes in question and into their blocks. After some hundreds of nodes they
  * give the safe answer, so that no pass is quadratic. */
+
+/* Asks `accept` about each use of `var` and of all that may share memory with it further on. False
+ * as well if one of those is stored in a container that exists already, or leaves its block. */
+typedef bool tl_use_test(void *data, const tl_node *user, int input);
+bool tl_all_uses(const tl_var *var, tl_use_test *accept, void *data);
+/* Whether anyone may tell this tensor from another view of the same elements. */
+bool tl_may_be_told_apart(const tl_aliases *aliases, const tl_var *var);
 
 bool tl_node_may_write(const tl_aliases *aliases, const tl_node *node, const tl_var *var);
 /* Whether the node may read or write the elements or items of `var`; size, dim and views do not. */

@@ -27,9 +27,16 @@ static bool is_destination(const tl_node *node, int i) {
     return i < node->callee.op->arg_count && node->callee.op->args[i].is_written;
 }
 
+static bool leaves_destination_alone(const tl_node *node) {
+    return tl_node_is_one_of(node, "detach_ requires_grad_") ||
+           (tl_node_is_one_of(node,
+                              "dropout_ feature_dropout_ alpha_dropout_ feature_alpha_dropout_") &&
+            is_in_eval_mode(node));
+}
+
 bool tl_node_writes(const tl_node *node, int i) {
     if (node->kind != TL_NODE_CALL) return false;
-    if (is_destination(node, i)) return true;
+    if (is_destination(node, i)) return !leaves_destination_alone(node);
     if (!tl_node_has_flag(node, TL_MAY_WRITE) || is_in_eval_mode(node)) return false;
     const tl_var *input = tl_input(node, i);
     if (input->is_constant && !tl_is_counted(input->constant)) return false;
@@ -92,6 +99,14 @@ bool tl_output_may_share(const tl_node *node, int output, int i) {
     if (!is_concrete(result)) return true;
     if (!result->alias_set) return false;
     return i >= op->arg_count || op->args[i].alias_set || !is_concrete(&op->args[i]);
+}
+
+bool tl_returns_destination(const tl_node *node) {
+    if (node->kind != TL_NODE_CALL || node->output_count != 1) return false;
+    const tl_operator *op = node->callee.op;
+    if (node->callee.form != TL_FORM_PLAIN) return node->callee.form == TL_FORM_IN_PLACE;
+    return op->written_args == 1 && op->args[0].tags == 1U << TL_TAG_TENSOR &&
+           op->result_count == 1 && op->results[0].is_written;
 }
 
 bool tl_node_raises(const tl_node *node) {

@@ -35,6 +35,10 @@ bool tl_is_template_input(const tl_node *node, int i);
 /* Whether an output of a call may be its input `i` or a view of it, or hold or be held by it. */
 bool tl_output_may_share(const tl_node *node, int output, int i);
 
+/* Whether it is a call that writes its first input, a tensor, and gives it back as its one output.
+ */
+bool tl_returns_destination(const tl_node *node);
+
 /* The script's raise, or an If whose blocks both raise. */
 bool tl_node_raises(const tl_node *node);
 /* Whether the block ends in such a node. */

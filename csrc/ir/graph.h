@@ -119,6 +119,8 @@ static inline tl_var *tl_input(const tl_node *node, int i) { return node->inputs
  * for all of them. */
 bool tl_node_calls(const tl_node *node, const char *name, tl_form form);
 
+/* Whether it calls, in any form, one of the aten operators in a list such as "relu add.Scalar". */
+bool tl_node_is_one_of(const tl_node *node, const char *names);
 /* The call that defines `var`, if it is of this operator in its plain form; otherwise NULL. */
 tl_node *tl_defined_by(const tl_var *var, const char *name);
 /* The input of a call for the schema's argument of this name; NULL if there is none. */

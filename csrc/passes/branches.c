@@ -36,6 +36,14 @@ static bool fold_if(tl_simplifier *s, tl_node *node) {
         take_branch(node, node->blocks[!condition->constant.i], node);
         return tl_drop_node(s->context, node);
     }
+    const tl_node *negation = tl_defined_by(condition, "aten::__not__");
+    if (negation) {
+        tl_block *first = node->blocks[0];
+        node->blocks[0] = node->blocks[1];
+        node->blocks[1] = first;
+        tl_set_input(node, 0, tl_input(negation, 0));
+        s->context->change_count++;
+    }
     /* If one way raises, the If is a check, and the other way is simply what follows it. */
     bool raises[2] = {tl_block_raises(node->blocks[0]), tl_block_raises(node->blocks[1])};
     tl_block *survivor = node->blocks[raises[0]];

@@ -4,17 +4,18 @@
 #define TL_PASSES_FACTS_H
 
 #include "ir/alias.h"
+#include "passes/inference.h"
 #include "passes/pass.h"
 
 /* Set the first two, and zero the rest. A lack of memory is noted in the context. */
-typedef struct tl_facts {
+struct tl_facts {
     tl_pass_context *context;
     const tl_aliases *aliases;
     struct tl_fact *of_var;
     size_t var_count, var_capacity;
     struct tl_undo *log;
     size_t log_count, log_capacity;
-} tl_facts;
+};
 
 void tl_facts_release(tl_facts *facts);
 
@@ -25,8 +26,17 @@ void tl_close_scope(tl_facts *facts, size_t scope);
 void tl_assume(tl_facts *facts, const tl_var *condition, bool holds);
 /* What follows from the node having run. */
 void tl_learn_from_node(tl_facts *facts, const tl_node *node);
-/* Replaces the inputs whose value is known by constants. */
+/* From here on `var` is to be read as `value`, which is the same thing. */
+void tl_assume_equal(tl_facts *facts, const tl_var *var, tl_var *value);
+/* Replaces the inputs that are known to equal something else. */
 void tl_substitute_known_inputs(tl_facts *facts, tl_node *node);
+
+tl_kinds tl_known_kinds(const tl_facts *facts, const tl_var *tensor);
+/* Whether what is known of ranks and dtypes decides the condition; if so, which way. */
+bool tl_decide(const tl_facts *facts, const tl_var *condition, bool *holds);
+
+/* Whether `node` finds the list as its producer made it. */
+bool tl_list_is_as_made(const tl_facts *facts, const tl_var *list, const tl_node *node);
 
 /* Whether a node that the walk has passed or entered, and kept, uses the variable. */
 bool tl_was_used(const tl_facts *facts, const tl_var *var);

@@ -24,6 +24,9 @@ typedef struct tl_pass {
 void tl_pass_note(tl_pass_context *context, const tl_node *node, const char *format, ...)
     TL_PRINTF(3, 4);
 
+extern const tl_pass tl_remove_dead_code, tl_share_subexpressions, tl_hoist_invariants,
+    tl_lower_copies, tl_merge_copies, tl_remove_clones;
+
 /* The stages that make regions, in the order that they run. Each list ends with NULL. */
 extern const tl_pass *const tl_convolution_passes[];
 extern const tl_pass *const tl_product_passes[];

@@ -5,12 +5,28 @@
 #include <string.h>
 
 #include "ir/inspect.h"
-#include "passes/pass.h"
+#include "passes/simplify.h"
 
-static const tl_pass *const *const stages[] = {tl_convolution_passes, tl_product_passes,
-                                               tl_fusion_passes};
+/* What runs at each node of the simplifying walk, in this order. */
+static const tl_simplification *const simplifications[] = {
+    &tl_fold_constants,    &tl_fold_branches, &tl_fold_type_tests, &tl_fold_tuples,
+    &tl_fold_lists,        &tl_fold_fields,   &tl_fold_ranks,      &tl_fold_identities,
+    &tl_fold_traced_sizes, &tl_unroll_loops,  &tl_purify};
+enum { SIMPLIFICATION_COUNT = TL_COUNT_OF(simplifications) };
+
+/* Each list ends with NULL. The first takes turns with the walk until the graph settles; that is
+ * done before the second, and again before the rest. */
+static const tl_pass *const cleaning_passes[] = {&tl_remove_dead_code, &tl_share_subexpressions,
+                                                 NULL};
+static const tl_pass *const moving_passes[] = {&tl_lower_copies, &tl_merge_copies,
+                                               &tl_remove_clones, &tl_hoist_invariants, NULL};
+static const tl_pass *const *const stages[] = {
+    cleaning_passes, moving_passes, tl_convolution_passes, tl_product_passes, tl_fusion_passes};
+enum { FIRST_REGION_STAGE = 2, MOST_ROUNDS = 8 };
 
 const char *tl_pass_name(int index) {
+    if (index >= 0 && index < SIMPLIFICATION_COUNT) return simplifications[index]->name;
+    index -= SIMPLIFICATION_COUNT;
     for (size_t stage = 0; stage < TL_COUNT_OF(stages); stage++)
         for (const tl_pass *const *pass = stages[stage]; *pass; pass++)
             if (index-- == 0) return (*pass)->name;
@@ -46,20 +62,62 @@ static tl_status verify(const tl_pass_context *context) {
     return TL_ERR_INTERNAL;
 }
 
-static tl_status run_pass(tl_pass_context *context, const tl_options *options,
-                          const tl_pass *pass) {
-    if (!is_enabled(options, pass->name)) return TL_OK;
-    context->pass_name = pass->name;
-    TL_TRY(pass->run(context));
-    return verify(context);
+/* `change_counts` is indexed as tl_pass_name is. */
+typedef struct pipeline {
+    tl_pass_context context;
+    const tl_options *options;
+    int change_counts[SIMPLIFICATION_COUNT + TL_COUNT_OF(cleaning_passes) +
+                      TL_COUNT_OF(moving_passes)];
+} pipeline;
+
+static tl_status run_stage(pipeline *p, const tl_pass *const *passes) {
+    for (; *passes; passes++) {
+        if (!is_enabled(p->options, (*passes)->name)) continue;
+        int before = p->context.change_count;
+        p->context.pass_name = (*passes)->name;
+        TL_TRY((*passes)->run(&p->context));
+        TL_TRY(verify(&p->context));
+        for (int i = 0; i < (int)TL_COUNT_OF(p->change_counts); i++)
+            if (tl_pass_name(i) == (*passes)->name)
+                p->change_counts[i] += p->context.change_count - before;
+    }
+    return TL_OK;
+}
+
+static tl_status settle(pipeline *p) {
+    const tl_simplification *steps[SIMPLIFICATION_COUNT];
+    for (int i = 0; i < SIMPLIFICATION_COUNT; i++)
+        steps[i] = is_enabled(p->options, simplifications[i]->name) ? simplifications[i] : NULL;
+    for (int round = 0, before = -1; round < MOST_ROUNDS && before != p->context.change_count;
+         round++) {
+        before = p->context.change_count;
+        p->context.pass_name = "simplify";
+        TL_TRY(tl_simplify(&p->context, steps, SIMPLIFICATION_COUNT, p->change_counts));
+        TL_TRY(verify(&p->context));
+        TL_TRY(run_stage(p, cleaning_passes));
+    }
+    return TL_OK;
+}
+
+static void note_change_counts(pipeline *p) {
+    for (int i = 0; i < (int)TL_COUNT_OF(p->change_counts); i++) {
+        int count = p->change_counts[i];
+        p->context.pass_name = tl_pass_name(i);
+        if (count > 0) tl_pass_note(&p->context, NULL, "%d change%s", count, count == 1 ? "" : "s");
+    }
 }
 
 tl_status tl_optimize_graph(tl_module *module, tl_graph *graph, const tl_options *options,
                             tl_text *report, tl_error *err) {
     if (!options->optimize) return TL_OK;
-    tl_pass_context context = {.module = module, .graph = graph, .err = err, .report = report};
-    for (size_t stage = 0; stage < TL_COUNT_OF(stages); stage++)
-        for (const tl_pass *const *pass = stages[stage]; *pass; pass++)
-            TL_TRY(run_pass(&context, options, *pass));
-    return TL_OK;
+    pipeline p = {.context = {.module = module, .graph = graph, .err = err, .report = report},
+                  .options = options};
+    TL_TRY(settle(&p));
+    int settled = p.context.change_count;
+    TL_TRY(run_stage(&p, moving_passes));
+    if (p.context.change_count != settled) TL_TRY(settle(&p));
+    note_change_counts(&p);
+    for (size_t stage = FIRST_REGION_STAGE; stage < TL_COUNT_OF(stages); stage++)
+        TL_TRY(run_stage(&p, stages[stage]));
+    return report && report->failed ? tl_fail_memory(err) : TL_OK;
 }

@@ -23,12 +23,17 @@ tl_var *tl_new_constant(tl_pass_context *context, tl_value value, const tl_type 
                         tl_constant_new(context->graph, value, type_of_constant(value, type)));
 }
 
-tl_var *tl_new_call(tl_pass_context *context, tl_node *position, const char *name,
-                    const tl_type *type, tl_var *const *inputs, int input_count) {
-    const tl_operator *op = tl_find_operator(name);
-    if (!op) return NULL;
+/* NULL if it, or one of the inputs, is missing. */
+static const tl_operator *operator_for(const char *name, tl_var *const *inputs, int input_count) {
     for (int i = 0; i < input_count; i++)
         if (!inputs[i]) return NULL;
+    return tl_find_operator(name);
+}
+
+tl_var *tl_new_call(tl_pass_context *context, tl_node *position, const char *name,
+                    const tl_type *type, tl_var *const *inputs, int input_count) {
+    const tl_operator *op = operator_for(name, inputs, input_count);
+    if (!op) return NULL;
     tl_node *node = tl_node_new(context->graph, TL_NODE_CALL, inputs, input_count);
     if (!tl_allocated(context, node)) return NULL;
     node->callee.op = op;
@@ -56,6 +61,18 @@ bool tl_replace_node(tl_pass_context *context, tl_node *node, tl_var *replacemen
 
 bool tl_drop_node(tl_pass_context *context, tl_node *node) {
     tl_remove_node(node);
+    context->change_count++;
+    return true;
+}
+
+bool tl_retarget(tl_pass_context *context, tl_node *node, const char *name, tl_var *const *inputs,
+                 int input_count) {
+    const tl_operator *op = operator_for(name, inputs, input_count);
+    if (!op) return false;
+    node->callee = (tl_callee){op, TL_FORM_PLAIN};
+    while (node->input_count > 0) tl_remove_input(node, node->input_count - 1);
+    for (int i = 0; i < input_count; i++)
+        if (!tl_append_input(context, node, inputs[i])) return false;
     context->change_count++;
     return true;
 }

@@ -21,9 +21,10 @@ static inline tl_var *tl_new_bool(tl_pass_context *context, bool b) {
  * returns its one output. */
 tl_var *tl_new_call(tl_pass_context *context, tl_node *position, const char *name,
                     const tl_type *type, tl_var *const *inputs, int input_count);
+#define TL_VARS(...)                                                                               \
+    (tl_var *const[]){__VA_ARGS__}, (int)(sizeof((tl_var *[]){__VA_ARGS__}) / sizeof(tl_var *))
 #define TL_NEW_CALL(context, position, name, type, ...)                                            \
-    tl_new_call((context), (position), (name), (type), (tl_var *const[]){__VA_ARGS__},             \
-                (int)(sizeof((tl_var *[]){__VA_ARGS__}) / sizeof(tl_var *)))
+    tl_new_call((context), (position), (name), (type), TL_VARS(__VA_ARGS__))
 bool tl_append_input(tl_pass_context *context, tl_node *node, tl_var *input);
 
 /* Each of these counts as a change, and returns whether it made one. */
@@ -32,6 +33,12 @@ bool tl_replace_var(tl_pass_context *context, tl_var *old, tl_var *replacement);
 /* Removes a node with one output, whose uses go to `replacement`. */
 bool tl_replace_node(tl_pass_context *context, tl_node *node, tl_var *replacement);
 bool tl_drop_node(tl_pass_context *context, tl_node *node);
+/* Makes a call one of another operator, with other inputs. It keeps its outputs, and so all that an
+ * analysis knows of them. */
+bool tl_retarget(tl_pass_context *context, tl_node *node, const char *name, tl_var *const *inputs,
+                 int input_count);
+#define TL_RETARGET(context, node, name, ...)                                                      \
+    tl_retarget((context), (node), (name), TL_VARS(__VA_ARGS__))
 
 /* Moves all of a block but its yield. */
 void tl_move_block_before(tl_block *block, tl_node *position);

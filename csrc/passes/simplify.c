@@ -1,5 +1,7 @@
 #include "passes/simplify.h"
 
+#include "base/alloc.h"
+
 typedef struct walk {
     tl_simplifier simplifier;
     const tl_simplification *const *steps;
@@ -12,6 +14,7 @@ static bool rewrite(walk *w, tl_node *node) {
     tl_pass_context *context = w->simplifier.context;
     for (int i = 0; i < w->step_count && !context->out_of_memory; i++) {
         const tl_simplification *step = w->steps[i];
+        if (!step) continue;
         tl_rewrite_fn *apply = node->kind == TL_NODE_CALL ? step->call : step->control;
         if (!apply) continue;
         int before = context->change_count;
@@ -67,8 +70,11 @@ tl_status tl_simplify(tl_pass_context *context, const tl_simplification *const *
     tl_aliases *aliases = NULL;
     TL_TRY(tl_analyse_aliases(context->graph, &aliases, context->err));
     tl_facts facts = {.context = context, .aliases = aliases};
-    walk w = {{context, aliases, &facts}, steps, count, change_counts};
+    walk w = {
+        {.context = context, .aliases = aliases, .facts = &facts}, steps, count, change_counts};
     simplify_block(&w, context->graph->body);
+    tl_free(w.simplifier.copies);
+    tl_observers_release(&w.simplifier.observers);
     tl_facts_release(&facts);
     tl_aliases_free(aliases);
     return context->out_of_memory ? tl_fail_memory(context->err) : TL_OK;

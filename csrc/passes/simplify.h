@@ -5,12 +5,17 @@
 
 #include "ir/alias.h"
 #include "passes/facts.h"
+#include "passes/observers.h"
 #include "passes/rewrite.h"
 
 typedef struct tl_simplifier {
     tl_pass_context *context;
     const tl_aliases *aliases; /* from before the walk */
     tl_facts *facts;           /* at the node in hand */
+    /* For the steps that need them; empty until then. */
+    tl_observers observers;
+    tl_var **copies; /* for tl_node_copy */
+    size_t copy_count, copy_capacity;
 } tl_simplifier;
 
 /* Returns whether it removed the node. It may insert nodes just before it, or after it, and the
@@ -24,10 +29,11 @@ typedef struct tl_simplification {
 } tl_simplification;
 
 extern const tl_simplification tl_fold_constants, tl_fold_branches, tl_fold_type_tests,
-    tl_fold_tuples;
+    tl_fold_tuples, tl_fold_lists, tl_fold_fields, tl_fold_ranks, tl_fold_identities,
+    tl_fold_traced_sizes, tl_unroll_loops, tl_purify;
 
-/* One walk. Adds the changes that each of `steps` made to its entry of `change_counts`, unless
- * that is NULL. */
+/* One walk, with those of `steps` that are not NULL. Adds the changes that each made to its entry
+ * of `change_counts`, unless that is NULL. */
 tl_status tl_simplify(tl_pass_context *context, const tl_simplification *const *steps, int count,
                       int *change_counts);
 

@@ -1,0 +1,96 @@
+#include "passes/observers.h"
+
+#include "base/alloc.h"
+#include "ir/flow.h"
+#include "passes/dim_order/steps.h"
+#include "passes/rewrite.h"
+
+/* Their results are contiguous, whatever the inputs' strides. */
+static const char forget_order[] =
+    "linear mm bmm addmm baddbmm mv dot sum mean amax amin argmax argmin "
+    "softmax log_softmax layer_norm embedding new_zeros new_ones new_full new_empty";
+/* They give a view or a copy, depending on strides; that shows only if either side is written or
+ * kept. */
+static const char view_or_copy[] = "reshape reshape_as flatten ravel contiguous to";
+/* With a number for an operand, the result's strides come from sorting the tensor's. */
+static const char sort_strides[] = "add.Scalar sub.Scalar rsub.Scalar mul.Scalar div.Scalar";
+
+tl_observation tl_observation_of(const tl_observers *observers, const tl_var *var) {
+    return var->id < observers->var_count ? (tl_observation)observers->levels[var->id]
+                                          : TL_STRIDES_OBSERVED;
+}
+
+void tl_observe(tl_observers *observers, const tl_var *var, tl_observation level) {
+    if (level > tl_observation_of(observers, var)) observers->levels[var->id] = (uint8_t)level;
+}
+
+static bool sets_its_own_order(const tl_node *node) {
+    for (int step = 0; tl_is_lowered_copy(node) && step < tl_step_count(node); step++)
+        if (!tl_is_none(tl_step_arg(node, step, TL_STEP_ORDER)) &&
+            tl_string_is(tl_step_arg(node, step, TL_STEP_WHEN).string, TL_COPY_ALWAYS))
+            return true;
+    return false;
+}
+
+static bool sees_strides(const tl_observers *observers, const tl_node *node) {
+    if (tl_node_is_one_of(node, view_or_copy) ||
+        tl_node_calls(node, TL_POSSIBLE_COPY, TL_FORM_PLAIN))
+        return tl_may_be_written(observers->aliases, node->outputs[0]) ||
+               tl_may_be_told_apart(observers->aliases, node->outputs[0]);
+    return tl_node_has_flag(node, TL_SEES_LAYOUT | TL_RESHAPES) || node->callee.form == TL_FORM_OUT;
+}
+
+/* What a call makes of the strides of its inputs, its destination apart. */
+static tl_observation through_call(const tl_observers *observers, const tl_node *node) {
+    if (sees_strides(observers, node)) return TL_STRIDES_OBSERVED;
+    if (tl_returns_destination(node) || tl_node_is_one_of(node, forget_order) ||
+        sets_its_own_order(node))
+        return TL_UNOBSERVED;
+    for (int i = 0; i < node->input_count; i++)
+        if (tl_place_of(0, tl_input(node, i)).held_tags && tl_node_writes(node, i))
+            return TL_STRIDES_OBSERVED;
+    for (int i = 0; i < node->output_count; i++) {
+        tl_place output = tl_place_of(0, node->outputs[i]);
+        bool has_strides = (output.tags | output.held_tags) & 1U << TL_TAG_TENSOR;
+        if (has_strides && tl_observation_of(observers, node->outputs[i]) != TL_UNOBSERVED)
+            return tl_node_is_one_of(node, sort_strides) ? TL_ORDER_OBSERVED : TL_STRIDES_OBSERVED;
+    }
+    return TL_UNOBSERVED;
+}
+
+static void observe_inputs(tl_observers *observers, const tl_node *node) {
+    tl_observation level =
+        node->kind == TL_NODE_CALL ? through_call(observers, node) : TL_STRIDES_OBSERVED;
+    const tl_node *owner = node->block->owner;
+    for (int i = 0; i < node->input_count; i++) {
+        if (node->kind == TL_NODE_YIELD && owner && owner->kind == TL_NODE_IF)
+            level = tl_observation_of(observers, owner->outputs[i]);
+        tl_observe(observers, tl_input(node, i), level);
+    }
+    if (tl_returns_destination(node))
+        tl_observe(observers, tl_input(node, 0), tl_observation_of(observers, node->outputs[0]));
+    /* The strides of a view that is written decide whether it overlaps itself or what is read. */
+    for (int i = 0; i < node->input_count; i++)
+        if (tl_node_writes(node, i) && !tl_is_sole_reference(tl_input(node, i)))
+            tl_observe(observers, tl_input(node, i), TL_STRIDES_OBSERVED);
+}
+
+static void walk_up(tl_observers *observers, tl_block *block, tl_observer_visit *visit) {
+    for (tl_node *node = block->yield, *previous; node; node = previous) {
+        previous = node->previous;
+        for (int b = 0; b < node->block_count; b++) walk_up(observers, node->blocks[b], visit);
+        if (!visit || node->kind != TL_NODE_CALL || !visit(observers, node))
+            observe_inputs(observers, node);
+    }
+}
+
+void tl_find_observers(tl_observers *observers, tl_pass_context *context, const tl_aliases *aliases,
+                       tl_observer_visit *visit) {
+    *observers = (tl_observers){.context = context, .aliases = aliases};
+    observers->levels = tl_allocated(context, tl_calloc((size_t)context->graph->var_count, 1));
+    if (!observers->levels) return;
+    observers->var_count = context->graph->var_count;
+    walk_up(observers, context->graph->body, visit);
+}
+
+void tl_observers_release(tl_observers *observers) { tl_free(observers->levels); }
