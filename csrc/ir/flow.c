@@ -129,8 +129,7 @@ static uint32_t fates_for(uint32_t tags) {
 
 bool tl_writes_through(const tl_node *node, int i) {
     const tl_operator *op = node->callee.op;
-    return i >= op->arg_count || !op->args[i].is_written ||
-           op->args[i].items_are_written;
+    return i >= op->arg_count || !op->args[i].is_written || op->args[i].items_are_written;
 }
 
 static void add_write(tl_flow *flow, int first, const tl_node *node, int i) {

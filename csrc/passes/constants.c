@@ -1,5 +1,7 @@
 /* Runs the pure calls whose inputs are all constants. One that fails stays, to raise if it is ever
  * reached. */
+#include <string.h>
+
 #include "base/alloc.h"
 #include "ops/exec.h"
 #include "passes/simplify.h"
@@ -77,16 +79,33 @@ static bool fold(tl_simplifier *s, tl_node *node, const tl_value *args, tl_value
     return fits && tl_drop_node(s->context, node);
 }
 
+/* The operators of this family (is_cuda, device, requires_grad) answer alike for every tensor. */
+static bool ignores_input(const tl_node *node, int i) {
+    const tl_operator *op = node->callee.op;
+    return strcmp(op->family, "environment") == 0 &&
+           (i >= op->arg_count || tl_input(node, i)->type->kind == TL_TYPE_TENSOR);
+}
+
 static bool fold_call(tl_simplifier *s, tl_node *node) {
-    for (int i = 0; i < node->input_count; i++)
-        if (!tl_input(node, i)->is_constant || tl_input(node, i)->is_undefined) return false;
+    bool needs_stand_in = false;
+    for (int i = 0; i < node->input_count; i++) {
+        const tl_var *input = tl_input(node, i);
+        if (input->is_undefined || (!input->is_constant && !ignores_input(node, i))) return false;
+        needs_stand_in |= !input->is_constant;
+    }
     if (!tl_node_is_pure(node)) return false;
+    tl_tensor *stand_in = NULL;
+    if (needs_stand_in &&
+        tl_tensor_new(&(tl_layout){.dtype = TL_FLOAT32}, &stand_in, s->context->err) != TL_OK)
+        return tl_allocated(s->context, NULL);
     size_t count = (size_t)node->input_count + (size_t)node->output_count;
     tl_value *values = tl_allocated(s->context, tl_calloc(count, sizeof(tl_value)));
-    if (!values) return false;
-    for (int i = 0; i < node->input_count; i++) values[i] = tl_input(node, i)->constant;
-    bool folded = fold(s, node, values, values + node->input_count);
+    for (int i = 0; values && i < node->input_count; i++)
+        values[i] = tl_input(node, i)->is_constant ? tl_input(node, i)->constant
+                                                   : tl_tensor_value(stand_in);
+    bool folded = values && fold(s, node, values, values + node->input_count);
     tl_free(values);
+    tl_tensor_release(stand_in);
     return folded;
 }
 

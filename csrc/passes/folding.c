@@ -16,7 +16,7 @@ static tl_status settle(tl_module *module, tl_error *err) {
     for (int round = 0; changed && round < MOST_ROUNDS; round++) {
         changed = false;
         TL_TRY(tl_fold_attributes(module, &changed, err));
-        if (round > 0 && !changed) break;
+
         for (int m = 0; m < module->method_count; m++) {
             tl_pass_context context = {
                 .module = module, .graph = module->methods[m].graph, .err = err};

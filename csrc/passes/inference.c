@@ -21,7 +21,7 @@ static const char same_rank_or_cast[] =
 static const char same_dtype[] =
     "reshape flatten.using_ints unflatten.int expand repeat select.int squeeze unsqueeze unbind "
     "index_select gather view_as reshape_as expand_as index.Tensor embedding linear matmul mm bmm amax amin "
-    "scaled_dot_product_attention";
+    "scaled_dot_product_attention lstm_cell";
 /* Elementwise operators that keep any dtype that they accept, and those that keep a float one. */
 static const char keep_any_dtype[] =
     "relu relu6 hardtanh silu hardswish hardsigmoid leaky_relu gelu elu selu celu mish neg";
@@ -159,7 +159,7 @@ static uint32_t infer_ranks(const tl_facts *facts, const tl_node *node) {
     if (tl_node_is_one_of(node, "flatten.using_ints")) return flattened_ranks(node, ranks);
     if (tl_node_is_one_of(node, "sum mean amax amin max.dim min.dim argmax argmin"))
         return reduced_ranks(facts, node, ranks);
-    if (tl_node_is_one_of(node, "mm addmm")) return 1U << 2;
+    if (tl_node_is_one_of(node, "mm addmm lstm_cell")) return 1U << 2;
     if (tl_node_is_one_of(node, "bmm baddbmm")) return 1U << 3;
     if (!tl_node_is_one_of(node, "matmul")) return TL_ANY_RANK;
     uint32_t other = input_kinds(facts, node, 1).ranks;
