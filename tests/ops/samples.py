@@ -39,7 +39,7 @@ def layouts(*shape, dtype=torch.float32):
 
 
 def check_everywhere(source, shapes, dtypes=OTHER_DTYPES, **args):
-    """`x` takes each shape in each layout, and the first shape in each dtype. Some must not raise."""
+    """`x` takes each shape in each layout, and the first in each dtype. Not all may raise."""
     inputs = [x for shape in shapes for x in layouts(*shape)]
     inputs += [sample(*shapes[0], dtype=dtype) for dtype in dtypes]
     returned = [assert_expression(source, x=x, **args) for x in inputs]

@@ -29,7 +29,7 @@ INDEX_LISTS = {
     "mask": [MASK],
     "2-d mask": [PLANE],
     "empty mask": [MASK & False],
-    "mask and rows": [MASK, None, torch.tensor([0, 1])],
+    "mask and rows": [MASK, None, torch.tensor([0, -1])],
 }
 
 
@@ -121,7 +121,8 @@ def test_slices(source):
 def test_elements(source):
     for shape, d in itertools.product([(3, 4), (2, 3), (5, 1), (0, 2), (2,), ()], [0, 1]):
         for x, i in itertools.product(layouts(3, 4), layouts(*shape, dtype=torch.int64)):
-            assert_expression(source, x=x, d=d, i=i.copy_(i % 3) if i.is_contiguous() else i % 4)
+            assert_expression(source, x=x, d=d, i=i % 3)
+    assert not assert_expression(source, x=sample(3, 4), d=0, i=torch.full((1, 4), 30))
     assert_expression(source, x=sample(), d=0, i=torch.tensor([0]))
     assert assert_expression(source, x=sample(3, 4), d=0, i=torch.tensor([[2], [0]]).expand(2, 4))
 
@@ -162,9 +163,7 @@ def test_large_selections_use_threads():
 
 
 def test_negative_strides():
-    source = (
-        "x[i], x[x > 0], x.take(i), x.index_select(1, i.abs()), x.clone().index_put_([i], x, True)"
-    )
+    source = "x[i], x[x > 0], x.take(i), x.index_select(1, i.abs()), x.index_put([i], x, True)"
     compiled, scripted = compiled_expression(source, "x: Tensor, i: Tensor")
     x = sample(3, 4)
     got = compiled(x.flip(0, 1).numpy()[::-1, ::-1], ROWS.flip(0).numpy()[::-1])

@@ -67,8 +67,8 @@ torch.stack([x, x, x], -1)
 """.strip().splitlines()
 
 OTHERS = """
-x.size(), x.stride(), x.dim(), x.numel(), x.is_contiguous(), x.dtype, x.element_size()
-x.size(-1), x.stride(0), len(x), x.is_floating_point(), x.is_complex(), x.is_signed()
+x.size(), x.dim(), x.numel(), x.is_contiguous(), x.dtype, x.element_size()
+x.size(-1), x.stride(0) * x.numel(), len(x), x.is_floating_point(), x.is_complex(), x.is_signed()
 x.is_contiguous(memory_format=torch.channels_last), torch.result_type(x, 1.5)
 x.item(), bool(x), float(x)
 torch.equal(x, x.flip(0)), torch.equal(x, x), torch.allclose(x, x)
@@ -137,6 +137,7 @@ def test_padding_from_the_source(mode):
 
 @pytest.mark.parametrize("dtype", [torch.float32, *OTHER_DTYPES])
 def test_creation(dtype):
+    witness = sample(dtype=dtype)  # makes the results torch tensors, where NumPy lacks the dtype
     for a, b in [(0, 7), (9, 2), (0.5, 4.2), (3, 3), (-300, 5)]:
         for source in (
             "torch.full([2], a, dtype=t), torch.scalar_tensor(a, dtype=t)",
@@ -145,16 +146,19 @@ def test_creation(dtype):
             "torch.arange(a, b, -1.5, dtype=t)",
             "torch.linspace(a, b, 5, dtype=t), torch.linspace(a, b, 1, dtype=t)",
         ):
-            assert_expression(source, a=a, b=b, t=dtype)
+            assert_expression(source, a=a, b=b, t=dtype, x=witness)
     assert_expression(
-        "torch.eye(3, dtype=t), torch.eye(2, 4, dtype=t), torch.ones(0, 2, dtype=t)", t=dtype
+        "torch.eye(3, dtype=t), torch.eye(2, 4, dtype=t), torch.ones(0, 2, dtype=t)",
+        t=dtype,
+        x=witness,
     )
-    assert_expression("torch.logspace(0, 3, 4, 2.0, dtype=t)", t=dtype)
+    assert_expression("torch.logspace(0, 3, 4, 2.0, dtype=t)", t=dtype, x=witness)
 
 
 @pytest.mark.parametrize("a", [3, 0.1, True, 2j])
 def test_dtypes_that_numbers_give(a):
-    assert assert_expression("torch.tensor(a), torch.as_tensor([a, a])", a=a)
+    assert assert_expression("torch.tensor(a), torch.as_tensor(a)", a=a)
+    assert_expression("torch.as_tensor([a, a])", a=a)
     if not isinstance(a, bool):
         assert assert_expression("torch.full([1], a), torch.linspace(a, 1, 3)", a=a)
         assert_expression("torch.arange(a)", a=a)

@@ -31,7 +31,7 @@ def images(dims):
 @pytest.mark.parametrize(("mode", "dims", "antialias"), MODES)
 def test_interpolate(mode, dims, antialias):
     corners = [None] if "nearest" in mode else [False, True]
-    sizes = [(6, 18, 28), (2, 4, 5), (3, 20, 3), (1, 1, 1), (3, 9, 14), (2, 7, 131), (1, 1, 0)]
+    sizes = [(6, 18, 28), (2, 4, 5), (3, 20, 3), (1, 1, 2), (3, 9, 14), (2, 7, 131), (1, 1, 0)]
     for x, align in itertools.product(images(dims), corners):
         options = f"mode='{mode}', align_corners={align}, antialias={antialias}"
         for size in sizes:

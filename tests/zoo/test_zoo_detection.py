@@ -11,7 +11,7 @@ from zoo_harness import enliven, record_times, reference
 
 import tvmlite
 
-pytestmark = pytest.mark.zoo
+pytestmark = pytest.mark.slow
 
 SIZES = {"min_size": 192, "max_size": 256}
 TWO_STAGES = {

@@ -6,7 +6,7 @@ import torch
 import torchvision
 from zoo_harness import check_model, enliven, reloaded
 
-pytestmark = pytest.mark.zoo
+pytestmark = pytest.mark.slow
 
 # The smallest member of each family.
 TORCHVISION = {

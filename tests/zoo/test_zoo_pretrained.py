@@ -10,7 +10,7 @@ from zoo_harness import check_model, record_times, reference
 
 import tvmlite
 
-pytestmark = pytest.mark.zoo
+pytestmark = pytest.mark.slow
 
 TEXTS = [
     "A compiler turns a program into another that does the same, and people expect it to be quick.",

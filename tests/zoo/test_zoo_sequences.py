@@ -10,7 +10,7 @@ from zoo_harness import check_model, enliven, record_times, reference
 
 import tvmlite
 
-pytestmark = pytest.mark.zoo
+pytestmark = pytest.mark.slow
 
 
 def voice(batch, rate):

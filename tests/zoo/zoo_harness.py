@@ -81,7 +81,7 @@ def assert_close(got, want, other):
 
 
 def check_model(name, scripted, *calls):
-    """Compiles once, and compares on each tuple of arguments. Times the first, if there is a name."""
+    """Compiles once, and compares on each tuple of arguments. With a name, times the first."""
     compiled = tvmlite.compile(scripted)
     for args in calls:
         other = (map_tensors(shuffled, args[0]), *args[1:])

@@ -66,7 +66,7 @@ static tl_status tolist(tl_call *call) {
     tl_dtype dtype = self->layout.dtype;
     int64_t type = tl_arg_int(call, 2);
     TL_REQUIRE(call,
-               (type == INTS && tl_dtype_is_integer(dtype)) ||
+               (type == INTS && dtype == TL_INT64) ||
                    (type == FLOATS && (dtype == TL_FLOAT32 || dtype == TL_FLOAT64)) ||
                    (type == BOOLS && dtype == TL_BOOL) ||
                    (type == COMPLEXES && tl_dtype_is_complex(dtype)),
@@ -124,9 +124,10 @@ static tl_status tensor_from_data(tl_call *call) {
         layout.sizes[layout.rank] = first.list->count;
         first = first.list->count ? first.list->items[0] : tl_float(0);
     }
-    TL_REQUIRE(call, tl_is_number(first), "expected numbers, but got %s", tl_tag_name(first.tag));
+    TL_REQUIRE(call, tl_is_number(first) && (first.tag != TL_TAG_COMPLEX || layout.rank == 0),
+               "cannot make a tensor from a list of %s", tl_tag_name(first.tag));
     layout.dtype = first.tag == TL_TAG_FLOAT ? TL_FLOAT32 : tl_number_dtype(first);
-    if (first.tag == TL_TAG_COMPLEX && layout.rank == 0) layout.dtype = TL_COMPLEX64;
+    if (first.tag == TL_TAG_COMPLEX) layout.dtype = TL_COMPLEX64;
     tl_set_contiguous(&layout);
     tl_dtype dtype;
     TL_TRY(tl_arg_dtype(call, 1, layout.dtype, &dtype));

@@ -131,7 +131,7 @@ static tl_status plan_from_source(tl_call *call, int mode) {
         any_output |= result->sizes[d] > 0;
     }
     TL_REQUIRE(call, any_output || mode == CIRCULAR, "the padded size is too small");
-    bool keeps_format = mode != CIRCULAR && padded > 1 && pad.first == 2;
+    bool keeps_format = mode != CIRCULAR && self->rank > 3;
     TL_TRY(tl_set_memory_format(
         result, keeps_format ? tl_suggest_memory_format(self) : TL_CONTIGUOUS_FORMAT, call->err));
     tl_index_map *map = mode == REFLECT ? reflected : mode == REPLICATE ? replicated : wrapped;

@@ -99,7 +99,10 @@ static tl_status tensor_split(tl_call *call) {
         int rank = how.tensor->layout.rank;
         TL_REQUIRE(call, how.tensor->layout.dtype == TL_INT64 && rank <= 1,
                    "expected a 0-d or 1-d int64 tensor of indices or sections");
-        how = TL_DO(call, "prim::tolist", how, tl_int(rank), tl_int(0));
+        const tl_tensor *dense;
+        TL_TRY(tl_contiguous_as(call, how.tensor, TL_INT64, &dense));
+        const int64_t *ints = (const int64_t *)dense->data;
+        how = rank ? tl_make_ints(call, ints, dense->layout.sizes[0]) : tl_int(*ints);
         TL_TRY(call->status);
     }
     if (how.tag == TL_TAG_INT) return split_into_sections(call, dim, size, how.i);

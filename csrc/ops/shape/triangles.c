@@ -43,6 +43,17 @@ static tl_status run_triangle(tl_call *call) {
     return TL_OK;
 }
 
+/* PyTorch lets this write to an expanded tensor, as masked_fill_ does. */
+static tl_status triangle_in_place(tl_call *call) {
+    const tl_layout *self = tl_arg_layout(call, 0);
+    TL_REQUIRE(call, self->rank >= 2, "expected at least 2 dims");
+    tl_value all =
+        TL_DO(call, "ones", tl_make_ints(call, &self->sizes[self->rank - 2], 2), tl_int(TL_BOOL));
+    tl_value kept = TL_DO(call, call->op->variant == LOWER ? "tril" : "triu", all, call->args[1]);
+    return tl_return(call, TL_DO(call, "masked_fill_.Scalar", call->args[0],
+                                 TL_DO(call, "logical_not", kept), tl_int(0)));
+}
+
 static tl_status triangle_indices(tl_call *call) {
     int64_t rows = tl_arg_int(call, 0), columns = tl_arg_int(call, 1),
             diagonal = tl_arg_int(call, 2);
@@ -134,6 +145,12 @@ static tl_status fill_diagonal(tl_call *call) {
 }
 
 static const tl_op rows[] = {
+    {TL_DIRECT("aten::tril_(Tensor(a!) self, SymInt diagonal=0) -> Tensor(a!)", TL_PURE,
+               triangle_in_place),
+     .variant = LOWER},
+    {TL_DIRECT("aten::triu_(Tensor(a!) self, SymInt diagonal=0) -> Tensor(a!)", TL_PURE,
+               triangle_in_place),
+     .variant = UPPER},
     {TL_PLANNED("aten::tril(Tensor self, SymInt diagonal=0) -> Tensor", TL_PURE, plan_triangle,
                 run_triangle),
      .variant = LOWER},

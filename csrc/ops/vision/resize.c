@@ -46,9 +46,7 @@ static tl_status read_resizing(tl_call *call, resizing *job) {
     *job = (resizing){.mode = (resize_mode)(call->op->variant % MODES), .from = self, .to = result};
     job->align_corners = job->mode >= LINEAR && tl_arg_bool(call, 2);
     TL_REQUIRE(call, self->rank == rank, "expected a %d-d input", rank);
-    bool takes_bytes = job->mode < LINEAR || rank == 4;
-    if (!tl_dtype_is_float(self->dtype) && !(self->dtype == TL_UINT8 && takes_bytes))
-        return tl_raise_for_dtype(call, self->dtype);
+
     bool in_doubles = self->dtype == TL_FLOAT64 || (self->dtype == TL_UINT8 && job->mode >= LINEAR);
     job->precision = in_doubles ? TL_FLOAT64 : TL_FLOAT32;
     tl_layout_assign(result, self);
@@ -71,6 +69,11 @@ static tl_status read_resizing(tl_call *call, resizing *job) {
                    "only the batch dim may be empty, but the output would be %s",
                    tl_shape_text(result).text);
     TL_TRY(tl_check_sizes(result, call->err));
+    bool takes_bytes = job->mode < LINEAR || rank == 4;
+    bool only_copies = job->mode >= LINEAR_AA && tl_same_shape(self, result);
+    if (!tl_dtype_is_float(self->dtype) && !(self->dtype == TL_UINT8 && takes_bytes) &&
+        !only_copies)
+        return tl_raise_for_dtype(call, self->dtype);
     return tl_set_memory_format(result, tl_suggest_memory_format(self), call->err);
 }
 
