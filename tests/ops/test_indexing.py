@@ -147,7 +147,7 @@ def test_scatter_reduce(reduction):
         "x.masked_select(torch.arange(x.size(-1)) % 2 == 0)",
         "x[:1].masked_select(x != 0)",
         "x.masked_scatter_(x.flip(0) != x, x.flip(-1))",
-        "x.masked_scatter(torch.ones(2, 1, 1, 1, dtype=torch.bool), torch.ones(200, dtype=x.dtype))",
+        "x.masked_scatter(torch.ones(2, 1, 1, 1) > 0, torch.ones(200, dtype=x.dtype))",
         "x.nonzero(), (x.abs() > 0.5).nonzero()",
         "torch.where(x.abs() > 0.5)",
         "torch.nonzero_static(x, size=7)",

@@ -93,6 +93,7 @@ F.dropout(x, 0.5, False), F.alpha_dropout(x, 0.5, False), torch.feature_dropout(
 x.new_zeros([2]), x.new_ones([1, 3]), x.new_full([], 7), torch.ones_like(x)
 torch.cat([x, torch.ones(0), x.double()], 1)
 torch.hstack([x, x]), torch.vstack([x, x]), torch.dstack([x, x]), torch.column_stack([x, x])
+torch._chunk_cat([x, x[..., :1]], -1, 4), torch._chunk_cat([x], 0, 3)
 torch.block_diag(x, torch.ones(2, 1), x)
 torch.meshgrid([x, x[:2], x[0]], indexing="xy"), torch.cartesian_prod(x, x[:2])
 torch.nn.utils.rnn.pad_sequence([x, x[:1]], True, 2.0)

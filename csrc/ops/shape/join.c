@@ -186,6 +186,31 @@ static tl_status cartesian_prod(tl_call *call) {
     return tl_return(call, TL_DO(call, "stack", grids, tl_int(1)));
 }
 
+/* Pads each tensor along `dim` to a multiple of the chunks, and joins them chunk by chunk. */
+static tl_status chunk_cat(tl_call *call) {
+    int64_t chunks = tl_arg_int(call, 2);
+    tl_value parts;
+    TL_TRY(editable_parts(call, &parts));
+    TL_REQUIRE(call, parts.list->count > 0 && chunks > 0, "expected some tensors and some chunks");
+    int dim, first_rank = part_layout(call, 0)->rank;
+    TL_TRY(tl_arg_dim(call, 1, first_rank, &dim));
+    for (int64_t i = 0; i < parts.list->count; i++) {
+        tl_layout shape = *part_layout(call, i);
+        TL_REQUIRE(call,
+                   tl_numel(&shape) > 0 && dim < shape.rank &&
+                       (tl_arg_int(call, 1) >= 0 || shape.rank == first_rank),
+                   "tensor %lld is empty, or its dims do not fit", (long long)i);
+        int64_t amounts[2 * TL_MAX_RANK] = {0}, count = 2 * (shape.rank - dim);
+        amounts[count - 1] = tl_floor_mod(-shape.sizes[dim], chunks);
+        tl_value padded = TL_DO(call, "constant_pad_nd", parts.list->items[i],
+                                tl_make_ints(call, amounts, count));
+        padded = TL_DO(call, "flatten.using_ints", padded, tl_int(dim));
+        replace(&parts.list->items[i],
+                TL_DO(call, "unflatten.int", padded, tl_int(dim), TL_INTS(call, chunks, -1)));
+    }
+    return tl_return(call, TL_DO(call, "cat", parts, tl_int(dim + 1)));
+}
+
 static tl_status pad_sequence(tl_call *call) {
     const tl_list *sequences = tl_arg_list(call, 0);
     bool batch_first = tl_arg_bool(call, 1);
@@ -216,6 +241,8 @@ static tl_status pad_sequence(tl_call *call) {
 }
 
 static const tl_op rows[] = {
+    {TL_DIRECT("aten::_chunk_cat(Tensor[] tensors, int dim, int num_chunks) -> Tensor", TL_PURE,
+               chunk_cat)},
     {TL_PLANNED("aten::cat(Tensor[] tensors, int dim=0) -> Tensor", TL_PURE, plan_cat, run_join)},
     {TL_PLANNED("aten::concat(Tensor[] tensors, int dim=0) -> Tensor", TL_PURE, plan_cat,
                 run_join)},

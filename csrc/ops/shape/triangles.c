@@ -43,15 +43,17 @@ static tl_status run_triangle(tl_call *call) {
     return TL_OK;
 }
 
-/* PyTorch lets this write to an expanded tensor, as masked_fill_ does. */
+/* PyTorch lets this write to an expanded tensor, as index_put_ does. */
 static tl_status triangle_in_place(tl_call *call) {
     const tl_layout *self = tl_arg_layout(call, 0);
     TL_REQUIRE(call, self->rank >= 2, "expected at least 2 dims");
     tl_value all =
         TL_DO(call, "ones", tl_make_ints(call, &self->sizes[self->rank - 2], 2), tl_int(TL_BOOL));
     tl_value kept = TL_DO(call, call->op->variant == LOWER ? "tril" : "triu", all, call->args[1]);
-    return tl_return(call, TL_DO(call, "masked_fill_.Scalar", call->args[0],
-                                 TL_DO(call, "logical_not", kept), tl_int(0)));
+    tl_value indices[TL_MAX_RANK] = {{TL_TAG_NONE}};
+    indices[self->rank - 2] = TL_DO(call, "logical_not", kept);
+    return tl_return(call, TL_DO(call, "index_put_", call->args[0],
+                                 tl_make_list(call, indices, self->rank - 1), tl_int(0)));
 }
 
 static tl_status triangle_indices(tl_call *call) {
