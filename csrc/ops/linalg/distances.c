@@ -150,8 +150,12 @@ static tl_status run_cov(tl_call *call) {
         lost = tl_over(
             call, tl_times(call, TL_DO(call, "sum", tl_times(call, weights, call->args[3])), lost),
             total);
+    /* A single observation has no freedom and no deviation, whatever rounding makes of its weight.
+     */
+    if (count == 1 && !tl_has_arg(call, 2) && tl_arg_int(call, 1) == 1) lost = total;
     tl_value freedom = TL_DO(call, "clamp_min", tl_minus(call, total, lost), tl_int(0));
-    x = tl_minus(call, x, tl_over(call, sums, total));
+    x = tl_minus(call, x,
+                 count == 1 && tl_dtype_is_inexact(input->dtype) ? x : tl_over(call, sums, total));
     tl_value products =
         TL_DO(call, "mm", x,
               tl_conjugated(call, tl_transposed(call, weighted ? tl_times(call, x, weights) : x)));

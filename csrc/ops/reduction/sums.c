@@ -39,12 +39,10 @@ static void sum_numbers(const tl_reduction *reduction, const void *elements, tl_
 }
 
 static void sum_complex(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
+    (void)reduction;
     const double *x = elements;
     for (int64_t i = 0; i < partial->count; i++, x += 2) {
-        if (skips_nan((total_kind)reduction->request.mode) && (isnan(x[0]) || isnan(x[1]))) {
-            partial->integer++;
-            continue;
-        }
+
         partial->real += x[0];
         partial->imag += x[1];
     }
@@ -173,9 +171,9 @@ static tl_status plan_total(tl_call *call) {
     if (kind == MEAN || kind == NANMEAN)
         TL_REQUIRE(call, tl_dtype_is_inexact(dtype) && (kind == MEAN || tl_dtype_is_inexact(input)),
                    "expected a floating point or complex dtype, got %s", tl_dtype_name(input));
-    if (kind == NANSUM && tl_dtype_is_complex(input)) return tl_raise_for_dtype(call, input);
-    if (kind == NANSUM && tl_dtype_is_float(input) && !tl_dtype_is_inexact(dtype))
-        return tl_refuse(call, "nansum of floats into %s", tl_dtype_name(dtype));
+    if (skips_nan(kind) && tl_dtype_is_complex(input)) return tl_raise_for_dtype(call, input);
+    if (skips_nan(kind) && tl_dtype_is_float(input) && !tl_dtype_is_float(dtype))
+        return tl_refuse(call, "leaving out NaNs on the way to %s", tl_dtype_name(dtype));
     request.dtypes[0] = dtype;
     bool counts = input == TL_BOOL && dtype == TL_INT64 && kind != PRODUCT;
     request.cast = counts ? TL_BOOL : dtype;

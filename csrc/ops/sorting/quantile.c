@@ -61,13 +61,15 @@ static tl_status run_quantile(tl_call *call) {
     TL_REQUIRE(call, fractions->rank <= 1 && fractions->dtype == job.dtype,
                "q must be a scalar or 1D tensor of the input's dtype");
 
-    int dim = -1, rank = fractions->rank;
+    int dim = -1, rank = 0;
     if (tl_has_arg(call, 2)) TL_TRY(tl_arg_dim(call, 2, input->rank, &dim));
-    int64_t sizes[TL_MAX_RANK + 1] = {tl_numel(fractions)};
+    int64_t sizes[TL_MAX_RANK + 1], count = tl_numel(fractions);
     for (int d = 0; d < input->rank; d++) {
         bool reduced = dim < 0 || d == dim;
         if (!reduced || tl_arg_bool(call, 3)) sizes[rank++] = reduced ? 1 : input->sizes[d];
     }
+    /* The quantiles come first in the shape, and last in memory. */
+    if (fractions->rank) sizes[rank++] = count;
     TL_TRY(tl_check_rank(rank, call->err));
     self = dim < 0 || input->rank == 0 ? TL_DO(call, "reshape", self, TL_INTS(call, -1))
                                        : TL_DO(call, "movedim.int", self, tl_int(dim), tl_int(-1));
@@ -76,16 +78,17 @@ static tl_status run_quantile(tl_call *call) {
     TL_TRY(call->status);
     job.length = sorted.tensor->layout.sizes[sorted.tensor->layout.rank - 1];
     int64_t size = tl_dtype_size(job.dtype), lines = tl_numel(input) / job.length;
-    for (int64_t k = 0; k < tl_numel(fractions); k++) {
+    for (int64_t k = 0; k < count; k++) {
         double fraction = tl_load_as_float(
             job.dtype, q.tensor->data + (k ? k * fractions->strides[0] * size : 0));
         TL_REQUIRE(call, fraction >= 0 && fraction <= 1, "q values must be in the range [0, 1]");
         for (int64_t line = 0; line < lines; line++)
-            tl_store_number(job.dtype, result.tensor->data + (k * lines + line) * size,
+            tl_store_number(job.dtype, result.tensor->data + (line * count + k) * size,
                             tl_float(quantile_of(
                                 &job, sorted.tensor->data + line * job.length * size, fraction)));
     }
-    return tl_return(call, result);
+    return tl_return(
+        call, fractions->rank ? TL_DO(call, "movedim.int", result, tl_int(-1), tl_int(0)) : result);
 }
 
 #define ROW(name, q, nans)                                                                         \

@@ -1,0 +1,107 @@
+"""einsum, distances, and the factorisations."""
+
+import pytest
+import torch
+from comparison import assert_expression
+from samples import layouts, sample
+
+DTYPES = (torch.float32, torch.float64, torch.complex128)
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("ij,jk", [(3, 4), (4, 5)]),
+        ("ij,jk->ki", [(3, 4), (4, 5)]),
+        ("bhqd,bhkd->bhqk", [(2, 3, 4, 5), (2, 1, 6, 5)]),
+        ("bqhd, bkhd -> bhqk", [(2, 4, 3, 5), (2, 6, 3, 5)]),
+        ("...ii->...i", [(2, 3, 3)]),
+        ("ii", [(3, 3)]),
+        ("i,J", [(3,), (4,)]),
+        ("...a,...ab->b", [(2, 1, 3), (4, 3, 5)]),
+        ("ab,cd,bd->ca", [(2, 3), (4, 5), (3, 5)]),
+        ("ab,bc->a", [(2, 0), (0, 3)]),
+        (",i->", [(), (3,)]),
+    ],
+)
+def test_einsum(equation, shapes):
+    for first in layouts(*shapes[0]):
+        operands = [first, *(sample(*shape) for shape in shapes[1:])]
+        assert assert_expression("torch.einsum(e, xs)", e=equation, xs=operands)
+
+
+@pytest.mark.parametrize(
+    "equation", ["ij", "ij,ij", "i,jk", "ij,jk->ii", "ij,jk->z", "i.,jk", "ij,jk,"]
+)
+def test_bad_equation(equation):
+    assert not assert_expression("torch.einsum(e, xs)", e=equation, xs=[sample(2, 3), sample(3, 4)])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "torch.ops.aten.tensordot(x, y, [0, 2], [0, -1])",
+        "torch.kron(x.contiguous(), y[0])",
+        "torch.linalg.cross(x, y[:, :1]), torch.linalg.vecdot(x, y[:, :1])",
+        "torch.linalg.multi_dot([x[0, 0], y[0].t(), y[1], x[1].t()]), x[0].trace()",
+        "torch.ops.aten.cdist(x, y), torch.ops.aten.cdist(x, y[0], 1.0), torch.ops.aten.cdist(x, y, 2.0, 1)",
+        "torch.pdist(x[0], 3.0), torch.pairwise_distance(x, y[:, :1])",
+        "torch.cosine_similarity(x, y[:, :1], -1)",
+        "torch.cov(x[0]), torch.corrcoef(x[0])",
+        "torch.linalg.norm(x), torch.linalg.norm(x, 1, [2, 0]), torch.linalg.matrix_norm(x, 'nuc')",
+        "torch.linalg.svdvals(x), torch.linalg.pinv(x), torch.linalg.matrix_rank(x)",
+        "torch.linalg.lstsq(x, x[..., :2] + 1, driver='gelsd')[0]",
+        "torch.linalg.qr(x), torch.linalg.lu(x)",
+    ],
+)
+def test_rectangular(source):
+    for x in layouts(2, 5, 3, dtype=torch.float64):
+        assert assert_expression(source, x=x, y=sample(2, 4, 3, dtype=torch.float64))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "torch.linalg.inv(a), torch.linalg.det(a), torch.linalg.slogdet(a), torch.logdet(a)",
+        "torch.linalg.solve(a, b), torch.linalg.solve(a, b.transpose(-1, -2), left=False)",
+        "torch.linalg.lu_factor(a)",
+        "torch.linalg.cholesky(a), torch.linalg.cholesky_ex(a, upper=True)",
+        "torch.cholesky_solve(b, a.tril()), torch.cholesky_inverse(torch.linalg.cholesky(a))",
+        "torch.linalg.solve_triangular(a, b, upper=True)",
+        "torch.linalg.solve_triangular(a, b.transpose(-1, -2), upper=False, left=False)",
+        "torch.linalg.matrix_power(a, 5), torch.linalg.matrix_power(a, -1), torch.matrix_exp(a)",
+        "torch.linalg.qr(b, 'complete')",
+    ],
+)
+def test_square(source):
+    for dtype in DTYPES:
+        for *batch, size in [(4,), (2, 3, 3), (0, 2), (3, 0)]:
+            root = sample(*batch, size, size, dtype=dtype) / 3
+            a = root @ root.mH + torch.eye(size)
+            assert assert_expression(source, a=a, b=sample(size, 2, dtype=dtype))
+
+
+def test_spectra_rebuild_the_matrix():
+    source = """
+    u, s, vh = torch.linalg.svd(a, False)
+    w, q = torch.linalg.eigh(a[:, :4], "U")
+    return s, u * s @ vh, w, q * w @ q.t()
+    """
+    assert assert_expression(source, a=sample(4, 6, dtype=torch.float64))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "torch.linalg.inv(a * 0)",
+        "torch.linalg.inv(a[:2])",
+        "torch.linalg.inv(a.long())",
+        "torch.linalg.solve(a, a[:2])",
+        "torch.linalg.cholesky(-a)",
+        "torch.linalg.cholesky(a / 0 * 0)",
+        "torch.linalg.svdvals(a / 0)",
+        "torch.linalg.lu_solve(a, torch.tensor([1, 2, 9]).int(), a)",
+    ],
+)
+def test_bad_matrices(source):
+    assert not assert_expression(source, a=torch.eye(3))

@@ -1,0 +1,169 @@
+"""Reductions, scans, softmax and the normalisations."""
+
+import numpy as np
+import pytest
+import torch
+from comparison import assert_expression, compiled_expression
+from samples import OTHER_DTYPES, check_everywhere, layouts, sample
+
+import tvmlite
+
+SHAPES = [(3, 5, 4), (2, 19, 3, 37), (4, 0, 3), (7,), ()]
+# PyTorch rounds intermediate results to the half types, and we do not.
+WIDE_DTYPES = [d for d in OTHER_DTYPES if d not in (torch.float16, torch.bfloat16)]
+WIDE_REAL_DTYPES = [dtype for dtype in WIDE_DTYPES if not dtype.is_complex]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x.sum()",
+        "x.sum([0, -1], keepdim=True)",
+        "x.sum(1), x.sum(-1, dtype=torch.float64)",
+        "x.sum(0, dtype=torch.bool), x.sum(0, dtype=torch.int8)",
+        "x.mean(), x.mean(1), x.mean([2, 3]) if x.dim() == 4 else x",
+        "x.nansum(0)",
+        "x.nanmean(-1)",
+        "x.amax(0), x.amin([0, -1])",
+        "x.max(), x.min()",
+        "x.max(0), x.min(-1, True)",
+        "x.argmax(), x.argmin(keepdim=True)",
+        "x.argmax(1), x.argmin(-1)",
+        "x.aminmax(dim=0)",
+        "x.any(), x.all(0), torch.any(x, dim=[0, -1])",
+        "x.count_nonzero(), x.count_nonzero(-1)",
+        "x.var(), x.std(1)",
+        "torch.var_mean(x, [0], correction=0, keepdim=True), torch.std_mean(x, -1)",
+        "torch.linalg.vector_norm(x, 2, 0), x.norm(2, [-1], True)",
+        "torch.linalg.vector_norm(x, float('inf'), -1)",
+        "x.cumsum(0), x.cumsum(-1)",
+        "x.cummax(0), x.cummin(-1)",
+        "x.diff()",
+    ],
+)
+def test_reduction(source):
+    check_everywhere(source, SHAPES)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x.prod(0), x.prod(-1, True)",
+        "x.cumprod(0)",
+        "x.diff(2, 0, x, x)",
+        "x.norm(1, [0]), x.norm(0, [0]), x.norm(-1.5, [-1])",
+        "x.renorm(2, 1, 1.5)",
+        "torch.trapezoid(x), torch.cumulative_trapezoid(x, dx=2.0, dim=0)",
+        "torch.gradient(x, spacing=2.0, edge_order=2)",
+    ],
+)
+def test_formula(source):
+    check_everywhere(source, [(3, 5, 4), (4, 0, 3), (7,), ()], WIDE_DTYPES)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x.softmax(-1), x.softmax(0)",
+        "x.log_softmax(-1), x.log_softmax(1)",
+        "x.softmax(0, torch.float64)",
+        "x.logsumexp(-1), x.logsumexp(0, True)",
+        "x.logcumsumexp(0)",
+        "F.layer_norm(x, x.shape[-1:]), torch.native_layer_norm(x, x.shape[1:], None, None, 0.1)",
+        "torch.rms_norm(x, x.shape[-1:]), torch.rms_norm(x, x.shape[-2:], x[0, 0] if x.dim() > 3 else x[0])",
+        "torch.group_norm(x, 1)",
+        "torch.instance_norm(x, None, None, None, None, True, 0.1, 1e-5, False)",
+    ],
+)
+def test_normalization(source):
+    check_everywhere(source, [(3, 5, 4), (2, 19, 3, 37), (0, 4, 3), (7,), ()], WIDE_REAL_DTYPES)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_normalization_with_parameters(dtype):
+    weight, bias = sample(6, dtype=dtype), sample(6, dtype=dtype)
+    for x in layouts(2, 6, 5, 6, dtype=dtype):
+        for source in (
+            "torch.layer_norm(x, [6], w, b), torch.layer_norm(x, [6], None, b)",
+            "torch.native_group_norm(x.contiguous(), w, b, 2, 6, 30, 3, 1e-5)",
+            "torch.group_norm(x, 2, w, b)",
+            "torch.instance_norm(x, w, b, b.clone(), w.abs(), False, 0.1, 1e-5, False)",
+            "torch._weight_norm(x, x[:, :1, :1, :1].contiguous(), 0)",
+        ):
+            assert assert_expression(source, x=x, w=weight, b=bias)
+        updating = "torch.instance_norm(x, None, None, mean, var, True, 0.3, 1e-5, False)"
+        assert assert_expression(updating, x=x, mean=bias, var=weight.abs())
+    assert not assert_expression("torch.layer_norm(x, [5], w, b)", x=x, w=weight, b=bias)
+    assert not assert_expression("torch.group_norm(x, 4, w, b)", x=x, w=weight, b=bias)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_types_normalize_in_float32(dtype):
+    source = "x.softmax(-1), torch.layer_norm(x, [8]), torch.rms_norm(x, [8])"
+    assert assert_expression(source, x=sample(3, 8, dtype=dtype))
+
+
+@pytest.mark.parametrize("length", [1, 2, 7, 8, 9, 17, 31, 33, 64, 70, 513, 1100])
+def test_vector_tails_ties_and_special_values(length):
+    source = (
+        "x.max(d), x.min(d), x.amax(d), x.argmin(d), x.sum(d), x.var(d), x.logsumexp(d), "
+        "x.softmax(d), x.log_softmax(d), x.cummax(d), x.nansum(d), x.norm(2, [d])"
+    )
+    x = torch.randint(-3, 3, (11, length)).float()
+    x[1], x[2] = -torch.inf, torch.inf
+    for row, special in enumerate((torch.nan, torch.inf, -torch.inf), 3):
+        x[row, -1] = x[row + 3, length // 2] = special
+    assert assert_expression(source, x=x, d=1)
+    assert assert_expression(source, x=x.t().contiguous(), d=0)
+
+
+@pytest.mark.parametrize("shape", [(70_001, 3), (3, 70_001), (300, 700), (40, 9, 600)])
+def test_large_inputs_do_not_depend_on_the_thread_count(shape):
+    source = "x.sum(d), x.max(d), x.var(d), x.logsumexp(d), (x > 0).sum(d), x.double().mean(d)"
+    compiled, _ = compiled_expression(source, "x: Tensor, d: int")
+    x, before = sample(*shape) + 1, tvmlite.get_num_threads()
+    try:
+        for dim in (0, -1):
+            assert assert_expression(source, x=x, d=dim)
+            results = []
+            for threads in (1, 3):
+                tvmlite.set_num_threads(threads)
+                results.append(compiled(x.numpy(), dim))
+            np.testing.assert_equal(*results)
+    finally:
+        tvmlite.set_num_threads(before)
+
+
+def test_sums_keep_their_accuracy():
+    compiled, _ = compiled_expression(
+        "x.sum(), x.view(-1, 4).sum(0), x[::2].mean(), x.var(), x.cumsum(0)[-1]", "x: Tensor"
+    )
+    x = np.full(10_000_000, 0.1, np.float32)
+    x[::3] = 1000.3
+    exact = x.astype(np.float64)
+    wanted = exact.sum(), exact.reshape(-1, 4).sum(0), exact[::2].mean(), exact.var(ddof=1)
+    for got, want in zip(compiled(x), (*wanted, wanted[0]), strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(1e6, 1.0), (0.0, 1e25), (0.0, 1e-25), (0.1, 0.0)])
+def test_deviations_beyond_float32_squares(offset, scale):
+    compiled, _ = compiled_expression("x.std(0), x.std(1)", "x: Tensor")
+    x = (sample(40, 40) * scale + offset).numpy()
+    for axis, got in enumerate(compiled(x)):
+        np.testing.assert_allclose(got, x.astype(np.float64).std(axis, ddof=1), rtol=1e-5)
+
+
+def test_negative_strides():
+    compiled, _ = compiled_expression(
+        "x.sum(0), x.argmax(0), x.argmax(), x.sort(1)[1]", "x: Tensor"
+    )
+    x = sample(9, 11).numpy()
+    for view in (x[::-1], x[:, ::-1]):
+        for got, want in zip(compiled(view), compiled(view.copy()), strict=True):
+            np.testing.assert_allclose(got, want, atol=1e-5)
+
+
+@pytest.mark.parametrize("source", ["x.sum([0, -2])", "x.mean(2)", "x.softmax(-3)", "x[:0].max()"])
+def test_bad_dims(source):
+    assert not assert_expression(source, x=sample(2, 3))

@@ -1,0 +1,69 @@
+"""Sorting, selection, searching, unique and histograms."""
+
+import pytest
+import torch
+from comparison import assert_expression
+from samples import check_everywhere, sample
+
+SHAPES = [(3, 5, 4), (2, 3, 2, 37), (4, 0, 3), (7,), ()]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x.sort(dim=-1, stable=True), x.argsort(dim=0, descending=True, stable=True)",
+        "x.msort()",
+        "x.topk(2, 0)[0], x.topk(1, largest=False)[0]",
+        "x.topk(0)",
+        "x.kthvalue(2, 0)[0]",
+        "x.median(-1), x.nanmedian(-1, True)",
+        "x.median()",
+        "x.mode(0)[0]",
+        "x.quantile(0.3), x.nanquantile(0.5, 0, True, interpolation='nearest')",
+        "torch._unique2(x, True, True, True)",
+        "torch._unique2(x, True, False, True)[0]",
+        "torch.unique_consecutive(x, True, True)",
+        "torch.unique_consecutive(x, False, True), torch._unique2(x, True, False, True)",
+        "torch.unique_consecutive(x, True, False), torch._unique2(x, True, True, False)",
+        "torch.ops.aten.unique_dim(x, 0, True, True, True)",
+        "torch.isin(x, x.flatten()[::2]), torch.isin(x, 3, invert=True)",
+        "torch.bucketize(x, torch.tensor([-1, 0, 1, 50]), right=True)",
+        "torch.searchsorted(x.sort()[0], x, out_int32=True)",
+        "torch.histogram(x.float(), 5, density=True), torch.histc(x.double(), 4)",
+        "torch.bincount(x.flatten().long().abs(), x.flatten(), 3)",
+    ],
+)
+def test_operator(source):
+    real = (torch.bool, torch.uint8, torch.int32, torch.int64, torch.bfloat16, torch.float64)
+    check_everywhere(source, SHAPES, real)
+
+
+@pytest.mark.parametrize("length", [8, 9, 100, 255, 256, 3000])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64])
+def test_every_algorithm_is_stable(length, dtype):
+    x = (sample(3, length) * 20).round().to(dtype)
+    if dtype.is_floating_point:
+        x[1, :5] = torch.tensor([torch.nan, -0.0, torch.inf, 0.0, -torch.nan])
+    else:
+        x[1, :2] = torch.tensor([2**63 - 1, -(2**63)])
+    source = "x.sort(dim=1, descending=down, stable=True), x.topk(5, 1, down)[0], x.nanmedian(1)"
+    for down in (False, True):
+        assert assert_expression(source, x=x, down=down)
+    assert assert_expression("x.topk(6)", x=torch.randperm(length).to(dtype))
+    assert assert_expression("torch.searchsorted(x[0].sort()[0], x[1]), x.median(1)", x=x)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x.topk(4)",
+        "x.topk(-1)",
+        "x.kthvalue(0)",
+        "x.quantile(1.5)",
+        "torch.bincount(torch.tensor([1, -1]))",
+        "torch.histc(x, 3, 2.0, 1.0)",
+        "torch.searchsorted(x, x, sorter=torch.full_like(x, 3).long())",
+    ],
+)
+def test_bad_arguments(source):
+    assert not assert_expression(source, x=sample(2, 3))
