@@ -104,6 +104,7 @@ struct tl_step {
     const void *data; /* for steps that are not primitives */
     uint8_t out, arity, in[TL_MAX_ARITY];
     uint8_t primitive;
+    bool is_chained;
 };
 
 /* NULL where a primitive has no loop for the dtype. */

@@ -137,6 +137,11 @@ TL_INLINE tl_vf tl_vf_min(tl_vf a, tl_vf b) {
 
 TL_INLINE tl_vf tl_vf_abs(tl_vf v) { return (tl_vf)((tl_vi)v & INT32_MAX); }
 
+TL_INLINE tl_vi tl_vf_is_nan(tl_vf v) {
+    tl_vf same = v;
+    return v != same;
+}
+
 /* Whether any lane of a comparison holds. */
 TL_INLINE bool tl_vi_any(tl_vi mask) {
 #if defined(TL_VEC_AVX512)

@@ -35,6 +35,7 @@ double tl_digamma(double x) {
 }
 
 double tl_trigamma(double x) {
+    if (x == INFINITY) return 0;
     if (!(x < 0.5)) return tl_hurwitz_zeta(2, x);
     double sine = sin(M_PI * x);
     return M_PI * M_PI / (sine * sine) - tl_hurwitz_zeta(2, 1 - x);
@@ -54,7 +55,7 @@ static double zeta_of_positive(double s, double q) {
         if (!(term * q > sum * (s - 1) * DBL_EPSILON)) return sum;
     }
     double power = pow(q, -s);
-    if (isinf(q)) return s == 2 ? 0 : NAN;
+    if (isinf(q)) return NAN;
     sum += power * (q / (s - 1) + 0.5);
     double factor = power * s / (2 * q);
     for (int k = 1; k <= BERNOULLI_COUNT; k++) {
@@ -67,6 +68,7 @@ static double zeta_of_positive(double s, double q) {
 double tl_hurwitz_zeta(double s, double q) {
     if (s == 1) return INFINITY;
     if (s < 1) return NAN;
+    if (isinf(s)) return q < 1 ? INFINITY : q == 1 ? 1 : NAN;
     if (!(q <= 0)) return zeta_of_positive(s, q);
     if (q == floor(q)) return INFINITY;
     if (s != floor(s)) return NAN;

@@ -166,6 +166,11 @@ static tl_status lay_out_result(const tl_formula *formula, tl_layout *result) {
         TL_TRY(tl_layout_like(layouts[0], TL_PRESERVE_FORMAT, result, formula->err));
     else if (formula->flags & TL_CONTIGUOUS) tl_set_contiguous(result);
     else tl_set_elementwise_strides(result, layouts, count);
+    if (formula->flags & TL_COMPOSITE) {
+        tl_layout part;
+        tl_layout_assign(&part, result);
+        tl_set_elementwise_strides(result, (const tl_layout *[]){&part}, 1);
+    }
     result->dtype = formula->result_dtype;
     return TL_OK;
 }

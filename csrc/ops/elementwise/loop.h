@@ -9,7 +9,7 @@
 #include "ops/elementwise/formula.h"
 
 /* The most that one loop takes, in formulas and in their operands together. */
-enum { TL_LOOP_FORMULAS = 24, TL_LOOP_OPERANDS = 56 };
+enum { TL_LOOP_FORMULAS = 20, TL_LOOP_OPERANDS = 56 };
 
 typedef struct tl_address {
     int base;
@@ -28,6 +28,7 @@ int tl_loop_read(tl_loop *loop, const tl_layout *layout, tl_address address);
 /* `inputs` has, by operand, the value of each tensor and, for each late number, its index among the
  * arguments of tl_loop_run. Raises for a number that does not fit. */
 tl_status tl_loop_apply(tl_loop *loop, const tl_formula *formula, const int *inputs, int *value);
+int tl_loop_cast(tl_loop *loop, int value, tl_dtype dtype);
 /* Casts to the layout's dtype. Memory that is `shared` may hold the same elements as something that
  * the loop reads; it is written after all of a tile's reads. */
 void tl_loop_write(tl_loop *loop, int value, const tl_layout *layout, tl_address address,

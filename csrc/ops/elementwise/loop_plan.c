@@ -1,6 +1,7 @@
 /* Builds a loop: its steps, the order of its dims, the shape of its tiles and their buffers. */
 #include "ops/elementwise/loop_plan.h"
 
+#include "kernels/chain.h"
 #include "kernels/move.h"
 
 enum {
@@ -15,15 +16,17 @@ enum {
 };
 
 tl_loop *tl_loop_new(tl_call *call, const tl_layout *shape, int formulas, int operands) {
-    size_t streams = (size_t)operands + (size_t)formulas, values = 3 * streams;
+    size_t streams = (size_t)operands + (size_t)formulas, values = 3 * streams + (size_t)formulas;
     tl_loop *loop = tl_plan_alloc(call, sizeof(tl_loop) + streams * sizeof(tl_stream) +
                                             (size_t)operands * sizeof(tl_uniform) +
-                                            values * (sizeof(tl_step) + sizeof(tl_loop_value)));
+                                            values * (sizeof(tl_step) + sizeof(tl_loop_value)) +
+                                            (size_t)formulas * TL_LINKS_PER_STEP * sizeof(tl_link));
     if (!loop) return NULL;
     loop->streams = (tl_stream *)(loop + 1);
     loop->uniforms = (tl_uniform *)(loop->streams + streams);
     loop->steps = (tl_step *)(loop->uniforms + operands);
     loop->values = (tl_loop_value *)(loop->steps + values);
+    loop->links = (tl_link *)(loop->values + values);
     loop->stream_count = loop->uniform_count = loop->step_count = loop->value_count = 0;
     loop->has_late_numbers = false;
     loop->cost = 0;
@@ -76,6 +79,7 @@ static tl_uniform *new_uniform(tl_loop *loop, tl_dtype dtype, tl_address address
     uniform->size = (uint8_t)tl_dtype_size(dtype);
     uniform->dtype = dtype;
     uniform->late_arg = -1;
+    loop->values[uniform->value].is_single = true;
     return uniform;
 }
 
@@ -107,7 +111,7 @@ static bool run_cast(const tl_step *step, char *const *slots, int64_t count) {
     return true;
 }
 
-static inline int cast(tl_loop *loop, int value, tl_dtype dtype) {
+int tl_loop_cast(tl_loop *loop, int value, tl_dtype dtype) {
     if (loop->values[value].dtype == dtype) return value;
     tl_step *step = new_step(loop, run_cast, &value, 1, dtype);
     step->data = loop->values;
@@ -131,7 +135,8 @@ tl_status tl_loop_apply(tl_loop *loop, const tl_formula *formula, const int *inp
     for (int i = 0; i < formula->arity; i++) {
         const tl_operand *operand = &formula->operands[i];
         if (tl_is_tensor(operand->value)) {
-            operands[i] = cast(loop, cast(loop, inputs[i], operand->through), operand->dtype);
+            operands[i] =
+                tl_loop_cast(loop, tl_loop_cast(loop, inputs[i], operand->through), operand->dtype);
             continue;
         }
         tl_uniform *uniform = new_uniform(loop, operand->dtype, (tl_address){.base = -1});
@@ -156,13 +161,13 @@ tl_status tl_loop_apply(tl_loop *loop, const tl_formula *formula, const int *inp
         else if (tl_transcendental()->float32[primitive]) loop->cost += TRANSCENDENTAL_COST;
         result = step->out;
     }
-    *value = cast(loop, result, formula->result_dtype);
+    *value = tl_loop_cast(loop, result, formula->result_dtype);
     return TL_OK;
 }
 
 void tl_loop_write(tl_loop *loop, int value, const tl_layout *layout, tl_address address,
                    bool shared) {
-    value = cast(loop, value, layout->dtype);
+    value = tl_loop_cast(loop, value, layout->dtype);
     describe_stream(loop, layout, address);
     tl_stream *stream = &loop->streams[loop->stream_count++];
     stream->value = (uint8_t)value;
@@ -255,6 +260,19 @@ static void place_streams(tl_loop *loop, bool single_rows, bool whole_rows) {
         }
         stream->is_direct = direct;
         value->is_placed |= direct;
+        value->is_single = !stream->is_written && single_rows && stream->steps[0] == 0;
+        value->needs_memory = true;
+        value->last_use = TL_LIVES_ON;
+    }
+}
+
+/* A single float is used where it lies, and what stays in a chain's registers lies nowhere. */
+static void place_chained_values(tl_loop *loop) {
+    for (int s = 0; s < loop->stream_count; s++)
+        loop->streams[s].is_direct |= loop->values[loop->streams[s].value].is_single;
+    for (tl_loop_value *value = loop->values; value < loop->values + loop->value_count; value++) {
+        if (!value->is_single && (value->needs_memory || !value->is_computed)) continue;
+        value->is_placed = true;
         value->last_use = TL_LIVES_ON;
     }
 }
@@ -307,7 +325,10 @@ void tl_loop_finish(tl_loop *loop) {
     int64_t longest = choose_second_dim(loop), row = TL_MIN(loop->sizes[0], longest);
     bool single_rows = loop->sizes[1] == 1 || row >= SHORT_ROW;
     place_streams(loop, single_rows, row == loop->sizes[0]);
+    bool has_chains = tl_mark_chains(loop);
+    if (has_chains) place_chained_values(loop);
     int64_t elements = size_tiles(loop, assign_buffers(loop));
+    if (has_chains) tl_link_chains(loop);
     if (loop->rank == 2 && row == loop->sizes[0] && row * loop->sizes[1] <= elements &&
         (!single_rows || loop->sizes[1] == 1) && row * loop->sizes[1] * loop->cost < THREAD_COST) {
         loop->tile[0] = row;

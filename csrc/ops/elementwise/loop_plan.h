@@ -6,7 +6,7 @@
 
 enum {
     /* An operand and its two casts; a result and its three. */
-    TL_LOOP_VALUES = 3 * TL_LOOP_OPERANDS + 3 * TL_LOOP_FORMULAS,
+    TL_LOOP_VALUES = 3 * TL_LOOP_OPERANDS + 4 * TL_LOOP_FORMULAS,
     TL_LOOP_STREAMS = TL_LOOP_OPERANDS + TL_LOOP_FORMULAS,
     TL_TILE_MEMORY = 32 << 10,
 };
@@ -34,7 +34,10 @@ typedef struct tl_loop_value {
     uint8_t dtype;
     uint8_t buffer;
     uint8_t last_use; /* a step, or TL_LIVES_ON */
-    bool is_computed, is_placed;
+    bool is_computed;
+    bool is_placed;    /* it needs no buffer */
+    bool is_single;    /* one float stands for its tile, which only chains can take */
+    bool needs_memory; /* more than the next link of a chain uses it */
 } tl_loop_value;
 enum { TL_LIVES_ON = UINT8_MAX };
 
@@ -51,10 +54,18 @@ struct tl_loop {
     tl_uniform *uniforms;
     tl_step *steps;
     tl_loop_value *values;
+    struct tl_link *links;
     int64_t sizes[TL_MAX_RANK];
     int8_t
         axes[TL_MAX_RANK]; /* while building: each dim's place in a layout, counted from its end */
 };
+
+enum { TL_LINKS_PER_STEP = 4 };
+/* Decides which steps go into chains, and settles `is_single` and `needs_memory`. Returns whether
+ * any does. */
+bool tl_mark_chains(tl_loop *loop);
+/* Replaces each run of such steps with one. */
+void tl_link_chains(tl_loop *loop);
 
 /* Converts `number` into the uniform's element. */
 tl_status tl_set_uniform(tl_uniform *uniform, tl_value number, tl_error *err);

@@ -21,16 +21,17 @@ typedef struct workspace {
 } workspace;
 
 static inline void prepare(const tl_loop *loop, char *const *bases, workspace *work) {
-    if (loop->buffer_bytes == 0) return;
-    for (int v = 0; v < loop->value_count; v++)
+    for (int v = 0; loop->buffer_bytes && v < loop->value_count; v++)
         work->slots[v] = work->buffers + loop->values[v].buffer * loop->buffer_bytes;
     for (int u = 0; u < loop->uniform_count; u++) {
         const tl_uniform *uniform = &loop->uniforms[u];
         const char *element = uniform->address.base < 0
                                   ? uniform->element.bytes
                                   : bases[uniform->address.base] + uniform->address.offset;
-        tl_mover(uniform->size)(work->slots[uniform->value], (tl_plane){uniform->size, 0}, element,
-                                (tl_plane){0, 0}, loop->tile[0] * loop->tile[1], 1);
+        if (loop->values[uniform->value].is_placed) work->slots[uniform->value] = (char *)element;
+        else
+            tl_mover(uniform->size)(work->slots[uniform->value], (tl_plane){uniform->size, 0},
+                                    element, (tl_plane){0, 0}, loop->tile[0] * loop->tile[1], 1);
     }
 }
 

@@ -74,6 +74,14 @@ static double bessel_i1(double x) { return scaled_i1(x) * exp(fabs(x)); }
 static double bessel_k0(double x) { return scaled_k0(x) * exp(-x); }
 static double bessel_k1(double x) { return scaled_k1(x) * exp(-x); }
 
+/* PyTorch's own approximations of these are off by up to 1e-5, which float64 would show. */
+static tl_status refuse_float64(tl_formula *formula) {
+    if (formula->common != TL_FLOAT64) return TL_OK;
+    return tl_refuse(
+        formula,
+        "PyTorch's float64 results have only float32's accuracy here and cannot be reproduced; use float32");
+}
+
 enum { ANY_FLOAT = TL_ON_FLOATS | TL_TO_FLOAT, FULL_FLOAT = TL_ON_FULL_FLOATS | TL_TO_FLOAT };
 
 typedef const tl_elementwise_rule rule;
@@ -104,7 +112,7 @@ static const tl_op rows[] = {
     TWICE_NAMED_ROWS("erfc", erfc),
     TWICE_NAMED_ROWS("erfinv", tl_inverse_erf),
     SPECIAL_ROW("erfcx", FULL_FLOAT, tl_scaled_erfc),
-    SPECIAL_ROW("ndtr", ANY_FLOAT, tl_normal_cdf),
+    SPECIAL_ROW("ndtr", ANY_FLOAT | TL_COMPOSITE, tl_normal_cdf),
     SPECIAL_ROW("log_ndtr", FULL_FLOAT, tl_log_normal_cdf),
     SPECIAL_ROW("ndtri", FULL_FLOAT, tl_normal_quantile),
     SPECIAL_ROW("entr", ANY_FLOAT, entropy),
@@ -134,10 +142,10 @@ static const tl_op rows[] = {
     SPECIAL_ROW("i1", ANY_FLOAT, bessel_i1),
     SPECIAL_ROW("i0e", ANY_FLOAT, scaled_i0),
     SPECIAL_ROW("i1e", ANY_FLOAT, scaled_i1),
-    SPECIAL_ROW("bessel_j0", FULL_FLOAT, bessel_j0),
-    SPECIAL_ROW("bessel_j1", FULL_FLOAT, bessel_j1),
-    SPECIAL_ROW("bessel_y0", FULL_FLOAT, bessel_y0),
-    SPECIAL_ROW("bessel_y1", FULL_FLOAT, bessel_y1),
+    TL_UNARY_ROW("special_bessel_j0", FULL_FLOAT, {.real1 = bessel_j0}, refuse_float64),
+    TL_UNARY_ROW("special_bessel_j1", FULL_FLOAT, {.real1 = bessel_j1}, refuse_float64),
+    TL_UNARY_ROW("special_bessel_y0", FULL_FLOAT, {.real1 = bessel_y0}, refuse_float64),
+    TL_UNARY_ROW("special_bessel_y1", FULL_FLOAT, {.real1 = bessel_y1}, refuse_float64),
     SPECIAL_ROW("modified_bessel_i0", FULL_FLOAT, bessel_i0),
     SPECIAL_ROW("modified_bessel_i1", FULL_FLOAT, bessel_i1),
     SPECIAL_ROW("modified_bessel_k0", FULL_FLOAT, bessel_k0),
@@ -145,6 +153,7 @@ static const tl_op rows[] = {
     ROW_OF_X("scaled_modified_bessel_k0", scaled_k0),
     ROW_OF_X("scaled_modified_bessel_k1", scaled_k1),
     ROW_OF_X("spherical_bessel_j0", spherical_j0),
-    ROW_OF_X("airy_ai", tl_airy_ai),
+    TL_ROW("special_airy_ai(Tensor x)",
+           TL_RULE("x", FULL_FLOAT, {.real1 = tl_airy_ai}, refuse_float64)),
 };
 TL_OPERATORS(elementwise_special, rows);

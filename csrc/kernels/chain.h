@@ -1,0 +1,47 @@
+/* Several float32 primitives as one step. A chain interprets its links on a block of vectors that
+ * stays in registers, so a result that only the next link needs never reaches memory. */
+#ifndef TL_KERNELS_CHAIN_H
+#define TL_KERNELS_CHAIN_H
+
+#include "kernels/primitive.h"
+
+/* Each changes the block, x. Those up to TL_LINK_STORE take an operand y from a slot. */
+typedef enum tl_link_kind {
+    TL_NO_LINK = 0,
+    /* Each of these is followed by its form for a slot that holds a single float. */
+    TL_LINK_LOAD = 1,
+    TL_LINK_ADD = 3,
+    TL_LINK_SUB = 5,
+    TL_LINK_SUB_FROM = 7, /* y - x */
+    TL_LINK_MUL = 9,
+    TL_LINK_DIV = 11,
+    TL_LINK_DIV_INTO = 13, /* y / x */
+    TL_LINK_MAXIMUM = 15,
+    TL_LINK_MINIMUM = 17,
+    TL_LINK_LEAKY_RELU = 19,
+    TL_LINK_STORE = 21,
+    TL_LINK_LAST_STORE,
+    TL_LINK_NEG,
+    TL_LINK_ABS,
+    TL_LINK_SQUARE,
+    TL_LINK_RECIPROCAL,
+    TL_LINK_RELU,
+    TL_LINK_HARDSIGMOID,
+    TL_LINK_HARDSWISH,
+    TL_LINK_EXP,
+    TL_LINK_TANH,
+    TL_LINK_SIGMOID,
+    TL_LINK_SILU,
+    TL_LINK_GELU,
+} tl_link_kind;
+
+typedef struct tl_link {
+    uint8_t kind, slot;
+} tl_link;
+
+typedef struct tl_chain_kernels {
+    tl_step_fn *run; /* the step's data is its links, which end with TL_LINK_LAST_STORE */
+} tl_chain_kernels;
+TL_DECLARE_KERNELS(tl_chain_kernels, tl_chain)
+
+#endif

@@ -1,0 +1,43 @@
+"""The copy behind copy_, clone and to: every pair of dtypes, and every way through memory."""
+
+import itertools
+
+import pytest
+import torch
+from comparison import assert_expression
+from test_elementwise import DTYPES, sample
+
+
+@pytest.mark.parametrize("source", DTYPES)
+def test_casts(source):
+    x = sample(source, (2, 300))
+    x = x if source.is_complex or source == torch.bool else x.abs()
+    for dtype in DTYPES:
+        assert assert_expression("y.copy_(x)", x=x, y=torch.zeros(2, 300, dtype=dtype))
+        assert assert_expression("y.copy_(x)", x=x, y=torch.zeros(300, 2, dtype=dtype).t())
+
+
+def test_half_types_round_to_even():
+    x = torch.cat([torch.arange(2040.0, 2070), torch.tensor([65519, 65520, 3e-8, 1e-7, torch.nan])])
+    assert assert_expression("x.half().view(torch.int16)[:-1], x.to(torch.bfloat16).float()", x=x)
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.uint8, torch.int16, torch.float32, torch.float64, torch.complex128]
+)
+@pytest.mark.parametrize("shape", [(2, 3, 5), (3, 17, 33), (64, 9, 70), (130, 2, 140), (4, 70, 8)])
+def test_reorderings(dtype, shape):
+    x = sample(dtype, shape)
+    for order in itertools.permutations(range(3)):
+        assert assert_expression("x.permute(order).contiguous()", x=x, order=list(order))
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.uint8, torch.int16, torch.float32, torch.float64, torch.complex128]
+)
+def test_rows_of_every_length(dtype):
+    source = "y[0, :, :n].copy_(x[:, :n]), y[1, :, :n].copy_(x[:, :1]), y[2, :, :n].fill_(3)"
+    for n in [*range(10), 15, 16, 17, 31, 33, 65, 129]:
+        assert assert_expression(
+            source, x=sample(dtype, (3, 140)), y=sample(dtype, (3, 3, 131)), n=n
+        )

@@ -1,0 +1,284 @@
+"""Elementwise operators: every dtype, promotion, special values, strides and destinations."""
+
+import itertools
+import math
+import random
+
+import pytest
+import torch
+from comparison import assert_expression, script_source
+
+import tvmlite
+
+INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
+FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+REALS = [torch.bool, *INTEGERS, *FLOATS]
+DTYPES = [*REALS, torch.complex64, torch.complex128]
+SPECIAL_VALUES = [math.nan, math.inf, -math.inf, 0.0, -0.0, 1.0, -1.0, 0.5, 2.0, -2.5]
+
+
+def calls(names, arguments, prefix="torch."):
+    return [f"{prefix}{name}({arguments})" for name in names.split()]
+
+
+UNARY = [
+    *calls(
+        """abs neg positive sign sgn signbit sqrt rsqrt reciprocal square exp exp2 expm1 log log2
+        log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh sigmoid logit erf
+        erfc erfinv lgamma digamma i0 sinc ceil floor round trunc frac deg2rad rad2deg isnan isinf
+        isfinite isposinf isneginf isreal logical_not bitwise_not angle conj_physical frexp
+        nan_to_num relu selu celu""",
+        "x",
+    ),
+    *calls(
+        """relu6 hardtanh leaky_relu elu gelu silu mish hardswish hardsigmoid softplus softshrink
+        hardshrink logsigmoid rrelu""",
+        "x",
+        "F.",
+    ),
+    *calls(
+        """entr erfcx i0e i1 i1e ndtr ndtri log_ndtr modified_bessel_i0 modified_bessel_i1
+        modified_bessel_k0 modified_bessel_k1 scaled_modified_bessel_k0 scaled_modified_bessel_k1
+        spherical_bessel_j0""",
+        "x",
+        "torch.special.",
+    ),
+    *(f"x ** {exponent}" for exponent in (0, 1, 2, 3, 5, 0.5, -0.5, -1, -2, 1.7)),
+    "F.gelu(x, approximate='tanh')",
+    "F.softplus(x, 2.0, 1.5)",
+    "F.threshold(x, 1.5, 7.0)",
+    "F.hardtanh(x, 1.5, 3.5)",
+    "torch.celu(x, 0.3)",
+    "torch.logit(x, 0.125)",
+    "torch.nan_to_num(x, 1.0, 2.0)",
+    "torch.polygamma(3, x)",
+    "x.clamp(1, 3)",
+    "x.clamp(min=0.5)",
+    "x.clamp(max=2)",
+]
+BINARY = [
+    *calls(
+        """add sub rsub mul div floor_divide remainder fmod pow float_power atan2 hypot copysign
+        nextafter logaddexp logaddexp2 maximum minimum fmax fmin gcd lcm heaviside xlogy igamma
+        igammac eq ne lt le gt ge isclose logical_and logical_or logical_xor bitwise_and bitwise_or
+        bitwise_xor bitwise_left_shift bitwise_right_shift clamp_min""",
+        "x, y",
+    ),
+    *calls(
+        """xlog1py zeta chebyshev_polynomial_t chebyshev_polynomial_u chebyshev_polynomial_v
+        chebyshev_polynomial_w shifted_chebyshev_polynomial_u hermite_polynomial_h
+        hermite_polynomial_he laguerre_polynomial_l legendre_polynomial_p""",
+        "x, y",
+        "torch.special.",
+    ),
+    "torch.add(x, y, alpha=3)",
+    "torch.sub(x, y, alpha=0.5)",
+    "torch.div(x, y, rounding_mode='trunc')",
+    "torch.div(x, y, rounding_mode='floor')",
+    "torch.div(x, y, rounding_mode=None)",
+    "torch.addcmul(x, y, x, value=2)",
+    "torch.addcdiv(x, x, y, value=0.5)",
+    "torch.lerp(x, y, 0.75)",
+    "torch.lerp(x, y, x)",
+    "torch.clamp(x, y, y * y)",
+    "torch.where(x == x.flip(0), x, y)",
+]
+
+
+def sample(dtype, shape=(37,), seed=0):
+    """Quarters, which every float type holds exactly; integers are never zero."""
+    generator = torch.Generator().manual_seed(seed)
+    whole = torch.randint(1, 10, (2, *shape), generator=generator)
+    signed = whole * (torch.randint(0, 3, whole.shape, generator=generator).sign() * 2 - 1)
+    if dtype.is_complex:
+        return torch.complex(signed[0] / 4, signed[1] / 4).to(dtype)
+    if dtype.is_floating_point:
+        return (signed[0] / 4).to(dtype)
+    return (
+        whole[0] > 4 if dtype == torch.bool else (signed if dtype.is_signed else whole)[0].to(dtype)
+    )
+
+
+def check_all(source, cases):
+    ran = [assert_expression(source, **case) for case in cases]
+    assert any(ran)
+
+
+@pytest.mark.parametrize("source", UNARY)
+def test_unary(source):
+    check_all(source, ({"x": sample(dtype)} for dtype in DTYPES))
+
+
+@pytest.mark.parametrize("source", UNARY)
+def test_unary_on_special_values(source):
+    for dtype in (torch.float32, torch.float64):
+        assert_expression(source, x=torch.tensor(SPECIAL_VALUES, dtype=dtype))
+
+
+@pytest.mark.parametrize("source", BINARY)
+def test_binary(source):
+    check_all(source, ({"x": sample(dtype), "y": sample(dtype, seed=1)} for dtype in DTYPES))
+
+
+@pytest.mark.parametrize("source", [source for source in BINARY if "polynomial" not in source])
+def test_binary_on_special_values(source):
+    x, y = torch.cartesian_prod(*[torch.tensor(SPECIAL_VALUES)] * 2).t().contiguous()
+    assert_expression(source, x=x, y=y)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *calls("erfinv digamma lgamma i0 sin cos log1p expm1 log2 log10", "x"),
+        *calls(
+            "erfcx i1e ndtri log_ndtr scaled_modified_bessel_k0 modified_bessel_k1",
+            "x",
+            "torch.special.",
+        ),
+        "torch.polygamma(2, x.abs())",
+        "torch.mvlgamma(x.abs() + 2, 3)",
+        "torch.igamma(x.abs() * 50, x.abs() * 47)",
+        "torch.special.zeta(x.abs() + 1, x.abs().flip(0))",
+        "torch.special.chebyshev_polynomial_w(x.sin(), 30)",
+        "torch.round(x, decimals=2)",
+        "torch.round(x, decimals=-1)",
+        "torch.ldexp(x, x.long())",
+        "torch.complex(x, -x)",
+        "torch.polar(x, -x)",
+    ],
+)
+def test_over_many_magnitudes(source):
+    magnitudes = torch.logspace(-6, 1.5, 300, dtype=torch.float64)
+    x = torch.cat([magnitudes, -magnitudes])
+    check_all(source, [{"x": x}, {"x": x.float()}])
+
+
+@pytest.mark.parametrize("name", ["bessel_j0", "bessel_j1", "bessel_y0", "bessel_y1", "airy_ai"])
+def test_functions_that_pytorch_has_to_float32_precision(name):
+    assert assert_expression(f"torch.special.{name}(x)", x=torch.linspace(-12, 12, 99))
+    scripted = script_source(f"def program(x):\n    return torch.special.{name}(x)\n")
+    with pytest.raises(tvmlite.UnsupportedError, match="use float32"):
+        tvmlite.compile(scripted)(torch.ones(2, dtype=torch.float64))
+
+
+@pytest.mark.parametrize(
+    "source", ["x + y", "x * y", "x / y", "x < y", "torch.where(x != x, x, y)"]
+)
+def test_promotion_of_tensors(source):
+    dtypes = [dtype for dtype in DTYPES if dtype not in (torch.int16, torch.complex128)]
+    for first, second in itertools.product(dtypes, dtypes):
+        assert_expression(source, x=sample(first, (5,)), y=sample(second, (5,), seed=1))
+        if (first, second) != (torch.float16, torch.complex64):
+            assert_expression(source, x=sample(first, (5,)), y=sample(second, (), seed=1))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *calls("add sub rsub mul div remainder floor_divide eq gt clamp_min pow", "x, n"),
+        "torch.add(x, x, alpha=n)",
+        "torch.where(x > 1, x, n)",
+        "x.masked_fill(x > 1, n)",
+        "x.masked_fill(x > 1, torch.tensor(n))",
+    ],
+)
+def test_numbers_promote_and_must_fit(source):
+    dtypes = [torch.bool, torch.uint8, torch.int64, torch.float16, torch.float32]
+    numbers = [2, -1, 300, 0.5, 1e5]
+    check_all(source, ({"x": sample(dtype, (5,)), "n": n} for dtype in dtypes for n in numbers))
+
+
+def test_a_number_may_change_under_a_plan():
+    source = """
+        for i in range(n):
+            x = torch.add(x * (i + 0.5), x, alpha=i).clamp(max=100 * i)
+        return x
+    """
+    assert assert_expression(source, x=sample(torch.float32), n=4)
+
+
+@pytest.mark.parametrize("source", ["x // y", "x % y", "torch.fmod(x, y)"])
+def test_integer_division_by_zero_raises(source):
+    assert not assert_expression(source, x=torch.tensor([4, 5]), y=torch.tensor([2, 0]))
+
+
+def scrambled(chance, shape, dtype):
+    """Of any dim order, perhaps with gaps, or expanded along a dim."""
+    order = chance.sample(range(len(shape)), len(shape))
+    steps = [chance.choice([1, 1, 1, 2]) for _ in shape]
+    whole = sample(dtype, [shape[d] * steps[d] for d in order], chance.randrange(99))
+    tensor = whole.permute([order.index(d) for d in range(len(shape))])
+    tensor = tensor[tuple(slice(None, None, step) for step in steps)]
+    if shape and shape[0] and chance.random() < 0.1:
+        tensor = tensor[:1].expand(shape)
+    return tensor
+
+
+def random_operands(chance):
+    shape = [chance.choice([1, 2, 3, 9, 17]) for _ in range(chance.randrange(4))]
+    shape.insert(chance.randrange(len(shape) + 1), chance.choice([0, 1, 2, 5, 40, 130]))
+    other = [size if chance.random() < 0.7 else 1 for size in shape[chance.randrange(2) :]]
+    dtype = chance.choice([torch.float32, torch.float32, torch.float64, torch.int32])
+    return scrambled(chance, shape, torch.float32), scrambled(chance, other, dtype)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *("x + y", "y * x", "x > y", "torch.rsub(x, y)", "x - 2", "2 ** x", "x.pow(y.abs())"),
+        *calls("sigmoid abs isnan isinf isfinite nan_to_num deg2rad logical_not signbit", "x"),
+        *calls("relu6 logsigmoid rrelu gelu softplus hardshrink hardswish", "x", "F."),
+        "torch.where(y > 0, x, y)",
+        "torch.where(y > 0, 1.0, x)",
+        "x.masked_fill(y > 0, 2.0)",
+        "torch.clamp(x, max=y)",
+        "torch.isclose(x, y.float())",
+        "torch.mvlgamma(x.abs() + 1, 2)",
+        "x.add_(y)",
+        "x.clone().masked_fill_(y > 0, 2.0)",
+    ],
+)
+def test_strides_and_broadcasts(source):
+    chance = random.Random(source)
+    cases = [dict(zip("xy", random_operands(chance))) for _ in range(20)]
+    with_strides = f"z = {source}\nreturn z, z.stride() if z.numel() > 0 else [0]"
+    check_all(with_strides, cases)
+
+
+@pytest.mark.parametrize(
+    ("shape", "other"),
+    [((300_001,), ()), ((70_000, 2), (2,)), ((301, 301), (301, 1)), ((9_000, 3, 3), (9_000, 1, 3))],
+)
+def test_sizes_that_need_threads(shape, other):
+    x, y = sample(torch.float32, shape), sample(torch.int64, other)
+    assert assert_expression(
+        "x * y, x + x.flip(0).transpose(0, -1).contiguous().transpose(0, -1)", x=x, y=y
+    )
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x.mul_(y)",
+        "y.mul_(x)",
+        "x[1:].add_(x[:-1])",
+        "x.sub_(x)",
+        "x.lt_(y)",
+        "y.sqrt_()",
+        "x.abs_().polygamma_(2)",
+        "torch.add(y, y, out=x)",
+        "torch.add(x, x, out=y)",
+        "x[:1].add_(y)",
+        "y.bitwise_and_(6)",
+    ],
+)
+def test_destinations(source):
+    assert_expression(source, x=sample(torch.float32), y=sample(torch.int64))
+
+
+@pytest.mark.parametrize("shape", [(), (4,), (2, 4), (2, 4, 6), (2, 3, 6)])
+def test_prelu_and_glu(shape):
+    x = sample(torch.float32, shape)
+    check_all("F.prelu(x, w)", ({"x": x, "w": sample(torch.float32, w)} for w in [(), (1,), (4,)]))
+    for dim in (1, -1):
+        assert_expression("F.glu(x, dim)", x=x, dim=dim)
