@@ -80,7 +80,7 @@ fuzz-programs: build
 	    $(PYTHON) -m pytest -q -s tests/test_generated.py
 
 zoo: zoo-build
-	$(ZOO_PYTHON) -m pytest -q -m zoo
+	$(ZOO_PYTHON) -m pytest -q -m slow tests/zoo tests/test_opinfo.py
 
 bench: zoo-build
 	$(ZOO_PYTHON) benchmarks/run_all.py
