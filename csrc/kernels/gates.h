@@ -10,11 +10,19 @@ static inline int64_t tl_gate_count(tl_cell cell) {
     return cell == TL_CELL_LSTM ? 4 : cell == TL_CELL_GRU ? 3 : 1;
 }
 
+/* Some of a row's units. */
+typedef struct tl_gate_row {
+    tl_cell cell;
+    int64_t count;
+    int64_t gate_stride; /* within the two products, in PyTorch's order of gates */
+    const float *from_input, *from_hidden; /* the products */
+    const float *hidden;                   /* a GRU's last state */
+    float *next_hidden;
+    float *memory; /* an LSTM's, updated in place */
+} tl_gate_row;
+
 typedef struct tl_gate_kernels {
-    /* The two products hold `size` floats for each gate, in PyTorch's order. `hidden`, and an
-     * LSTM's `memory`, are updated in place. */
-    void (*step)(tl_cell cell, int64_t size, const float *from_input, const float *from_hidden,
-                 float *hidden, float *memory);
+    void (*step)(const tl_gate_row *row);
 } tl_gate_kernels;
 TL_DECLARE_KERNELS(tl_gate_kernels, tl_gates)
 

@@ -6,8 +6,6 @@
 enum {
     /* A few microseconds, against the half of one that it takes to hand work over. */
     MULTIPLY_ADDS_PER_THREAD = 1 << 17,
-    /* Fewer rows than this take as long, since they wait for B. */
-    ROWS_AT_FULL_SPEED = 4,
     /* Spare tasks let a thread that is ahead help one that was held up. */
     MOST_TASKS_PER_THREAD = 8,
     MULTIPLY_ADDS_PER_SPARE_TASK = 1 << 20,
@@ -73,16 +71,19 @@ static block_grid divide(const tl_gemm *gemm, int threads, int64_t blocks) {
     return grid;
 }
 
+int tl_threads_for_work(double multiply_adds) {
+    if (multiply_adds < 2 * MULTIPLY_ADDS_PER_THREAD) return 1;
+    return (int)TL_MIN(multiply_adds / MULTIPLY_ADDS_PER_THREAD, tl_thread_count());
+}
+
 void tl_gemm_parallel_all(const tl_gemm *gemms, int count) {
     double work = 0;
-    for (int i = 0; i < count; i++)
-        work += (double)TL_MAX(gemms[i].m, ROWS_AT_FULL_SPEED) * (double)gemms[i].n *
-                (double)gemms[i].k;
-    if (work < 2 * MULTIPLY_ADDS_PER_THREAD || tl_thread_count() == 1) {
+    for (int i = 0; i < count; i++) work += tl_gemm_work(gemms[i].m, gemms[i].n, gemms[i].k);
+    int threads = tl_threads_for_work(work);
+    if (threads == 1) {
         for (int i = 0; i < count; i++) tl_gemms()->multiply(&gemms[i]);
         return;
     }
-    int threads = (int)TL_MIN(work / MULTIPLY_ADDS_PER_THREAD, tl_thread_count());
     double spare = TL_MIN(work / threads / MULTIPLY_ADDS_PER_SPARE_TASK, MOST_TASKS_PER_THREAD);
     int64_t blocks = threads * TL_MAX((int64_t)spare / count, 1);
     gemm_job job = {.gemms = gemms, .count = count};

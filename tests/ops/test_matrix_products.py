@@ -79,6 +79,11 @@ def test_products_large_enough_for_threads(dtype):
         )
 
 
+def test_product_large_enough_for_openblas():
+    a, b = small(520, 512), small(513, 512).T
+    assert assert_expression("torch.addmm(b[0], a, b, alpha=2)", a=a, b=b)
+
+
 def test_long_dot_product_is_accurate():
     x = torch.rand(1 << 21)
     assert assert_expression("x.dot(x)", x=x)

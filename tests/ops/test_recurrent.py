@@ -107,6 +107,18 @@ def test_modules_on_packed_weights():
     assert not compare_programs(compiled, scripted, (x, torch.tensor([2, 3])))
 
 
+@pytest.mark.parametrize("batch", [1, 5, 50])
+@pytest.mark.parametrize("kind, size", [(nn.LSTM, 144), (nn.GRU, 160), (nn.GRU, 150)])
+def test_steps_large_enough_for_threads(kind, size, batch):
+    module = kind(3, size)
+    state = randn(1, batch, size)
+    name = kind.__name__.lower()
+    state = [state, randn(1, batch, size)] if name == "lstm" else state
+    parameters = [parameter.data for parameter in module.parameters()]
+    options = {"biases": True, "layers": 1, "both": False}
+    assert run(name, randn(3, batch, 3), state=state, parameters=parameters, **options)
+
+
 def test_half_precision():
     class Small(nn.Module):
         def __init__(self):

@@ -10,6 +10,8 @@ enum {
     TINY_PRODUCT = 128,
     WORK_PER_THREAD = 1 << 16,
     COST_OF_A_START = 256,
+    /* In float32, OpenBLAS measures faster once every side is this long. */
+    BLAS_SIDE = 512,
 };
 
 /* Strides count elements. */
@@ -96,12 +98,34 @@ static tl_blas_matrix for_blas(matrix from, int64_t rows, int64_t columns) {
     return (tl_blas_matrix){from.data, fits ? from.column_stride : 0, true};
 }
 
+static void multiply_by_kernel(const single_product *p) {
+    const tl_product *plan = p->plan;
+    tl_gemm gemm = {.m = p->m,
+                    .n = p->n,
+                    .k = plan->k,
+                    .a = (const float *)p->a.data,
+                    .a_stride = p->a.row_stride,
+                    .b = {(const float *)p->b.data, p->b.row_stride, p->b.column_stride},
+                    .c = (float *)p->c,
+                    .c_stride = plan->n};
+    if (!plan->scaled) {
+        gemm.epilogue.residual = (const float *)p->addend.data;
+        gemm.epilogue.residual_stride = p->addend.row_stride;
+    }
+    tl_gemm_parallel(&gemm);
+    if (plan->scaled) combine_floats(p);
+}
+
 /* OpenBLAS packs both operands, which a product with a vector does not repay. */
 static void multiply_block(const single_product *p) {
     const tl_product *plan = p->plan;
     bool by_blas = plan->dtype != TL_INT64 && p->m > 1 && p->n > 1 && work_of(p) > TINY_PRODUCT &&
                    tl_blas_gemm(plan->dtype, p->m, p->n, plan->k, for_blas(p->a, p->m, plan->k),
                                 for_blas(p->b, plan->k, p->n), p->c, plan->n);
+    if (!by_blas && plan->dtype == TL_FLOAT32 && work_of(p) > TINY_PRODUCT) {
+        multiply_by_kernel(p);
+        return;
+    }
     if (!by_blas) loops[plan->dtype].multiply(p);
     if (plan->has_addend || plan->scaled) loops[plan->dtype].combine(p);
 }
@@ -129,21 +153,8 @@ static void multiply_single(single_product *p) {
     double work = work_of(p);
     if (work <= TINY_PRODUCT) {
         multiply_block(p);
-    } else if (plan->dtype == TL_FLOAT32) {
-        tl_gemm gemm = {.m = p->m,
-                        .n = p->n,
-                        .k = plan->k,
-                        .a = (const float *)p->a.data,
-                        .a_stride = p->a.row_stride,
-                        .b = {(const float *)p->b.data, p->b.row_stride, p->b.column_stride},
-                        .c = (float *)p->c,
-                        .c_stride = p->n};
-        if (!plan->scaled) {
-            gemm.epilogue.residual = (const float *)p->addend.data;
-            gemm.epilogue.residual_stride = p->addend.row_stride;
-        }
-        tl_gemm_parallel(&gemm);
-        if (plan->scaled) combine_floats(p);
+    } else if (plan->dtype == TL_FLOAT32 && TL_MIN(TL_MIN(p->m, p->n), plan->k) < BLAS_SIDE) {
+        multiply_by_kernel(p);
     } else {
         int64_t side = TL_MAX(p->m, p->n);
         int64_t least = (int64_t)((double)side * WORK_PER_THREAD / work) + 1;
@@ -181,25 +192,35 @@ static void multiply_batches(void *context, int64_t begin, int64_t end) {
     }
 }
 
-tl_status tl_run_product(tl_call *call, const tl_product *product, const char *a, const char *b,
-                         const char *addend, char *result) {
-    if (product->batches == 0 || product->m == 0 || product->n == 0) return TL_OK;
+static bool is_empty(const tl_product *product) {
+    return product->batches == 0 || product->m == 0 || product->n == 0;
+}
+
+void tl_multiply_prepared(const tl_product *product, const char *a, const char *b,
+                          const char *addend, char *result) {
+    if (is_empty(product)) return;
     batch_of_products all = {.plan = product,
                              .a = product->swapped ? b : a,
                              .b = product->swapped ? a : b,
                              .addend = addend};
     all.result = result;
-    TL_TRY(tl_prepare_operand(call, &product->a, &all.a));
-    TL_TRY(tl_prepare_operand(call, &product->b, &all.b));
-    if (product->has_addend) TL_TRY(tl_prepare_operand(call, &product->addend, &all.addend));
     /* With few products, the threads share each one instead. */
     if (product->batches == 1 || product->batches < 2 * (int64_t)tl_thread_count()) {
         multiply_batches(&all, 0, product->batches);
-        return TL_OK;
+        return;
     }
     double work = (double)product->m * (double)product->n * (double)product->k + COST_OF_A_START;
     tl_parallel_for(product->batches, (int64_t)(WORK_PER_THREAD / work) + 1, multiply_batches,
                     &all);
+}
+
+tl_status tl_run_product(tl_call *call, const tl_product *product, const char *a, const char *b,
+                         const char *addend, char *result) {
+    if (is_empty(product)) return TL_OK;
+    TL_TRY(tl_prepare_operand(call, &product->a, product->swapped ? &b : &a));
+    TL_TRY(tl_prepare_operand(call, &product->b, product->swapped ? &a : &b));
+    if (product->has_addend) TL_TRY(tl_prepare_operand(call, &product->addend, &addend));
+    tl_multiply_prepared(product, a, b, addend, result);
     return TL_OK;
 }
 

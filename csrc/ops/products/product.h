@@ -22,5 +22,8 @@ void tl_plan_product(tl_product *product, tl_layout *a, tl_layout *b, tl_layout 
 /* Takes the first element of each operand, and fills a contiguous result. */
 tl_status tl_run_product(tl_call *call, const tl_product *product, const char *a, const char *b,
                          const char *addend, char *result);
+/* The same, after tl_prepare_operand on each of the plan's operands. */
+void tl_multiply_prepared(const tl_product *product, const char *a, const char *b,
+                          const char *addend, char *result);
 
 #endif
