@@ -3,6 +3,7 @@
 import io
 import warnings
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -153,3 +154,22 @@ def test_a_model_that_cannot_be_scripted_is_pointed_to_tracing():
 
     with pytest.raises(tvmlite.UnsupportedError, match="torch.jit.trace"):
         tvmlite.compile(program)
+
+
+def test_mistakes_with_a_compiled_module_say_what_to_do(tmp_path):
+    model = nn.Sequential(nn.Conv2d(3, 2, 1), nn.BatchNorm2d(2)).eval()
+    compiled, x = tvmlite.compile(model), np.ones((1, 3, 2, 2), np.float32)
+    torch.jit.script(model).save(tmp_path / "model.pt")
+    for mistake, error, message in [
+        (lambda: compiled.eval(), AttributeError, "on the PyTorch module, before you compile"),
+        (lambda: compiled.encode(x), AttributeError, "methods are forward.*torch.jit.export"),
+        (lambda: compiled(x.astype(float)), tvmlite.ExecutionError, r"astype\(np.float32\)"),
+        (lambda: compiled(x[0]), tvmlite.ExecutionError, "expected 4D input"),
+        (lambda: compiled(x.T), tvmlite.ExecutionError, r"\[2, 2, 3, 1\]"),
+        (lambda: compiled(x.tolist()), TypeError, "argument 'input' must be Tensor"),
+        (lambda: compiled(image=x), TypeError, "image"),
+        (lambda: tvmlite.load(tmp_path / "model.pt"), tvmlite.FormatError, "tvmlite.compile"),
+        (lambda: tvmlite.compile(tmp_path / "absent.pt"), FileNotFoundError, "absent.pt"),
+    ]:
+        with pytest.raises(error, match=message):
+            mistake()

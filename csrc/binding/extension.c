@@ -120,7 +120,8 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (!tl_bridge_initialize() || !tl_foreign_initialize()) return NULL;
     PyObject *module = PyModule_Create(&definition);
     PyMethodDef *const lists[] = {tl_instance_functions, tl_attribute_functions,
-                                  tl_listing_functions, tl_file_functions, tl_caller_functions};
+                                  tl_listing_functions,  tl_file_functions,
+                                  tl_caller_functions,   tl_inventory_functions};
     for (size_t i = 0; module && i < TL_COUNT_OF(lists); i++)
         if (PyModule_AddFunctions(module, lists[i]) < 0) Py_CLEAR(module);
     if (module && (PyModule_AddType(module, &tl_caller_type) < 0 ||

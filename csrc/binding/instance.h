@@ -18,6 +18,6 @@ bool tl_lock_state(tl_instance *instance);
 
 /* Functions of the extension, each list ending with an empty entry. */
 extern PyMethodDef tl_instance_functions[], tl_attribute_functions[], tl_listing_functions[],
-    tl_file_functions[];
+    tl_file_functions[], tl_inventory_functions[];
 
 #endif

@@ -6,6 +6,7 @@
 >>> m = tvmlite.load("model.tvml")
 """
 
+from tvmlite import testing
 from tvmlite._compile import compile, passes
 from tvmlite._config import (
     __version__,
@@ -34,4 +35,5 @@ __all__ = [
     "set_num_threads",
     "show_config",
     "supported_ops",
+    "testing",
 ]

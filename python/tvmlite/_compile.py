@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from tvmlite import _core
 from tvmlite._module import Module, checked_module
@@ -11,6 +12,21 @@ from tvmlite._module import Module, checked_module
 def passes() -> list[str]:
     """The names that `compile` accepts in `disable`, in the order that the passes run."""
     return _core.passes()
+
+
+@contextmanager
+def needs_torch(feature: str) -> Iterator[None]:
+    """Around imports: says what to do if PyTorch is missing."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        raise ModuleNotFoundError(
+            f"{feature} needs PyTorch: pip install 'tvmlite[torch]'. "
+            "tvmlite.load runs a saved module without it.",
+            name="torch",
+        ) from None
 
 
 def _names(names: Iterable[str]) -> list[str]:
@@ -40,16 +56,8 @@ def compile(
     disabled = _names(disable)
     if unknown := [name for name in disabled if name not in passes()]:
         raise ValueError(f"no pass is named {unknown[0]!r}; there are {', '.join(passes())}")
-    try:
+    with needs_torch("tvmlite.compile"):
         from tvmlite._torch import describe
 
-        description = describe(model, None if methods is None else _names(methods))
-    except ModuleNotFoundError as error:
-        if error.name != "torch":
-            raise
-        raise ModuleNotFoundError(
-            "tvmlite.compile needs PyTorch: pip install 'tvmlite[torch]'. "
-            "tvmlite.load runs a saved module without it.",
-            name="torch",
-        ) from None
+    description = describe(model, None if methods is None else _names(methods))
     return checked_module(_core.compile(description, optimize, tuple(disabled)))

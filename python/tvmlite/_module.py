@@ -6,20 +6,53 @@ import collections
 import io
 import re
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tvmlite import _core
 from tvmlite._files import PathOrFile, read_instance, write_instance
 from tvmlite._interop import raise_unsupported
 
+# The displays are imported when they are used, which keeps `import tvmlite` quick.
+if TYPE_CHECKING:
+    from tvmlite._display.profile import Profile
+
 _STAGES = ("converted", "optimized", "bytecode")
+_SETUP_METHODS = ("eval", "train", "to", "cpu", "float", "double", "half", "load_state_dict")
+
+
+class _PerInstance:
+    """An attribute that each instance works out for itself, and that the class has too."""
+
+    def __init__(self, of_instance: Callable[[Any], object], of_class: object = None) -> None:
+        self._of_instance = of_instance
+        self._of_class = of_class
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        return self._of_class if instance is None else self._of_instance(instance)
+
+
+def _signature(caller: _core.Caller) -> object:
+    from tvmlite._display.signatures import signature_of
+
+    return signature_of(caller)
+
+
+def _profile(caller: _core.Caller, /, *args: Any, **kwargs: Any) -> Profile:
+    """Makes one call, and reports its time by operator and by source line."""
+    from tvmlite._display.profile import Profile
+
+    return Profile(*_core.profile(caller, *args, **kwargs))
 
 
 class Method(_core.Caller):
     """A compiled method, bound to its module's state. Call it as the script's."""
 
     __module__ = "tvmlite"
+    __doc__ = _PerInstance(lambda method: "\n".join(signature_texts(method)), __doc__)  # type: ignore[assignment]
+    __signature__ = _PerInstance(_signature)
+
+    profile = _profile
 
     def __reduce__(self) -> tuple[object, ...]:
         instance, overloads = _core.target(self)
@@ -52,6 +85,9 @@ class Attributes(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(_core.attribute_paths(self._instance))
 
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self)
+
     def __repr__(self) -> str:
         return f"<tvmlite attributes {list(self)}>"
 
@@ -64,7 +100,9 @@ class Module(_core.Caller):
 
     # Every public name here hides an exported method of that name, so there are never to be more.
     __module__ = "tvmlite"
+    __signature__ = _PerInstance(_signature)
 
+    profile = _profile
     methods: Mapping[str, Method]
     """Every method by name, also those whose names the module's own members take."""
 
@@ -96,6 +134,21 @@ class Module(_core.Caller):
                     counts[name] += 1
         return dict(sorted(counts.items()))
 
+    def graph(self, method: str = "forward", depth: int | None = None) -> Any:
+        """A method as a `graphviz.Digraph`, which a notebook draws. This needs the extra `viz`.
+
+        Submodules `depth` names deep are folded into one box; by default, as few as will fit.
+        """
+        from tvmlite._display.drawing import draw
+
+        return draw(find_method(self, method), depth)
+
+    def explain(self, method: str = "forward") -> str:
+        """What each pass did to a method, and why each remaining clone stayed."""
+        from tvmlite._display.explanation import explain
+
+        return explain(find_method(self, method))
+
     def save(self, file: PathOrFile) -> None:
         """Writes every method, the weights and the current state, for `tvmlite.load`.
 
@@ -115,12 +168,25 @@ class Module(_core.Caller):
         return self.copy()
 
     def __repr__(self) -> str:
-        name = _core.program_name(instance_of(self)).rpartition(".")[2]
-        return f"<tvmlite.Module {name} with {', '.join(self.methods) or 'no methods'}>"
+        from tvmlite._display.summary import summarize
 
-    if TYPE_CHECKING:
+        return summarize(self).text()
 
-        def __getattr__(self, name: str) -> Method: ...
+    def _repr_html_(self) -> str:
+        from tvmlite._display.summary import summarize
+
+        return summarize(self).html()
+
+    def __getattr__(self, name: str) -> Method:
+        """Reached only for a name that is missing: exported methods are in the instance's dict."""
+        if name in _SETUP_METHODS:
+            hint = f"call {name}() on the PyTorch module, before you compile it"
+        else:
+            hint = (
+                f"its methods are {', '.join(vars(self).get('methods', ()))}; others need "
+                "@torch.jit.export, and the state is in .attributes"
+            )
+        raise AttributeError(f"a compiled module has no attribute {name!r}: {hint}")
 
 
 def instance_of(caller: _core.Caller) -> _core.Instance:

@@ -16,6 +16,7 @@ from tvmlite._torch.graphs import Model, Walker
 from tvmlite._torch.types import enum_members, parts, short_name
 
 _C: Any = torch._C
+_ADDED_TO_CONTAINERS = {"__len__", "__contains__"}
 _HOOKED = "__call__"
 _MODE_DEPENDENT_OPERATOR = re.compile("dropout|batch_norm")
 _MODE_DEPENDENT_MODULE = re.compile("Dropout|BatchNorm")
@@ -51,7 +52,7 @@ def _modules_under(module: Any) -> Iterator[Any]:
 
 
 def _private_helpers(methods: dict[str, Any]) -> set[str]:
-    """Such as torchvision's _forward_impl, which would double the time to compile and the memory."""
+    """Such as torchvision's _forward_impl, which would double compile time and memory."""
     graphs = [method.graph for method in methods.values()]
     return {
         call.s("name")
@@ -65,12 +66,12 @@ def _private_helpers(methods: dict[str, Any]) -> set[str]:
 
 def _choose(available: dict[str, Any], names: Sequence[str] | None) -> list[str]:
     """A name stands for all of its overloads: forward__0, forward__1 and so on."""
-    if not available:
+    if not available.keys() - _ADDED_TO_CONTAINERS:
         raise UnsupportedError(
             "this module has no compiled methods: give it a forward, or mark one @torch.jit.export"
         )
     if names is None:
-        helpers = _private_helpers(available)
+        helpers = _private_helpers(available) | _ADDED_TO_CONTAINERS
         return [name for name in available if name not in helpers]
     chosen = []
     for name in names:

@@ -1,0 +1,7 @@
+"""`python -m tvmlite`."""
+
+import sys
+
+from tvmlite._cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Shows a compiled module to people: summaries, drawings, profiles and explanations."""
