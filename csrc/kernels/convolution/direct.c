@@ -182,7 +182,7 @@ static void run_task(void *context, int64_t task, int thread) {
     int64_t end = tl_part_start(panels, job->panel_ranges, task % job->panel_ranges + 1);
     int64_t panel_floats = job->inputs * job->taps * width;
     char *scratch = job->scratch + thread * job->scratch_bytes;
-    tl_panel_product product = {.rows = block.count, .tap_count = 1};
+    tl_panel_product product = {.rows = block.count, .tap_count = 1, .is_far = true};
     if (!job->is_pointwise) make_table(job, block, scratch, &product);
 
     for (int64_t k = 0; k < job->inputs; k += job->block) {

@@ -39,6 +39,7 @@ typedef struct tl_panel_product {
     float *c;
     int64_t c_stride;
     tl_epilogue epilogue;
+    bool is_far; /* C is seldom in the cache */
     /* Weights to fetch meanwhile: an address, and the bytes to move on for every four rows of the
      * panel that a tile reads. The product leaves it where it got to. */
     uintptr_t ahead, ahead_step;

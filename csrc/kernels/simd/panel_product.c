@@ -1,53 +1,95 @@
-/* The register tile, run down the pixels of a block. */
+/* The register tile, run down the pixels of a block. A tile may be only 16 deep, so what happens
+ * between two of them is kept short. */
 #include "kernels/convolution/parts.h"
 #include "kernels/simd/tile.h"
 
-TL_INLINE void multiply_tile(tl_panel_product *product, bool indirect, int rows, int vectors,
-                             int64_t row) {
-    const tl_epilogue *epilogue = &product->epilogue;
-    float *c = product->c + row * product->c_stride;
-    TL_UNROLL
-    for (int r = 0; r < rows; r++) {
-        __builtin_prefetch(c + r * product->c_stride);
-        if (epilogue->residual)
-            __builtin_prefetch(epilogue->residual + (row + r) * epilogue->residual_stride);
-    }
-    tl_tile tile;
+TL_INLINE void accumulate(const tl_panel_product *product, bool indirect, int rows, int vectors,
+                          int64_t row, tl_tile *tile, tl_lookahead *ahead) {
     const float *a[TL_TILE_ROWS];
-    tl_lookahead ahead = {product->ahead, product->ahead_step};
     int64_t depth = product->depth;
-    tl_tile_start(&tile);
-    if (indirect) {
-        const float *const *sources = product->sources + row;
-        for (int64_t i = 0; i < product->tap_count; i++, sources += product->rows) {
-            TL_UNROLL
-            for (int r = 0; r < rows; r++) a[r] = sources[r] + product->source_offset;
-            tl_tile_accumulate(&tile, rows, vectors, a,
-                               product->panel + product->taps[i] * depth * TL_PANEL_WIDTH, depth,
-                               &ahead);
-        }
-    } else {
+    if (!indirect) {
+        a[0] = product->a + row * product->a_stride;
         TL_UNROLL
-        for (int r = 0; r < rows; r++) a[r] = product->a + (row + r) * product->a_stride;
-        tl_tile_accumulate(&tile, rows, vectors, a, product->panel, depth, &ahead);
+        for (int r = 1; r < rows; r++) a[r] = a[r - 1] + product->a_stride;
+        tl_tile_accumulate(tile, rows, vectors, a, product->panel, depth, ahead);
+        return;
     }
-    product->ahead = ahead.at;
-    tl_tile_finish(&tile, rows, vectors, product->columns, c, product->c_stride, epilogue, row, 0);
+    const float *const *sources = product->sources + row;
+    for (int64_t i = 0; i < product->tap_count; i++, sources += product->rows) {
+        TL_UNROLL
+        for (int r = 0; r < rows; r++) a[r] = sources[r] + product->source_offset;
+        tl_tile_accumulate(tile, rows, vectors, a,
+                           product->panel + product->taps[i] * depth * TL_PANEL_WIDTH, depth, ahead);
+    }
+}
+
+#define EACH_SUM(r, v)                                                                             \
+    TL_UNROLL for (int r = 0; r < TL_TILE_ROWS; r++) TL_UNROLL for (int64_t v = 0; v < vectors; v++)
+
+/* The first `rows` rows, in tiles of full height and whole vectors. */
+TL_INLINE void multiply_whole_tiles(const tl_panel_product *product, bool indirect, int vectors,
+                                    int64_t rows, tl_lookahead *ahead) {
+    static const float zeros[TL_PANEL_WIDTH];
+    const tl_epilogue *epilogue = &product->epilogue;
+    const tl_activation *activation = &epilogue->activation;
+    const float *bias = epilogue->bias ? epilogue->bias : zeros;
+    const float *residual = epilogue->residual;
+    bool clamps = activation->kind == TL_ACTIVATION_CLAMP;
+    bool caps = clamps && activation->high < INFINITY;
+    float *c = product->c;
+    for (int64_t row = 0; row < rows; row += TL_TILE_ROWS) {
+        if (product->is_far) {
+            const float *line = residual ? residual : c;
+            int64_t stride = residual ? epilogue->residual_stride : product->c_stride;
+            TL_UNROLL
+            for (int r = 0; r < TL_TILE_ROWS; r++) __builtin_prefetch(line + r * stride);
+        }
+        tl_tile tile;
+        EACH_SUM(r, v) tile.sums[r][v] = tl_vf_load(bias + v * TL_LANES);
+        accumulate(product, indirect, TL_TILE_ROWS, vectors, row, &tile, ahead);
+        if (residual) {
+            tl_tile_add(&tile, TL_TILE_ROWS, vectors, residual, epilogue->residual_stride);
+            residual += TL_TILE_ROWS * epilogue->residual_stride;
+        }
+        if (clamps) EACH_SUM(r, v) tile.sums[r][v] = tl_vf_max(tl_vf_splat(activation->low), tile.sums[r][v]);
+        if (caps) EACH_SUM(r, v) tile.sums[r][v] = tl_vf_min(tl_vf_splat(activation->high), tile.sums[r][v]);
+        int64_t stride = product->c_stride;
+        EACH_SUM(r, v) tl_vf_store(c + r * stride + v * TL_LANES, tile.sums[r][v]);
+        c += TL_TILE_ROWS * stride;
+    }
+}
+
+TL_INLINE void multiply_any_tile(const tl_panel_product *product, bool indirect, int rows,
+                                 int64_t row, const tl_epilogue *epilogue, tl_lookahead *ahead) {
+    tl_tile tile;
+    tl_tile_start(&tile);
+    accumulate(product, indirect, rows, TL_TILE_VECTORS, row, &tile, ahead);
+    tl_tile_finish(&tile, rows, TL_TILE_VECTORS, product->columns, product->c + row * product->c_stride,
+                   product->c_stride, epilogue, row, 0);
 }
 
 TL_INLINE void multiply(tl_panel_product *product, bool indirect) {
-    int64_t whole = product->rows - product->rows % TL_TILE_ROWS;
-    if (product->columns > TL_PANEL_WIDTH / 2) {
-        for (int64_t row = 0; row < whole; row += TL_TILE_ROWS)
-            multiply_tile(product, indirect, TL_TILE_ROWS, TL_TILE_VECTORS, row);
-    } else {
-        for (int64_t row = 0; row < whole; row += TL_TILE_ROWS)
-            multiply_tile(product, indirect, TL_TILE_ROWS, TL_TILE_VECTORS / 2, row);
+    tl_lookahead ahead = {product->ahead, product->ahead_step};
+    int64_t row = (int64_t)((uint64_t)product->rows / TL_TILE_ROWS * TL_TILE_ROWS);
+    if (product->columns == TL_PANEL_WIDTH) multiply_whole_tiles(product, indirect, TL_TILE_VECTORS, row, &ahead);
+    else if (product->columns == TL_PANEL_WIDTH / 2) multiply_whole_tiles(product, indirect, TL_TILE_VECTORS / 2, row, &ahead);
+    else row = 0;
+
+    /* A long activation runs faster over all the rows at once. */
+    tl_epilogue epilogue = product->epilogue;
+    bool activates_after = epilogue.activation.kind > TL_ACTIVATION_CLAMP;
+    if (activates_after) epilogue.activation.kind = TL_ACTIVATION_NONE;
+    for (; row < product->rows; row += TL_TILE_ROWS) {
+        switch (TL_MIN(product->rows - row, TL_TILE_ROWS)) {
+#define ANY_TILE(height)                                                                           \
+    case height: multiply_any_tile(product, indirect, height, row, &epilogue, &ahead); break;
+            TL_EACH_TILE_HEIGHT(ANY_TILE)
+        default: break;
+        }
     }
-#define LAST_TILE(height)                                                                          \
-    if ((height) < TL_TILE_ROWS && product->rows - whole == (height))                              \
-        multiply_tile(product, indirect, height, TL_TILE_VECTORS, whole);
-    TL_EACH_TILE_HEIGHT(LAST_TILE)
+    product->ahead = ahead.at;
+    if (activates_after)
+        tl_activate_rows(&product->epilogue.activation, product->c, product->c_stride, product->rows, product->columns);
 }
 
 static void strided(tl_panel_product *product) { multiply(product, false); }
