@@ -14,6 +14,9 @@ enum {
     BAND_PER_OVERLAP = 7,
     /* A multiply-add here takes about as long as this many in a matrix product. */
     RELATIVE_COST = 3,
+    /* Rows shorter than this leave too much of a tile empty, so several are expanded at once. */
+    SHORT_ROW = 24,
+    BATCHED_PIXELS = 112,
 };
 
 typedef struct depthwise_job {
@@ -31,6 +34,9 @@ typedef struct strip_source {
     int64_t channel;
     int channels;
     tl_panel_product expansion;
+    /* If not NULL, holds the expansion of the rows [batch_begin, batch_end). */
+    float *batch;
+    int64_t batch_begin, batch_end;
 } strip_source;
 
 static int64_t reach(const tl_axis *axis, int64_t outputs) {
@@ -56,12 +62,27 @@ static void prepare_expansion(const tl_convolution *convolution, int64_t rows,
                   filter->inputs);
 }
 
+/* `rows_left` counts this row and those after it that the task may need. */
 static void fill_strip(const tl_convolution *convolution, strip_source *source, int64_t row,
-                       float *strip) {
+                       int64_t rows_left, float *strip) {
     if (source->count <= 0) return;
     float *from =
         tl_pixel(convolution->in, row * convolution->window.axes[TL_WIDTH].in + source->x);
-    if (convolution->expansion) {
+    if (source->batch) {
+        int width = tl_gemms()->panel_width;
+        if (row < source->batch_begin || row >= source->batch_end) {
+            int64_t rows = TL_MIN(rows_left, BATCHED_PIXELS / source->count);
+            source->batch_begin = row;
+            source->batch_end = row + rows;
+            source->expansion.rows = rows * source->count;
+            source->expansion.a = from;
+            source->expansion.c = source->batch;
+            tl_panels()->strided(&source->expansion);
+        }
+        from = source->batch + (row - source->batch_begin) * source->count * width;
+        tl_depthwise()->fill_strip(strip + source->offset, (tl_pixels){from, width}, source->count,
+                                   source->expansion.columns);
+    } else if (convolution->expansion) {
         source->expansion.a = from;
         source->expansion.c = strip + source->offset;
         tl_panels()->strided(&source->expansion);
@@ -105,16 +126,21 @@ static void run_task(void *context, int64_t task, int thread) {
     if (convolution->expansion)
         prepare_expansion(convolution, (bottom - top) * height->stride, &source);
 
-    /* A strip of zeros, a ring for each tap in depth, which row each strip holds, and the window.
+    /* The batch, a strip of zeros, a ring for each tap in depth, which row each strip holds, and
+     * the window.
      */
     int64_t ring_strips = depth->size * job->ring_rows;
-    float *zeros = job->scratch + thread * job->scratch_floats;
+    float *batch = job->scratch + thread * job->scratch_floats;
+    float *zeros = batch + BATCHED_PIXELS * panel_width;
     float *rings = zeros + job->strip_floats;
     int64_t *held = (int64_t *)(rings + ring_strips * job->strip_floats);
     const float **strips = (const float **)(held + ring_strips);
     memset(zeros, 0, (size_t)job->strip_floats * sizeof(float));
     clear_margins(job, &source, rings, ring_strips);
     for (int64_t i = 0; i < ring_strips; i++) held[i] = -1;
+    if (convolution->expansion && source.count == width->in && width->in < SHORT_ROW)
+        source.batch = batch;
+    int64_t end_y = TL_MIN(tl_tap_position(height, bottom - 1, height->size - 1) + 1, height->in);
 
     tl_depthwise_row row = {
         .axis = width,
@@ -142,7 +168,7 @@ static void run_task(void *context, int64_t task, int thread) {
                 int64_t slot = tap_z * job->ring_rows + y % job->ring_rows;
                 float *ring_strip = rings + slot * job->strip_floats;
                 if (held[slot] != y)
-                    fill_strip(convolution, &source, (first_plane + z) * height->in + y,
+                    fill_strip(convolution, &source, (first_plane + z) * height->in + y, end_y - y,
                                ring_strip);
                 held[slot] = y;
                 *strip = ring_strip;
@@ -151,6 +177,7 @@ static void run_task(void *context, int64_t task, int thread) {
         row.out.data =
             tl_pixel(convolution->out, (plane * height->out + out_y) * width->out + left) +
             source.channel;
+        row.next = out_y + 1 < bottom ? width->out * row.out.pitch : 0;
         tl_depthwise()->convolve_row(&row);
     }
 }
@@ -215,6 +242,7 @@ bool tl_convolve_depthwise(const tl_convolution *convolution, tl_workspace *work
         job.scratch_floats > INT64_MAX / (2 * TL_MAX_THREADS))
         return false;
     job.scratch_floats +=
+        BATCHED_PIXELS * panel_width +
         tl_round_up(2 * (ring_strips + depth->size * height->size), TL_LINE_FLOATS);
 
     int64_t pieces_per_image = depth->out * job.bands * job.columns;

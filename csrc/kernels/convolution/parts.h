@@ -74,7 +74,8 @@ typedef struct tl_depthwise_row {
     const float *weights, *bias;
     tl_activation activation;
     tl_pixels out;
-    float *sums; /* a panel that the outputs are added to; may be NULL */
+    int64_t next; /* from these outputs to the next call's, which are drawn into the cache */
+    float *sums;  /* a panel that the outputs are added to; may be NULL */
 } tl_depthwise_row;
 
 typedef struct tl_depthwise_kernels {

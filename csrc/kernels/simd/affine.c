@@ -20,9 +20,8 @@ TL_INLINE void transform(const tl_affine *affine, int64_t c, int lanes, const fl
     else tl_vf_store_first(out + c, x, lanes);
 }
 
-static void pixels(const tl_affine *given, int64_t count, int64_t channels, tl_pixels in,
-                   tl_pixels residual, tl_pixels out) {
-    const tl_affine affine = *given;
+TL_INLINE void transform_pixels(const tl_affine affine, int64_t count, int64_t channels,
+                                tl_pixels in, tl_pixels residual, tl_pixels out) {
     for (int64_t p = 0; p < count; p++) {
         const float *added = residual.data ? tl_pixel(residual, p) : NULL;
         int64_t c = 0;
@@ -30,9 +29,24 @@ static void pixels(const tl_affine *given, int64_t count, int64_t channels, tl_p
             transform(&affine, c, TL_LANES, tl_pixel(in, p), added, tl_pixel(out, p));
         if (c < channels)
             transform(&affine, c, (int)(channels - c), tl_pixel(in, p), added, tl_pixel(out, p));
-        if (affine.activation.kind > TL_ACTIVATION_CLAMP)
-            tl_activate_rows(&given->activation, tl_pixel(out, p), 0, 1, channels);
+        tl_activation activation = affine.activation;
+        if (activation.kind > TL_ACTIVATION_CLAMP)
+            tl_activate_rows(&activation, tl_pixel(out, p), 0, 1, channels);
     }
+}
+
+/* A gate, and a norm with a clamp, get loops with no tests in them. */
+static void pixels(const tl_affine *affine, int64_t count, int64_t channels, tl_pixels in,
+                   tl_pixels residual, tl_pixels out) {
+    const float *scale = affine->scale;
+    const float *shift = affine->shift;
+    tl_activation activation = affine->activation;
+    if (scale && !shift && !residual.data && activation.kind == TL_ACTIVATION_NONE)
+        transform_pixels((tl_affine){.scale = scale}, count, channels, in, (tl_pixels){0}, out);
+    else if (scale && shift && !residual.data && activation.kind == TL_ACTIVATION_CLAMP)
+        transform_pixels((tl_affine){scale, shift, activation}, count, channels, in, (tl_pixels){0},
+                         out);
+    else transform_pixels(*affine, count, channels, in, residual, out);
 }
 
 static void plane(float scale, float shift, int64_t count, const float *in, float *out) {

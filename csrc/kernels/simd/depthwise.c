@@ -20,18 +20,16 @@ static void fill_strip(float *strip, tl_pixels from, int64_t count, int channels
 TL_INLINE void add_known_taps(tl_vf *sums, int pixels, int size, int stride, const float *strip,
                               const float *weights) {
     tl_vf taps[MOST_TAPS];
+    __asm__("" : "+r"(strip)); /* or gcc keeps every offset from it in a register of its own */
     TL_UNROLL
     for (int64_t t = 0; t < size; t++) taps[t] = tl_vf_load(weights + t * TL_PANEL_WIDTH);
     TL_UNROLL
     for (int64_t x = 0; x < (pixels - 1) * stride + size; x++) {
         tl_vf input = tl_vf_load(strip + x * TL_PANEL_WIDTH);
-#ifdef TL_VEC_AVX2
-        __asm__("" : "+x"(input)); /* or the load is folded into every use */
-#endif
         TL_UNROLL
         for (int64_t p = 0; p < pixels; p++)
             if (x >= p * stride && x < p * stride + size)
-                sums[p] = tl_vf_fma(input, taps[x - p * stride], sums[p]);
+                tl_tile_fma(&sums[p], input, taps[x - p * stride]);
     }
 }
 
@@ -73,7 +71,10 @@ TL_INLINE void convolve_pixels(const tl_depthwise_row *row, int pixels, int size
     tl_pixels out = {tl_pixel(row->out, x) + channel, row->out.pitch};
     if (x + pixels <= row->count && channel + TL_LANES <= row->channels) {
         TL_UNROLL
-        for (int p = 0; p < pixels; p++) tl_vf_store(tl_pixel(out, p), sums[p]);
+        for (int p = 0; p < pixels; p++) {
+            tl_vf_store(tl_pixel(out, p), sums[p]);
+            __builtin_prefetch(tl_pixel(out, p) + row->next, 0, 2);
+        }
         return;
     }
     tl_vf spilled[MOST_PIXELS];
@@ -84,9 +85,11 @@ TL_INLINE void convolve_pixels(const tl_depthwise_row *row, int pixels, int size
 }
 
 TL_INLINE void convolve_by(const tl_depthwise_row *row, int pixels, int size, int stride) {
-    for (int64_t x = 0; x < row->count; x += pixels)
+    for (int64_t x = 0; x < row->count; x += pixels) {
+
         for (int channel = 0; channel < row->channels; channel += TL_LANES)
             convolve_pixels(row, pixels, size, stride, x, channel);
+    }
 }
 
 /* Of the two widths that fill the registers, takes the one that wastes less at the row's end. */

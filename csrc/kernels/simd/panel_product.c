@@ -19,12 +19,15 @@ TL_INLINE void accumulate(const tl_panel_product *product, bool indirect, int ro
         TL_UNROLL
         for (int r = 0; r < rows; r++) a[r] = sources[r] + product->source_offset;
         tl_tile_accumulate(tile, rows, vectors, a,
-                           product->panel + product->taps[i] * depth * TL_PANEL_WIDTH, depth, ahead);
+                           product->panel + product->taps[i] * depth * TL_PANEL_WIDTH, depth,
+                           ahead);
     }
 }
 
 #define EACH_SUM(r, v)                                                                             \
-    TL_UNROLL for (int r = 0; r < TL_TILE_ROWS; r++) TL_UNROLL for (int64_t v = 0; v < vectors; v++)
+    TL_UNROLL                                                                                      \
+    for (int r = 0; r < TL_TILE_ROWS; r++) TL_UNROLL                                               \
+    for (int64_t v = 0; v < vectors; v++)
 
 /* The first `rows` rows, in tiles of full height and whole vectors. */
 TL_INLINE void multiply_whole_tiles(const tl_panel_product *product, bool indirect, int vectors,
@@ -51,8 +54,12 @@ TL_INLINE void multiply_whole_tiles(const tl_panel_product *product, bool indire
             tl_tile_add(&tile, TL_TILE_ROWS, vectors, residual, epilogue->residual_stride);
             residual += TL_TILE_ROWS * epilogue->residual_stride;
         }
-        if (clamps) EACH_SUM(r, v) tile.sums[r][v] = tl_vf_max(tl_vf_splat(activation->low), tile.sums[r][v]);
-        if (caps) EACH_SUM(r, v) tile.sums[r][v] = tl_vf_min(tl_vf_splat(activation->high), tile.sums[r][v]);
+        if (clamps)
+            EACH_SUM(r, v)
+            tile.sums[r][v] = tl_vf_max(tl_vf_splat(activation->low), tile.sums[r][v]);
+        if (caps)
+            EACH_SUM(r, v)
+            tile.sums[r][v] = tl_vf_min(tl_vf_splat(activation->high), tile.sums[r][v]);
         int64_t stride = product->c_stride;
         EACH_SUM(r, v) tl_vf_store(c + r * stride + v * TL_LANES, tile.sums[r][v]);
         c += TL_TILE_ROWS * stride;
@@ -64,15 +71,17 @@ TL_INLINE void multiply_any_tile(const tl_panel_product *product, bool indirect,
     tl_tile tile;
     tl_tile_start(&tile);
     accumulate(product, indirect, rows, TL_TILE_VECTORS, row, &tile, ahead);
-    tl_tile_finish(&tile, rows, TL_TILE_VECTORS, product->columns, product->c + row * product->c_stride,
-                   product->c_stride, epilogue, row, 0);
+    tl_tile_finish(&tile, rows, TL_TILE_VECTORS, product->columns,
+                   product->c + row * product->c_stride, product->c_stride, epilogue, row, 0);
 }
 
 TL_INLINE void multiply(tl_panel_product *product, bool indirect) {
     tl_lookahead ahead = {product->ahead, product->ahead_step};
     int64_t row = (int64_t)((uint64_t)product->rows / TL_TILE_ROWS * TL_TILE_ROWS);
-    if (product->columns == TL_PANEL_WIDTH) multiply_whole_tiles(product, indirect, TL_TILE_VECTORS, row, &ahead);
-    else if (product->columns == TL_PANEL_WIDTH / 2) multiply_whole_tiles(product, indirect, TL_TILE_VECTORS / 2, row, &ahead);
+    if (product->columns == TL_PANEL_WIDTH)
+        multiply_whole_tiles(product, indirect, TL_TILE_VECTORS, row, &ahead);
+    else if (product->columns == TL_PANEL_WIDTH / 2)
+        multiply_whole_tiles(product, indirect, TL_TILE_VECTORS / 2, row, &ahead);
     else row = 0;
 
     /* A long activation runs faster over all the rows at once. */
@@ -88,8 +97,10 @@ TL_INLINE void multiply(tl_panel_product *product, bool indirect) {
         }
     }
     product->ahead = ahead.at;
-    if (activates_after)
-        tl_activate_rows(&product->epilogue.activation, product->c, product->c_stride, product->rows, product->columns);
+    if (!activates_after) return;
+    int64_t runs = product->c_stride == product->columns ? 1 : product->rows;
+    tl_activate_rows(&product->epilogue.activation, product->c, product->c_stride, runs,
+                     runs == 1 ? product->rows * product->columns : product->columns);
 }
 
 static void strided(tl_panel_product *product) { multiply(product, false); }
