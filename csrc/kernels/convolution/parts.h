@@ -87,6 +87,8 @@ TL_DECLARE_KERNELS(tl_depthwise_kernels, tl_depthwise)
 /* F(4x4, 3x3): a patch of 6x6 inputs gives 4x4 outputs. */
 enum { TL_PATCH_OUT = 4, TL_PATCH_IN = 6, TL_PATCH_POINTS = TL_PATCH_IN * TL_PATCH_IN };
 
+enum { TL_FIRST_PATCHES = 4 };
+
 /* By its first output. */
 typedef struct tl_patch {
     int64_t image, y, x;
@@ -96,9 +98,13 @@ typedef struct tl_patch {
 typedef struct tl_winograd_kernels {
     void (*transform_input)(const tl_convolution *convolution, tl_patch patch, int64_t channel,
                             int64_t channels, float *to, int64_t point_stride);
-    /* One row of the points, for `depth` rows of a panel whose taps are `tap_stride` apart. */
-    void (*transform_weights)(int row, const float *from, int64_t tap_stride, int64_t depth,
-                              float *to, int64_t point_stride);
+    /* From nine taps of a panel to the three of one row of the points. In the first and the last
+     * row, and likewise column, the points are 0 and infinity, so a tap serves as it is. */
+    void (*transform_weights)(int row, const float *from, int64_t tap_stride, float *to);
+    /* The product's first TL_FIRST_PATCHES rows, which are written even if it has fewer, by the
+     * panel that those three taps make for a column. For further rows, it is also stored. */
+    void (*transform_and_multiply)(tl_panel_product *product, int column, const float *taps,
+                                   float *panel);
     /* Finishes and stores the panel that starts at `channel`. */
     void (*transform_output)(const tl_convolution *convolution, tl_patch patch, int64_t channel,
                              const float *from, int64_t point_stride);

@@ -8,11 +8,12 @@
 enum {
     LEAST_CHANNELS = 16,
     MOST_PATCHES = 60,
+    PAGE_FLOATS = 1024,
     /* The transformed inputs of a task, which it reads once for each panel. */
     CACHED_FLOATS = 64 * 1024,
     /* Costs, in the time that a product takes for as many channels. */
     WEIGHT_COST = 100, /* for each pair of channels, whenever they are transformed */
-    INPUT_COST = 250, /* for each patch and input channel */
+    INPUT_COST = 250,  /* for each patch and input channel */
     OUTPUT_COST = 250,
     UNCACHED_COST = 2, /* for each patch and pair of channels, beyond CACHED_FLOATS */
 };
@@ -22,7 +23,8 @@ typedef struct winograd_job {
     int64_t across, down, patches;
     int64_t blocks, panel_ranges; /* a task is a block of patches and a range of panels */
     /* Between points, with a line to spare so that they fall into different sets of the cache. */
-    int64_t input_stride, weight_stride, output_stride;
+    int64_t input_stride, output_stride;
+    int64_t room_floats; /* for transformed weights */
     float *scratch;
     int64_t scratch_floats; /* of one thread */
 } winograd_job;
@@ -91,6 +93,26 @@ static void share_out(winograd_job *job, int threads) {
     }
 }
 
+static bool is_outer(int point) { return point == 0 || point == TL_PATCH_IN - 1; }
+
+/* `product` has the patches and sums of one point, and `taps` the weights of its row. */
+static void multiply_point(tl_panel_product *product, int column, const float *taps, float *room) {
+    if (is_outer(column)) {
+        product->panel = taps + (column ? 2 * product->depth * product->columns : 0);
+        tl_panels()->strided(product);
+        return;
+    }
+    tl_winograd()->transform_and_multiply(product, column, taps, room);
+    if (product->rows <= TL_FIRST_PATCHES) return;
+    product->rows -= TL_FIRST_PATCHES;
+    product->a += TL_FIRST_PATCHES * product->a_stride;
+    product->panel = room;
+    product->c += TL_FIRST_PATCHES * product->c_stride;
+    if (product->epilogue.residual) product->epilogue.residual = product->c;
+    tl_panels()->strided(product);
+    product->rows += TL_FIRST_PATCHES;
+}
+
 /* Adds one block of input channels to the sums of one panel. */
 static void multiply_block(const winograd_job *job, tl_panel_product *product, const float *inputs,
                            const float *weights, float *room, float *sums, bool is_first) {
@@ -98,16 +120,17 @@ static void multiply_block(const winograd_job *job, tl_panel_product *product, c
     tl_look_ahead(product, weights + 9 * tap_stride, 9 * tap_stride,
                   TL_PATCH_POINTS * tl_ceil_div(product->rows, tl_gemms()->tile_rows),
                   product->depth);
+    /* Stores trail the loads within a page, or a load would seem to depend on one of them. */
+    room += ((uintptr_t)weights - (uintptr_t)room) % (PAGE_FLOATS * sizeof(float)) / sizeof(float);
     for (int row = 0; row < TL_PATCH_IN; row++) {
-        tl_winograd()->transform_weights(row, weights, tap_stride, product->depth, room,
-                                         job->weight_stride);
-        for (int64_t column = 0; column < TL_PATCH_IN; column++) {
+        const float *taps = !is_outer(row) ? room : row ? weights + 6 * tap_stride : weights;
+        if (!is_outer(row)) tl_winograd()->transform_weights(row, weights, tap_stride, room);
+        for (int column = 0; column < TL_PATCH_IN; column++) {
             int64_t point = (int64_t)row * TL_PATCH_IN + column;
             product->a = inputs + point * job->input_stride;
-            product->panel = room + column * job->weight_stride;
             product->c = sums + point * job->output_stride;
             product->epilogue.residual = is_first ? NULL : product->c;
-            tl_panels()->strided(product);
+            multiply_point(product, column, taps, room + 3 * tap_stride);
         }
     }
 }
@@ -121,7 +144,7 @@ static void run_task(void *context, int64_t task, int thread) {
     int64_t first = tl_part_start(job->patches, job->blocks, task / job->panel_ranges);
     int64_t count = tl_part_start(job->patches, job->blocks, task / job->panel_ranges + 1) - first;
     float *room = job->scratch + thread * job->scratch_floats;
-    float *sums = room + TL_PATCH_IN * job->weight_stride;
+    float *sums = room + job->room_floats;
     float *inputs = sums + TL_PATCH_POINTS * job->output_stride;
     int64_t block_floats = TL_PATCH_POINTS * job->input_stride;
     int64_t pitch = tl_round_up(filter->block, TL_LINE_FLOATS);
@@ -172,10 +195,10 @@ bool tl_convolve_by_winograd(const tl_convolution *convolution, tl_workspace *wo
     share_out(&job, threads);
     int64_t patches = tl_ceil_div(job.patches, job.blocks);
     job.input_stride = point_stride(patches * tl_round_up(filter->block, TL_LINE_FLOATS));
-    job.weight_stride = point_stride(filter->block * width);
-    job.output_stride = point_stride(patches * width);
+    job.room_floats = PAGE_FLOATS + 4 * filter->block * width;
+    job.output_stride = point_stride(TL_MAX(patches, TL_FIRST_PATCHES) * width);
     job.scratch_floats =
-        TL_PATCH_IN * job.weight_stride +
+        job.room_floats +
         TL_PATCH_POINTS *
             (job.output_stride + tl_ceil_div(filter->inputs, filter->block) * job.input_stride);
     job.scratch =

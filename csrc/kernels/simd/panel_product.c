@@ -54,12 +54,10 @@ TL_INLINE void multiply_whole_tiles(const tl_panel_product *product, bool indire
             tl_tile_add(&tile, TL_TILE_ROWS, vectors, residual, epilogue->residual_stride);
             residual += TL_TILE_ROWS * epilogue->residual_stride;
         }
-        if (clamps)
-            EACH_SUM(r, v)
-            tile.sums[r][v] = tl_vf_max(tl_vf_splat(activation->low), tile.sums[r][v]);
-        if (caps)
-            EACH_SUM(r, v)
-            tile.sums[r][v] = tl_vf_min(tl_vf_splat(activation->high), tile.sums[r][v]);
+        if (clamps) EACH_SUM(r, v)
+        tile.sums[r][v] = tl_vf_max(tl_vf_splat(activation->low), tile.sums[r][v]);
+        if (caps) EACH_SUM(r, v)
+        tile.sums[r][v] = tl_vf_min(tl_vf_splat(activation->high), tile.sums[r][v]);
         int64_t stride = product->c_stride;
         EACH_SUM(r, v) tl_vf_store(c + r * stride + v * TL_LANES, tile.sums[r][v]);
         c += TL_TILE_ROWS * stride;

@@ -79,39 +79,65 @@ static void transform_input(const tl_convolution *convolution, tl_patch patch, i
     }
 }
 
-/* Weights. */
+/* Weights. Along each axis, three taps become their polynomial's value at a point. */
 
-TL_INLINE void spread_weights(const tl_vf *g, float *to, int64_t step) {
-    tl_vf near_even = add_times(g[0], 0.5, g[2]);
-    tl_vf far_even = add_times(g[0], 2, g[2]);
-    tl_vf near_odd = g[1] * (float)NEAR;
-    tl_vf far_odd = near_odd + near_odd;
-    tl_vf_store(to, g[0]);
-    tl_vf_store(to + step, near_even + near_odd);
-    tl_vf_store(to + 2 * step, near_even - near_odd);
-    tl_vf_store(to + 3 * step, far_even + far_odd);
-    tl_vf_store(to + 4 * step, far_even - far_odd);
-    tl_vf_store(to + 5 * step, g[2]);
+static const float inner_points[] = {0, NEAR, -NEAR, FAR, -FAR};
+
+TL_INLINE tl_vf evaluate(float point, const float *taps, int64_t step) {
+    tl_vf x = tl_vf_splat(point);
+    return tl_vf_fma(tl_vf_fma(tl_vf_load(taps + 2 * step), x, tl_vf_load(taps + step)), x,
+                     tl_vf_load(taps));
 }
 
-static void transform_weights(int row, const float *from, int64_t tap_stride, int64_t depth,
-                              float *to, int64_t point_stride) {
-    static const double points[] = {0, NEAR, -NEAR, FAR, -FAR, 0};
-    bool is_end = row == 0 || row == TL_PATCH_IN - 1;
-    double point = points[row];
-    if (row == TL_PATCH_IN - 1) from += 6 * tap_stride;
-    for (int64_t i = 0; i < depth * TL_PANEL_WIDTH; i += TL_LANES) {
-        tl_vf g[3];
+static void transform_weights(int row, const float *from, int64_t tap_stride, float *to) {
+    float point = inner_points[row];
+    for (int64_t i = 0; i < 3 * tap_stride; i += TL_PANEL_WIDTH) {
         TL_UNROLL
-        for (int x = 0; x < 3; x++) {
-            const float *tap = from + x * tap_stride + i;
-            g[x] = tl_vf_load(tap);
-            if (is_end) continue;
-            g[x] = add_times(g[x], point * point, tl_vf_load(tap + 6 * tap_stride));
-            g[x] = add_times(g[x], point, tl_vf_load(tap + 3 * tap_stride));
-        }
-        spread_weights(g, to + i, point_stride);
+        for (int64_t at = i; at < i + TL_PANEL_WIDTH; at += TL_LANES)
+            tl_vf_store(to + at, evaluate(point, from + at, 3 * tap_stride));
     }
+}
+
+TL_INLINE void multiply_first_patches(tl_panel_product *product, float point, const float *taps,
+                                      bool keeps, float *panel) {
+    const float *a[TL_FIRST_PATCHES];
+    TL_UNROLL
+    for (int r = 0; r < TL_FIRST_PATCHES; r++)
+        a[r] = product->a + TL_MIN(r, product->rows - 1) * product->a_stride;
+    int64_t depth = product->depth;
+    uintptr_t ahead = product->ahead;
+    uintptr_t ahead_step = product->ahead_step / TL_TILE_STEPS;
+    tl_tile tile;
+    tl_tile_start(&tile);
+    for (int64_t k = 0; k < depth; k++, ahead += ahead_step) {
+        __builtin_prefetch((const void *)ahead, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+        tl_vf b[TL_TILE_VECTORS];
+        TL_UNROLL
+        for (int64_t v = 0; v < TL_TILE_VECTORS; v++) {
+            b[v] =
+                evaluate(point, taps + k * TL_PANEL_WIDTH + v * TL_LANES, depth * TL_PANEL_WIDTH);
+            if (keeps) tl_vf_store(panel + k * TL_PANEL_WIDTH + v * TL_LANES, b[v]);
+        }
+        TL_UNROLL
+        for (int r = 0; r < TL_FIRST_PATCHES; r++) {
+            tl_vf x = tl_vf_splat(a[r][k]);
+            TL_UNROLL
+            for (int v = 0; v < TL_TILE_VECTORS; v++) tl_tile_fma(&tile.sums[r][v], x, b[v]);
+        }
+    }
+    product->ahead = ahead;
+    if (product->epilogue.residual)
+        tl_tile_add(&tile, TL_FIRST_PATCHES, TL_TILE_VECTORS, product->c, TL_PANEL_WIDTH);
+    TL_UNROLL
+    for (int64_t i = 0; i < (int64_t)TL_FIRST_PATCHES * TL_TILE_VECTORS; i++)
+        tl_vf_store(product->c + i * TL_LANES, tile.sums[i / TL_TILE_VECTORS][i % TL_TILE_VECTORS]);
+}
+
+static void transform_and_multiply(tl_panel_product *product, int column, const float *taps,
+                                   float *panel) {
+    if (product->rows > TL_FIRST_PATCHES)
+        multiply_first_patches(product, inner_points[column], taps, true, panel);
+    else multiply_first_patches(product, inner_points[column], taps, false, panel);
 }
 
 /* Outputs. */
@@ -224,6 +250,8 @@ static void transform_output(const tl_convolution *convolution, tl_patch patch, 
     }
 }
 
-const tl_winograd_kernels TL_FOR_THIS_ISA(tl_winograd) = {.transform_input = transform_input,
-                                                          .transform_weights = transform_weights,
-                                                          .transform_output = transform_output};
+const tl_winograd_kernels TL_FOR_THIS_ISA(tl_winograd) = {
+    .transform_input = transform_input,
+    .transform_weights = transform_weights,
+    .transform_and_multiply = transform_and_multiply,
+    .transform_output = transform_output};
