@@ -56,7 +56,7 @@ sanitize-thread:
 # A file may rightly ask for hours of arithmetic in one operator, so running long is no finding.
 FUZZ_SECONDS ?= 1200
 fuzz-files: build
-	$(MAKE_CORE) BUILD=../build/fuzz CC=clang OPTIMIZE='$(ADDRESS) -fsanitize=fuzzer-no-link' core
+	$(MAKE_CORE) BUILD=../build/fuzz CC=clang OPTIMIZE='$(ADDRESS) -fsanitize=fuzzer-no-link -Wno-pass-failed' core
 	$(call link,clang $(ADDRESS) -fsanitize=fuzzer,../build/fuzz,tests/fuzz/file_fuzzer.c,build/fuzz/file_fuzzer)
 	$(PYTHON) tests/fuzz/write_seeds.py build/fuzz/corpus
 	mkdir -p build/fuzz/findings

@@ -158,8 +158,9 @@ def _find_class(qualified_name: str) -> Any:
     state = sys.modules.get("torch.jit._state")
     if state and (found := state._get_python_class(qualified_name)):
         return found
-    *path, name = (part for part in qualified_name.split(".")[1:] if "_torch_mangle_" not in part)
-    found = getattr(sys.modules.get(".".join(path) or "__main__"), "__dict__", {}).get(name)
+    path = [part for part in qualified_name.split(".")[1:-1] if "_torch_mangle_" not in part]
+    members = getattr(sys.modules.get(".".join(path) or "__main__"), "__dict__", {})
+    found = members.get(_own_name(qualified_name))
     return found if isinstance(found, type) else None
 
 

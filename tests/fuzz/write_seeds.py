@@ -20,6 +20,7 @@ sys.path[:0] = [str(TESTS), str(TESTS / "deploy")]
 
 import handmade  # noqa: E402
 import specimen  # noqa: E402
+from test_conformance import CASES  # noqa: E402
 
 import tvmlite  # noqa: E402
 
@@ -101,8 +102,6 @@ def main(folder):
         if "..." not in schema:
             for number, contents in enumerate(operator_seeds(schema)):
                 (folder / f"operator-{index}-{number}").write_bytes(contents)
-    from test_conformance import CASES  # Importing it registers them.
-
     for case in CASES:
         contents = io.BytesIO()
         tvmlite.compile(case.scripted()).save(contents)

@@ -1,0 +1,88 @@
+"""What a saved model costs to start and to keep, beside ONNX Runtime.
+
+Each figure is the median over fresh processes that import no PyTorch. The models are written to
+build/deployment once; delete that folder to write them again.
+"""
+
+import importlib.util
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+import warnings
+from pathlib import Path
+
+FOLDER = Path(__file__).parents[1] / "build" / "deployment"
+ROUNDS = 5
+
+IMAGE = "x = np.ones((1, 3, 224, 224), 'f4')"
+AUDIO = "x = np.ones((1, 576), 'f4')"
+SESSION = "import onnxruntime; m = onnxruntime.InferenceSession('{}.onnx')"
+LOAD = "import tvmlite; m = tvmlite.load('{}.tvml')"
+SILERO_FEED = "{'input': x, 'state': np.zeros((2, 1, 128), 'f4'), 'sr': np.array(16000)}"
+PROGRAMS = {
+    "silero": {
+        "tvmlite": [AUDIO, LOAD.format("silero"), "m(x[:, 64:], 16000)"],
+        "onnxruntime": [AUDIO, SESSION.format("silero"), f"m.run(None, {SILERO_FEED})"],
+    },
+    "resnet50": {
+        "tvmlite": [IMAGE, LOAD.format("resnet50"), "m(x)"],
+        "onnxruntime": [IMAGE, SESSION.format("resnet50"), "m.run(None, {'x': x})"],
+    },
+    "nothing": {"numpy": []},
+}
+REPORT = "print(time.monotonic(), open('/proc/self/status').read())"
+
+
+def package_folder(name: str) -> Path:
+    spec = importlib.util.find_spec(name)
+    assert spec and spec.origin, f"{name} is not installed"
+    return Path(spec.origin).parent
+
+
+def write_models() -> None:
+    import torch
+    import torchvision
+
+    import tvmlite
+
+    warnings.simplefilter("ignore")
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    published = package_folder("silero_vad") / "data"
+    shutil.copy(published / "silero_vad.onnx", FOLDER / "silero.onnx")
+    tvmlite.compile(published / "silero_vad.jit").save(FOLDER / "silero.tvml")
+    network, image = torchvision.models.resnet50().eval(), torch.ones(1, 3, 224, 224)
+    torch.onnx.export(network, (image,), FOLDER / "resnet50.onnx", input_names=["x"], dynamo=False)
+    tvmlite.compile(network).save(FOLDER / "resnet50.tvml")
+
+
+def start(lines: list[str]) -> tuple[float, float, float]:
+    """Milliseconds to the first result, and the megabytes resident then and at the peak."""
+    source = "\n".join(["import time, numpy as np", *lines, REPORT])
+    began = time.monotonic()
+    words = subprocess.check_output([sys.executable, "-c", source], cwd=FOLDER, text=True).split()
+    resident, peak = (int(words[words.index(key) + 1]) / 1024 for key in ("VmRSS:", "VmHWM:"))
+    return (float(words[0]) - began) * 1000, resident, peak
+
+
+def megabytes(paths: list[Path]) -> float:
+    return sum(path.stat().st_size for path in paths if path.is_file()) / 2**20
+
+
+def main() -> None:
+    if not (FOLDER / "resnet50.tvml").exists():
+        write_models()
+    print(f"{'':24}{'first result':>14}{'resident':>12}{'peak':>12}")
+    for model, runners in PROGRAMS.items():
+        rounds = [[start(lines) for lines in runners.values()] for _ in range(ROUNDS)]
+        for runner, samples in zip(runners, zip(*rounds)):
+            took, resident, peak = map(statistics.median, zip(*samples))
+            print(f"{model:10}{runner:14}{took:11.0f} ms{resident:9.1f} MB{peak:9.1f} MB")
+    for name in ("tvmlite", "onnxruntime"):
+        print(f"{name} takes {megabytes(list(package_folder(name).rglob('*'))):.1f} MB on disk")
+    print(f"our extension takes {megabytes(list(package_folder('tvmlite').glob('*.so'))):.1f} MB")
+
+
+if __name__ == "__main__":
+    main()
