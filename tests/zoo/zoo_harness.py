@@ -70,9 +70,8 @@ def largest_difference(a, b):
 
 def assert_close(got, want, other):
     """`other` is PyTorch's result for another input, which shows how much the input matters."""
-    for ours, theirs, changed in zip(
-        *(tensors_in(to_numpy(v)) for v in (got, want, other)), strict=True
-    ):
+    results = (got, to_numpy(want), to_numpy(other))
+    for ours, theirs, changed in zip(*map(tensors_in, results), strict=True):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
         assert all(n == 1 or a == b for n, a, b in zip(ours.shape, ours.strides, theirs.strides))
         change = largest_difference(changed, theirs)
