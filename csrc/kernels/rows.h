@@ -14,6 +14,7 @@ typedef struct tl_moments {
 
 typedef struct tl_row_kernels {
     double (*sum)(const float *in, int64_t length);
+    double (*sum_of_magnitudes)(const float *in, int64_t length);
     double (*sum_of_squares)(const float *in, int64_t length);
     /* Of exp(x - shift). */
     double (*sum_of_exps)(const float *in, int64_t length, float shift);

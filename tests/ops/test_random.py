@@ -57,6 +57,14 @@ def test_distribution(source):
     assert gap < 2.35 * np.sqrt(2 * ours.size)
 
 
+def test_normal_moments_and_tails():
+    tvmlite.manual_seed(0)
+    x = draw("torch.randn([100, x.numel()])")[0].astype(np.float64)
+    assert abs(x.var() - 1) < 0.004 and abs((x**4).mean() - 3) < 0.03
+    for beyond in (x > 3.5, x < -3.5):
+        assert abs(beyond.sum() - 465) < 90
+
+
 def test_seeding():
     def after(seed):
         tvmlite.manual_seed(seed)

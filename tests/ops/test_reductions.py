@@ -70,7 +70,7 @@ def test_formula(source):
         "x.logsumexp(-1), x.logsumexp(0, True)",
         "x.logcumsumexp(0)",
         "F.layer_norm(x, x.shape[-1:]), torch.native_layer_norm(x, x.shape[1:], None, None, 0.1)",
-        "torch.rms_norm(x, x.shape[-1:]), torch.rms_norm(x, x.shape[-2:], x[0, 0] if x.dim() > 3 else x[0])",
+        "torch.rms_norm(x, x.shape[-1:]), torch.rms_norm(x, x.shape[1:], x.sum(0))",
         "torch.group_norm(x, 1)",
         "torch.instance_norm(x, None, None, None, None, True, 0.1, 1e-5, False)",
     ],
@@ -109,7 +109,7 @@ def test_vector_tails_ties_and_special_values(length):
         "x.max(d), x.min(d), x.amax(d), x.argmin(d), x.sum(d), x.var(d), x.logsumexp(d), "
         "x.softmax(d), x.log_softmax(d), x.cummax(d), x.nansum(d), x.norm(2, [d])"
     )
-    x = torch.randint(-3, 3, (11, length)).float()
+    x = torch.randint(-3, 3, (19, length)).float()
     x[1], x[2] = -torch.inf, torch.inf
     for row, special in enumerate((torch.nan, torch.inf, -torch.inf), 3):
         x[row, -1] = x[row + 3, length // 2] = special

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from comparison import assert_expression
+from comparison import assert_expression, compare, compiled_expression
 from samples import check_everywhere, sample
 
 SHAPES = [(3, 5, 4), (2, 3, 2, 37), (4, 0, 3), (7,), ()]
@@ -51,6 +51,14 @@ def test_every_algorithm_is_stable(length, dtype):
         assert assert_expression(source, x=x, down=down)
     assert assert_expression("x.topk(6)", x=torch.randperm(length).to(dtype))
     assert assert_expression("torch.searchsorted(x[0].sort()[0], x[1]), x.median(1)", x=x)
+
+
+@pytest.mark.parametrize("k", [1, 3, 40])
+def test_topk_of_a_long_line_takes_the_first_of_equals(k):
+    compiled, _ = compiled_expression("x.topk(k)[1]", "x: Tensor, k: int")
+    x = (sample(4, 9001) * 2).round()
+    x[1], x[2, -1], x[3, 5000] = 0, 99, torch.nan
+    compare(compiled(x, k), x.argsort(descending=True, stable=True)[:, :k].contiguous())
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,10 @@ static double sum(const float *in, int64_t length) {
     return sum_terms(TL_TERM_VALUE, in, length, 0);
 }
 
+static double sum_of_magnitudes(const float *in, int64_t length) {
+    return sum_terms(TL_TERM_MAGNITUDE, in, length, 0);
+}
+
 static double sum_of_squares(const float *in, int64_t length) {
     return sum_terms(TL_TERM_SQUARE, in, length, 0);
 }
@@ -175,6 +179,7 @@ static void rescale_each(float *out, const float *in, int64_t length, const floa
 
 const tl_row_kernels TL_FOR_THIS_ISA(tl_rows) = {
     .sum = sum,
+    .sum_of_magnitudes = sum_of_magnitudes,
     .sum_of_squares = sum_of_squares,
     .sum_of_exps = sum_of_exps,
     .moments = moments,

@@ -28,6 +28,7 @@ TL_INLINE void tl_store_lanes(float *to, tl_vf v, int lanes) {
 /* What is summed, as a function of x and a center c. */
 typedef enum tl_term {
     TL_TERM_VALUE,             /* x */
+    TL_TERM_MAGNITUDE,         /* |x| */
     TL_TERM_SQUARE,            /* x^2 */
     TL_TERM_SQUARED_DEVIATION, /* (x - c)^2 */
     TL_TERM_EXP,               /* exp(x - c) */
@@ -35,6 +36,7 @@ typedef enum tl_term {
 
 TL_INLINE tl_vf tl_add_term(tl_term term, tl_vf sum, tl_vf x, tl_vf center) {
     if (term == TL_TERM_VALUE) return sum + x;
+    if (term == TL_TERM_MAGNITUDE) return sum + tl_vf_abs(x);
     if (term == TL_TERM_SQUARE) return tl_vf_fma(x, x, sum);
     tl_vf deviation = x - center;
     return term == TL_TERM_EXP ? sum + tl_vf_exp(deviation) : tl_vf_fma(deviation, deviation, sum);

@@ -170,9 +170,11 @@ static tl_status run_solve(tl_call *call) {
                "vector broadcasting of the left hand side is not supported for left=False");
     TL_TRY(substitute(call, &lu, vectors ? tl_unsqueezed(call, b, -1) : b, tl_arg_bool(call, 2),
                       false, &solution));
-    return return_checked(call, &lu,
-                          vectors ? TL_DO(call, "squeeze.dim", solution, tl_int(-1)) : solution,
-                          tl_none());
+    if (vectors) solution = TL_DO(call, "squeeze.dim", solution, tl_int(-1));
+    /* PyTorch makes even a batch of vectors column-major. */
+    if (vectors && solution.tensor->layout.rank > 1)
+        solution = tl_transposed(call, tl_packed_copy(call, tl_transposed(call, solution)));
+    return return_checked(call, &lu, solution, tl_none());
 }
 
 static tl_status run_inverse(tl_call *call) {

@@ -62,20 +62,19 @@ static bool accepts(distribution kind, double a, double b) {
     return true;
 }
 
-static double draw(tl_sampler *sampler, distribution kind, double a, double b, int digits) {
-    tl_random_stream *stream = &sampler->stream;
+static double draw(tl_random_stream *stream, distribution kind, double a, double b, int digits) {
     switch (kind) {
     case UNIFORM:
         return a + (b - a) *
                        (double)(int64_t)(tl_random_bits(stream) >> (64 - digits) << (63 - digits)) *
                        0x1p-63;
-    case NORMAL: return a + b * tl_draw_normal(sampler);
-    case LOG_NORMAL: return exp(a + b * tl_draw_normal(sampler));
+    case NORMAL: return a + b * tl_draw_normal(stream);
+    case LOG_NORMAL: return exp(a + b * tl_draw_normal(stream));
     case CAUCHY: return a + b * tan(M_PI * (tl_random_open_unit(stream) - 0.5));
     case EXPONENTIAL: return -log(tl_random_open_unit(stream)) / a;
-    case GAMMA: return fmax(tl_draw_gamma(sampler, a), digits == DBL_MANT_DIG ? DBL_MIN : FLT_MIN);
-    case POISSON: return tl_draw_poisson(sampler, a);
-    case BINOMIAL: return tl_draw_binomial(sampler, a, b);
+    case GAMMA: return fmax(tl_draw_gamma(stream, a), digits == DBL_MANT_DIG ? DBL_MIN : FLT_MIN);
+    case POISSON: return tl_draw_poisson(stream, a);
+    case BINOMIAL: return tl_draw_binomial(stream, a, b);
     case GEOMETRIC: return ceil(log(tl_random_open_unit(stream)) / log1p(-a));
     case BERNOULLI:
     case INTEGERS: break;
@@ -193,10 +192,11 @@ static tl_status run_draws(tl_call *call) {
     tl_dtype dtype = tl_dtype_real(result->layout.dtype);
     int64_t parts = dtype == result->layout.dtype ? 1 : 2, size = tl_dtype_size(dtype);
     if (parts == 2 && kind == NORMAL) b.all *= M_SQRT1_2;
-    tl_sampler sampler = {.stream = tl_next_random_stream()};
+    tl_prepare_draws();
+    tl_random_stream stream = tl_next_random_stream();
     for (int64_t i = 0, count = tl_numel(&result->layout) * parts; i < count; i++) {
         if (kind == INTEGERS) {
-            int64_t choice = (int64_t)tl_random_below(&sampler.stream, plan->choices);
+            int64_t choice = (int64_t)tl_random_below(&stream, plan->choices);
             tl_store_number(dtype, result->data + i * size,
                             tl_int(tl_wrapping_add(plan->low, choice)));
             continue;
@@ -205,7 +205,7 @@ static tl_status run_draws(tl_call *call) {
         TL_REQUIRE(call, (!a.each && !b.each) || accepts(kind, first, second),
                    "a parameter of the distribution is out of range");
         store_draw(dtype, result->data + i * size, kind,
-                   draw(&sampler, kind, first, second, plan->digits), first, second);
+                   draw(&stream, kind, first, second, plan->digits), first, second);
     }
     return TL_OK;
 }

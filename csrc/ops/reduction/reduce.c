@@ -10,6 +10,8 @@ enum {
     TILE = 16,          /* strided lines that advance together, to share cache lines */
     FEWEST_COLUMNS = 2, /* a single column is better gathered */
     COLUMN_GRAIN = 64,
+    LONGEST_TRANSPOSED = 24, /* rows that are better copied into columns, if there are enough */
+    FEWEST_TRANSPOSED = 16,
 };
 
 enum { INPUT, FIRST_RESULT, SECOND_RESULT, OPERAND_COUNT };
@@ -110,26 +112,32 @@ static void reduce_whole_lines(void *context, char *const *data, const int64_t *
     }
 }
 
-/* Converts many short lines at once, since a conversion costs more to start than to do. */
+/* Copies a batch of short lines at once, since a copy costs more to start than to do. As columns,
+ * they fill vectors that they are too short for as rows. */
 static void reduce_short_lines(void *context, char *const *data, const int64_t *steps,
                                int64_t count) {
     const tl_reduction *reduction = context;
-    tl_dtype reads = reduction->request.reducer->reads;
-    int64_t length = reduction->elements.count, batch = BUFFER / length;
-    tl_element converted[BUFFER];
+    const tl_reducer *reducer = reduction->request.reducer;
+    int64_t length = reduction->elements.count, size = tl_dtype_size(reducer->reads);
+    tl_element copies[BUFFER];
+    int64_t batch = TL_MIN((int64_t)sizeof copies / size / length, TL_MAX_COLUMNS);
     for (int64_t at = 0; at < count; at += batch) {
-        int64_t sizes[] = {TL_MIN(count - at, batch), length};
+        int64_t width = TL_MIN(count - at, batch);
         tl_layout source, target;
-        tl_contiguous_layout(&target, reads, 2, sizes);
-        tl_contiguous_layout(&source, reduction->input_dtype, 2, sizes);
+        tl_contiguous_layout(&target, reducer->reads, 2, (int64_t[]){width, length});
+        tl_contiguous_layout(&source, reduction->input_dtype, 2, target.sizes);
         source.strides[0] = steps[INPUT] / tl_dtype_size(source.dtype);
         source.strides[1] = reduction->elements.steps[0][0] / tl_dtype_size(source.dtype);
-        tl_copy_elements(&target, converted, &source, data[INPUT] + at * steps[INPUT]);
+        if (reduction->transposes) tl_set_dim_order(&target, (int[]){1, 0});
+        tl_copy_elements(&target, copies, &source, data[INPUT] + at * steps[INPUT]);
         tl_line_results to = results_of_line(data, steps, at);
-        reduce_whole_lines(
-            context, (char *[]){converted->bytes, to.first, to.second},
-            (int64_t[]){length * tl_dtype_size(reads), steps[FIRST_RESULT], steps[SECOND_RESULT]},
-            sizes[0]);
+        if (reduction->transposes)
+            reducer->columns(reduction, &(tl_column_block){&copies->float32, length, width, width},
+                             to);
+        else
+            reduce_whole_lines(
+                context, (char *[]){copies->bytes, to.first, to.second},
+                (int64_t[]){length * size, steps[FIRST_RESULT], steps[SECOND_RESULT]}, width);
     }
 }
 
@@ -184,13 +192,12 @@ static void reduce_long_lines(void *context, char *const *data, const int64_t *s
     }
 }
 
-static bool lines_are_columns(const tl_reduction *reduction) {
+static bool has_column_kernel(const tl_reduction *reduction) {
     const tl_reduction_request *request = &reduction->request;
-    const int64_t *steps = reduction->lines.steps[0];
-    return request->reducer->columns && reads_in_place(reduction, steps[INPUT]) &&
-           steps[INPUT] == sizeof(float) && reduction->lines.sizes[0] >= FEWEST_COLUMNS &&
-           steps[FIRST_RESULT] == tl_dtype_size(request->dtypes[0]) &&
-           reduction->elements.rank == 1 && reduction->elements.count <= INT32_MAX;
+    return request->reducer->columns && reads_in_place(reduction, sizeof(float)) &&
+           reduction->lines.steps[0][FIRST_RESULT] == tl_dtype_size(request->dtypes[0]) &&
+           reduction->elements.rank == 1 && reduction->elements.count > 0 &&
+           reduction->elements.count <= INT32_MAX;
 }
 
 static void choose_strategy(tl_reduction *reduction) {
@@ -202,10 +209,12 @@ static void choose_strategy(tl_reduction *reduction) {
     reduction->grain =
         reduction->lines.count * length < 2 * CHUNK ? TL_SERIAL : tl_ceil_div(CHUNK, length);
     reduction->chunks = 1;
-    if (length > 0 && lines_are_columns(reduction)) {
+    int64_t neighbours = has_column_kernel(reduction) ? reduction->lines.sizes[0] : 0;
+    reduction->transposes = length <= LONGEST_TRANSPOSED && neighbours >= FEWEST_TRANSPOSED;
+    if (neighbours >= FEWEST_COLUMNS && reduction->lines.steps[0][INPUT] == sizeof(float)) {
         reduction->reduce_lines = reduce_columns;
         reduction->grain = TL_MAX(reduction->grain, COLUMN_GRAIN);
-    } else if (length == 0 || (one_run && length <= CHUNK &&
+    } else if (length == 0 || (!reduction->transposes && one_run && length <= CHUNK &&
                                reads_in_place(reduction, reduction->elements.steps[0][0]))) {
         reduction->reduce_lines = reduce_whole_lines;
     } else if (one_run && one_cast && length <= BUFFER) {

@@ -59,8 +59,9 @@ struct tl_reduction {
     tl_iterator lines;    /* over the input and the results */
     tl_iterator elements; /* over one line of the input */
     tl_row_fn *reduce_lines;
-    int64_t grain;  /* lines for a thread */
-    int64_t chunks; /* above 1 if a line is shared among threads */
+    bool transposes; /* short rows are reduced as columns */
+    int64_t grain;   /* lines for a thread */
+    int64_t chunks;  /* above 1 if a line is shared among threads */
 };
 
 /* Reduces argument 0. */

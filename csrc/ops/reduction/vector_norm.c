@@ -34,6 +34,12 @@ static void fold_squares(const tl_reduction *reduction, const void *elements, tl
     partial->real = tl_rows()->sum_of_squares(elements, partial->count);
 }
 
+static void fold_magnitudes(const tl_reduction *reduction, const void *elements,
+                            tl_partial *partial) {
+    (void)reduction;
+    partial->real = tl_rows()->sum_of_magnitudes(elements, partial->count);
+}
+
 static void merge(const tl_reduction *reduction, tl_partial *partial, const tl_partial *next) {
     partial->real = combine(reduction->request.parameter, partial->real, next->real);
 }
@@ -55,6 +61,7 @@ static void column_lengths(const tl_reduction *reduction, const tl_column_block 
 }
 
 static const tl_reducer FLOAT_LENGTH = {TL_FLOAT32, fold_squares, merge, finish, column_lengths};
+static const tl_reducer FLOAT_MAGNITUDE = {TL_FLOAT32, fold_magnitudes, merge, finish, NULL};
 static const tl_reducer REAL_NORM = {TL_FLOAT64, fold_powers, merge, finish, NULL};
 static const tl_reducer COMPLEX_NORM = {TL_COMPLEX128, fold_powers, merge, finish, NULL};
 
@@ -81,6 +88,8 @@ static tl_status plan_norm(tl_call *call) {
                                     .parameter = tl_arg_float_or(call, 1, 2)};
     if (request.parameter == 2 && tl_dtype_computed(dtype) == TL_FLOAT32)
         request.reducer = &FLOAT_LENGTH;
+    if (request.parameter == 1 && tl_dtype_computed(dtype) == TL_FLOAT32)
+        request.reducer = &FLOAT_MAGNITUDE;
     TL_TRY(tl_arg_reduced_dims(call, call->arg_count > 3 ? 2 : 0, &request));
     if (strict && (request.parameter < 0 || request.parameter == INFINITY))
         TL_TRY(tl_check_lines_not_empty(call, request.dims));

@@ -1,6 +1,7 @@
 /* Operators that order each line along a dim and pick from it. Equal elements keep their order, and
  * NaN counts as the largest. */
 #include "base/threads.h"
+#include "kernels/rows.h"
 #include "ops/reduction/formulas.h"
 #include "ops/sorting/keys.h"
 #include "values/iterator.h"
@@ -16,6 +17,7 @@ typedef struct sort_plan {
     bool descending;
     int64_t length;
     int64_t first, picked; /* the range of the sorted line that is returned, if that is known */
+    int64_t block;         /* if not 0, the line is narrowed down by blocks of this length */
     int64_t steps[OPERAND_COUNT]; /* along a line, in bytes */
     tl_iterator lines;
 } sort_plan;
@@ -45,6 +47,27 @@ static int64_t mode_place(const sort_plan *plan, const tl_keyed *items) {
     return place;
 }
 
+/* The k largest floats lie in the k blocks with the largest peaks, which vectors find quickly.
+ * Loads the keys of those blocks, in the line's order, and returns their count. */
+static int64_t load_best_blocks(const sort_plan *plan, const float *line, tl_keyed *items) {
+    int64_t size = plan->block, blocks = tl_ceil_div(plan->length, size), count = 0;
+    tl_keyed *peaks = items + plan->length;
+    for (int64_t k = 0; k < blocks; k++) {
+        float peak =
+            tl_rows()->extreme(line + k * size, TL_MIN(plan->length - k * size, size), false);
+        peaks[k] = (tl_keyed){~tl_key_of_float(peak), k};
+    }
+    tl_sort_first_keys(peaks, items, blocks, plan->picked);
+    for (int64_t k = 0; k < plan->picked; k++) peaks[k].key = (uint64_t)peaks[k].index;
+    tl_sort_keys(peaks, items, plan->picked);
+    for (int64_t k = 0; k < plan->picked; k++) {
+        int64_t start = peaks[k].index * size, end = TL_MIN(start + size, plan->length);
+        for (int64_t i = start; i < end; i++)
+            items[count++] = (tl_keyed){~tl_key_of_float(line[i]), i};
+    }
+    return count;
+}
+
 static void sort_lines(void *context, char *const *data, const int64_t *steps, int64_t count) {
     const sort_worker *worker = context;
     const sort_plan *plan = worker->plan;
@@ -54,8 +77,11 @@ static void sort_lines(void *context, char *const *data, const int64_t *steps, i
         char *values = data[VALUES] + line * steps[VALUES];
         char *indices = data[INDICES] + line * steps[INDICES];
         tl_keyed *items = worker->items;
-        tl_load_keys(items, plan->dtype, in, plan->steps[INPUT], plan->length, plan->descending);
-        tl_sort_first_keys(items, items + plan->length, plan->length,
+        int64_t loaded =
+            plan->block ? load_best_blocks(plan, (const float *)in, items) : plan->length;
+        if (!plan->block)
+            tl_load_keys(items, plan->dtype, in, plan->steps[INPUT], loaded, plan->descending);
+        tl_sort_first_keys(items, items + plan->length, loaded,
                            plan->kind >= MEDIAN ? plan->length : plan->first + plan->picked);
         if (plan->kind == MODE) items += mode_place(plan, items);
         else items += plan->kind >= MEDIAN ? median_place(plan, items) : plan->first;
@@ -122,6 +148,17 @@ static tl_status read_arguments(tl_call *call, sort_plan *plan, int *dim, bool *
     return TL_OK;
 }
 
+/* Balances the number of peaks against the elements in the chosen blocks. */
+static int64_t choose_block(const sort_plan *plan) {
+    enum { SHORTEST = 32, PEAK_COST = 4 };
+    if (plan->kind != TOP || !plan->descending || plan->dtype != TL_FLOAT32 ||
+        plan->steps[INPUT] != sizeof(float))
+        return 0;
+    int64_t room = plan->length / TL_MAX(plan->picked, 1), block = SHORTEST;
+    while (block < room / block * PEAK_COST / 2) block *= 2;
+    return room >= 4 * block ? block : 0;
+}
+
 static tl_status plan_sort(tl_call *call) {
     TL_NEW_PLAN(call, sort_plan, plan);
     tl_layout layouts[OPERAND_COUNT], *input = &layouts[INPUT], *values = &layouts[VALUES];
@@ -144,6 +181,7 @@ static tl_status plan_sort(tl_call *call) {
     layouts[INDICES].dtype = TL_INT64;
     for (int k = 0; k < OPERAND_COUNT; k++)
         plan->steps[k] = tl_wrapping_mul(layouts[k].strides[dim], tl_dtype_size(layouts[k].dtype));
+    plan->block = choose_block(plan);
     tl_iterator_init_lines(&plan->lines, (const tl_layout *[]){input, values, &layouts[INDICES]},
                            OPERAND_COUNT, dim);
     for (int i = 0; i < call->result_count; i++) {
