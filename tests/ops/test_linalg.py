@@ -82,6 +82,12 @@ def test_square(source):
             assert assert_expression(source, a=a, b=sample(size, 2, dtype=dtype))
 
 
+def test_indefinite_symmetric_system():
+    a = sample(2, 5, 5, dtype=torch.float64).tril(-1)
+    source = "ld, pivots = torch.linalg.ldl_factor(a)\nreturn torch.linalg.ldl_solve(ld, pivots, a)"
+    assert assert_expression(source, a=a + a.mT)
+
+
 def test_spectra_rebuild_the_matrix():
     source = """
     u, s, vh = torch.linalg.svd(a, False)

@@ -16,7 +16,8 @@ SHAPES = [(3, 5, 4), (2, 3, 2, 37), (4, 0, 3), (7,), ()]
         "x.topk(2, 0)[0], x.topk(1, largest=False)[0]",
         "x.topk(0)",
         "x.kthvalue(2, 0)[0]",
-        "x.median(-1), x.nanmedian(-1, True)",
+        # Along a dim of stride 0, PyTorch's median reads the wrong memory.
+        "x.clone().median(-1), x.clone().nanmedian(0, True)",
         "x.median()",
         "x.mode(0)[0]",
         "x.quantile(0.3), x.nanquantile(0.5, 0, True, interpolation='nearest')",

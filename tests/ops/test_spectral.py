@@ -36,8 +36,7 @@ def test_lengths(dtype):
 def test_lines_do_not_disturb_each_other():
     x = sample(4, 64)
     x[0] *= 1e20
-    compare_quiet_lines = "torch.fft.rfft(x)[1:]"
-    assert assert_expression(compare_quiet_lines, x=x)
+    assert assert_expression("torch.fft.rfft(x)[1:]", x=x)
 
 
 @pytest.mark.parametrize("center", [False, True])
@@ -52,7 +51,7 @@ def test_stft_and_back(center, shape):
 
 
 def test_bad_framing():
-    assert not assert_expression("torch.stft(x, 64, return_complex=True)", x=sample(20))
+    assert not assert_expression("return torch.stft(x, 64, return_complex=True)", x=sample(20))
     assert not assert_expression(
         "torch.istft(z, 8, window=torch.zeros(8))", z=sample(5, 4, dtype=torch.complex64)
     )

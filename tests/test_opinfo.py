@@ -1,0 +1,178 @@
+"""PyTorch's own operator database (OpInfo): each sample is traced, and then run in both.
+
+`make test` takes a few samples of every entry. `make zoo` takes more, in five dtypes, and the
+inputs that must raise.
+"""
+
+import itertools
+
+import pytest
+import torch
+from comparison import (
+    TORCH_ERRORS,
+    annotation,
+    compare,
+    compare_programs,
+    compiled_expression,
+    run_in_torch,
+    script_number,
+    to_numpy,
+    twin,
+)
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils import _pytree as pytree
+
+import tvmlite
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+DTYPES = (torch.float32, torch.float64, torch.int64, torch.uint8, torch.bool)
+# Random, uninitialised, or reading memory outside the array that was passed in.
+UNREPEATABLE = ("rand", "dropout", "empty", "resize", "partial_views")
+# Which of several equal elements these pick is unspecified, so only their values are compared.
+TIES = ("topk", "kthvalue", "mode", "median", "nanmedian")
+UNSPECIFIED = (
+    # The order of equal elements, unless the sort is asked to be stable.
+    "sort",
+    "argsort",
+    # The sign of each vector.
+    "svd",
+    "linalg.svd",
+    "linalg.eigh",
+    "svd_lowrank",
+    "pca_lowrank",
+)
+# May be refused. A refusal of any other entry is a failure.
+MISSING = (
+    "_segment_reduce.lengths",
+    "_segment_reduce.offsets",
+    "_softmax_backward_data",
+    "hash_tensor",
+    "linalg.eig",
+    "linalg.eigvals",
+    "max_pool2d_with_indices_backward",
+)
+# These accept an `out=` that PyTorch rejects: one that overlaps an input, or of a narrower dtype.
+LENIENT = ("cat", "complex", "take")
+
+ENTRIES = [
+    op
+    for op in op_db
+    if op.full_name not in UNSPECIFIED and not any(word in op.full_name for word in UNREPEATABLE)
+]
+
+
+def each_of(entries):
+    return pytest.mark.parametrize("op", entries, ids=lambda op: op.full_name)
+
+
+def spread(samples, count):
+    samples = list(samples)
+    return samples[:: -(-len(samples) // count) or 1]
+
+
+def trace(op, sample):
+    """The program and its arguments: the sample's tensors. Its other values become constants."""
+    flat, structure = pytree.tree_flatten(((sample.input, *sample.args), sample.kwargs))
+    tensors = tuple(twin(value) for value in flat if isinstance(value, torch.Tensor))
+
+    def program(*given):
+        rest = iter(given)
+        values = [next(rest) if isinstance(value, torch.Tensor) else value for value in flat]
+        args, kwargs = pytree.tree_unflatten(values, structure)
+        result = op(*args, **kwargs)
+        if not isinstance(result, (list, tuple)):
+            return result
+        return result[0] if op.name in TIES else tuple(result)
+
+    return torch.jit.trace(program, twin(tensors), check_trace=False), tensors
+
+
+def check_sample(op, sample):
+    """False if PyTorch cannot trace the sample, or NumPy cannot hold it."""
+    try:
+        traced, args = trace(op, sample)
+        want = run_in_torch(traced, *twin(args))
+        want, ours = to_numpy(want), to_numpy(twin(args))
+    except (*TORCH_ERRORS, AssertionError, AttributeError):
+        return False
+    if isinstance(want, Exception):
+        return False
+    try:
+        compare(to_numpy(run_in_torch(traced, *twin(args))), want)
+    except AssertionError:
+        pytest.skip("PyTorch's result is random")
+    try:
+        got = tvmlite.compile(traced)(*ours)
+    except tvmlite.UnsupportedError:
+        if op.full_name in MISSING:
+            pytest.skip("refused")
+        raise
+    compare(got, want, sample.summary()[:200])
+    return True
+
+
+def samples_of(op, dtype):
+    torch.manual_seed(0)
+    # op.sample_inputs would inspect the whole stack for each sample, which is slow under pytest.
+    samples = op.sample_inputs_func(op, "cpu", dtype, False)
+    return (sample for sample in samples if not sample.kwargs.get("dropout_p"))
+
+
+def dtypes_of(op):
+    return [dtype for dtype in DTYPES if op.supports_dtype(dtype, "cpu")]
+
+
+def check_samples(op, samples):
+    if not sum(check_sample(op, sample) for sample in samples):
+        pytest.skip("no sample can be traced")
+
+
+@each_of(ENTRIES)
+def test_some_samples(op):
+    firsts = (itertools.islice(samples_of(op, dtype), 12) for dtype in dtypes_of(op)[:1])
+    check_samples(op, (sample for samples in firsts for sample in spread(samples, 2)))
+
+
+@pytest.mark.slow
+@each_of(ENTRIES)
+def test_samples_in_every_dtype(op):
+    check_samples(op, (s for dtype in dtypes_of(op) for s in spread(samples_of(op, dtype), 16)))
+
+
+def script_call(op, sample):
+    """What raises cannot be traced, so this scripts a call that takes the sample's values."""
+    args = {f"a{index}": value for index, value in enumerate((sample.input, *sample.args))}
+    passed = [*args, *(f"{name}={name}_" for name in sample.kwargs)]
+    args |= {f"{name}_": value for name, value in sample.kwargs.items()}
+    args = {name: script_number(value) for name, value in args.items()}
+    parameters = ", ".join(f"{name}: {annotation(value)}" for name, value in args.items())
+    source = f"return torch.{op.name}({', '.join(passed)})"
+    return *compiled_expression(source, parameters), tuple(args.values())
+
+
+def check_error(op, sample):
+    """False if the sample cannot be scripted or passed. A refusal is as good as an error."""
+    if op.name in LENIENT and "out" in sample.kwargs:
+        return False
+    try:
+        compiled, scripted, args = script_call(op, sample)
+        to_numpy(twin(args))
+    except (*TORCH_ERRORS, AttributeError, torch.jit.frontend.FrontendError):
+        return False
+    if not isinstance(run_in_torch(scripted, *twin(args)), Exception):
+        return False
+    try:
+        compare_programs(compiled, scripted, args)
+    except tvmlite.UnsupportedError:
+        return False
+    except AssertionError as error:
+        raise AssertionError(f"{sample.summary()[:300]}: {error}") from error
+    return True
+
+
+@pytest.mark.slow
+@each_of([op for op in op_db if op.error_inputs_func])
+def test_inputs_that_raise(op):
+    if not sum(check_error(op, error.sample_input) for error in op.error_inputs_func(op, "cpu")):
+        pytest.skip("no sample can be scripted")
