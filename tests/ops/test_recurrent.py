@@ -41,13 +41,14 @@ def run(kind, x, batch_first=False, **arguments):
 def test_networks(kind, dtype):
     x = randn(70, 3, 5, dtype=dtype)
     assert run(kind, x, **network(kind, 3, dtype))
+    assert run(kind, randn(400, 2, 5, dtype=dtype), **network(kind, 2, dtype, 1, layers=3))
     assert run(kind, x[:4], True, **network(kind, 4, dtype, directions=1, biases=False))
     assert run(kind, x[:, :0], **network(kind, 0, dtype))
     packed = pack_padded_sequence(randn(90, 4, 5, dtype=dtype), [90, 80, 80, 1])
     source = f"torch.{kind}(x, sizes, state, parameters, biases, layers, 0.0, False, both)"
-    assert assert_expression(
-        source, x=packed.data, sizes=packed.batch_sizes, **network(kind, 4, dtype)
-    )
+    for directions in (1, 2):
+        arguments = network(kind, 4, dtype, directions)
+        assert assert_expression(source, x=packed.data, sizes=packed.batch_sizes, **arguments)
 
 
 @pytest.mark.filterwarnings("ignore:LSTM with projections")

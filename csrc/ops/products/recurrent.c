@@ -1,15 +1,10 @@
 /* LSTMs, GRUs and plain RNNs, whole and as cells. A variant is a tl_cell; the payload, if there is
  * one, is a tl_weight_set. */
-#include <string.h>
-
 #include "base/threads.h"
 #include "ops/compose.h"
-#include "ops/products/cell.h"
 #include "ops/products/sequences.h"
+#include "ops/products/sweep.h"
 #include "values/copy.h"
-
-/* The inputs of several steps are multiplied at once, while the products stay in the cache. */
-enum { ROWS_AT_ONCE = 192 };
 
 static tl_status allocate_rows(tl_call *call, tl_dtype dtype, int64_t rows, int64_t length,
                                char **data) {
@@ -118,95 +113,22 @@ static tl_status run_cell(tl_call *call) {
     return TL_OK;
 }
 
-/* Whole networks. Their input is rows of features, step after step; in a packed sequence the batch
- * shrinks as it goes. */
+/* Whole networks. */
 
-typedef struct network {
-    tl_dtype dtype; /* of the arithmetic */
-    int64_t steps, batch, rows;
-    const int64_t *batch_sizes; /* NULL if each is `batch` */
-    int64_t directions;
-    int64_t size, gates, output_size; /* output_size is below `size` with a projection */
-    bool has_biases, projects;
-} network;
-
-static int64_t batch_at(const network *net, int64_t step) {
-    return net->batch_sizes ? net->batch_sizes[step] : net->batch;
-}
-
-/* One direction of one layer. */
-typedef struct sweep {
-    const network *net;
-    bool reversed;
-    tl_affine input, hidden, projection;
-    tl_cell_step step;
-    char *state; /* updated in place */
-    char *from_inputs;
-    const tl_tensor *source, *destination;
-} sweep;
-
-/* Takes the step whose rows start at `row`. */
-static void take_step(sweep *s, int64_t row) {
-    const network *net = s->net;
-    tl_cell_step *step = &s->step;
-    int64_t bytes = net->output_size * tl_dtype_size(net->dtype);
-    step->backwards = !step->backwards;
-    tl_take_cell_step(step);
-    if (net->projects) tl_apply_affine(&s->projection, step->batch, step->next_hidden, s->state);
-    else memcpy(s->state, step->next_hidden, (size_t)(step->batch * bytes));
-    for (int64_t i = 0; i < step->batch; i++)
-        memcpy(s->destination->data + ((row + i) * net->directions + s->reversed) * bytes,
-               s->state + i * bytes, (size_t)bytes);
-}
-
-static void run_sweep(void *sweeps, int64_t direction, int thread) {
-    (void)thread;
-    sweep s = ((const sweep *)sweeps)[direction];
-    const network *net = s.net;
-    int64_t element = tl_dtype_size(net->dtype);
-    int64_t features = s.input.weight->layout.sizes[1];
-    int64_t ahead = s.reversed ? -1 : 1;
-    int64_t step = s.reversed ? net->steps - 1 : 0;
-    for (int64_t done = 0; done < net->rows;) {
-        int64_t rows = 0;
-        int64_t end = step;
-        for (; done + rows < net->rows && rows < ROWS_AT_ONCE; end += ahead)
-            rows += batch_at(net, end);
-        int64_t first = s.reversed ? net->rows - done - rows : done;
-        tl_apply_affine(&s.input, rows, s.source->data + first * features * element, s.from_inputs);
-        for (; step != end; step += ahead) {
-            s.step.batch = batch_at(net, step);
-            int64_t row = s.reversed ? net->rows - done - s.step.batch : done;
-            s.step.from_input = s.from_inputs + (row - first) * net->gates * element;
-            take_step(&s, row);
-            done += s.step.batch;
-        }
-    }
-}
-
-/* Two directions on two threads never wait for each other, which beats sharing each step among a
- * few more. */
-static void run_sweeps(const network *net, sweep *sweeps) {
-    bool side_by_side =
-        tl_threads_for_work(tl_cell_step_work(&sweeps[0].step)) < 4 &&
-        tl_threads_for_work(tl_cell_step_work(&sweeps[0].step) * (double)net->steps) > 1;
-    tl_parallel_tasks(net->directions, side_by_side ? 2 : 1, run_sweep, sweeps);
-}
-
-static tl_status allocate_sweep(tl_call *call, const network *net, sweep *s) {
-    *s = (sweep){.net = net,
-                 .step = {.cell = (tl_cell)call->op->variant,
-                          .batch = net->batch,
-                          .size = net->size,
-                          .hidden_layer = &s->hidden}};
+static tl_status allocate_sweep(tl_call *call, const tl_network *net, tl_sweep *s) {
+    *s = (tl_sweep){.net = net,
+                    .step = {.cell = (tl_cell)call->op->variant,
+                             .batch = net->batch,
+                             .size = net->size,
+                             .hidden_layer = &s->hidden}};
     TL_TRY(allocate_rows(call, net->dtype, net->batch, net->gates, &s->step.from_hidden));
     TL_TRY(allocate_rows(call, net->dtype, net->batch, net->size, &s->step.next_hidden));
-    return allocate_rows(call, net->dtype, TL_MIN(net->rows, ROWS_AT_ONCE) + net->batch, net->gates,
-                         &s->from_inputs);
+    return allocate_rows(call, net->dtype, TL_MIN(net->rows, TL_SWEEP_ROWS) + net->batch,
+                         net->gates, &s->from_inputs);
 }
 
-static tl_status prepare_sweep(tl_call *call, const network *net, const tl_value *parameters,
-                               sweep *s) {
+static tl_status prepare_sweep(tl_call *call, const tl_network *net, const tl_value *parameters,
+                               tl_sweep *s) {
     tl_dtype dtype = tl_arg_layout(call, 0)->dtype;
     const tl_layout *source = &s->source->layout;
     const int64_t inputs[] = {source->sizes[source->rank - 1], net->output_size};
@@ -224,7 +146,7 @@ static tl_status prepare_sweep(tl_call *call, const network *net, const tl_value
 /* From the first argument after the input and any batch sizes. */
 enum { STATE, PARAMETERS, HAS_BIASES, LAYERS, DROPOUT, TRAINS, BIDIRECTIONAL, BATCH_FIRST };
 
-static tl_status describe_network(tl_call *call, int first, network *net) {
+static tl_status describe_network(tl_call *call, int first, tl_network *net) {
     const tl_value *args = call->args + first;
     TL_TRY(check_states(call, first + STATE, 3, &net->gates));
     states given = states_of(call, first + STATE);
@@ -250,8 +172,20 @@ static tl_status describe_network(tl_call *call, int first, network *net) {
     return TL_OK;
 }
 
+/* Gives the layer's input, and replaces `tokens` with room for its output. */
+static tl_status begin_layer(tl_call *call, const tl_network *net, tl_value *tokens,
+                             const tl_tensor **source) {
+    TL_TRY(call->status);
+    TL_TRY(tl_contiguous_as(call, tokens->tensor, net->dtype, source));
+    tl_layout layout = (*source)->layout;
+    layout.sizes[layout.rank - 1] = tl_wrapping_mul(net->directions, net->output_size);
+    tl_set_contiguous(&layout);
+    *tokens = tl_make_tensor(call, &layout);
+    return call->status;
+}
+
 /* Stores the final states, and gives the last layer's output, shaped as `tokens` is. */
-static tl_status run_network(tl_call *call, int first, network *net, tl_value *tokens) {
+static tl_status run_network(tl_call *call, int first, tl_network *net, tl_value *tokens) {
     const tl_value *args = call->args + first;
     TL_TRY(describe_network(call, first, net));
     states given = states_of(call, first + STATE);
@@ -267,31 +201,28 @@ static tl_status run_network(tl_call *call, int first, network *net, tl_value *t
     const tl_list *parameters = args[PARAMETERS].list;
     int64_t each = parameters->count / state[0]->layout.sizes[0];
     int64_t state_bytes = net->batch * tl_dtype_size(net->dtype);
-    sweep sweeps[2];
-    for (int i = 0; i < net->directions; i++) TL_TRY(allocate_sweep(call, net, &sweeps[i]));
+    int64_t total = state[0]->layout.sizes[0];
+    bool drops = args[TRAINS].i && tl_number_as_float(args[DROPOUT]) != 0;
+    int64_t at_once = net->directions == 2 || drops
+                          ? net->directions
+                          : TL_MIN(total, TL_MIN(tl_thread_count(), TL_MOST_SWEEPS_AT_ONCE));
+    tl_sweep sweeps[TL_MOST_SWEEPS_AT_ONCE];
+    for (int i = 0; i < at_once; i++) TL_TRY(allocate_sweep(call, net, &sweeps[i]));
 
-    for (int64_t layer = 0; layer < args[LAYERS].i; layer++) {
-        if (layer > 0 && args[TRAINS].i && tl_number_as_float(args[DROPOUT]) != 0)
+    const tl_tensor *source = NULL;
+    for (int64_t index = 0; index < total; index++) {
+        tl_sweep *s = &sweeps[index % at_once];
+        s->reversed = index % net->directions == 1;
+        if (index > 0 && drops && !s->reversed)
             *tokens = TL_DO(call, "dropout", *tokens, args[DROPOUT], tl_bool(true));
-        TL_TRY(call->status);
-        const tl_tensor *source;
-        TL_TRY(tl_contiguous_as(call, tokens->tensor, net->dtype, &source));
-        tl_layout layout = source->layout;
-        layout.sizes[layout.rank - 1] = tl_wrapping_mul(net->directions, net->output_size);
-        tl_set_contiguous(&layout);
-        *tokens = tl_make_tensor(call, &layout);
-        TL_TRY(call->status);
-        for (int64_t direction = 0; direction < net->directions; direction++) {
-            int64_t index = layer * net->directions + direction;
-            sweep *s = &sweeps[direction];
-            s->reversed = direction == 1;
-            s->source = source;
-            s->destination = tokens->tensor;
-            s->step.hidden = s->state = state[0]->data + index * state_bytes * net->output_size;
-            s->step.memory = memory->data + index * state_bytes * net->size;
-            TL_TRY(prepare_sweep(call, net, parameters->items + index * each, s));
-        }
-        run_sweeps(net, sweeps);
+        if (!s->reversed) TL_TRY(begin_layer(call, net, tokens, &source));
+        s->source = source;
+        s->destination = tokens->tensor;
+        s->step.hidden = s->state = state[0]->data + index * state_bytes * net->output_size;
+        s->step.memory = memory->data + index * state_bytes * net->size;
+        TL_TRY(prepare_sweep(call, net, parameters->items + index * each, s));
+        if (index % at_once == at_once - 1 || index == total - 1)
+            tl_run_sweeps(sweeps, (int)(index % at_once) + 1);
     }
     *tokens = tl_cast(call, *tokens, given.at[0]->layout.dtype);
     return call->status;
@@ -302,9 +233,9 @@ static tl_status run_padded(tl_call *call) {
     TL_REQUIRE(call, tokens.tensor->layout.rank == 3, "the input must have 3 dims");
     bool batch_first = tl_arg_bool(call, 1 + BATCH_FIRST);
     const int64_t *sizes = tokens.tensor->layout.sizes;
-    network net = {.steps = sizes[batch_first],
-                   .batch = sizes[!batch_first],
-                   .rows = tl_size_product(&tokens.tensor->layout, 0, 2)};
+    tl_network net = {.steps = sizes[batch_first],
+                      .batch = sizes[!batch_first],
+                      .rows = tl_size_product(&tokens.tensor->layout, 0, 2)};
     if (batch_first) tokens = TL_DO(call, "transpose.int", tokens, tl_int(0), tl_int(1));
     TL_TRY(run_network(call, 1, &net, &tokens));
     if (batch_first) tokens = TL_DO(call, "transpose.int", tokens, tl_int(0), tl_int(1));
@@ -314,7 +245,7 @@ static tl_status run_padded(tl_call *call) {
 static tl_status run_packed(tl_call *call) {
     tl_value tokens = call->args[0];
     TL_REQUIRE(call, tokens.tensor->layout.rank == 2, "the data must have 2 dims");
-    network net = {.rows = tokens.tensor->layout.sizes[0]};
+    tl_network net = {.rows = tokens.tensor->layout.sizes[0]};
     TL_TRY(tl_read_batch_sizes(call, 1, net.rows, &net.batch_sizes, &net.steps));
     net.batch = net.batch_sizes[0];
     TL_TRY(run_network(call, 2, &net, &tokens));
