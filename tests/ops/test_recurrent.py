@@ -101,7 +101,7 @@ class Tagger(nn.Module):
 def test_modules_on_packed_weights():
     scripted = torch.jit.script(Tagger().eval())
     compiled = tvmlite.compile(scripted)
-    assert compiled.explain().count("pack_weights") == 2
+    assert compiled.explain().count("constant matrices") == 2
     x = randn(3, 6, 5)
     assert compare_programs(compiled, scripted, (x, torch.tensor([2, 5, 3])))
     assert not compare_programs(compiled, scripted, (x, torch.tensor([2, 0, 3])))

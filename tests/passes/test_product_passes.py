@@ -1,6 +1,7 @@
 """Where linear layers and attention fuse, where they must not, and that nobody can tell."""
 
 import math
+import re
 
 import pytest
 import torch
@@ -24,8 +25,8 @@ def layer(body):
 
 
 def notes(compiled, name):
-    lines = [line.strip() for line in compiled.explain().splitlines()]
-    return [line.split(": ")[1].split(" (")[0] for line in lines if line.startswith(name)]
+    section = re.search(rf"^{name}\n((  .*\n)+)", compiled.explain(), re.MULTILINE)
+    return [line.strip().split("  (")[0] for line in section[1].splitlines()] if section else []
 
 
 def layer_arguments():
@@ -73,6 +74,29 @@ def test_linear(body, regions):
     assert sum(compare_programs(compiled, scripted, args) for args in layer_arguments()) > 0
 
 
+@pytest.mark.parametrize(
+    "step, ahead",
+    [
+        ("h = torch.tanh(F.linear(h, u) + F.linear(x[t], w, b))", True),
+        ("h = (x[:, t] @ w).relu() + h.mean()", True),
+        ("h = F.linear(x[t], w)\n        x[-1] += h", False),
+        ("h = F.linear(x[t // 2], w) + h", False),
+        ("h = F.linear(x[t], w) + h\n        x = x + 1", False),
+    ],
+)
+def test_products_ahead_of_a_loop(step, ahead):
+    loop = f"for t in range(y.size(0)):\n        {step}"
+    scripted = layer(f"h = torch.zeros(20)\n    {loop}\n    return h")
+    compiled = tvmlite.compile(scripted)
+    assert any("ahead" in note for note in notes(compiled, "fuse_linear")) == ahead
+    shapes = [(30, 20), (30, 2, 20), (2, 30, 20), (30, 30, 20), (30, 0, 20), (30, 2, 2, 20), (20,)]
+    agreed = 0
+    for x in [*map(randn, shapes), randn(20, 30).T, randn(30, 20).double()]:
+        for steps in (3, 3, 30, 31, 0):
+            agreed += compare_programs(compiled, scripted, (x.normal_(), randn(steps)))
+    assert agreed > 15
+
+
 def attention_arguments():
     q, k, v = randn(3, 2, 9, 8)
     mask = randn(9, 9)
@@ -83,7 +107,7 @@ def attention_arguments():
     yield q, k.mT, v[0], mask
     yield q, k.mT, v, randn(3, 1, 9, 9)
     yield q, k.mT, v, torch.full((9, 9), math.inf)
-    yield q, k.mT, v, mask.double()
+    yield q, k.mT, v, mask.half()
     yield q, k.mT, v[:, :5], mask
     yield q.double(), k.mT.double(), v.double(), mask
 
@@ -107,3 +131,14 @@ def test_attention(body, calls):
     compiled = tvmlite.compile(scripted)
     assert notes(compiled, "fuse_attention") == ([f"fused {calls} calls"] if calls else [])
     assert sum(compare_programs(compiled, scripted, args) for args in attention_arguments()) > 1
+
+
+@pytest.mark.parametrize("rows", [1, 5, 64])
+def test_error_is_near_pytorchs_own(rows):
+    module = nn.Sequential(nn.Linear(200, 3000), nn.GELU(), nn.Linear(3000, 100)).eval()
+    x = randn(rows, 200)
+    ours = tvmlite.compile(module)(x)
+    with torch.no_grad():
+        theirs = module(x)
+        exact = module.double()(x.double())
+    assert (ours - exact).norm() <= 4 * (theirs - exact).norm()

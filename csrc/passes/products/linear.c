@@ -1,6 +1,7 @@
 /* A product with a constant matrix becomes a region on packed weights, which takes in what follows:
  * constant factors and vectors, one residual, one activation. Products of one input, such as the
- * queries, keys and values of attention, share a region.
+ * queries, keys and values of attention, share a region. So does a product with the step of a
+ * sequence that a loop selects for it, to be computed several steps ahead.
  *
  * Each value inside has one use, so no view or write sees it, and an in-place call changes nothing
  * else. */
@@ -8,6 +9,7 @@
 #include "ops/products/slots.h"
 #include "passes/fusion/activation.h"
 #include "passes/products/chain.h"
+#include "passes/rewrite.h"
 
 enum { LONGEST_CHAIN = 6, FARTHEST_SIBLING = 32 };
 
@@ -140,18 +142,27 @@ static bool fold_bias(tl_pass_context *context, const layer *it, const float **f
     return true;
 }
 
+/* `select`, unless it is NULL, makes the one layer's input and joins the region. */
 static tl_status make_region(tl_pass_context *context, tl_weight_index *index, const layer *layers,
-                             int layer_count) {
+                             int layer_count, tl_node *select) {
     tl_node *nodes[TL_MOST_GEMMS_AT_ONCE * LONGEST_CHAIN];
     int count = 0;
+    if (select) nodes[count++] = select;
     for (int i = 0; i < layer_count; i++)
         for (int j = 0; j < layers[i].count; j++) nodes[count++] = layers[i].nodes[j];
     tl_dense *dense = TL_ARENA_NEW(&context->graph->arena, tl_dense, 1);
     if (!dense) return tl_fail_memory(context->err);
     tl_node *region;
-    TL_TRY(tl_make_region(context, nodes, count, "tl::linear", &region, &dense->recipe));
+    TL_TRY(tl_make_region(context, nodes, count, select ? "tl::linear_ahead" : "tl::linear",
+                          &region, &dense->recipe));
     region->payload = dense;
-    dense->input = tl_slot_of(region, dense->recipe, layers[0].input);
+    dense->input =
+        tl_slot_of(region, dense->recipe, select ? tl_input(select, 0) : layers[0].input);
+    if (select) {
+        dense->step = tl_slot_of(region, dense->recipe, tl_input(select, 2));
+        dense->step_dim = tl_input(select, 1)->constant.i;
+        region->late_inputs = (uint64_t)1 << dense->step;
+    }
     dense->layer_count = layer_count;
     for (int i = 0; i < layer_count; i++) {
         tl_dense_layer *fused = &dense->layers[i];
@@ -161,14 +172,47 @@ static tl_status make_region(tl_pass_context *context, tl_weight_index *index, c
         if (!fused->weights || !fold_bias(context, &layers[i], &fused->bias))
             return tl_fail_memory(context->err);
     }
-    tl_pass_note(context, nodes[0], "%d packed, from %d calls", layer_count, count);
+    tl_pass_note(context, nodes[0], "%d packed, from %d calls%s", layer_count, count,
+                 select ? ", ahead of its loop" : "");
     return TL_OK;
+}
+
+/* Whether `node` takes one step of a sequence on every trip of a loop that leaves the sequence
+ * alone.
+ */
+static bool selects_step(const tl_aliases *aliases, const tl_node *node) {
+    const tl_block *body = node->block;
+    if (!tl_node_calls(node, "aten::select.int", TL_FORM_PLAIN) || !body->owner ||
+        body->owner->kind != TL_NODE_LOOP)
+        return false;
+    const tl_var *sequence = tl_input(node, 0);
+    const tl_var *dim = tl_input(node, 1);
+    return tl_input(node, 2) == body->parameters[0] && tl_is_constant_of(dim, TL_TAG_INT) &&
+           dim->constant.i >= 0 && !tl_is_defined_in(sequence, body) &&
+           !tl_node_may_write(aliases, body->owner, sequence);
+}
+
+/* The input product of a recurrent cell that is written out as a loop. */
+static tl_status match_ahead(tl_pass_context *context, const tl_aliases *aliases, tl_node *select,
+                             void *index) {
+    tl_node *node = tl_sole_user(select);
+    layer it;
+    if (!node || !match_product(node, &it) || it.input != select->outputs[0] || it.residual ||
+        !(tl_node_calls(node, "aten::linear", TL_FORM_PLAIN) ||
+          tl_node_calls(node, "aten::matmul", TL_FORM_PLAIN)) ||
+        !selects_step(aliases, select))
+        return TL_OK;
+    extend(aliases, &it, false);
+    tl_node *nodes[1 + LONGEST_CHAIN] = {select};
+    for (int i = 0; i < it.count; i++) nodes[1 + i] = it.nodes[i];
+    if (!tl_can_gather(aliases, nodes, 1 + it.count)) return TL_OK;
+    return make_region(context, index, &it, 1, select);
 }
 
 static tl_status match_layers(tl_pass_context *context, const tl_aliases *aliases, tl_node *node,
                               void *index) {
     layer layers[TL_MOST_GEMMS_AT_ONCE];
-    if (!match_product(node, &layers[0])) return TL_OK;
+    if (!match_product(node, &layers[0])) return match_ahead(context, aliases, node, index);
     extend(aliases, &layers[0], true);
     int count = 1;
     for (; count < TL_MOST_GEMMS_AT_ONCE; count++) {
@@ -177,7 +221,7 @@ static tl_status match_layers(tl_pass_context *context, const tl_aliases *aliase
                            &layers[count]))
             break;
     }
-    return make_region(context, index, layers, count);
+    return make_region(context, index, layers, count, NULL);
 }
 
 static tl_status fuse_linear(tl_pass_context *context) {
