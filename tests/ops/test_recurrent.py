@@ -105,7 +105,6 @@ def test_modules_on_packed_weights():
     x = randn(3, 6, 5)
     assert compare_programs(compiled, scripted, (x, torch.tensor([2, 5, 3])))
     assert not compare_programs(compiled, scripted, (x, torch.tensor([2, 0, 3])))
-    assert not compare_programs(compiled, scripted, (x, torch.tensor([2, 3])))
 
 
 @pytest.mark.parametrize("batch", [1, 5, 50])

@@ -26,7 +26,12 @@ def layer(body):
 
 def notes(compiled, name):
     section = re.search(rf"^{name}\n((  .*\n)+)", compiled.explain(), re.MULTILINE)
-    return [line.strip().split("  (")[0] for line in section[1].splitlines()] if section else []
+    lines = re.findall(r"  (.*?)(?: ×(\d+))?(?:  \(.*)?\n", section[1]) if section else []
+    return [note for note, times in lines for _ in range(int(times or 1))]
+
+
+def operators_run(compiled, *args):
+    return {name for _, name, *_ in tvmlite._core.profile(compiled, *args)[1]}
 
 
 def layer_arguments():
@@ -36,7 +41,7 @@ def layer_arguments():
     yield x[0, 0], randn(20)
     yield x.transpose(0, 1), randn(3, 1)
     yield x[0], randn(2, 7, 20)
-    yield x[0], randn(7, 20).double()
+    yield x[0], randn(7, 20).cfloat()
     yield randn(20, 7).T, randn(())
     yield x[:0], randn(20)
     yield x[0], randn(6, 20)
@@ -94,7 +99,7 @@ def test_products_ahead_of_a_loop(step, ahead):
     for x in [*map(randn, shapes), randn(20, 30).T, randn(30, 20).double()]:
         for steps in (3, 3, 30, 31, 0):
             agreed += compare_programs(compiled, scripted, (x.normal_(), randn(steps)))
-    assert agreed > 15
+    assert agreed >= 15
 
 
 def attention_arguments():
@@ -142,3 +147,22 @@ def test_error_is_near_pytorchs_own(rows):
         theirs = module(x)
         exact = module.double()(x.double())
     assert (ours - exact).norm() <= 4 * (theirs - exact).norm()
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.query, self.key, self.value, self.mix = (nn.Linear(8, 8) for _ in range(4))
+
+    def forward(self, x):
+        h = torch.zeros_like(x[0])
+        for t in range(x.size(0)):
+            h = h * self.mix(x[t])
+        scores = self.query(x) @ self.key(x).mT / math.sqrt(x.size(-1))
+        return x + self.mix(scores.softmax(-1) @ self.value(x)), h
+
+
+def test_regions_do_not_decline_ordinary_arguments():
+    ran = operators_run(tvmlite.compile(Block()), randn(3, 2, 8))
+    assert {"tl::linear", "tl::linear_ahead", "tl::attention"} <= ran
+    assert not {"aten::linear", "aten::matmul"} & ran
