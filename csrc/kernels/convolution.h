@@ -13,7 +13,8 @@ typedef enum tl_filter_form {
     /* The same with one block, for so few input channels that the taps along a row of the window
      * are better read as one. This form alone also takes planar images. */
     TL_FILTER_BY_ROWS,
-    /* [panel of channels][tap][channel] */
+    /* [panel of outputs][input][tap][output], for groups too small to fill a vector: each lane
+       reads the inputs of its own group. */
     TL_FILTER_DEPTHWISE,
 } tl_filter_form;
 
@@ -56,8 +57,8 @@ typedef struct tl_convolution {
     int64_t scale_step;
 
     /* For the depthwise form: a pointwise filter, or NULL, that the input goes through first, a few
-     * rows at a time; and where to store the mean of each image's output, if its data is not NULL.
-     */
+     * rows at a time (only with one channel to a group); and where to store the mean of each
+     * image's output, if its data is not NULL. */
     const tl_filter *expansion;
     tl_activation expansion_activation;
     tl_pixels means;

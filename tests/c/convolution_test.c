@@ -236,6 +236,17 @@ static void test_depthwise(int64_t trial) {
     }
 }
 
+static void test_small_groups(int64_t trial) {
+    tl_convolution convolution = {.window = random_window(false), .images = pick(1, 2)};
+    int64_t groups = pick(2, 9);
+    int64_t outputs = one_in(3) ? pick(2, 9) : 1 << pick(1, 2);
+    int64_t inputs = outputs & (outputs - 1) ? 1 : pick(1, outputs);
+    test_filter filter = random_filter(&convolution.window, false, groups, inputs, outputs);
+    convolution.in =
+        random_pixels(convolution.images * tl_input_pixels(&convolution.window), groups * inputs);
+    check("small groups", trial, &convolution, &filter, convolution.in);
+}
+
 static void test_winograd(int64_t trial) {
     tl_convolution convolution = {
         .window.axes[TL_DEPTH] = TL_UNIT_AXIS, .images = pick(1, 2), .allows_winograd = true};
@@ -285,11 +296,8 @@ int main(void) {
     static const struct {
         void (*run)(int64_t trial);
         int trials;
-    } tests[] = {{test_direct, 60},
-                 {test_pointwise, 40},
-                 {test_depthwise, 60},
-                 {test_winograd, 6},
-                 {test_pooling, 15}};
+    } tests[] = {{test_direct, 60},       {test_pointwise, 40}, {test_depthwise, 60},
+                 {test_small_groups, 30}, {test_winograd, 6},   {test_pooling, 15}};
     for (int isa = 0; isa < TL_ISA_COUNT; isa++) {
         if (!tl_isa_runs_here((tl_isa)isa)) continue;
         tl_active_isa = (tl_isa)isa;

@@ -8,6 +8,7 @@
 
 enum {
     MOST_STRIP_PIXELS = 128,
+    MOST_PANEL_WIDTH = 32,
     /* The floats of a band's input and output, which stay in L2 while the panels go by. */
     BAND_FLOATS = 96 * 1024,
     /* Neighbouring bands both fill the rows between them, so bands are this many times higher. */
@@ -22,7 +23,8 @@ enum {
 typedef struct depthwise_job {
     const tl_convolution *convolution;
     int64_t panels, bands, columns; /* a piece is one column of one band of one plane */
-    int64_t ring_rows, strip_floats;
+    int64_t channels;               /* of the output */
+    int64_t rings, ring_rows, strip_floats;
     float *scratch;
     int64_t scratch_floats; /* of one thread */
     float *sums;            /* [piece][panel][channel]; NULL if no means are wanted */
@@ -30,9 +32,11 @@ typedef struct depthwise_job {
 
 /* The part of a row of the image that a strip holds, and where. */
 typedef struct strip_source {
+    int64_t image, out_z, end_y;
     int64_t x, count, offset;
     int64_t channel;
     int channels;
+    int32_t groups[MOST_PANEL_WIDTH]; /* where each channel's group starts, after the first one's */
     tl_panel_product expansion;
     /* If not NULL, holds the expansion of the rows [batch_begin, batch_end). */
     float *batch;
@@ -43,7 +47,7 @@ static int64_t reach(const tl_axis *axis, int64_t outputs) {
     return (outputs - 1) * axis->stride + (axis->size - 1) * axis->dilation + 1;
 }
 
-static void prepare_expansion(const tl_convolution *convolution, int64_t rows,
+static void prepare_expansion(const tl_convolution *convolution, int64_t rows, float *batch,
                               strip_source *source) {
     const tl_filter *filter = convolution->expansion;
     int width = tl_gemms()->panel_width;
@@ -57,14 +61,23 @@ static void prepare_expansion(const tl_convolution *convolution, int64_t rows,
         .epilogue = {.bias = filter->bias + source->channel,
                      .activation = convolution->expansion_activation},
     };
+    if (source->count == convolution->window.axes[TL_WIDTH].in && source->count < SHORT_ROW)
+        source->batch = batch;
     tl_look_ahead(&source->expansion, source->expansion.panel + filter->inputs * width,
                   filter->inputs * width, rows * source->count / tl_gemms()->tile_rows,
                   filter->inputs);
 }
 
+static void prepare_gathering(const tl_filter *filter, strip_source *source) {
+    for (int c = 0; c < tl_gemms()->panel_width; c++) {
+        int64_t group = (source->channel + TL_MIN(c, source->channels - 1)) / filter->outputs;
+        source->groups[c] = (int32_t)((group - source->channel / filter->outputs) * filter->inputs);
+    }
+}
+
 /* `rows_left` counts this row and those after it that the task may need. */
-static void fill_strip(const tl_convolution *convolution, strip_source *source, int64_t row,
-                       int64_t rows_left, float *strip) {
+static void fill_strip(const tl_convolution *convolution, strip_source *source, int64_t input,
+                       int64_t row, int64_t rows_left, float *strip) {
     if (source->count <= 0) return;
     float *from =
         tl_pixel(convolution->in, row * convolution->window.axes[TL_WIDTH].in + source->x);
@@ -86,6 +99,12 @@ static void fill_strip(const tl_convolution *convolution, strip_source *source, 
         source->expansion.a = from;
         source->expansion.c = strip + source->offset;
         tl_panels()->strided(&source->expansion);
+    } else if (convolution->filter->outputs > 1) {
+        from +=
+            source->channel / convolution->filter->outputs * convolution->filter->inputs + input;
+        tl_depthwise()->gather_strip(strip + source->offset,
+                                     (tl_pixels){from, convolution->in.pitch}, source->count,
+                                     source->groups);
     } else {
         tl_depthwise()->fill_strip(strip + source->offset,
                                    (tl_pixels){from + source->channel, convolution->in.pitch},
@@ -93,12 +112,54 @@ static void fill_strip(const tl_convolution *convolution, strip_source *source, 
     }
 }
 
-static void clear_margins(const depthwise_job *job, const strip_source *source, float *strips,
-                          int64_t count) {
+/* Each input of a group, and each tap in depth, has a ring. */
+typedef struct strip_rings {
+    float *zeros, *strips;
+    int64_t *held;        /* the row of the image that each strip has */
+    const float **window; /* the strips that the current row of outputs reads */
+} strip_rings;
+
+static strip_rings start_rings(const depthwise_job *job, const strip_source *source, float *room) {
+    int64_t count = job->rings * job->ring_rows;
+    strip_rings rings = {.zeros = room, .strips = room + job->strip_floats};
+    rings.held = (int64_t *)(rings.strips + count * job->strip_floats);
+    rings.window = (const float **)(rings.held + count);
+    memset(rings.zeros, 0, (size_t)job->strip_floats * sizeof(float));
     int64_t end = source->offset + TL_MAX(source->count, 0) * tl_gemms()->panel_width;
-    for (float *strip = strips; count-- > 0; strip += job->strip_floats) {
+    for (int64_t i = 0; i < count; i++) {
+        float *strip = rings.strips + i * job->strip_floats;
         memset(strip, 0, (size_t)source->offset * sizeof(float));
         memset(strip + end, 0, (size_t)(job->strip_floats - end) * sizeof(float));
+        rings.held[i] = -1;
+    }
+    return rings;
+}
+
+static void move_window(const depthwise_job *job, const strip_rings *rings, strip_source *source,
+                        int64_t out_y) {
+    const tl_convolution *convolution = job->convolution;
+    const tl_axis *depth = &convolution->window.axes[TL_DEPTH];
+    const tl_axis *height = &convolution->window.axes[TL_HEIGHT];
+    for (int64_t tap_y = 0; tap_y < height->size; tap_y++) {
+        int64_t y = tl_tap_position(height, out_y, tap_y);
+        bool has_row = y >= 0 && y < height->in;
+        int64_t slot = has_row ? y % job->ring_rows : 0;
+        const float **entry = rings->window + tap_y;
+        for (int64_t input = 0; input < convolution->filter->inputs; input++) {
+            for (int64_t tap_z = 0; tap_z < depth->size;
+                 tap_z++, slot += job->ring_rows, entry += height->size) {
+                int64_t z = tl_tap_position(depth, source->out_z, tap_z);
+                *entry = rings->zeros;
+                if (!has_row || z < 0 || z >= depth->in) continue;
+                float *strip = rings->strips + slot * job->strip_floats;
+                if (rings->held[slot] != y)
+                    fill_strip(convolution, source, input,
+                               (source->image * depth->in + z) * height->in + y, source->end_y - y,
+                               strip);
+                rings->held[slot] = y;
+                *entry = strip;
+            }
+        }
     }
 }
 
@@ -117,67 +178,42 @@ static void run_task(void *context, int64_t task, int thread) {
     int64_t count = tl_part_start(width->out, job->columns, piece % job->columns + 1) - left;
     int64_t top = tl_part_start(height->out, job->bands, band);
     int64_t bottom = tl_part_start(height->out, job->bands, band + 1);
+    float *scratch = job->scratch + thread * job->scratch_floats;
 
     int64_t start = tl_tap_position(width, left, 0);
-    strip_source source = {.x = TL_MAX(start, 0), .channel = task % job->panels * panel_width};
-    source.channels = (int)TL_MIN(panel_width, filter->groups - source.channel);
+    strip_source source = {
+        .image = plane / depth->out,
+        .out_z = plane % depth->out,
+        .end_y = TL_MIN(tl_tap_position(height, bottom - 1, height->size - 1) + 1, height->in),
+        .x = TL_MAX(start, 0),
+        .channel = task % job->panels * panel_width,
+    };
+    source.channels = (int)TL_MIN(panel_width, job->channels - source.channel);
     source.count = TL_MIN(start + reach(width, count), width->in) - source.x;
     source.offset = source.count > 0 ? (source.x - start) * panel_width : 0;
     if (convolution->expansion)
-        prepare_expansion(convolution, (bottom - top) * height->stride, &source);
-
-    /* The batch, a strip of zeros, a ring for each tap in depth, which row each strip holds, and
-     * the window.
-     */
-    int64_t ring_strips = depth->size * job->ring_rows;
-    float *batch = job->scratch + thread * job->scratch_floats;
-    float *zeros = batch + BATCHED_PIXELS * panel_width;
-    float *rings = zeros + job->strip_floats;
-    int64_t *held = (int64_t *)(rings + ring_strips * job->strip_floats);
-    const float **strips = (const float **)(held + ring_strips);
-    memset(zeros, 0, (size_t)job->strip_floats * sizeof(float));
-    clear_margins(job, &source, rings, ring_strips);
-    for (int64_t i = 0; i < ring_strips; i++) held[i] = -1;
-    if (convolution->expansion && source.count == width->in && width->in < SHORT_ROW)
-        source.batch = batch;
-    int64_t end_y = TL_MIN(tl_tap_position(height, bottom - 1, height->size - 1) + 1, height->in);
+        prepare_expansion(convolution, (bottom - top) * height->stride, scratch, &source);
+    if (filter->outputs > 1) prepare_gathering(filter, &source);
+    strip_rings rings = start_rings(job, &source, scratch + BATCHED_PIXELS * panel_width);
 
     tl_depthwise_row row = {
         .axis = width,
         .count = count,
         .channels = source.channels,
-        .strips = strips,
-        .strip_count = depth->size * height->size,
-        .weights = filter->weights + source.channel * filter->taps,
+        .strips = rings.window,
+        .strip_count = job->rings * height->size,
+        .weights = filter->weights + source.channel * filter->inputs * filter->taps,
         .bias = filter->bias + source.channel,
         .activation = convolution->activation,
         .out.pitch = convolution->out.pitch,
         .sums = job->sums ? job->sums + task * panel_width : NULL,
     };
     if (row.sums) memset(row.sums, 0, (size_t)panel_width * sizeof(float));
-    int64_t first_plane = plane / depth->out * depth->in;
-    int64_t out_z = plane % depth->out;
-    for (int64_t out_y = top; out_y < bottom; out_y++) {
-        const float **strip = strips;
-        for (int64_t tap_z = 0; tap_z < depth->size; tap_z++) {
-            int64_t z = tl_tap_position(depth, out_z, tap_z);
-            for (int64_t tap_y = 0; tap_y < height->size; tap_y++, strip++) {
-                int64_t y = tl_tap_position(height, out_y, tap_y);
-                *strip = zeros;
-                if (z < 0 || z >= depth->in || y < 0 || y >= height->in) continue;
-                int64_t slot = tap_z * job->ring_rows + y % job->ring_rows;
-                float *ring_strip = rings + slot * job->strip_floats;
-                if (held[slot] != y)
-                    fill_strip(convolution, &source, (first_plane + z) * height->in + y, end_y - y,
-                               ring_strip);
-                held[slot] = y;
-                *strip = ring_strip;
-            }
-        }
-        row.out.data =
-            tl_pixel(convolution->out, (plane * height->out + out_y) * width->out + left) +
-            source.channel;
-        row.next = out_y + 1 < bottom ? width->out * row.out.pitch : 0;
+    for (int64_t y = top; y < bottom; y++) {
+        move_window(job, &rings, &source, y);
+        row.out.data = tl_pixel(convolution->out, (plane * height->out + y) * width->out + left) +
+                       source.channel;
+        row.next = y + 1 < bottom ? width->out * row.out.pitch : 0;
         tl_depthwise()->convolve_row(&row);
     }
 }
@@ -188,7 +224,7 @@ static void store_means(const depthwise_job *job, int64_t pieces_per_image) {
     double share = 1 / (double)tl_output_pixels(&convolution->window);
     for (int64_t image = 0; image < convolution->images; image++) {
         const float *sums = job->sums + image * pieces_per_image * pitch;
-        for (int64_t c = 0; c < convolution->filter->groups; c++) {
+        for (int64_t c = 0; c < job->channels; c++) {
             double total = 0;
             for (int64_t piece = 0; piece < pieces_per_image; piece++)
                 total += sums[piece * pitch + c];
@@ -201,7 +237,7 @@ static int64_t count_bands(const depthwise_job *job, int threads) {
     const tl_convolution *convolution = job->convolution;
     const tl_axis *axes = convolution->window.axes;
     const tl_axis *height = &axes[TL_HEIGHT];
-    int64_t channels = convolution->filter->groups;
+    int64_t channels = job->channels;
     int64_t inputs = convolution->expansion ? convolution->expansion->inputs : channels;
     int64_t row_floats = (TL_MIN(height->stride, height->size) * axes[TL_WIDTH].in * inputs +
                           axes[TL_WIDTH].out * channels) /
@@ -221,15 +257,20 @@ bool tl_convolve_depthwise(const tl_convolution *convolution, tl_workspace *work
     const tl_axis *height = &window->axes[TL_HEIGHT];
     const tl_axis *width = &window->axes[TL_WIDTH];
     int64_t panel_width = tl_gemms()->panel_width;
-    double work = (double)tl_output_pixels(window) * (double)filter->taps * RELATIVE_COST;
+    double work =
+        (double)tl_output_pixels(window) * (double)(filter->inputs * filter->taps) * RELATIVE_COST;
     if (convolution->expansion)
         work += (double)tl_input_pixels(window) * (double)convolution->expansion->inputs;
-    int threads = tl_threads_for(work * (double)(convolution->images * filter->groups));
+    int64_t channels = filter->groups * filter->outputs;
+    int threads = tl_threads_for(work * (double)(convolution->images * channels));
 
-    int64_t most_outputs = TL_MAX(MOST_STRIP_PIXELS, 2 * reach(width, 1)) / width->stride;
+    int64_t most_outputs =
+        TL_MAX(MOST_STRIP_PIXELS / filter->inputs, 2 * reach(width, 1)) / width->stride;
     depthwise_job job = {
         .convolution = convolution,
-        .panels = tl_ceil_div(filter->groups, panel_width),
+        .channels = channels,
+        .panels = tl_ceil_div(channels, panel_width),
+        .rings = filter->inputs * depth->size,
         .columns = tl_ceil_div(width->out, most_outputs),
         .ring_rows = TL_MIN(reach(height, 1), height->in),
     };
@@ -237,13 +278,12 @@ bool tl_convolve_depthwise(const tl_convolution *convolution, tl_workspace *work
     int64_t strip_pixels =
         reach(width, tl_ceil_div(width->out, job.columns) + TL_DEPTHWISE_OVERRUN);
     job.strip_floats = tl_round_up(strip_pixels * panel_width, TL_LINE_FLOATS);
-    int64_t ring_strips = depth->size * job.ring_rows;
+    int64_t ring_strips = job.rings * job.ring_rows;
     if (!tl_checked_mul(ring_strips + 1, job.strip_floats, &job.scratch_floats) ||
         job.scratch_floats > INT64_MAX / (2 * TL_MAX_THREADS))
         return false;
-    job.scratch_floats +=
-        BATCHED_PIXELS * panel_width +
-        tl_round_up(2 * (ring_strips + depth->size * height->size), TL_LINE_FLOATS);
+    job.scratch_floats += BATCHED_PIXELS * panel_width +
+                          tl_round_up(2 * (ring_strips + job.rings * height->size), TL_LINE_FLOATS);
 
     int64_t pieces_per_image = depth->out * job.bands * job.columns;
     int64_t tasks = convolution->images * pieces_per_image * job.panels;

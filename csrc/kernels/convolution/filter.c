@@ -17,8 +17,13 @@ enum {
 static tl_filter_form form_of(const tl_filter *filter, const tl_window *window) {
     const tl_axis *width = &window->axes[TL_WIDTH];
     if (filter->transposed) return TL_FILTER_GENERAL;
+    /* The inputs of a vector of outputs must lie within one vector. */
+    bool has_small_groups =
+        filter->inputs == 1
+            ? filter->outputs < BLOCK_UNIT
+            : filter->inputs <= filter->outputs && (filter->outputs == 2 || filter->outputs == 4);
     if (filter->groups > 1)
-        return filter->inputs == 1 && filter->outputs == 1 && width->stride <= MOST_STRIP_STRIDE &&
+        return has_small_groups && width->stride <= MOST_STRIP_STRIDE &&
                        width->dilation <= MOST_STRIP_DILATION
                    ? TL_FILTER_DEPTHWISE
                    : TL_FILTER_GENERAL;
@@ -38,7 +43,7 @@ tl_filter tl_describe_filter(const tl_window *window, bool transposed, int64_t g
     filter.form = form_of(&filter, window);
     int64_t most = TL_MAX(PASS_DEPTH / filter.taps / BLOCK_UNIT, 1) * BLOCK_UNIT;
     int64_t even = tl_round_up(tl_ceil_div(inputs, tl_ceil_div(inputs, most)), BLOCK_UNIT);
-    filter.block = TL_MIN(inputs, even);
+    filter.block = filter.form == TL_FILTER_DEPTHWISE ? 1 : TL_MIN(inputs, even);
     return filter;
 }
 
@@ -51,11 +56,11 @@ bool tl_is_pointwise(const tl_filter *filter, const tl_window *window) {
     return filter->groups == 1;
 }
 
-/* A depthwise filter is packed as if it had one group with one input. */
+/* A depthwise filter is packed as if it had one group. */
 static tl_filter as_packed(const tl_filter *filter) {
     tl_filter packed = *filter;
     if (filter->form == TL_FILTER_DEPTHWISE) {
-        packed.outputs = filter->groups;
+        packed.outputs *= filter->groups;
         packed.groups = 1;
     }
     return packed;

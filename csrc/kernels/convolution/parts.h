@@ -80,6 +80,9 @@ typedef struct tl_depthwise_row {
 
 typedef struct tl_depthwise_kernels {
     void (*fill_strip)(float *strip, tl_pixels from, int64_t count, int channels);
+    /* Channel c of the strip is channel sources[c] of the image. There is one for each column of a
+     * panel; they never fall, and those of a vector span less than a vector. */
+    void (*gather_strip)(float *strip, tl_pixels from, int64_t count, const int32_t *sources);
     void (*convolve_row)(const tl_depthwise_row *row);
 } tl_depthwise_kernels;
 TL_DECLARE_KERNELS(tl_depthwise_kernels, tl_depthwise)

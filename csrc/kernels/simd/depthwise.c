@@ -16,6 +16,31 @@ static void fill_strip(float *strip, tl_pixels from, int64_t count, int channels
     }
 }
 
+TL_INLINE tl_vf permute(tl_vf x, tl_vi lanes) {
+#if defined(TL_VEC_AVX512)
+    return _mm512_permutexvar_ps((__m512i)lanes, x);
+#elif defined(TL_VEC_AVX2)
+    return _mm256_permutevar8x32_ps(x, (__m256i)lanes);
+#else
+    tl_vf permuted = x;
+    for (int lane = 0; lane < TL_LANES; lane++) permuted[lane] = x[lanes[lane]];
+    return permuted;
+#endif
+}
+
+static void gather_strip(float *strip, tl_pixels from, int64_t count, const int32_t *sources) {
+    for (int c = 0; c < TL_PANEL_WIDTH; c += TL_LANES) {
+        tl_vi lanes;
+        memcpy(&lanes, sources + c, sizeof lanes);
+        int first = lanes[0];
+        lanes -= first;
+        int span = lanes[TL_LANES - 1] + 1;
+        for (int64_t x = 0; x < count; x++)
+            tl_vf_store(strip + x * TL_PANEL_WIDTH + c,
+                        permute(tl_vf_load_first(tl_pixel(from, x) + first, span), lanes));
+    }
+}
+
 /* With a known size and stride, each input is loaded once for all the outputs that read it. */
 TL_INLINE void add_known_taps(tl_vf *sums, int pixels, int size, int stride, const float *strip,
                               const float *weights) {
@@ -126,5 +151,5 @@ static void convolve_row(const tl_depthwise_row *row) {
     if (row->sums) add_to_sums(row);
 }
 
-const tl_depthwise_kernels TL_FOR_THIS_ISA(tl_depthwise) = {.fill_strip = fill_strip,
-                                                            .convolve_row = convolve_row};
+const tl_depthwise_kernels TL_FOR_THIS_ISA(tl_depthwise) = {
+    .fill_strip = fill_strip, .gather_strip = gather_strip, .convolve_row = convolve_row};

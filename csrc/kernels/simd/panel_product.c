@@ -65,12 +65,13 @@ TL_INLINE void multiply_whole_tiles(const tl_panel_product *product, bool indire
 }
 
 TL_INLINE void multiply_any_tile(const tl_panel_product *product, bool indirect, int rows,
-                                 int64_t row, const tl_epilogue *epilogue, tl_lookahead *ahead) {
+                                 int vectors, int64_t row, const tl_epilogue *epilogue,
+                                 tl_lookahead *ahead) {
     tl_tile tile;
     tl_tile_start(&tile);
-    accumulate(product, indirect, rows, TL_TILE_VECTORS, row, &tile, ahead);
-    tl_tile_finish(&tile, rows, TL_TILE_VECTORS, product->columns,
-                   product->c + row * product->c_stride, product->c_stride, epilogue, row, 0);
+    accumulate(product, indirect, rows, vectors, row, &tile, ahead);
+    tl_tile_finish(&tile, rows, vectors, product->columns, product->c + row * product->c_stride,
+                   product->c_stride, epilogue, row, 0);
 }
 
 TL_INLINE void multiply(tl_panel_product *product, bool indirect) {
@@ -86,10 +87,16 @@ TL_INLINE void multiply(tl_panel_product *product, bool indirect) {
     tl_epilogue epilogue = product->epilogue;
     bool activates_after = epilogue.activation.kind > TL_ACTIVATION_CLAMP;
     if (activates_after) epilogue.activation.kind = TL_ACTIVATION_NONE;
+    for (; product->columns < TL_PANEL_WIDTH / 2 && row + TL_TILE_ROWS <= product->rows;
+         row += TL_TILE_ROWS)
+        multiply_any_tile(product, indirect, TL_TILE_ROWS, TL_TILE_VECTORS / 2, row, &epilogue,
+                          &ahead);
     for (; row < product->rows; row += TL_TILE_ROWS) {
         switch (TL_MIN(product->rows - row, TL_TILE_ROWS)) {
 #define ANY_TILE(height)                                                                           \
-    case height: multiply_any_tile(product, indirect, height, row, &epilogue, &ahead); break;
+    case height:                                                                                   \
+        multiply_any_tile(product, indirect, height, TL_TILE_VECTORS, row, &epilogue, &ahead);     \
+        break;
             TL_EACH_TILE_HEIGHT(ANY_TILE)
         default: break;
         }

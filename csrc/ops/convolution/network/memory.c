@@ -14,12 +14,31 @@ static int host_of(const tl_network_plan *plan, int image) {
     return image;
 }
 
+/* If the parts already lie side by side, as those of a dense block's layers do in its result, their
+ * concatenation is there too. */
+static void find_in_place(tl_network_plan *plan, const tl_layer *layer) {
+    tl_planned_image *whole = &plan->images[layer->output];
+    const tl_planned_image *first = &plan->images[layer->inputs[0]];
+    if (whole->host != layer->output || first->host == layer->inputs[0] ||
+        first->layout.dtype != whole->layout.dtype)
+        return;
+    int64_t channel = first->channel;
+    for (int i = 0; i < layer->input_count; i++) {
+        const tl_planned_image *part = &plan->images[layer->inputs[i]];
+        if (part->host != first->host || part->channel != channel) return;
+        channel += part->layout.sizes[1];
+    }
+    whole->host = first->host;
+    whole->channel = first->channel;
+}
+
 /* The parts of a concatenation are made where they belong; later ones choose first, as they tend
  * to be the wider. */
 static void nest_concatenations(tl_network_plan *plan) {
     for (int s = plan->network->layer_count - 1; s >= 0; s--) {
         const tl_layer *layer = plan->stages[s].layer;
         if (plan->stages[s].kind != TL_LAYER_CONCATENATION) continue;
+        find_in_place(plan, layer);
         int64_t channel = 0;
         for (int i = 0; i < layer->input_count; i++) {
             tl_planned_image *part = &plan->images[layer->inputs[i]];

@@ -107,7 +107,8 @@ static tl_status plan_convolution(const tl_network_plan *plan, const tl_value *s
     }
     absorb_padding(plan, slots, stage);
     if (tl_is_pointwise(&layer->filter, &convolution->window)) absorb_prologue(plan, stage);
-    if (layer->filter.form == TL_FILTER_DEPTHWISE) absorb_expansion(plan, stage);
+    if (layer->filter.form == TL_FILTER_DEPTHWISE && layer->filter.outputs == 1)
+        absorb_expansion(plan, stage);
     convolution->planar_input = layer->filter.form == TL_FILTER_BY_ROWS &&
                                 plan->images[stage->input].producer < 0 &&
                                 plan->network->images[stage->input].readers == 1 &&
