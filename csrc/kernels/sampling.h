@@ -1,9 +1,19 @@
-/* Kernels that resize and sample images, and compare boxes. */
+/* Weighted sums of rows and pixels, which resize and sample images; and the overlap of boxes. */
 #ifndef TL_KERNELS_SAMPLING_H
 #define TL_KERNELS_SAMPLING_H
 
 #include "kernels/dtype.h"
 #include "kernels/isa.h"
+
+/* Element i of an array of float32 or float64. */
+static inline double tl_real_at(tl_dtype dtype, const void *data, int64_t i) {
+    return dtype == TL_FLOAT32 ? ((const float *)data)[i] : ((const double *)data)[i];
+}
+
+static inline void tl_set_real(tl_dtype dtype, void *data, int64_t i, double x) {
+    if (dtype == TL_FLOAT32) ((float *)data)[i] = (float)x;
+    else ((double *)data)[i] = x;
+}
 
 /* A weighted sum of the elements at some offsets, which count elements. */
 typedef struct tl_taps {
@@ -17,21 +27,38 @@ typedef struct tl_taps {
 typedef void tl_blend_fn(void *to, const void *from, const tl_taps *taps, int64_t length,
                          bool adds);
 
-/* Element i of each row of `to` becomes the sum of `taps[i]` over that row of `from`. */
-typedef void tl_resample_fn(void *to, int64_t to_length, const void *from, int64_t from_length,
-                            int64_t rows, const tl_taps *taps);
+/* Rows of pixels of up to TL_NARROW_PIXEL channels. Pixel i of each row of `to` becomes the sum of
+ * `taps[i]` over that row of `from`. */
+typedef struct tl_resample_job {
+    void *to;
+    const void *from;
+    int64_t rows, to_pixels, from_pixels, channels;
+    const tl_taps *taps;
+} tl_resample_job;
+typedef void tl_resample_fn(const tl_resample_job *job);
+enum { TL_NARROW_PIXEL = 4 };
 
-/* One image, and the points at which to read it. Each plane has fewer than 2^31 elements, and its
- * sides are below 2^24. */
-typedef struct tl_bilinear_job {
-    const float *image; /* channels, height, width */
-    int64_t channels, height, width;
-    const float *grid; /* an x and a y for each point, from -1 to 1 across the image */
+/* Numbered as in PyTorch. */
+typedef enum tl_grid_mode { TL_GRID_BILINEAR, TL_GRID_NEAREST, TL_GRID_BICUBIC } tl_grid_mode;
+typedef enum tl_grid_padding { TL_GRID_ZEROS, TL_GRID_BORDER, TL_GRID_REFLECTION } tl_grid_padding;
+
+/* The slope of the cubic convolution kernel. */
+#define TL_CUBIC_SLOPE (-0.75)
+
+/* One image of 2 or 3 dims, and the points at which to read it. Bicubic needs 2. */
+typedef struct tl_grid_job {
+    tl_grid_mode mode;
+    tl_grid_padding padding;
+    bool align_corners;
+    int dims;
+    int64_t sizes[3], strides[3]; /* of a channel, from the last dim on */
+    int64_t channels, channel_stride;
+    const void *image;
+    const void *grid; /* `dims` coordinates for each point, from -1 to 1 across the image */
     int64_t points;
-    float *to;
+    void *to;
     int64_t to_channel_stride;
-    bool align_corners, clamps; /* without clamping, what lies outside is zero */
-} tl_bilinear_job;
+} tl_grid_job;
 
 /* Boxes as five arrays, each `stride` elements after the last: left, top, right, bottom and area.
  * Whether box number `count` overlaps one before it by more than `threshold` of their union. */
@@ -42,7 +69,8 @@ typedef struct tl_sampling_kernels {
     tl_blend_fn *blend[TL_DTYPE_LIMIT];
     tl_resample_fn *resample[TL_DTYPE_LIMIT];
     tl_overlap_fn *overlaps_earlier[TL_DTYPE_LIMIT];
-    void (*sample_bilinear)(const tl_bilinear_job *job);
+    /* For float32, where a channel has fewer than 2^31 elements and sides below 2^24. */
+    void (*sample_grid)(const tl_grid_job *job);
 } tl_sampling_kernels;
 TL_DECLARE_KERNELS(tl_sampling_kernels, tl_sampling)
 

@@ -192,7 +192,10 @@ def test_embedding_bag(mode):
         bag = torch.nn.EmbeddingBag(5, 3, mode=mode, include_last_offset=last, padding_idx=padding)
         assert assert_same(bag, index, offsets, sample(6) if mode == "sum" else None)
         assert not assert_same(bag, index + 3, offsets)
-    assert assert_same(torch.nn.EmbeddingBag(5, 3, mode=mode), index.view(2, 3))
+    for weight in *layouts(5, 43), torch.rand(5, 3).half(), sample(5, 3).double():
+        assert assert_expression(
+            "F.embedding_bag(i, w, mode=m)", i=index.view(2, 3), w=weight, m=mode
+        )
 
 
 def test_combinations():

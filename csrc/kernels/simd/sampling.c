@@ -76,88 +76,162 @@ static void blend_uint8(void *to_data, const void *from, const tl_taps *taps, in
     }
 }
 
-/* Several rows at a time share the reading of the taps. */
+/* Several rows at a time share the reading of the taps. A pixel of several channels is read as a
+ * vector of four, which may reach into the next row; so the last row goes channel by channel. */
 #define RESAMPLE(name, type, sum_type, weight_of, finish)                                          \
-    TL_INLINE void name##_rows(type *to, int64_t to_length, const type *from, int64_t from_length, \
-                               const tl_taps *taps, int rows) {                                    \
-        for (int64_t i = 0; i < to_length; i++) {                                                  \
-            sum_type sums[6] = {0};                                                                \
-            for (int64_t t = 0; t < taps[i].count; t++) {                                          \
-                const type *source = from + taps[i].offsets[t];                                    \
-                sum_type weight = weight_of(taps[i].weights[t]);                                   \
+    TL_INLINE void name##_rows(const tl_resample_job *job, int64_t first, int rows,                \
+                               bool by_pixel) {                                                    \
+        typedef sum_type quad __attribute__((vector_size(TL_NARROW_PIXEL * sizeof(sum_type))));    \
+        const int64_t channels = job->channels, pixels = job->to_pixels;                           \
+        const int64_t from_length = job->from_pixels * channels, to_length = pixels * channels;    \
+        const type *from = (const type *)job->from + first * from_length;                          \
+        type *to = (type *)job->to + first * to_length;                                            \
+        for (int64_t c = 0; c < (by_pixel ? 1 : channels); c++) {                                  \
+            for (int64_t i = 0; i < pixels; i++) {                                                 \
+                const tl_taps taps = job->taps[i];                                                 \
+                sum_type sums[RESAMPLED_ROWS] = {0};                                               \
+                quad quads[RESAMPLED_ROWS] = {{0}};                                                \
+                for (int64_t t = 0; t < taps.count; t++) {                                         \
+                    const type *at = from + taps.offsets[t] + c;                                   \
+                    sum_type weight = weight_of(taps.weights[t]);                                  \
+                    TL_UNROLL                                                                      \
+                    for (int r = 0; r < rows; r++, at += from_length) {                            \
+                        if (by_pixel) quads[r] += weight * (quad){at[0], at[1], at[2], at[3]};     \
+                        else sums[r] += weight * *at;                                              \
+                    }                                                                              \
+                }                                                                                  \
                 TL_UNROLL                                                                          \
-                for (int r = 0; r < rows; r++) sums[r] += weight * source[r * from_length];        \
+                for (int r = 0; r < rows; r++) {                                                   \
+                    type *pixel = to + r * to_length + i * channels;                               \
+                    if (!by_pixel) pixel[c] = finish(sums[r]);                                     \
+                    TL_UNROLL                                                                      \
+                    for (int k = 0; by_pixel && k < TL_NARROW_PIXEL; k++)                          \
+                        if (k < channels) pixel[k] = finish(quads[r][k]);                          \
+                }                                                                                  \
             }                                                                                      \
-            TL_UNROLL                                                                              \
-            for (int r = 0; r < rows; r++) to[r * to_length + i] = finish(sums[r]);                \
         }                                                                                          \
     }                                                                                              \
-    static void name(void *to_data, int64_t to_length, const void *from_data, int64_t from_length, \
-                     int64_t rows, const tl_taps *taps) {                                          \
-        type *to = to_data;                                                                        \
-        const type *from = from_data;                                                              \
-        for (; rows >= 6; rows -= 6, to += 6 * to_length, from += 6 * from_length)                 \
-            name##_rows(to, to_length, from, from_length, taps, 6);                                \
-        for (; rows > 0; rows--, to += to_length, from += from_length)                             \
-            name##_rows(to, to_length, from, from_length, taps, 1);                                \
+    static void name(const tl_resample_job *job) {                                                 \
+        int64_t row = 0;                                                                           \
+        for (; job->channels > 1 && row + RESAMPLED_ROWS < job->rows; row += RESAMPLED_ROWS)       \
+            name##_rows(job, row, RESAMPLED_ROWS, true);                                           \
+        for (; row + RESAMPLED_ROWS <= job->rows; row += RESAMPLED_ROWS)                           \
+            name##_rows(job, row, RESAMPLED_ROWS, false);                                          \
+        for (; row < job->rows; row++) name##_rows(job, row, 1, false);                            \
     }
+enum { RESAMPLED_ROWS = 6 };
 RESAMPLE(resample_float32, float, float, (float), (float))
 RESAMPLE(resample_float64, double, double, (double), (double))
 RESAMPLE(resample_uint8, uint8_t, uint32_t, fixed_weight, rounded_byte)
 
-/* The two pixels around each coordinate. One that lies outside has index 0, and is not `inside`. */
-typedef struct neighbours {
-    tl_vi index[2], inside[2];
-    tl_vf weight[2];
-} neighbours;
+/* To the nearest integer, and ties to the even one. */
+TL_INLINE tl_vf round_lanes(tl_vf x) {
+    tl_vf shift = (tl_vf)(((tl_vi)x & INT32_MIN) | (tl_vi)tl_vf_splat(0x1p23F));
+    return tl_vf_select(tl_vf_abs(x) < 0x1p23F, (x + shift) - shift, x);
+}
 
-TL_INLINE neighbours locate(const tl_bilinear_job *job, tl_vf normalised, int64_t size) {
-    float last = (float)(size - 1);
-    tl_vf at = job->align_corners
-                   ? (normalised + 1) * (last / 2)
-                   : tl_vf_fma(normalised + 1, tl_vf_splat((float)size / 2), tl_vf_splat(-0.5F));
-    if (job->clamps) at = tl_vf_min(tl_vf_max(at, tl_vf_splat(0)), tl_vf_splat(last));
-    tl_vf bounded = tl_vf_min(tl_vf_max(at, tl_vf_splat(-2)), tl_vf_splat(last + 1));
-    tl_vi low = __builtin_convertvector(bounded, tl_vi);
-    low += __builtin_convertvector(low, tl_vf) > bounded;
-    neighbours found;
-    /* Adding `at` times zero passes on a coordinate that is not finite, as NaN. */
-    found.weight[1] = bounded - __builtin_convertvector(low, tl_vf) + at * 0;
-    found.weight[0] = 1 - found.weight[1];
-    TL_UNROLL
-    for (int k = 0; k < 2; k++) {
-        found.inside[k] = (low + k >= 0) & (low + k < (int32_t)size);
-        found.index[k] = (low + k) & found.inside[k];
+TL_INLINE tl_vf floor_lanes(tl_vf x) {
+    tl_vf nearest = round_lanes(x);
+    return tl_vf_select(nearest > x, nearest - 1, nearest);
+}
+
+TL_INLINE tl_vf pad_lanes(const tl_grid_job *job, tl_vf x, int64_t size) {
+    if (job->padding == TL_GRID_ZEROS) return x;
+    float low = job->align_corners ? 0 : -0.5F, period = 2 * (float)(size - job->align_corners);
+    if (job->padding == TL_GRID_REFLECTION && period > 0) {
+        tl_vf distance = tl_vf_abs(x - low),
+              phase = distance - floor_lanes(distance / period) * period;
+        x = tl_vf_min(phase, period - phase) + low;
     }
-    return found;
+    return tl_vf_min(tl_vf_max(x, tl_vf_splat(0)), tl_vf_splat((float)(size - 1)));
+}
+
+TL_INLINE tl_vf cubic_weight(tl_vf x, bool is_near) {
+    const float a = TL_CUBIC_SLOPE;
+    return is_near ? ((a + 2) * x - (a + 3)) * x * x + 1
+                   : ((a * x - 5 * a) * x + 8 * a) * x - 4 * a;
+}
+
+/* A pixel that each lane reads. One that lies outside has offset 0, and is not `inside`. */
+typedef struct neighbour {
+    tl_vi offset, inside;
+    tl_vf weight;
+} neighbour;
+
+/* The `width` pixels around each coordinate: 1 for nearest, 2 for linear and 4 for cubic. */
+TL_INLINE void locate(const tl_grid_job *job, int axis, tl_vf normalised, int width,
+                      neighbour *found) {
+    int64_t size = job->sizes[axis];
+    tl_vf half = tl_vf_splat((float)(size - job->align_corners) / 2);
+    tl_vf x = tl_vf_fma(normalised + 1, half, tl_vf_splat(job->align_corners ? 0 : -0.5F));
+    if (width < 4) x = pad_lanes(job, x, size);
+    tl_vf base = width == 1 ? round_lanes(x) : floor_lanes(x);
+    TL_UNROLL
+    for (int k = 0; k < width; k++) {
+        float step = (float)(k - (width == 4));
+        tl_vf at = width == 4 ? pad_lanes(job, base + step, size) : base + step;
+        tl_vf distance = tl_vf_abs(x - base - step);
+        found[k].weight = width == 1   ? tl_vf_splat(1)
+                          : width == 2 ? 1 - distance
+                                       : cubic_weight(distance, k == 1 || k == 2);
+        found[k].inside = (at >= 0) & (at < (float)size);
+        found[k].offset = __builtin_convertvector((tl_vf)((tl_vi)at & found[k].inside), tl_vi) *
+                          (int32_t)job->strides[axis];
+    }
 }
 
 TL_INLINE tl_vf gather(const float *from, tl_vi index) {
+#if defined(TL_VEC_AVX512)
+    return _mm512_i32gather_ps((__m512i)index, from, sizeof *from);
+#elif defined(TL_VEC_AVX2)
+    return _mm256_i32gather_ps(from, (__m256i)index, sizeof *from);
+#else
     tl_vf values;
     TL_UNROLL
     for (int lane = 0; lane < TL_LANES; lane++) values[lane] = from[index[lane]];
     return values;
+#endif
 }
 
-static void sample_bilinear(const tl_bilinear_job *job) {
-    for (int64_t start = 0; start < job->points; start += TL_LANES) {
-        int lanes = (int)TL_MIN(TL_LANES, job->points - start);
-        tl_vi pairs = 2 * (tl_vi_lane_numbers() & (tl_vi_lane_numbers() < lanes));
-        const float *grid = job->grid + 2 * start;
-        neighbours x = locate(job, gather(grid, pairs), job->width);
-        neighbours y = locate(job, gather(grid + 1, pairs), job->height);
-        for (int64_t c = 0; c < job->channels; c++) {
-            const float *plane = job->image + c * job->height * job->width;
-            tl_vf sum = {0};
-            TL_UNROLL
-            for (int corner = 0; corner < 4; corner++) {
-                int i = corner / 2, j = corner % 2;
-                tl_vi bits = (tl_vi)gather(plane, y.index[i] * (int32_t)job->width + x.index[j]);
-                sum = tl_vf_fma((tl_vf)(bits & y.inside[i] & x.inside[j]),
-                                y.weight[i] * x.weight[j], sum);
-            }
-            tl_vf_store_first(job->to + c * job->to_channel_stride + start, sum, lanes);
+TL_INLINE void sample_lanes(const tl_grid_job *job, int64_t start, int dims, int width) {
+    int lanes = (int)TL_MIN(TL_LANES, job->points - start);
+    tl_vi points = dims * (tl_vi_lane_numbers() & (tl_vi_lane_numbers() < lanes));
+    neighbour along[3][4], taps[16];
+    TL_UNROLL
+    for (int axis = 0; axis < dims; axis++)
+        locate(job, axis, gather((const float *)job->grid + dims * start + axis, points), width,
+               along[axis]);
+    int count = dims == 2 ? width * width : width * width * width;
+    TL_UNROLL
+    for (int t = 0; t < count; t++) {
+        taps[t] = along[0][t % width];
+        TL_UNROLL
+        for (int axis = 1; axis < dims; axis++) {
+            neighbour next = along[axis][(axis == 1 ? t / width : t / width / width) % width];
+            taps[t] = (neighbour){taps[t].offset + next.offset, taps[t].inside & next.inside,
+                                  taps[t].weight * next.weight};
         }
+        /* In two dims, PyTorch multiplies even the zeros outside by their weights. */
+        if (dims == 3) taps[t].weight = (tl_vf)((tl_vi)taps[t].weight & taps[t].inside);
+    }
+    for (int64_t c = 0; c < job->channels; c++) {
+        const float *channel = (const float *)job->image + c * job->channel_stride;
+        tl_vf sum = {0};
+        for (int t = 0; t < count; t++)
+            sum = tl_vf_fma((tl_vf)((tl_vi)gather(channel, taps[t].offset) & taps[t].inside),
+                            taps[t].weight, sum);
+        tl_vf_store_first((float *)job->to + c * job->to_channel_stride + start, sum, lanes);
+    }
+}
+
+static void sample_grid(const tl_grid_job *given) {
+    const tl_grid_job job = *given;
+    for (int64_t start = 0; start < job.points; start += TL_LANES) {
+        if (job.mode == TL_GRID_BICUBIC) sample_lanes(&job, start, 2, 4);
+        else if (job.mode == TL_GRID_NEAREST && job.dims == 2) sample_lanes(&job, start, 2, 1);
+        else if (job.mode == TL_GRID_NEAREST) sample_lanes(&job, start, 3, 1);
+        else if (job.dims == 2) sample_lanes(&job, start, 2, 2);
+        else sample_lanes(&job, start, 3, 2);
     }
 }
 
@@ -192,5 +266,5 @@ const tl_sampling_kernels TL_FOR_THIS_ISA(tl_sampling) = {
                  [TL_FLOAT64] = resample_float64},
     .overlaps_earlier =
         {[TL_FLOAT32] = overlaps_earlier_float32, [TL_FLOAT64] = overlaps_earlier_float64},
-    .sample_bilinear = sample_bilinear,
+    .sample_grid = sample_grid,
 };

@@ -1,4 +1,6 @@
 /* Looking rows up in a table, and the encodings that go with it. */
+#include "base/threads.h"
+#include "kernels/sampling.h"
 #include "ops/compose.h"
 #include "ops/indexing/selection.h"
 #include "ops/shape/geometry.h"
@@ -44,75 +46,129 @@ static tl_status embedding_renorm(tl_call *call) {
 
 enum { WEIGHT, INDICES, OFFSETS, MODE = 4, SAMPLE_WEIGHTS = 6, INCLUDE_LAST_OFFSET, PADDING_INDEX };
 enum { SUM, MEAN, MAX };
+enum { THREAD_WORK = 64 << 10 };
 
-/* The bag of each index. Those after the last bag's end get the number of bags. */
-static tl_status assign_bags(tl_call *call, int64_t count, int64_t *bag_count, tl_value *bags) {
-    const tl_tensor *offsets = tl_arg_tensor(call, OFFSETS);
-    TL_TRY(tl_check_index_dtype(call, offsets));
-    TL_REQUIRE(call, offsets->layout.rank == 1, "the offsets must be 1-d");
-    TL_TRY(tl_contiguous_as(call, offsets, TL_INT64, &offsets));
-    int64_t given = offsets->layout.sizes[0];
-    *bag_count = given - tl_arg_bool(call, INCLUDE_LAST_OFFSET);
-    TL_REQUIRE(call, *bag_count >= 0, "include_last_offset needs at least one offset");
-    *bags = TL_DO(call, "full", TL_INTS(call, count), tl_int(*bag_count));
+typedef struct bag_job {
+    tl_taps *bags; /* each bag's rows of the table, and their weights */
+    const tl_tensor *table;
+    tl_tensor *pooled;
+    int64_t mode;
+} bag_job;
+
+static void take_maximum(const bag_job *job, const tl_taps *bag, char *to) {
+    tl_dtype dtype = job->table->layout.dtype;
+    for (int64_t i = 0; i < job->pooled->layout.sizes[1]; i++) {
+        double largest = 0;
+        for (int64_t t = 0; t < bag->count; t++) {
+            double value = tl_real_at(dtype, job->table->data, bag->offsets[t] + i);
+            if (t == 0 || value > largest) largest = value;
+        }
+        tl_set_real(dtype, to, i, largest);
+    }
+}
+
+static void pool_bags(void *context, int64_t begin, int64_t end) {
+    const bag_job *job = context;
+    const tl_layout *pooled = &job->pooled->layout;
+    for (int64_t b = begin; b < end; b++) {
+        const tl_taps *bag = &job->bags[b];
+        char *to = tl_address_along(pooled, job->pooled->data, 0, b);
+        for (int64_t t = 0; job->mode == MEAN && t < bag->count; t++)
+            bag->weights[t] = 1 / (double)bag->count;
+        if (job->mode == MAX) take_maximum(job, bag, to);
+        else
+            tl_sampling()->blend[pooled->dtype](to, job->table->data, bag, pooled->sizes[1], false);
+    }
+}
+
+/* `all` gets a row and a weight for each index. A table whose rows cannot be summed where they lie
+ * is replaced by a copy of the rows that are named. */
+static tl_status look_up_rows(tl_call *call, const tl_tensor *indices, bag_job *job, tl_taps *all) {
+    const tl_layout *weight = tl_arg_layout(call, WEIGHT);
+    tl_dtype computed = tl_dtype_computed(weight->dtype);
+    all->count = tl_numel(&indices->layout);
+    TL_TRY(tl_index_offsets(call, indices, weight, 0, TL_REJECT_NEGATIVE, &all->offsets));
+    bool in_place = computed == weight->dtype && weight->strides[1] == 1;
+    job->table =
+        in_place
+            ? tl_arg_tensor(call, WEIGHT)
+            : tl_cast(call, TL_DO(call, "embedding", call->args[WEIGHT], tl_tensor_value(indices)),
+                      computed)
+                  .tensor;
     TL_TRY(call->status);
-    const int64_t *starts = (const int64_t *)offsets->data;
-    for (int64_t bag = 0, at = 0; bag < *bag_count; bag++) {
-        int64_t end = bag + 1 < given ? starts[bag + 1] : count;
-        TL_REQUIRE(call, starts[bag] == at && end >= at && end <= count,
-                   "the offsets must rise from 0 to at most the number of indices");
-        for (; at < end; at++) ((int64_t *)bags->tensor->data)[at] = bag;
+    const tl_tensor *scales = NULL;
+    if (tl_has_arg(call, SAMPLE_WEIGHTS)) {
+        scales = tl_arg_tensor(call, SAMPLE_WEIGHTS);
+        TL_REQUIRE(
+            call,
+            job->mode == SUM && scales->layout.dtype == weight->dtype &&
+                tl_numel(&scales->layout) == all->count,
+            "per_sample_weights needs mode sum, the weight's dtype and one value for each index");
+        TL_TRY(tl_contiguous_as(call, scales, computed, &scales));
+    }
+    if (!(all->weights = tl_scratch(call, all->count, sizeof(double)))) return TL_ERR_MEMORY;
+    int shift = computed == TL_FLOAT32 ? 2 : 3;
+    for (int64_t i = 0; i < all->count; i++) {
+        all->offsets[i] = in_place ? all->offsets[i] >> shift : i * weight->sizes[1];
+        all->weights[i] = scales ? tl_real_at(computed, scales->data, i) : 1;
     }
     return TL_OK;
 }
 
-/* The last three results serve PyTorch's backward pass, which gives them shapes of its own. */
+/* Shares `all` out among the bags, leaving out the padding. */
+static tl_status fill_bags(tl_call *call, const int64_t *indices, tl_taps all, tl_taps *bags,
+                           int64_t count) {
+    int64_t padding = -1, table = tl_arg_layout(call, WEIGHT)->sizes[0];
+    if (call->arg_count > PADDING_INDEX && tl_has_arg(call, PADDING_INDEX)) {
+        padding = tl_arg_int(call, PADDING_INDEX);
+        TL_REQUIRE(call, padding >= -table && padding < table, "padding_idx is out of range");
+        padding = tl_floor_mod(padding, table);
+    }
+    const tl_tensor *offsets;
+    TL_TRY(tl_contiguous_as(call, tl_arg_tensor(call, OFFSETS), TL_INT64, &offsets));
+    const int64_t *starts = (const int64_t *)offsets->data;
+    for (int64_t b = 0, at = 0; b < count; b++) {
+        int64_t end = b + 1 < offsets->layout.sizes[0] ? starts[b + 1] : all.count;
+        TL_REQUIRE(call, starts[b] == at && end >= at && end <= all.count,
+                   "the offsets must rise from 0 to at most the number of indices");
+        tl_taps *bag = &bags[b];
+        for (*bag = (tl_taps){0, all.offsets + at, all.weights + at}; at < end; at++) {
+            bag->offsets[bag->count] = all.offsets[at];
+            bag->weights[bag->count] = all.weights[at];
+            bag->count += indices[at] != padding;
+        }
+    }
+    return TL_OK;
+}
+
+/* The last three results serve only PyTorch's backward pass. Ours are empty. */
 static tl_status embedding_bag(tl_call *call) {
-    const tl_layout *weight = tl_arg_layout(call, WEIGHT);
-    int64_t mode = tl_arg_int(call, MODE), bag_count;
+    const tl_layout *weight = tl_arg_layout(call, WEIGHT), *offsets = tl_arg_layout(call, OFFSETS);
+    bag_job job = {.mode = tl_arg_int(call, MODE)};
     TL_REQUIRE(call, weight->rank == 2 && tl_dtype_is_float(weight->dtype),
                "the weight must be 2-d and of a float dtype");
-    TL_REQUIRE(call, mode >= SUM && mode <= MAX, "unknown mode %lld", (long long)mode);
-    TL_TRY(tl_check_index_dtype(call, tl_arg_tensor(call, INDICES)));
-    tl_value indices = TL_DO(call, "ravel", call->args[INDICES]), bags, zero = tl_int(0);
-    TL_TRY(assign_bags(call, tl_numel(tl_arg_layout(call, INDICES)), &bag_count, &bags));
-    if (call->arg_count > PADDING_INDEX && tl_has_arg(call, PADDING_INDEX)) {
-        int64_t padding = tl_arg_int(call, PADDING_INDEX), table = weight->sizes[0];
-        TL_REQUIRE(call, padding >= -table && padding < table, "padding_idx is out of range");
-        tl_value is_padding =
-            TL_DO(call, "eq.Scalar", indices, tl_int(padding < 0 ? padding + table : padding));
-        bags = TL_DO(call, "masked_fill.Scalar", bags, is_padding, tl_int(bag_count));
-    }
-    tl_dtype computed = tl_dtype_computed(weight->dtype);
-    tl_value picked =
-        tl_cast(call, TL_DO(call, "embedding", call->args[WEIGHT], indices), computed);
-    if (tl_has_arg(call, SAMPLE_WEIGHTS)) {
-        const tl_layout *scales = tl_arg_layout(call, SAMPLE_WEIGHTS);
-        TL_REQUIRE(
-            call,
-            mode == SUM && scales->dtype == weight->dtype &&
-                tl_numel(scales) == tl_numel(tl_arg_layout(call, INDICES)),
-            "per_sample_weights needs mode sum, the weight's dtype and one value for each index");
-        TL_DO(
-            call, "mul_.Tensor", picked,
-            TL_DO(call, "reshape", call->args[SAMPLE_WEIGHTS], TL_INTS(call, tl_numel(scales), 1)));
-    }
-    tl_value pooled =
-        TL_DO(call, "zeros", TL_INTS(call, bag_count + 1, weight->sizes[1]), tl_int(computed));
-    tl_value sizes = TL_DO(call, "zeros", TL_INTS(call, bag_count + 1), tl_int(TL_INT64));
-    TL_DO(call, "index_add_", sizes, zero, bags, TL_DO(call, "ones_like", bags));
-    if (mode == MAX)
-        TL_DO(call, "index_reduce_", pooled, zero, bags, picked, tl_make_string(call, "amax"),
-              tl_bool(false));
-    else TL_DO(call, "index_add_", pooled, zero, bags, picked);
-    if (mode == MEAN)
-        TL_DO(call, "div_.Tensor", pooled,
-              TL_DO(call, "unsqueeze", TL_DO(call, "clamp_min", sizes, tl_int(1)), tl_int(1)));
-    pooled =
-        tl_cast(call, TL_DO(call, "narrow", pooled, zero, zero, tl_int(bag_count)), weight->dtype);
-    sizes = TL_DO(call, "narrow", sizes, zero, zero, tl_int(bag_count));
-    return tl_return_items(call,
-                           TL_TUPLE(call, pooled, bags, sizes, TL_DO(call, "zeros_like", sizes)));
+    TL_REQUIRE(call, job.mode >= SUM && job.mode <= MAX, "unknown mode %lld", (long long)job.mode);
+    for (int i = INDICES; i <= OFFSETS; i++)
+        TL_TRY(tl_check_index_dtype(call, tl_arg_tensor(call, i)));
+    TL_REQUIRE(call,
+               offsets->rank == 1 && offsets->sizes[0] >= tl_arg_bool(call, INCLUDE_LAST_OFFSET),
+               "the offsets must be 1-d, and not empty if they include the last");
+    int64_t count = offsets->sizes[0] - tl_arg_bool(call, INCLUDE_LAST_OFFSET);
+    const tl_tensor *indices;
+    tl_taps all;
+    TL_TRY(tl_contiguous_as(call, tl_arg_tensor(call, INDICES), TL_INT64, &indices));
+    TL_TRY(look_up_rows(call, indices, &job, &all));
+    if (!(job.bags = tl_scratch(call, count, sizeof *job.bags))) return TL_ERR_MEMORY;
+    TL_TRY(fill_bags(call, (const int64_t *)indices->data, all, job.bags, count));
+    tl_value pooled = TL_DO(call, "new_empty", tl_tensor_value(job.table),
+                            TL_INTS(call, count, weight->sizes[1]));
+    TL_TRY(call->status);
+    job.pooled = pooled.tensor;
+    int64_t bag_work = count ? tl_wrapping_mul(all.count / count + 1, weight->sizes[1]) : 0;
+    tl_parallel_for(count, tl_ceil_div(THREAD_WORK, TL_MAX(bag_work, 1)), pool_bags, &job);
+    for (int i = 1; i < call->result_count; i++)
+        call->results[i] = tl_retain(TL_DO(call, "zeros", TL_INTS(call, 0), tl_int(TL_INT64)));
+    return tl_return(call, tl_cast(call, pooled, weight->dtype));
 }
 
 static tl_status one_hot(tl_call *call) {

@@ -3,9 +3,11 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/threads.h"
 #include "kernels/half.h"
 #include "ops/compose.h"
 #include "ops/shape/copies.h"
+#include "ops/shape/geometry.h"
 #include "values/iterator.h"
 
 /* The operands of a walk. The table comes first, so that its order is kept. */
@@ -19,27 +21,53 @@ tl_status tl_check_index_dtype(tl_call *call, const tl_tensor *index) {
     return TL_OK;
 }
 
+typedef struct offsets_job {
+    const int64_t *indices;
+    int64_t *offsets;
+    int64_t index_stride, size, wrap, step;
+    int64_t bad_index; /* one that is out of range, if `failed`; both are atomic */
+    bool failed;
+} offsets_job;
+
+static void convert_indices(void *context, int64_t begin, int64_t end) {
+    offsets_job *job = context;
+    const int64_t *from = job->indices, stride = job->index_stride, size = job->size,
+                  wrap = job->wrap, step = job->step;
+    int64_t *to = job->offsets;
+    for (int64_t i = begin; i < end; i++) {
+        int64_t given = from[i * stride], at = given;
+        if (TL_UNLIKELY((uint64_t)at >= (uint64_t)size)) {
+            if (at >= 0 || at < -wrap) {
+                __atomic_store_n(&job->bad_index, given, __ATOMIC_RELAXED);
+                __atomic_store_n(&job->failed, true, __ATOMIC_RELAXED);
+                return;
+            }
+            at += wrap;
+        }
+        to[i] = tl_wrapping_mul(at, step);
+    }
+}
+
 tl_status tl_index_offsets(tl_call *call, const tl_tensor *index, const tl_layout *indexed, int dim,
                            tl_negative_indices negative, int64_t **offsets) {
     if (index->layout.rank > 1 || index->layout.dtype != TL_INT64)
         TL_TRY(tl_contiguous_as(call, index, TL_INT64, &index));
-    int64_t count = tl_numel(&index->layout),
-            stride = index->layout.rank == 1 ? index->layout.strides[0] : 1;
-    int64_t size = indexed->rank ? indexed->sizes[dim] : 1,
-            wrap = negative == TL_WRAP_NEGATIVE ? size : 0;
-    int64_t step =
-        indexed->rank ? tl_wrapping_mul(indexed->strides[dim], tl_dtype_size(indexed->dtype)) : 0;
-    int64_t *to = tl_scratch(call, count, sizeof *to);
-    if (!to) return TL_ERR_MEMORY;
-    const int64_t *from = (const int64_t *)index->data;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t given = from[i * stride], at = given < 0 ? given + wrap : given;
-        TL_REQUIRE(call, (uint64_t)at < (uint64_t)size,
-                   "index %lld is out of range for dim %d of size %lld", (long long)given, dim,
-                   (long long)size);
-        to[i] = tl_wrapping_mul(at, step);
-    }
-    *offsets = to;
+    int64_t count = tl_numel(&index->layout), size = tl_size_or_one(indexed, dim);
+    if (!(*offsets = tl_scratch(call, count, sizeof **offsets))) return TL_ERR_MEMORY;
+    offsets_job job = {
+        .indices = (const int64_t *)index->data,
+        .offsets = *offsets,
+        .index_stride = index->layout.rank == 1 ? index->layout.strides[0] : 1,
+        .size = size,
+        .wrap = negative == TL_WRAP_NEGATIVE ? size : 0,
+        .step = indexed->rank
+                    ? tl_wrapping_mul(indexed->strides[dim], tl_dtype_size(indexed->dtype))
+                    : 0,
+    };
+    if (count < THREAD_ELEMENTS) convert_indices(&job, 0, count);
+    else tl_parallel_for(count, THREAD_ELEMENTS, convert_indices, &job);
+    TL_REQUIRE(call, !job.failed, "index %lld is out of range for dim %d of size %lld",
+               (long long)job.bad_index, dim, (long long)size);
     return TL_OK;
 }
 
@@ -128,7 +156,25 @@ static int64_t widen_unit(tl_iterator *walk, int64_t size) {
     return size * length;
 }
 
+/* Planning a walk costs more than the copying when a loop picks a few whole rows. Returns whether
+ * the selection was of that kind, and has been read. */
+static bool read_short_list(const tl_selection *selection, const tl_layout *to, char *to_data) {
+    int64_t size = tl_dtype_size(to->dtype), row = 1, count = 1;
+    int d = to->rank - 1;
+    for (; d >= 0 && selection->table.strides[d] == 0; row *= to->sizes[d--])
+        if (selection->layout.strides[d] != row || to->strides[d] != row) return false;
+    for (; d >= 0; count *= to->sizes[d--])
+        if (selection->layout.strides[d] != 0 || selection->table.strides[d] != count ||
+            to->strides[d] != count * row)
+            return false;
+    if (count * row == 0 || count * row > THREAD_ELEMENTS) return false;
+    move_row(row * size, (char *[]){(char *)selection->offsets, selection->data, to_data},
+             (int64_t[]){sizeof(int64_t), 0, row * size}, count, false);
+    return true;
+}
+
 void tl_read_selection(const tl_selection *selection, const tl_layout *to, char *to_data) {
+    if (read_short_list(selection, to, to_data)) return;
     tl_iterator walk;
     plan_walk(&walk, selection, to);
     int64_t unit = widen_unit(&walk, tl_dtype_size(to->dtype));

@@ -65,13 +65,23 @@ static tl_status run_arange(tl_call *call) {
     return TL_OK;
 }
 
-/* The first half counts up from the start and the second down from the end, so both are exact. */
-static double spaced(double start, double end, int64_t i, int64_t count, bool single_precision) {
-    if (count == 1) return start;
-    double from = i < count / 2 ? start : end, steps = (double)(i < count / 2 ? i : i + 1 - count);
+typedef struct spacing {
+    double start, end, step;
+    int64_t count;
+} spacing;
+
+static spacing space_evenly(double start, double end, int64_t count, bool single_precision) {
+    if (count <= 1) return (spacing){start, start, 0, count};
     if (single_precision)
-        return fmaf(((float)end - (float)start) / (float)(count - 1), (float)steps, (float)from);
-    return fma((end - start) / (double)(count - 1), steps, from);
+        return (spacing){(float)start, (float)end, ((float)end - (float)start) / (float)(count - 1),
+                         count};
+    return (spacing){start, end, (end - start) / (double)(count - 1), count};
+}
+
+/* The first half counts up from the start and the second down from the end, so both are exact. */
+static inline double spaced(spacing line, int64_t i) {
+    return i < line.count / 2 ? line.start + line.step * (double)i
+                              : line.end - line.step * (double)(line.count - 1 - i);
 }
 
 enum { LINEAR, LOGARITHMIC };
@@ -105,13 +115,15 @@ static tl_status linspace(tl_call *call) {
     bool has_parts = tl_dtype_is_complex(dtype), single = dtype == TL_FLOAT32 && !logarithmic;
     TL_TRY(tl_contiguous_result(call, result, has_parts ? TL_COMPLEX128 : TL_FLOAT64, &exact));
     double base = logarithmic ? tl_arg_float(call, 3) : 0, *to = (double *)exact->data;
+    spacing reals = space_evenly(start, end, count, single);
+    spacing imags = space_evenly(tl_number_imag(ends[0]), tl_number_imag(ends[1]), count, false);
     for (int64_t i = 0; i < count; i++) {
-        double real = spaced(start, end, i, count, single);
+        double real = spaced(reals, i);
         if (!has_parts) {
             to[i] = logarithmic ? pow(base, real) : real;
             continue;
         }
-        double imag = spaced(tl_number_imag(ends[0]), tl_number_imag(ends[1]), i, count, false);
+        double imag = spaced(imags, i);
         if (logarithmic) {
             double turn = base < 0 ? M_PI : 0, angle = imag * log(fabs(base)) + real * turn;
             double magnitude = pow(fabs(base), real) * exp(-imag * turn);

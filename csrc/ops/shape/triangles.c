@@ -1,7 +1,7 @@
 /* The triangles and diagonals of matrices. */
-#include <string.h>
-
 #include "ops/compose.h"
+#include "ops/exec.h"
+#include "ops/shape/copies.h"
 #include "ops/shape/geometry.h"
 #include "values/copy.h"
 
@@ -25,35 +25,35 @@ static tl_status plan_triangle(tl_call *call) {
     return TL_OK;
 }
 
-static tl_status run_triangle(tl_call *call) {
-    tl_tensor *result = tl_result_tensor(call, 0);
-    const tl_layout *layout = &result->layout;
-    if (tl_numel(layout) == 0) return TL_OK;
-    tl_copy_tensor(result, tl_arg_tensor(call, 0));
-    int64_t rows = layout->sizes[layout->rank - 2], columns = layout->sizes[layout->rank - 1];
-    int64_t size = tl_dtype_size(layout->dtype);
-    char *line = result->data;
-    for (int64_t matrix = tl_size_product(layout, 0, layout->rank - 2); matrix > 0; matrix--) {
-        for (int64_t row = 0; row < rows; row++, line += columns * size) {
-            span kept = triangle_span(call, row, columns, tl_arg_int(call, 1));
-            memset(line, 0, (size_t)(kept.begin * size));
-            memset(line + kept.end * size, 0, (size_t)((columns - kept.end) * size));
-        }
+/* Zeroes what lies outside the triangle, one row of all the matrices at a time. */
+static void clear_outside(const tl_call *call, const tl_tensor *tensor) {
+    const tl_layout *layout = &tensor->layout;
+    if (tl_numel(layout) == 0) return;
+    int last = layout->rank - 1;
+    int64_t columns = layout->sizes[last];
+    tl_tensor part = *tensor;
+    for (int64_t row = 0; row < layout->sizes[last - 1]; row++) {
+        span kept = triangle_span(call, row, columns, tl_arg_int(call, 1));
+        part.data = tensor->data;
+        tl_narrow(&part, last - 1, row, 1);
+        tl_narrow(&part, last, kept.begin ? 0 : kept.end, columns - (kept.end - kept.begin));
+        if (part.layout.sizes[last]) tl_fill_tensor(&part, tl_int(0));
     }
+}
+
+static tl_status run_triangle(tl_call *call) {
+    TL_TRY(tl_run_copy(call));
+    clear_outside(call, tl_result_tensor(call, 0));
     return TL_OK;
 }
 
-/* PyTorch lets this write to an expanded tensor, as index_put_ does. */
+/* Unlike most writes, this one accepts an expanded tensor. */
 static tl_status triangle_in_place(tl_call *call) {
-    const tl_layout *self = tl_arg_layout(call, 0);
-    TL_REQUIRE(call, self->rank >= 2, "expected at least 2 dims");
-    tl_value all =
-        TL_DO(call, "ones", tl_make_ints(call, &self->sizes[self->rank - 2], 2), tl_int(TL_BOOL));
-    tl_value kept = TL_DO(call, call->op->variant == LOWER ? "tril" : "triu", all, call->args[1]);
-    tl_value indices[TL_MAX_RANK] = {{TL_TAG_NONE}};
-    indices[self->rank - 2] = TL_DO(call, "logical_not", kept);
-    return tl_return(call, TL_DO(call, "index_put_", call->args[0],
-                                 tl_make_list(call, indices, self->rank - 1), tl_int(0)));
+    const tl_tensor *self = tl_arg_tensor(call, 0);
+    TL_REQUIRE(call, self->layout.rank >= 2, "expected at least 2 dims");
+    TL_TRY(tl_begin_write(self, call->err));
+    if (!call->exec->dry) clear_outside(call, self);
+    return tl_return(call, call->args[0]);
 }
 
 static tl_status triangle_indices(tl_call *call) {

@@ -7,24 +7,12 @@
 
 #include "kernels/dtype.h"
 
-/* `dtype` is float32 or float64, here and below. */
+/* `dtype` is float32 or float64. */
 static inline double tl_rounded(tl_dtype dtype, double x) {
     return dtype == TL_FLOAT32 ? (float)x : x;
 }
 
-static inline double tl_real_at(tl_dtype dtype, const void *data, int64_t i) {
-    return dtype == TL_FLOAT32 ? ((const float *)data)[i] : ((const double *)data)[i];
-}
-
-static inline void tl_set_real(tl_dtype dtype, void *data, int64_t i, double x) {
-    if (dtype == TL_FLOAT32) ((float *)data)[i] = (float)x;
-    else ((double *)data)[i] = x;
-}
-
-/* The slope `a` of the cubic convolution kernel: without antialiasing, and with it. */
-#define TL_CUBIC_SLOPE (-0.75)
-#define TL_ANTIALIASED_CUBIC_SLOPE (-0.5)
-
+/* The cubic convolution kernel of slope `a`. */
 static inline double tl_cubic_weight(double distance, double a) {
     double x = fabs(distance);
     if (x >= 2) return 0;

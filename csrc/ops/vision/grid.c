@@ -4,106 +4,85 @@
 #include "ops/compose.h"
 #include "ops/vision/coordinates.h"
 
-/* Numbered as in PyTorch. */
-enum { BILINEAR, NEAREST, BICUBIC };
-enum { ZEROS, BORDER, REFLECTION };
-
 enum { THREAD_WORK = 4096, MOST_TAPS = 16, OUTSIDE = -1 };
 
-typedef struct grid_job {
-    const tl_tensor *image, *grid;
-    tl_tensor *result;
-    tl_dtype dtype;
-    int dims;
-    int64_t mode, padding, points; /* the points of one image */
-    bool align_corners;
-} grid_job;
-
-static double unnormalise(const grid_job *job, double x, int64_t size) {
-    double shifted = tl_rounded(job->dtype, x + 1), extent = (double)(size - job->align_corners);
-    return tl_rounded(job->dtype,
-                      job->align_corners ? shifted * extent / 2 : fma(shifted, extent / 2, -0.5));
-}
-
-static double apply_padding(const grid_job *job, double x, int64_t size) {
-    if (job->padding == ZEROS) return x;
-    double low = job->align_corners ? 0 : -0.5, span = (double)(size - job->align_corners);
-    if (job->padding == REFLECTION && span > 0) {
-        double phase = fmod(fabs(x - low), 2 * span);
-        x = fmin(phase, 2 * span - phase) + low;
+static double apply_padding(const tl_grid_job *job, double x, int64_t size) {
+    if (job->padding == TL_GRID_ZEROS) return x;
+    double low = job->align_corners ? 0 : -0.5, period = 2 * (double)(size - job->align_corners);
+    if (job->padding == TL_GRID_REFLECTION && period > 0) {
+        double phase = fmod(fabs(x - low), period);
+        x = fmin(phase, period - phase) + low;
     }
     return fmin(fmax(x, 0), (double)(size - 1));
 }
 
-/* Multiplies the taps so far by those along one more dim. */
-static void add_axis(const grid_job *job, double normalised, int dim, tl_taps *taps) {
-    int64_t size = job->image->layout.sizes[dim],
-            stride = tl_size_product(&job->image->layout, dim + 1, job->dims + 2);
-    double x = unnormalise(job, normalised, size);
-    if (job->mode != BICUBIC) x = apply_padding(job, x, size);
-    int width = job->mode == NEAREST ? 1 : job->mode == BILINEAR ? 2 : 4;
-    double base = job->mode == NEAREST ? nearbyint(x) : floor(x);
+/* Multiplies the taps so far by those along one more axis. */
+static void add_axis(const tl_grid_job *job, double normalised, int axis, tl_taps *taps) {
+    int64_t size = job->sizes[axis];
+    bool nearest = job->mode == TL_GRID_NEAREST, cubic = job->mode == TL_GRID_BICUBIC;
+    double x =
+        fma(normalised + 1, (double)(size - job->align_corners) / 2, job->align_corners ? 0 : -0.5);
+    if (!cubic) x = apply_padding(job, x, size);
+    int width = nearest ? 1 : cubic ? 4 : 2;
+    double base = nearest ? nearbyint(x) : floor(x);
     /* Backwards, since the first group is overwritten. */
     for (int k = width - 1; k >= 0; k--) {
-        double step = k - (job->mode == BICUBIC), at = base + step, distance = x - base - step;
-        double weight = job->mode == NEAREST    ? 1
-                        : job->mode == BILINEAR ? 1 - fabs(distance)
-                                                : tl_cubic_weight(distance, TL_CUBIC_SLOPE);
-        if (job->mode == BICUBIC) at = apply_padding(job, at, size);
+        double step = k - cubic, distance = x - base - step;
+        double at = cubic ? apply_padding(job, base + step, size) : base + step;
+        double weight = nearest ? 1
+                        : cubic ? tl_cubic_weight(distance, TL_CUBIC_SLOPE)
+                                : 1 - fabs(distance);
         bool inside = at >= 0 && at < (double)size;
         for (int64_t t = 0; t < taps->count; t++) {
             int64_t offset = taps->offsets[t];
             taps->offsets[k * taps->count + t] =
-                inside && offset != OUTSIDE ? offset + (int64_t)at * stride : OUTSIDE;
+                inside && offset != OUTSIDE ? offset + (int64_t)at * job->strides[axis] : OUTSIDE;
             taps->weights[k * taps->count + t] = taps->weights[t] * weight;
         }
     }
     taps->count *= width;
 }
 
-static void sample_points(void *context, int64_t begin, int64_t end) {
-    const grid_job *job = context;
-    const tl_layout *image = &job->image->layout;
-    int64_t channels = image->sizes[1], plane = tl_size_product(image, 2, image->rank),
-            offsets[MOST_TAPS];
+/* What the float32 kernel does, one point at a time. */
+static void sample_float64(const tl_grid_job *job) {
+    int64_t offsets[MOST_TAPS];
     double weights[MOST_TAPS];
-    for (int64_t point = begin; point < end; point++) {
+    for (int64_t point = 0; point < job->points; point++) {
         tl_taps taps = {1, offsets, weights};
         offsets[0] = 0;
         weights[0] = 1;
         for (int axis = 0; axis < job->dims; axis++)
-            add_axis(job, tl_real_at(job->dtype, job->grid->data, point * job->dims + axis),
-                     image->rank - 1 - axis, &taps);
-        /* In two dims, PyTorch multiplies even the zeros outside by their weights. */
+            add_axis(job, ((const double *)job->grid)[point * job->dims + axis], axis, &taps);
         double outside = job->dims == 2 ? weights[0] * 0 : 0;
-        int64_t first = point / job->points * channels, within = point % job->points;
-        for (int64_t c = first; c < first + channels; c++) {
+        for (int64_t c = 0; c < job->channels; c++) {
+            const double *channel = (const double *)job->image + c * job->channel_stride;
             double sum = 0;
             for (int64_t t = 0; t < taps.count; t++)
-                sum += offsets[t] == OUTSIDE ? outside
-                                             : weights[t] * tl_real_at(job->dtype, job->image->data,
-                                                                       c * plane + offsets[t]);
-            tl_set_real(job->dtype, job->result->data, c * job->points + within, sum);
+                sum += offsets[t] == OUTSIDE ? outside : weights[t] * channel[offsets[t]];
+            ((double *)job->to)[c * job->to_channel_stride + point] = sum;
         }
     }
 }
 
-static void sample_with_vectors(void *context, int64_t begin, int64_t end) {
-    const grid_job *job = context;
-    const int64_t *sizes = job->image->layout.sizes;
-    tl_bilinear_job part = {.channels = sizes[1],
-                            .height = sizes[2],
-                            .width = sizes[3],
-                            .to_channel_stride = job->points,
-                            .align_corners = job->align_corners,
-                            .clamps = job->padding == BORDER};
-    for (int64_t n = begin / job->points; begin < end; n++, begin += part.points) {
-        int64_t within = begin - n * job->points;
-        part.points = TL_MIN(end - begin, job->points - within);
-        part.image = (const float *)job->image->data + n * sizes[1] * sizes[2] * sizes[3];
-        part.grid = (const float *)job->grid->data + 2 * begin;
-        part.to = (float *)job->result->data + n * sizes[1] * job->points + within;
-        tl_sampling()->sample_bilinear(&part);
+typedef struct batch_job {
+    tl_grid_job first; /* all the points of the first image */
+    tl_dtype dtype;
+} batch_job;
+
+static void sample_batch(void *context, int64_t begin, int64_t end) {
+    const batch_job *batch = context;
+    const tl_grid_job *first = &batch->first;
+    int64_t size = tl_dtype_size(batch->dtype);
+    tl_grid_job part = *first;
+    for (int64_t n = begin / first->points; begin < end; n++, begin += part.points) {
+        int64_t within = begin - n * first->points;
+        part.points = TL_MIN(end - begin, first->points - within);
+        part.image =
+            (const char *)first->image + n * first->channels * first->channel_stride * size;
+        part.grid = (const char *)first->grid + begin * first->dims * size;
+        part.to = (char *)first->to + (n * first->channels * first->points + within) * size;
+        if (batch->dtype == TL_FLOAT32) tl_sampling()->sample_grid(&part);
+        else sample_float64(&part);
     }
 }
 
@@ -123,8 +102,8 @@ static tl_status plan_grid_sampler(tl_call *call) {
     TL_REQUIRE(call, tl_size_product(image, 2, rank) > 0,
                "the input's spatial dims cannot be empty");
     TL_REQUIRE(call,
-               mode >= BILINEAR && mode <= (rank == 4 ? BICUBIC : NEAREST) && padding >= ZEROS &&
-                   padding <= REFLECTION,
+               mode >= 0 && mode <= (rank == 4 ? TL_GRID_BICUBIC : TL_GRID_NEAREST) &&
+                   padding >= 0 && padding <= TL_GRID_REFLECTION,
                "no such interpolation or padding mode for a %d-d input", rank);
     TL_REQUIRE(call, tl_dtype_is_float(image->dtype) && grid->dtype == image->dtype,
                "the input and the grid must have one float dtype");
@@ -135,23 +114,34 @@ static tl_status plan_grid_sampler(tl_call *call) {
 }
 
 static tl_status run_grid_sampler(tl_call *call) {
-    const tl_layout *image = tl_arg_layout(call, 0), *result = &tl_result_tensor(call, 0)->layout;
-    if (tl_numel(result) == 0) return TL_OK;
-    grid_job job = {.dtype = tl_dtype_computed(image->dtype),
-                    .dims = image->rank - 2,
-                    .mode = tl_arg_int(call, 2),
-                    .padding = tl_arg_int(call, 3),
-                    .points = tl_size_product(result, 2, result->rank),
-                    .align_corners = tl_arg_bool(call, 4)};
-    TL_TRY(tl_contiguous_as(call, tl_arg_tensor(call, 0), job.dtype, &job.image));
-    TL_TRY(tl_contiguous_as(call, tl_arg_tensor(call, 1), job.dtype, &job.grid));
-    TL_TRY(tl_contiguous_result(call, tl_result_tensor(call, 0), job.dtype, &job.result));
-    bool with_vectors = job.dtype == TL_FLOAT32 && job.dims == 2 && job.mode == BILINEAR &&
-                        job.padding != REFLECTION &&
-                        TL_MAX(image->sizes[2], image->sizes[3]) < (1 << 24) &&
-                        image->sizes[2] * image->sizes[3] <= INT32_MAX;
-    tl_parallel_for(image->sizes[0] * job.points, tl_ceil_div(THREAD_WORK, image->sizes[1]),
-                    with_vectors ? sample_with_vectors : sample_points, &job);
+    const tl_tensor *image = tl_arg_tensor(call, 0), *grid = tl_arg_tensor(call, 1);
+    tl_tensor *result = tl_result_tensor(call, 0);
+    const tl_layout *shape = &image->layout;
+    if (tl_numel(&result->layout) == 0) return TL_OK;
+    batch_job batch = {.dtype = tl_dtype_computed(shape->dtype)};
+    tl_grid_job *job = &batch.first;
+    job->mode = (tl_grid_mode)tl_arg_int(call, 2);
+    job->padding = (tl_grid_padding)tl_arg_int(call, 3);
+    job->align_corners = tl_arg_bool(call, 4);
+    job->dims = shape->rank - 2;
+    job->channels = shape->sizes[1];
+    job->channel_stride = 1;
+    job->points = job->to_channel_stride = tl_size_product(&result->layout, 2, shape->rank);
+    for (int axis = 0; axis < job->dims; axis++) {
+        job->sizes[axis] = shape->sizes[shape->rank - 1 - axis];
+        job->strides[axis] = job->channel_stride;
+        job->channel_stride *= job->sizes[axis];
+        if (job->sizes[axis] >= 1 << 24 || job->channel_stride > INT32_MAX)
+            batch.dtype = TL_FLOAT64;
+    }
+    TL_TRY(tl_contiguous_as(call, image, batch.dtype, &image));
+    TL_TRY(tl_contiguous_as(call, grid, batch.dtype, &grid));
+    TL_TRY(tl_contiguous_result(call, result, batch.dtype, &result));
+    job->image = image->data;
+    job->grid = grid->data;
+    job->to = result->data;
+    tl_parallel_for(shape->sizes[0] * job->points, tl_ceil_div(THREAD_WORK, job->channels),
+                    sample_batch, &batch);
     return TL_OK;
 }
 

@@ -157,7 +157,7 @@ static double sinc(double x) { return x == 0 ? 1 : sin(M_PI * x) / (M_PI * x); }
 
 static double filter_weight(resize_mode mode, double distance) {
     if (mode == LINEAR_AA) return fmax(1 - fabs(distance), 0);
-    if (mode == CUBIC_AA) return tl_cubic_weight(distance, TL_ANTIALIASED_CUBIC_SLOPE);
+    if (mode == CUBIC_AA) return tl_cubic_weight(distance, -0.5);
     return fabs(distance) < 3 ? sinc(distance) * sinc(distance / 3) : 0;
 }
 
@@ -267,10 +267,15 @@ typedef struct pass_job {
 static void resample_rows(void *context, int64_t begin, int64_t end) {
     const pass_job *job = context;
     const resize_pass *pass = job->pass;
-    int64_t size = tl_dtype_size(job->dtype);
-    tl_sampling()->resample[job->dtype](job->to + begin * pass->to * size, pass->to,
-                                        job->from + begin * pass->from * size, pass->from,
-                                        end - begin, pass->taps);
+    int64_t pixel = pass->inner * tl_dtype_size(job->dtype);
+    tl_resample_job rows = {.to = job->to + begin * pass->to * pixel,
+                            .from = job->from + begin * pass->from * pixel,
+                            .rows = end - begin,
+                            .to_pixels = pass->to,
+                            .from_pixels = pass->from,
+                            .channels = pass->inner,
+                            .taps = pass->taps};
+    tl_sampling()->resample[job->dtype](&rows);
 }
 
 static void blend_lines(void *context, int64_t begin, int64_t end) {
@@ -305,7 +310,7 @@ static tl_status run_weighted(tl_call *call) {
         job.to =
             is_final ? result->data : tl_scratch(call, pass->outer * pass->to * pass->inner, size);
         if (!job.to) return TL_ERR_MEMORY;
-        if (pass->inner == 1)
+        if (pass->inner <= TL_NARROW_PIXEL)
             tl_parallel_for(pass->outer, tl_ceil_div(THREAD_WORK / 4, pass->to), resample_rows,
                             &job);
         else
