@@ -7,7 +7,7 @@
 enum { BY_FEATURE = 1, KEEPS_MOMENTS = 2, IN_PLACE = 4 };
 
 static tl_value draw_kept(tl_call *call, tl_value blank, double dropped) {
-    return TL_DO(call, "bernoulli_.float", blank, tl_float(1 - dropped));
+    return TL_DO(call, "bernoulli_.p", blank, tl_float(1 - dropped));
 }
 
 static tl_status dropout(tl_call *call) {

@@ -204,7 +204,7 @@ static tl_status chunk_cat(tl_call *call) {
         amounts[count - 1] = tl_floor_mod(-shape.sizes[dim], chunks);
         tl_value padded = TL_DO(call, "constant_pad_nd", parts.list->items[i],
                                 tl_make_ints(call, amounts, count));
-        padded = TL_DO(call, "flatten.using_ints", padded, tl_int(dim));
+        padded = TL_DO(call, "flatten.using_ints", TL_DO(call, "contiguous", padded), tl_int(dim));
         replace(&parts.list->items[i],
                 TL_DO(call, "unflatten.int", padded, tl_int(dim), TL_INTS(call, chunks, -1)));
     }
