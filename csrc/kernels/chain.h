@@ -5,34 +5,31 @@
 
 #include "kernels/primitive.h"
 
-/* Each changes the block, x. Those up to TL_LINK_STORE take an operand y from a slot. */
+/* Each changes the block, x. The interpreter relies on their order. */
 typedef enum tl_link_kind {
     TL_NO_LINK = 0,
-    /* Each of these is followed by its form for a slot that holds a single float. */
+    /* These take y from a slot. Each is followed by its form for a slot that holds a single float.
+     */
     TL_LINK_LOAD = 1,
     TL_LINK_ADD = 3,
-    TL_LINK_SUB = 5,
-    TL_LINK_SUB_FROM = 7, /* y - x */
-    TL_LINK_MUL = 9,
+    TL_LINK_MUL = 5,
+    TL_LINK_SUB = 7,
+    TL_LINK_SUB_FROM = 9, /* y - x */
     TL_LINK_DIV = 11,
     TL_LINK_DIV_INTO = 13, /* y / x */
     TL_LINK_MAXIMUM = 15,
     TL_LINK_MINIMUM = 17,
     TL_LINK_LEAKY_RELU = 19,
-    TL_LINK_STORE = 21,
-    TL_LINK_LAST_STORE,
-    TL_LINK_NEG,
+    TL_LINK_NEG = 21,
     TL_LINK_ABS,
     TL_LINK_SQUARE,
     TL_LINK_RECIPROCAL,
     TL_LINK_RELU,
-    TL_LINK_HARDSIGMOID,
-    TL_LINK_HARDSWISH,
-    TL_LINK_EXP,
-    TL_LINK_TANH,
-    TL_LINK_SIGMOID,
-    TL_LINK_SILU,
-    TL_LINK_GELU,
+    /* Calls the unary primitive that `slot` names. Inlined, such long functions would crowd the
+     * block out of its registers for all links. */
+    TL_LINK_CALL,
+    TL_LINK_STORE,
+    TL_LINK_LAST_STORE,
 } tl_link_kind;
 
 typedef struct tl_link {

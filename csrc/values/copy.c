@@ -15,6 +15,7 @@ enum {
     BLOCK_BYTES = 16 << 10,
     CAST_BLOCK = 512, /* elements that a cast stages at a time */
     TRANSPOSE_SIDE = 64,
+    LIBC_BYTES = 1024, /* up to here, memcpy is the fastest */
 };
 
 typedef struct copy_job {
@@ -146,8 +147,12 @@ void tl_copy_elements(const tl_layout *to, void *to_data, const tl_layout *from,
     if (count > 0 && count < THREAD_BYTES && count * size < 2 * (int64_t)THREAD_BYTES) {
         int64_t from_count = contiguous_count(from);
         if (from_count == count) {
-            if (to->dtype == from->dtype) memcpy(to_data, from_data, (size_t)(count * size));
-            else tl_caster()->run(to_data, to->dtype, from_data, from->dtype, count);
+            if (to->dtype != from->dtype)
+                tl_caster()->run(to_data, to->dtype, from_data, from->dtype, count);
+            else if (count * size <= LIBC_BYTES) memcpy(to_data, from_data, (size_t)(count * size));
+            else
+                tl_mover(size)(to_data, (tl_plane){size, 0}, from_data, (tl_plane){size, 0}, count,
+                               1);
             return;
         }
         if (from_count == 1 && to->dtype == from->dtype) {

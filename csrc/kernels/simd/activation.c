@@ -7,7 +7,13 @@ TL_INLINE void activate_as(tl_activation_kind kind, tl_activation activation, fl
     int rest = (int)(count % TL_LANES);
     for (int64_t row = 0; row < rows; row++) {
         float *at = data + row * row_stride;
-        for (const float *end = at + count - rest; at < end; at += TL_LANES)
+        const float *end = at + count - rest;
+        for (; end - at >= 2 * (int64_t)TL_LANES; at += 2 * (int64_t)TL_LANES) {
+            tl_vf first = tl_vf_load(at), second = tl_vf_load(at + TL_LANES);
+            tl_vf_store(at, tl_vf_activate(first, &activation));
+            tl_vf_store(at + TL_LANES, tl_vf_activate(second, &activation));
+        }
+        for (; at < end; at += TL_LANES)
             tl_vf_store(at, tl_vf_activate(tl_vf_load(at), &activation));
         if (rest)
             tl_vf_store_first(at, tl_vf_activate(tl_vf_load_first(at, rest), &activation), rest);

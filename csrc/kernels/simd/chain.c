@@ -1,105 +1,118 @@
 #include "kernels/chain.h"
 
-#include "kernels/simd/activation.h"
+#include <math.h>
+
+#include "kernels/simd/vec.h"
 
 enum { VECTORS = 8, BLOCK = VECTORS * TL_LANES };
 
-TL_INLINE tl_vf maximum(tl_vf x, tl_vf y) {
-    return tl_vf_select(tl_vf_is_nan(y), y, tl_vf_max(y, x));
-}
-TL_INLINE tl_vf minimum(tl_vf x, tl_vf y) {
-    return tl_vf_select(tl_vf_is_nan(y), y, tl_vf_min(y, x));
+TL_INLINE void call_primitive(tl_primitive primitive, tl_vf *vectors, int count) {
+    static const tl_step in_place = {0};
+    char *slot = (char *)vectors;
+    tl_step_fn *run = TL_FOR_THIS_ISA(tl_transcendental).float32[primitive];
+    if (!run) run = TL_FOR_THIS_ISA(tl_arithmetic).by_dtype[TL_FLOAT32][primitive];
+    run(&in_place, &slot, (int64_t)count * TL_LANES);
 }
 
 #define OPERAND ((float *)(void *)slots[link->slot])
+#define PLACE (at ? at[v] : (int64_t)v * TL_LANES)
 #define UPDATE(...)                                                                                \
     TL_UNROLL                                                                                      \
     for (int v = 0; v < vectors; v++) {                                                            \
         __attribute__((unused)) tl_vf x = block[v];                                                \
         block[v] = (__VA_ARGS__);                                                                  \
     }
-#define LOAD_EACH (y = vectors == 1 ? tl_vf_load_first(from, lanes) : tl_vf_load(from + at[v]))
+#define UPDATE_FROM_TILE(expression)                                                               \
+    const float *from = OPERAND + start;                                                           \
+    tl_vf y;                                                                                       \
+    UPDATE(y = vectors == 1 ? tl_vf_load_first(from, lanes) : tl_vf_load(from + PLACE), expression)
+#define UPDATE_FROM_SINGLE(expression)                                                             \
+    tl_vf y = tl_vf_splat(*OPERAND);                                                               \
+    UPDATE(expression)
 
 /* clang-format off */
-#define UNARY(kind, expression) case kind: UPDATE(expression) continue;
-#define BINARY_WITH(kind, expression, with_single)                                                 \
-    case kind: from = OPERAND + start; UPDATE(LOAD_EACH, expression) continue;                     \
-    case (kind) + 1: y = tl_vf_splat(*OPERAND); with_single continue;
-#define BINARY(kind, expression) BINARY_WITH(kind, expression, UPDATE(expression))
+#define LINKS(link_kind, ...) for (; link->kind == (link_kind); link++) { __VA_ARGS__ }
+#define UNARY(kind, expression) LINKS(kind, UPDATE(expression))
+#define BINARY(kind, expression)                                                                   \
+    LINKS(kind, UPDATE_FROM_TILE(expression)) LINKS((kind) + 1, UPDATE_FROM_SINGLE(expression))
 /* A single bound is tested for NaN once. */
-#define BOUND(kind, expression, unless_nan)                                                        \
-    BINARY_WITH(kind, expression, if (isnan(*OPERAND)) { UPDATE(y) continue; } UPDATE(unless_nan))
-/* clang-format on */
+#define BOUND(kind, choose)                                                                        \
+    LINKS(kind, UPDATE_FROM_TILE(tl_vf_select(tl_vf_is_nan(y), y, choose(y, x))))                  \
+    LINKS((kind) + 1, if (isnan(*OPERAND)) { UPDATE_FROM_SINGLE(y) } else { UPDATE_FROM_SINGLE(choose(y, x)) })
 
-/* Runs the links on VECTORS vectors at `start + at[v]`, or on the first lanes of one. Vectors may
- * overlap: all pass each link together, so they store the same values. */
+/* Runs the links on `vectors` vectors from `start` on, or at `start + at[v]`, or on the first lanes of
+ * one. Vectors may overlap: all pass each link together, so they store the same values.
+ *
+ * The kinds are tried in turn, the common ones first. A jump table took twice as long, since
+ * processors predict these tests better than an indirect jump. */
 TL_INLINE void run_block(const tl_link *link, char *const *slots, int64_t start, const int64_t *at,
                          int vectors, int lanes) {
     tl_vf block[VECTORS] = {0};
-    for (;; link++) {
-        const float *from;
-        tl_vf y;
-        switch (link->kind) {
-            BINARY(TL_LINK_LOAD, y)
-            BINARY(TL_LINK_ADD, x + y)
+    for (;;) {
+        LINKS(TL_LINK_LOAD, UPDATE_FROM_TILE(y))
+        BINARY(TL_LINK_ADD, x + y)
+        BINARY(TL_LINK_MUL, x * y)
+        if (link->kind >= TL_LINK_STORE) {
+            float *to = OPERAND + start;
+            TL_UNROLL
+            for (int v = 0; v < vectors; v++) {
+                if (vectors == 1) tl_vf_store_first(to, block[v], lanes);
+                else tl_vf_store(to + PLACE, block[v]);
+            }
+            if (link++->kind == TL_LINK_LAST_STORE) return;
+            continue;
+        }
+        if (link->kind <= TL_LINK_MUL + 1) {
+            LINKS(TL_LINK_LOAD + 1, UPDATE_FROM_SINGLE(y))
+        } else if (link->kind == TL_LINK_CALL) {
+            tl_vf spilled[VECTORS];
+            UPDATE(spilled[v] = x)
+            call_primitive(link++->slot, spilled, vectors);
+            UPDATE(spilled[v])
+        } else if (link->kind < TL_LINK_MAXIMUM) {
             BINARY(TL_LINK_SUB, x - y)
             BINARY(TL_LINK_SUB_FROM, y - x)
-            BINARY(TL_LINK_MUL, x * y)
             BINARY(TL_LINK_DIV, x / y)
             BINARY(TL_LINK_DIV_INTO, y / x)
-            BOUND(TL_LINK_MAXIMUM, maximum(x, y), tl_vf_max(y, x))
-            BOUND(TL_LINK_MINIMUM, minimum(x, y), tl_vf_min(y, x))
-            BINARY(TL_LINK_LEAKY_RELU, tl_vf_select(x > 0, x, x * y))
+        } else if (link->kind < TL_LINK_LEAKY_RELU) {
+            BOUND(TL_LINK_MAXIMUM, tl_vf_max)
+            BOUND(TL_LINK_MINIMUM, tl_vf_min)
+        } else {
+            UNARY(TL_LINK_RELU, tl_vf_max(tl_vf_splat(0), x))
             UNARY(TL_LINK_NEG, -x)
             UNARY(TL_LINK_ABS, tl_vf_abs(x))
             UNARY(TL_LINK_SQUARE, x * x)
             UNARY(TL_LINK_RECIPROCAL, 1 / x)
-            UNARY(TL_LINK_RELU, tl_vf_max(tl_vf_splat(0), x))
-            UNARY(TL_LINK_HARDSIGMOID, tl_vf_hardsigmoid(x))
-            UNARY(TL_LINK_HARDSWISH, tl_vf_hardswish(x))
-            UNARY(TL_LINK_EXP, tl_vf_exp(x))
-            UNARY(TL_LINK_TANH, tl_vf_tanh(x))
-            UNARY(TL_LINK_SIGMOID, tl_vf_sigmoid(x))
-            UNARY(TL_LINK_SILU, tl_vf_silu(x))
-            UNARY(TL_LINK_GELU, tl_vf_gelu(x))
-        case TL_LINK_STORE:
-        case TL_LINK_LAST_STORE: break;
-        default: __builtin_unreachable();
+            BINARY(TL_LINK_LEAKY_RELU, tl_vf_select(x > 0, x, x * y))
         }
-        float *to = OPERAND + start;
-        TL_UNROLL
-        for (int v = 0; v < vectors; v++) {
-            if (vectors == 1) tl_vf_store_first(to, block[v], lanes);
-            else tl_vf_store(to + at[v], block[v]);
-        }
-        if (link->kind == TL_LINK_LAST_STORE) return;
     }
+}
+/* clang-format on */
+
+static __attribute__((noinline)) void run_whole_blocks(const tl_link *links, char *const *slots,
+                                                       int64_t end) {
+    for (int64_t start = 0; start < end; start += BLOCK)
+        run_block(links, slots, start, NULL, VECTORS, TL_LANES);
+}
+
+static __attribute__((noinline)) void run_short_block(const tl_link *links, char *const *slots,
+                                                      int64_t start, int64_t length) {
+    int64_t at[VECTORS] = {0};
+    TL_UNROLL
+    for (int64_t v = 1; v < VECTORS; v++) at[v] = TL_MIN(v * TL_LANES, length - TL_LANES);
+    run_block(links, slots, start, at, VECTORS, TL_LANES);
 }
 
 static __attribute__((noinline)) void run_lanes(const tl_link *links, char *const *slots,
-                                                int lanes) {
-    run_block(links, slots, 0, NULL, 1, lanes);
+                                                int64_t start, int lanes) {
+    run_block(links, slots, start, NULL, 1, lanes);
 }
 
 static bool run_chain(const tl_step *step, char *const *slots, int64_t count) {
-    const tl_link *links = step->data;
-    if (count < TL_LANES) {
-        run_lanes(links, slots, (int)count);
-        return true;
-    }
-    int64_t at[VECTORS];
-    TL_UNROLL
-    for (int64_t v = 0; v < VECTORS; v++) at[v] = v * TL_LANES;
-    for (int64_t start = 0, length = BLOCK; start < count; start += length) {
-        int64_t rest = count - start;
-        if (rest < BLOCK + TL_LANES) {
-            /* Blocks must not overlap, and the last needs a whole vector. */
-            length = rest > BLOCK ? BLOCK - TL_LANES : rest;
-            TL_UNROLL
-            for (int64_t v = 1; v < VECTORS; v++) at[v] = TL_MIN(v * TL_LANES, length - TL_LANES);
-        }
-        run_block(links, slots, start, at, VECTORS, TL_LANES);
-    }
+    int64_t rest = (int64_t)((uint64_t)count % BLOCK), whole = count - rest;
+    if (whole > 0) run_whole_blocks(step->data, slots, whole);
+    if (rest > TL_LANES) run_short_block(step->data, slots, whole, rest);
+    else if (rest > 0) run_lanes(step->data, slots, whole, (int)rest);
     return true;
 }
 

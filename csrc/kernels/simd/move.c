@@ -1,9 +1,10 @@
 /* Copies a plane of elements: runs of bytes, repeats of one element, transposes, or one by one. */
 #include "kernels/move.h"
 
+#include "kernels/simd/transpose.h"
 #include "kernels/simd/vec.h"
 
-enum { VECTOR_BYTES = sizeof(tl_vf), LIBC_BYTES = 512, BLOCK = 16 };
+enum { VECTOR_BYTES = sizeof(tl_vf) };
 
 /* Rows of `width` to 2 * `width` bytes, each as two pieces that may overlap. */
 TL_INLINE void move_short_runs(char *to, int64_t to_step, const char *from, int64_t from_step,
@@ -26,18 +27,26 @@ TL_INLINE void move_vector(char *to, const char *from) {
     memcpy(to, &vector, sizeof vector);
 }
 
+/* libc's memcpy is ten times slower than this at some relative alignments, on some processors. */
+TL_INLINE void move_long_run(char *to, const char *from, int64_t bytes) {
+    enum { STRIDE = 4 * VECTOR_BYTES };
+    move_vector(to, from);
+    int64_t i = VECTOR_BYTES - (int64_t)((uintptr_t)to % VECTOR_BYTES);
+    for (; i + STRIDE <= bytes; i += STRIDE) {
+        TL_UNROLL
+        for (int64_t k = 0; k < STRIDE; k += VECTOR_BYTES) move_vector(to + i + k, from + i + k);
+    }
+    for (; i < bytes - VECTOR_BYTES; i += VECTOR_BYTES) move_vector(to + i, from + i);
+    move_vector(to + bytes - VECTOR_BYTES, from + bytes - VECTOR_BYTES);
+}
+
 static void move_runs(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t bytes,
                       int64_t rows) {
-    if (bytes >= LIBC_BYTES) {
+    if (bytes > 2 * (int64_t)VECTOR_BYTES) {
         for (int64_t r = 0; r < rows; r++)
-            memcpy(to + r * to_step, from + r * from_step, (size_t)bytes);
+            move_long_run(to + r * to_step, from + r * from_step, bytes);
     } else if (bytes >= VECTOR_BYTES) {
-        int64_t last = bytes - VECTOR_BYTES;
-        for (int64_t r = 0; r < rows; r++) {
-            for (int64_t i = 0; i < last; i += VECTOR_BYTES)
-                move_vector(to + r * to_step + i, from + r * from_step + i);
-            move_vector(to + r * to_step + last, from + r * from_step + last);
-        }
+        move_short_runs(to, to_step, from, from_step, bytes, rows, VECTOR_BYTES);
     } else if (bytes >= 32) move_short_runs(to, to_step, from, from_step, bytes, rows, 32);
     else if (bytes >= 16) move_short_runs(to, to_step, from, from_step, bytes, rows, 16);
     else if (bytes >= 8) move_short_runs(to, to_step, from, from_step, bytes, rows, 8);
@@ -85,61 +94,6 @@ TL_INLINE void move_singly(char *to, tl_plane to_plane, const char *from, tl_pla
     }
 }
 
-/* Transposes SQUARE rows of SQUARE four-byte elements. */
-#ifdef __AVX2__
-enum { SQUARE = 8 };
-TL_INLINE void transpose_square(char *to, int64_t to_step, const char *from, int64_t from_step) {
-    TL_UNROLL
-    for (int64_t half = 0; half < 2; half++) {
-        /* Loading the two halves of a vector from different rows saves the slow shuffle. */
-        __m256 rows[4];
-        TL_UNROLL
-        for (int64_t r = 0; r < 4; r++)
-            rows[r] = _mm256_loadu2_m128((const void *)(from + (r + 4) * from_step + 16 * half),
-                                         (const void *)(from + r * from_step + 16 * half));
-        __m256 low01 = _mm256_unpacklo_ps(rows[0], rows[1]),
-               high01 = _mm256_unpackhi_ps(rows[0], rows[1]);
-        __m256 low23 = _mm256_unpacklo_ps(rows[2], rows[3]),
-               high23 = _mm256_unpackhi_ps(rows[2], rows[3]);
-        char *at = to + 4 * half * to_step;
-        _mm256_storeu_ps((void *)at, _mm256_shuffle_ps(low01, low23, 0x44));
-        _mm256_storeu_ps((void *)(at + to_step), _mm256_shuffle_ps(low01, low23, 0xee));
-        _mm256_storeu_ps((void *)(at + 2 * to_step), _mm256_shuffle_ps(high01, high23, 0x44));
-        _mm256_storeu_ps((void *)(at + 3 * to_step), _mm256_shuffle_ps(high01, high23, 0xee));
-    }
-}
-#else
-enum { SQUARE = 4 };
-TL_INLINE void transpose_square(char *to, int64_t to_step, const char *from, int64_t from_step) {
-    typedef uint32_t quad __attribute__((vector_size(16)));
-    quad rows[SQUARE];
-    TL_UNROLL
-    for (int r = 0; r < SQUARE; r++) memcpy(&rows[r], from + r * from_step, sizeof(quad));
-    TL_UNROLL
-    for (int c = 0; c < SQUARE; c++) {
-        quad column = {rows[0][c], rows[1][c], rows[2][c], rows[3][c]};
-        memcpy(to + c * to_step, &column, sizeof column);
-    }
-}
-#endif
-
-/* Both extents are at least SQUARE; the last squares overlap their neighbours. Two squares side by
- * side complete each cache line of the destination. */
-static void transpose_words(char *to, int64_t to_step, const char *from, int64_t from_step,
-                            int64_t count, int64_t rows) {
-    for (int64_t strip = 0; strip < count; strip += BLOCK) {
-        int64_t strip_end = TL_MIN(strip + BLOCK, count);
-        for (int64_t row = 0; row < rows; row += SQUARE) {
-            int64_t r = TL_MIN(row, rows - SQUARE);
-            for (int64_t column = strip; column < strip_end; column += SQUARE) {
-                int64_t i = TL_MIN(column, count - SQUARE);
-                transpose_square(to + r * to_step + 4 * i, to_step, from + i * from_step + 4 * r,
-                                 from_step);
-            }
-        }
-    }
-}
-
 TL_INLINE void move(char *to, tl_plane to_plane, const char *from, tl_plane from_plane,
                     int64_t count, int64_t rows, int64_t size) {
     if (to_plane.step == size) {
@@ -152,15 +106,13 @@ TL_INLINE void move(char *to, tl_plane to_plane, const char *from, tl_plane from
             return;
         }
     }
-    if (size == 4 && count >= SQUARE && rows >= SQUARE) {
-        if (to_plane.step == 4 && from_plane.row_step == 4) {
-            transpose_words(to, to_plane.row_step, from, from_plane.step, count, rows);
+    if (size <= 8 && count > 1 && rows > 1) {
+        if (to_plane.step == size && from_plane.row_step == size &&
+            tl_transpose(to, to_plane.row_step, from, from_plane.step, count, rows, size))
             return;
-        }
-        if (to_plane.row_step == 4 && from_plane.step == 4) {
-            transpose_words(to, to_plane.step, from, from_plane.row_step, rows, count);
+        if (to_plane.row_step == size && from_plane.step == size &&
+            tl_transpose(to, to_plane.step, from, from_plane.row_step, rows, count, size))
             return;
-        }
     }
     /* A loop over very short rows would be all overhead, so they are walked crosswise. */
     if (count < 8 && rows > count) {

@@ -44,30 +44,32 @@ TL_INLINE tl_vf tl_vf_exp_slope(tl_vf r) {
                             0.49999994F, 1.0F);
 }
 
-/* Splits e^x into the returned factor, near 1, and 2^n with *rounded = n + TL_EXPONENT_ROUNDER. */
-TL_INLINE tl_vf tl_vf_exp_split(tl_vf x, tl_vf *rounded) {
-    *rounded = tl_vf_fma(x, tl_vf_splat(TL_LOG2_E), tl_vf_splat(TL_EXPONENT_ROUNDER));
-    tl_vf n = *rounded - TL_EXPONENT_ROUNDER;
-    tl_vf r = tl_vf_fma(n, tl_vf_splat(-TL_LN_2_HIGH), x);
-    r = tl_vf_fma(n, tl_vf_splat(-TL_LN_2_LOW), r);
-    return tl_vf_fma(tl_vf_exp_slope(r), r, tl_vf_splat(1));
+/* 2^x, for |x| <= 1/2. */
+TL_INLINE tl_vf tl_vf_exp2_near_zero(tl_vf x) {
+    return TL_VF_POLYNOMIAL(x, 0.00132647238F, 0.00967151299F, 0.0555073358F, 0.240222424F,
+                            0.693147004F, 1.0F);
 }
 
 TL_INLINE tl_vf tl_vf_exp(tl_vf x) {
     /* Two factors of 2^n reach the subnormals. At the lower bound both are zero, so a masked logit
      * causes no underflow, which is slow on some processors. */
-    tl_vf rounded;
-    tl_vf factor = tl_vf_exp_split(tl_vf_clamp(x, -176, 89), &rounded);
+    x = tl_vf_clamp(x, -176, 89);
+    tl_vf rounded = tl_vf_fma(x, tl_vf_splat(TL_LOG2_E), tl_vf_splat(TL_EXPONENT_ROUNDER));
+    tl_vf n = rounded - TL_EXPONENT_ROUNDER;
+    tl_vf r = tl_vf_fma(n, tl_vf_splat(-TL_LN_2_LOW), tl_vf_fma(n, tl_vf_splat(-TL_LN_2_HIGH), x));
+    tl_vf factor = tl_vf_fma(tl_vf_exp_slope(r), r, tl_vf_splat(1));
     tl_vu exponents = (tl_vu)rounded + 127;
     tl_vu first = (exponents >> 1) << 23;
     return factor * (tl_vf)first * (tl_vf)((exponents << 23) - first);
 }
 
-/* 1 + e^-x. It overflows a little early, below -88.37, where its reciprocal is subnormal. */
+/* 1 + e^-x, as a power of two. Rounding log2(e) costs a relative 1.4e-8 |x|, and it overflows a
+ * little early, below -88.37, where its reciprocal is subnormal. */
 TL_INLINE tl_vf tl_vf_sigmoid_denominator(tl_vf x) {
-    tl_vf rounded;
-    tl_vf factor = tl_vf_exp_split(tl_vf_clamp(-x, -30, 89), &rounded);
-    return tl_vf_fma(factor, tl_vf_power_of_two(rounded), tl_vf_splat(1));
+    x = tl_vf_clamp(x, -89, 30);
+    tl_vf rounded = tl_vf_fma(x, tl_vf_splat(-TL_LOG2_E), tl_vf_splat(TL_EXPONENT_ROUNDER));
+    tl_vf fraction = tl_vf_fma(x, tl_vf_splat(-TL_LOG2_E), TL_EXPONENT_ROUNDER - rounded);
+    return tl_vf_fma(tl_vf_exp2_near_zero(fraction), tl_vf_power_of_two(rounded), tl_vf_splat(1));
 }
 
 TL_INLINE tl_vf tl_vf_sigmoid(tl_vf x) { return 1.0F / tl_vf_sigmoid_denominator(x); }
@@ -119,8 +121,7 @@ TL_INLINE tl_vf tl_vf_log(tl_vf x) {
 TL_INLINE tl_vf tl_vf_exp2_flushed(tl_vf x) {
     x = tl_vf_max(tl_vf_splat(-127), x);
     tl_vf rounded = x + TL_EXPONENT_ROUNDER;
-    tl_vf r = (x - (rounded - TL_EXPONENT_ROUNDER)) * TL_LN_2;
-    return tl_vf_fma(tl_vf_exp_slope(r), r, tl_vf_splat(1)) * tl_vf_power_of_two(rounded);
+    return tl_vf_exp2_near_zero(x - (rounded - TL_EXPONENT_ROUNDER)) * tl_vf_power_of_two(rounded);
 }
 
 /* An odd polynomial near zero; further out, a fit of log2(erfc). */

@@ -21,13 +21,18 @@ static const chain_form forms[TL_PRIMITIVE_COUNT] = {
     [TL_SQUARE].links = {TL_LINK_SQUARE},
     [TL_RECIPROCAL].links = {TL_LINK_RECIPROCAL},
     [TL_RELU].links = {TL_LINK_RELU},
-    [TL_HARDSIGMOID].links = {TL_LINK_HARDSIGMOID},
-    [TL_HARDSWISH].links = {TL_LINK_HARDSWISH},
-    [TL_EXP].links = {TL_LINK_EXP},
-    [TL_TANH].links = {TL_LINK_TANH},
-    [TL_SIGMOID].links = {TL_LINK_SIGMOID},
-    [TL_SILU].links = {TL_LINK_SILU},
-    [TL_GELU].links = {TL_LINK_GELU},
+    [TL_SQRT].links = {TL_LINK_CALL},
+    [TL_RSQRT].links = {TL_LINK_CALL},
+    [TL_EXP].links = {TL_LINK_CALL},
+    [TL_LOG].links = {TL_LINK_CALL},
+    [TL_TANH].links = {TL_LINK_CALL},
+    [TL_ERF].links = {TL_LINK_CALL},
+    [TL_SIGMOID].links = {TL_LINK_CALL},
+    [TL_SILU].links = {TL_LINK_CALL},
+    [TL_GELU].links = {TL_LINK_CALL},
+    [TL_GELU_TANH].links = {TL_LINK_CALL},
+    [TL_HARDSIGMOID].links = {TL_LINK_CALL},
+    [TL_HARDSWISH].links = {TL_LINK_CALL},
 };
 
 static bool can_chain(const tl_loop *loop, int index) {
@@ -78,7 +83,7 @@ static tl_link *add_links(const tl_loop *loop, int index, tl_link *link) {
     int in_block = operand_in_block(loop, index);
     if (in_block < 0) *link++ = link_to(loop, TL_LINK_LOAD, step->in[0]);
     if (in_block == 1) *link++ = link_to(loop, form->reversed, step->in[0]);
-    else if (step->arity == 1) *link++ = (tl_link){form->links[0], 0};
+    else if (step->arity == 1) *link++ = (tl_link){form->links[0], step->primitive};
     else
         for (int k = 1; k < step->arity; k++)
             *link++ = link_to(loop, form->links[k - 1], step->in[k]);
