@@ -29,7 +29,7 @@ typedef enum tl_link_kind {
      * block out of its registers for all links. */
     TL_LINK_CALL,
     TL_LINK_STORE,
-    TL_LINK_LAST_STORE,
+    TL_LINK_END, /* stores into the step's output */
 } tl_link_kind;
 
 typedef struct tl_link {
@@ -37,7 +37,7 @@ typedef struct tl_link {
 } tl_link;
 
 typedef struct tl_chain_kernels {
-    tl_step_fn *run; /* the step's data is its links, which end with TL_LINK_LAST_STORE */
+    tl_step_fn *run; /* the step's data is its links, which end with TL_LINK_END */
 } tl_chain_kernels;
 TL_DECLARE_KERNELS(tl_chain_kernels, tl_chain)
 

@@ -19,7 +19,8 @@ def test_casts(source):
 
 def test_half_types_round_to_even():
     x = torch.cat([torch.arange(2040.0, 2070), torch.tensor([65519, 65520, 3e-8, 1e-7, torch.nan])])
-    assert assert_expression("x.half().view(torch.int16)[:-1], x.to(torch.bfloat16).float()", x=x)
+    for dtype in (torch.float16, torch.bfloat16):
+        assert assert_expression("x.to(dtype).float() - y", x=x, dtype=dtype, y=x.to(dtype).float())
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,15 @@ TL_INLINE void call_primitive(tl_primitive primitive, tl_vf *vectors, int count)
     tl_vf y = tl_vf_splat(*OPERAND);                                                               \
     UPDATE(expression)
 
+TL_INLINE void store_block(float *to, const tl_vf *block, const int64_t *at, int vectors,
+                           int lanes) {
+    TL_UNROLL
+    for (int v = 0; v < vectors; v++) {
+        if (vectors == 1) tl_vf_store_first(to, block[v], lanes);
+        else tl_vf_store(to + PLACE, block[v]);
+    }
+}
+
 /* clang-format off */
 #define LINKS(link_kind, ...) for (; link->kind == (link_kind); link++) { __VA_ARGS__ }
 #define UNARY(kind, expression) LINKS(kind, UPDATE(expression))
@@ -45,25 +54,19 @@ TL_INLINE void call_primitive(tl_primitive primitive, tl_vf *vectors, int count)
  *
  * The kinds are tried in turn, the common ones first. A jump table took twice as long, since
  * processors predict these tests better than an indirect jump. */
-TL_INLINE void run_block(const tl_link *link, char *const *slots, int64_t start, const int64_t *at,
+TL_INLINE void run_block(const tl_link *link, char *const *slots, float *out, int64_t start, const int64_t *at,
                          int vectors, int lanes) {
     tl_vf block[VECTORS] = {0};
     for (;;) {
         LINKS(TL_LINK_LOAD, UPDATE_FROM_TILE(y))
         BINARY(TL_LINK_ADD, x + y)
         BINARY(TL_LINK_MUL, x * y)
-        if (link->kind >= TL_LINK_STORE) {
-            float *to = OPERAND + start;
-            TL_UNROLL
-            for (int v = 0; v < vectors; v++) {
-                if (vectors == 1) tl_vf_store_first(to, block[v], lanes);
-                else tl_vf_store(to + PLACE, block[v]);
-            }
-            if (link++->kind == TL_LINK_LAST_STORE) return;
-            continue;
-        }
+        if (link->kind == TL_LINK_END) break;
         if (link->kind <= TL_LINK_MUL + 1) {
             LINKS(TL_LINK_LOAD + 1, UPDATE_FROM_SINGLE(y))
+        } else if (link->kind == TL_LINK_STORE) {
+            store_block(OPERAND + start, block, at, vectors, lanes);
+            link++;
         } else if (link->kind == TL_LINK_CALL) {
             tl_vf spilled[VECTORS];
             UPDATE(spilled[v] = x)
@@ -86,33 +89,35 @@ TL_INLINE void run_block(const tl_link *link, char *const *slots, int64_t start,
             BINARY(TL_LINK_LEAKY_RELU, tl_vf_select(x > 0, x, x * y))
         }
     }
+    store_block(out + start, block, at, vectors, lanes);
 }
 /* clang-format on */
 
 static __attribute__((noinline)) void run_whole_blocks(const tl_link *links, char *const *slots,
-                                                       int64_t end) {
+                                                       float *out, int64_t end) {
     for (int64_t start = 0; start < end; start += BLOCK)
-        run_block(links, slots, start, NULL, VECTORS, TL_LANES);
+        run_block(links, slots, out, start, NULL, VECTORS, TL_LANES);
 }
 
 static __attribute__((noinline)) void run_short_block(const tl_link *links, char *const *slots,
-                                                      int64_t start, int64_t length) {
+                                                      float *out, int64_t start, int64_t length) {
     int64_t at[VECTORS] = {0};
     TL_UNROLL
     for (int64_t v = 1; v < VECTORS; v++) at[v] = TL_MIN(v * TL_LANES, length - TL_LANES);
-    run_block(links, slots, start, at, VECTORS, TL_LANES);
+    run_block(links, slots, out, start, at, VECTORS, TL_LANES);
 }
 
 static __attribute__((noinline)) void run_lanes(const tl_link *links, char *const *slots,
-                                                int64_t start, int lanes) {
-    run_block(links, slots, start, NULL, 1, lanes);
+                                                float *out, int64_t start, int lanes) {
+    run_block(links, slots, out, start, NULL, 1, lanes);
 }
 
 static bool run_chain(const tl_step *step, char *const *slots, int64_t count) {
     int64_t rest = (int64_t)((uint64_t)count % BLOCK), whole = count - rest;
-    if (whole > 0) run_whole_blocks(step->data, slots, whole);
-    if (rest > TL_LANES) run_short_block(step->data, slots, whole, rest);
-    else if (rest > 0) run_lanes(step->data, slots, whole, (int)rest);
+    float *out = (void *)slots[step->out];
+    if (whole > 0) run_whole_blocks(step->data, slots, out, whole);
+    if (rest > TL_LANES) run_short_block(step->data, slots, out, whole, rest);
+    else if (rest > 0) run_lanes(step->data, slots, out, whole, (int)rest);
     return true;
 }
 

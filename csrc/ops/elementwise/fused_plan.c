@@ -252,8 +252,9 @@ static tl_status follow_recipe(planner *it, const tl_member_kind *kinds) {
         define_slot(it, recipe->constants[i], NONE, false);
     for (int s = 0; s < recipe->step_count; s++) {
         const tl_recipe_step *step = &recipe->steps[s];
-        tl_value args[TL_FUSED_STEP_INPUTS] = {0};
-        for (int i = 0; i < step->input_count; i++) args[i] = it->values[step->inputs[i]];
+        tl_value args[TL_FUSED_STEP_INPUTS];
+        args[0] = it->values[step->inputs[0]];
+        for (int i = 1; i < step->input_count; i++) args[i] = it->values[step->inputs[i]];
         if (kinds[s] == TL_MEMBER_FORMULA) TL_TRY(follow_formula(it, step, args));
         else if (kinds[s] == TL_MEMBER_VIEW) TL_TRY(follow_view(it, step, args));
         else if (kinds[s] == TL_MEMBER_CAST) TL_TRY(follow_cast(it, step, args));

@@ -101,7 +101,8 @@ void tl_link_chains(tl_loop *loop) {
             step.data = link;
             while (i < loop->step_count && loop->steps[i].is_chained)
                 link = add_links(loop, i++, link);
-            link[-1].kind = TL_LINK_LAST_STORE;
+            link[-1].kind = TL_LINK_END;
+            step.out = link[-1].slot;
         } else {
             i++;
         }

@@ -329,6 +329,8 @@ void tl_loop_finish(tl_loop *loop) {
     if (has_chains) place_chained_values(loop);
     int64_t elements = size_tiles(loop, assign_buffers(loop));
     if (has_chains) tl_link_chains(loop);
+    loop->is_direct = true;
+    for (int s = 0; s < loop->stream_count; s++) loop->is_direct &= loop->streams[s].is_direct;
     if (loop->rank == 2 && row == loop->sizes[0] && row * loop->sizes[1] <= elements &&
         (!single_rows || loop->sizes[1] == 1) && row * loop->sizes[1] * loop->cost < THREAD_COST) {
         loop->tile[0] = row;

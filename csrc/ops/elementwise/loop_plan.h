@@ -45,6 +45,7 @@ struct tl_loop {
     int rank; /* dim 0 is the innermost; once finished there are at least two */
     int stream_count, uniform_count, step_count, value_count;
     bool has_late_numbers;
+    bool is_direct;       /* every stream is */
     int64_t cost;         /* of an element, in units of one float32 addition */
     int64_t buffer_bytes; /* from one buffer to the next */
     int64_t tile[2];      /* a tile's extent along dims 0 and 1 */

@@ -35,7 +35,13 @@ static inline void prepare(const tl_loop *loop, char *const *bases, workspace *w
     }
 }
 
-static inline bool run_tile(const tl_loop *loop, workspace *work, int64_t count, int64_t rows) {
+static inline bool run_steps(const tl_loop *loop, char *const *slots, int64_t count) {
+    for (const tl_step *step = loop->steps, *end = step + loop->step_count; step < end; step++)
+        if (TL_UNLIKELY(!step->run(step, slots, count))) return false;
+    return true;
+}
+
+static bool run_tile(const tl_loop *loop, workspace *work, int64_t count, int64_t rows) {
     bool scatters = false;
     for (int s = 0; s < loop->stream_count; s++) {
         const tl_stream *stream = &loop->streams[s];
@@ -51,8 +57,7 @@ static inline bool run_tile(const tl_loop *loop, workspace *work, int64_t count,
                 count == loop->tile[0] && rows == loop->tile[1] ? work->places[s] : NULL;
         }
     }
-    for (const tl_step *step = loop->steps; step < loop->steps + loop->step_count; step++)
-        if (TL_UNLIKELY(!step->run(step, work->slots, count * rows))) return false;
+    if (!run_steps(loop, work->slots, count * rows)) return false;
     for (int s = 0; scatters && s < loop->stream_count; s++) {
         const tl_stream *stream = &loop->streams[s];
         if (stream->is_written && !stream->is_direct &&
@@ -60,6 +65,16 @@ static inline bool run_tile(const tl_loop *loop, workspace *work, int64_t count,
             tl_mover(stream->size)(work->places[s], (tl_plane){stream->steps[0], stream->steps[1]},
                                    work->slots[stream->value],
                                    (tl_plane){stream->size, count * stream->size}, count, rows);
+    }
+    return true;
+}
+
+/* Tiles that are one row each, of streams that are all direct: only the pointers move. */
+static bool run_direct_rows(const tl_loop *loop, workspace *work, int64_t rows) {
+    for (int64_t row = 0; row < rows; row++) {
+        for (int s = 0; s < loop->stream_count; s++)
+            work->slots[loop->streams[s].value] = work->places[s] + row * loop->streams[s].steps[1];
+        if (!run_steps(loop, work->slots, loop->sizes[0])) return false;
     }
     return true;
 }
@@ -91,8 +106,17 @@ static void run_tiles(void *context, int64_t begin, int64_t end) {
             for (int d = 2; d < loop->rank; d++) offset += index[d] * stream->steps[d];
             work.places[s] = job->bases[stream->address.base] + offset;
         }
-        if (!run_tile(loop, &work, TL_MIN(loop->tile[0], loop->sizes[0] - column),
-                      TL_MIN(loop->tile[1], loop->sizes[1] - row))) {
+        bool succeeded;
+        if (loop->is_direct && loop->tiles[0] == 1 && loop->tile[1] == 1) {
+            int64_t rows = TL_MIN(loop->sizes[1] - row, end - tile);
+            succeeded = run_direct_rows(loop, &work, rows);
+            tile += rows - 1;
+            index[1] += rows - 1;
+        } else {
+            succeeded = run_tile(loop, &work, TL_MIN(loop->tile[0], loop->sizes[0] - column),
+                                 TL_MIN(loop->tile[1], loop->sizes[1] - row));
+        }
+        if (!succeeded) {
             __atomic_store_n(&job->failed, true, __ATOMIC_RELAXED);
             return;
         }
@@ -105,6 +129,12 @@ static void run_tiles(void *context, int64_t begin, int64_t end) {
 static bool run_only_tile(const tl_loop *loop, char *const *bases) {
     workspace work;
     prepare(loop, bases, &work);
+    if (loop->is_direct) {
+        for (const tl_stream *stream = loop->streams, *end = stream + loop->stream_count;
+             stream < end; stream++)
+            work.slots[stream->value] = bases[stream->address.base] + stream->address.offset;
+        return run_steps(loop, work.slots, loop->tile[0] * loop->tile[1]);
+    }
     for (int s = 0; s < loop->stream_count; s++) {
         work.places[s] = bases[loop->streams[s].address.base] + loop->streams[s].address.offset;
         work.gathered[s] = NULL;
