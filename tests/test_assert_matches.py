@@ -40,6 +40,10 @@ def test_awkward_arrays_and_loaded_traces(tmp_path):
     testing.assert_matches(nn.ReLU(), (torch.ones(2, dtype=torch.bfloat16),))
 
 
+def test_overloads():
+    testing.assert_matches(nn.LSTM(3, 2), (X,))
+
+
 def same(x):
     return x.t()
 

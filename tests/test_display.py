@@ -101,6 +101,10 @@ def test_large_graphs_are_folded():
     assert texts_drawn(compiled.graph()).count("20 operators") == 3
     assert "2.19" in texts_drawn(compiled.graph(depth=2))
 
+    stages = [nn.Sequential(*(nn.Conv2d(2, 2, 1) for _ in range(7))) for _ in range(2)]
+    drawn = texts_drawn(tvmlite.compile(nn.Sequential(*stages)).graph(depth=1))
+    assert drawn.count("7 operators") == 2 and "convolutional_network, fused" in drawn
+
     def flat(x):
         for _ in range(1000):
             x = x.cumsum(0)

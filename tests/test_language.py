@@ -10,7 +10,7 @@ from typing import List
 import numpy as np
 import pytest
 import torch
-from comparison import compare, compare_programs, run_in_torch, to_numpy
+from comparison import compare, compare_programs, run_in_torch, script_source, to_numpy
 from language_models import MODELS, Counter, Hooks, Mode, Pair, Shift, X
 from torch import nn
 
@@ -103,6 +103,18 @@ def test_calls_are_expanded_after_pytorch_has_run_them_unoptimized():
 def test_forward_skips_the_roots_hooks():
     scripted = torch.jit.script(Hooks())
     assert compare_programs(tvmlite.compile(scripted).forward, scripted.forward, (X,))
+
+
+def test_long_chains_of_branches():
+    def chain(length):
+        cases = "".join(f"  elif k == {i}:\n    r = {2 * i}\n" for i in range(1, length))
+        return script_source(
+            f"def program(k: int):\n  r = 0\n  if k == 0:\n    pass\n{cases}  return r\n"
+        )
+
+    assert tvmlite.compile(chain(600))(599) == 1198
+    with pytest.raises(tvmlite.UnsupportedError, match="nest"):
+        tvmlite.compile(chain(1100))
 
 
 def test_keywords_and_defaults():

@@ -49,7 +49,7 @@ class Method(_core.Caller):
     """A compiled method, bound to its module's state. Call it as the script's."""
 
     __module__ = "tvmlite"
-    __doc__ = _PerInstance(lambda method: "\n".join(signature_texts(method)), __doc__)  # type: ignore[assignment]
+    __doc__ = _PerInstance(lambda method: "\n".join(signature_texts(method)), __doc__)
     __signature__ = _PerInstance(_signature)
 
     profile = _profile

@@ -9,7 +9,7 @@ from notebooks import run_notebook
 def test_voice_activity():
     shown = run_notebook("voice_activity")
     assert "image/png" in shown
-    assert "((0,), " not in shown["text/plain"] and ", (0,))" in shown["text/plain"]
+    assert "((2, 1, 128), (0,))" in shown["text/plain"]
 
 
 @pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")

@@ -60,15 +60,10 @@ def flatten(value: Any, name: str = "output") -> Iterator[tuple[str, Any]]:
     """Each tensor, number and string in a result, under a name such as output.0.boxes."""
     if isinstance(value, enum.Enum):
         yield name, value.name
-    elif isinstance(value, dict) or hasattr(value, "_asdict") or hasattr(value, "__dict__"):
-        items = (
-            value
-            if isinstance(value, dict)
-            else value._asdict()
-            if isinstance(value, tuple)
-            else vars(value)
-        )
-        for key, item in items.items():
+    elif hasattr(value, "_asdict"):
+        yield from flatten(value._asdict(), name)
+    elif isinstance(value, dict) or hasattr(value, "__dict__"):
+        for key, item in (value if isinstance(value, dict) else vars(value)).items():
             yield from flatten(item, f"{name}.{key}")
     elif (
         isinstance(value, list) and value and all(isinstance(item, (int, float)) for item in value)

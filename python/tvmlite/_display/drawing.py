@@ -9,12 +9,13 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from tvmlite import _core
-from tvmlite._display.nodes import Block, Node, Var, all_within, operator_count, read_block
+from tvmlite._display.nodes import Block, Node, Var, all_within, read_block
 from tvmlite._display.profile import line_text
 from tvmlite._display.tables import counted, printable, shorten
 
 _READABLE_BOXES = 50
 _MOST_INCHES_WIDE = 8
+_MOST_IN_A_FUSED_BOX = 12
 _REORDERINGS = ("aten::clone", "aten::contiguous", "tl::clone_dim_order")
 # Every box brings its own background, so the drawing suits light and dark themes.
 _FILLS = {
@@ -28,6 +29,17 @@ _FILLS = {
 }
 _CLUSTER_FILLS = ("#f1f5f9", "#e2e8f0")
 _LINE, _WRITE_LINE, _INK = "#7c8798", "#dc2626", "#111827"
+
+
+def _is_frame(node: Node) -> bool:
+    """Whether what the node holds is drawn too."""
+    if node.kind == "region":
+        return len(node.blocks[0].nodes) > _MOST_IN_A_FUSED_BOX
+    return bool(node.blocks)
+
+
+def _size(nodes: Sequence[Node]) -> int:
+    return sum(node.kind != "region" for node in all_within(nodes))
 
 
 class _Group(NamedTuple):
@@ -48,19 +60,19 @@ class _Folding(NamedTuple):
             return ".".join(node.scope[: self.depth]) if len(node.scope) >= self.depth else ""
 
         def key(node: Node) -> tuple[str, bool]:
-            return submodule(node), not submodule(node) and node.kind in ("if", "loop")
+            return submodule(node), not submodule(node) and _is_frame(node)
 
-        for (path, is_control), same in itertools.groupby(nodes, key):
+        for (path, is_frame), same in itertools.groupby(nodes, key):
             members = list(same)
-            size = len(members) if path else 1 if is_control else self.run
+            size = len(members) if path else 1 if is_frame else self.run
             for start in range(0, len(members), size):
                 part = members[start : start + size]
-                is_lone = operator_count(part) == 1 or is_control
+                is_lone = len(part) == 1 and (is_frame or not _is_frame(part[0]))
                 yield _Group(None if is_lone else path or "…", part)
 
     def box_count(self, nodes: Sequence[Node]) -> int:
         groups = list(self.groups(nodes))
-        opened = (g.nodes[0] for g in groups if g.title is None and g.nodes[0].kind != "region")
+        opened = (g.nodes[0] for g in groups if g.title is None and _is_frame(g.nodes[0]))
         return len(groups) + sum(self.box_count(b.nodes) for node in opened for b in node.blocks)
 
 
@@ -147,11 +159,13 @@ class _Drawer:
                 self._edges.setdefault((tail, box), {}).update(look)
 
     @contextmanager
-    def _cluster(self, title: str) -> Iterator[None]:
+    def _cluster(self, title: str, fill: str | None = None) -> Iterator[None]:
         outer = self._graph
         with outer.subgraph(name=f"cluster_{next(self._names)}") as self._graph:
             label = self._graphviz.nohtml(self._escaped(title))
-            self._graph.attr(label=label, tooltip=label, fillcolor=_CLUSTER_FILLS[self._depth % 2])
+            self._graph.attr(
+                label=label, tooltip=label, fillcolor=fill or _CLUSTER_FILLS[self._depth % 2]
+            )
             self._graph.attr(style="rounded,filled", color=_LINE, labeljust="l")
             self._depth += 1
             yield
@@ -162,18 +176,18 @@ class _Drawer:
         for title, nodes in self._folding.groups(block.nodes):
             node = nodes[0]
             if title is not None:
-                self._operators(
-                    [title, counted(operator_count(nodes), "operator")], "folded", nodes
-                )
+                self._operators([title, counted(_size(nodes), "operator")], "folded", nodes)
             elif node.kind == "if":
                 self._branch(node)
             elif node.kind == "loop":
                 self._loop(node)
+            elif _is_frame(node):
+                self._region(node)
             elif node.kind == "region":
                 inner = dict.fromkeys(
                     _short(each.operator) for each in all_within(node.blocks[0].nodes)
                 )
-                self._operators([_short(node.operator), ", ".join(inner)], "fused", nodes)
+                self._operators([", ".join(inner), "fused" * (len(inner) > 1)], "fused", nodes)
             else:
                 self._operators(
                     [_call_text(node)],
@@ -201,6 +215,14 @@ class _Drawer:
             self._connect([*node.inputs, *(v for block in node.blocks for v in block.results)], box)
             written = [each for each in node.inputs if (node.id, each.id) in self._writes]
             self._connect(written, box, color=_WRITE_LINE, penwidth="2")
+
+    def _region(self, node: Node) -> None:
+        (body,) = node.blocks
+        with self._cluster(f"{_short(node.operator)}, fused", _FILLS["fused"]):
+            self._block(body)
+        for output, result in zip(node.outputs, body.results, strict=True):
+            if result.id in self._box_of:
+                self._box_of[output.id] = self._box_of[result.id]
 
     def _branch(self, node: Node) -> None:
         with self._cluster(node.source[2] if node.source and node.source[2] else "if"):

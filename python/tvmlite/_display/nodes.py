@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -30,6 +31,9 @@ class Node(NamedTuple):
 
     @property
     def scope(self) -> list[str]:
+        """The path of the submodule; for a fused region, of the one that holds all of it."""
+        if self.kind == "region":
+            return list(os.path.commonprefix([inner.scope for inner in self.blocks[0].nodes]))
         return self.source[3].split(".") if self.source and self.source[3] else []
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import copy
 import functools
 import io
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.jit._fuser import optimized_execution
 
 from tvmlite._errors import ExecutionError
 from tvmlite._module import Module
@@ -110,10 +112,15 @@ class Reference:
         model = self.model
         if module.attributes:
             model = as_scripted(io.BytesIO(model.save_to_buffer()))
-        target = model if self._method == "forward" else getattr(model, self._method)
-        mends_numbers = has_lost_numbers(target.inlined_graph)
-        with torch.no_grad(), torch.jit.optimized_execution(mends_numbers):
-            return self._call(target, _TORCH_ERRORS), model
+        name, outcomes = self._method, []
+        overloads = [each for each in module.methods if re.fullmatch(rf"{name}__\d+", each)]
+        targets = [getattr(model, each) for each in overloads]
+        for target in targets or [model if name == "forward" else getattr(model, name)]:
+            with torch.no_grad(), optimized_execution(has_lost_numbers(target.inlined_graph)):
+                outcomes.append(self._call(target, _TORCH_ERRORS))
+            if outcomes[-1].error is None:
+                return outcomes[-1], model
+        return outcomes[0], model
 
     def _call(self, target: Callable[..., Any], errors: tuple[type[Exception], ...]) -> Outcome:
         args, kwargs = _twin(self._arguments)

@@ -42,7 +42,7 @@ def as_scripted(obj: Any) -> Any:
                 return _load(file, os.fspath(obj))
         if isinstance(obj, torch.nn.Module) or inspect.isfunction(obj):
             return _script(obj)
-        if hasattr(obj, "read"):
+        if hasattr(obj, "read") and not isinstance(obj, io.TextIOBase):
             return _load(io.BytesIO(obj.read()), getattr(obj, "name", "the file"))
     raise TypeError(_not_a_model(obj))
 
@@ -128,5 +128,5 @@ def _not_a_model(obj: object) -> str:
         return f"tvmlite compiles TorchScript, not a {type(obj).__name__}. {_FROM_MODULE}"
     return (
         "compile takes a TorchScript module or function, an nn.Module, a Python function, or the "
-        f"path or file of a .pt, not {type(obj).__name__}"
+        f"path or binary file of a .pt, not {type(obj).__name__}"
     )

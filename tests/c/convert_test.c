@@ -1,0 +1,137 @@
+/* The converter without Python: a good description, every field of it spoilt, and no memory. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "convert/convert.h"
+#include "ops/compose.h"
+
+#define CHECK(condition)                                                                           \
+    do {                                                                                           \
+        if (!(condition)) {                                                                        \
+            printf("line %d: %s (last error: %s)\n", __LINE__, #condition, err.message);           \
+            exit(1);                                                                               \
+        }                                                                                          \
+    } while (0)
+
+static tl_error err;
+
+/* Takes the items. */
+static tl_value row(const tl_value *items, int count) {
+    tl_value tuple;
+    CHECK(tl_tuple_new(count, &tuple, &err) == TL_OK);
+    for (int i = 0; i < count; i++) tuple.list->items[i] = items[i];
+    return tuple;
+}
+
+static tl_value text(const char *string) {
+    tl_value value;
+    CHECK(tl_string_new(string, (int64_t)strlen(string), &value, &err) == TL_OK);
+    return value;
+}
+
+static tl_value storage(int64_t bytes) {
+    tl_layout layout = {.dtype = TL_UINT8, .rank = 1, .sizes = {bytes}, .strides = {1}};
+    tl_tensor *tensor;
+    CHECK(tl_tensor_new(&layout, &tensor, &err) == TL_OK);
+    return tl_tensor_value(tensor);
+}
+
+#define ROW(...) row(TL_VALUES(__VA_ARGS__))
+#define EMPTY row(NULL, 0)
+#define NONE tl_none()
+#define N tl_int
+
+/* def forward(self, flag: bool = True): return mystery(self.weight) if flag else self.weight */
+static tl_value describe(void) {
+    tl_value types =
+        ROW(ROW(N(TL_TYPE_OBJECT), EMPTY, text("Model"), EMPTY),
+            ROW(N(TL_TYPE_BOOL), EMPTY, NONE, EMPTY), ROW(N(TL_TYPE_TENSOR), EMPTY, NONE, EMPTY),
+            ROW(N(TL_TYPE_STRING), EMPTY, NONE, EMPTY),
+            ROW(N(TL_TYPE_TUPLE), ROW(N(1)), text("Named"), ROW(text("field"))));
+    tl_value values =
+        ROW(ROW(text("plain"), storage(24)),
+            ROW(text("tensor"), N(0), N(1), N(TL_FLOAT32), ROW(N(3)), ROW(N(2)), tl_bool(false)),
+            ROW(text("plain"), text("weight")), ROW(text("object"), ROW(N(2), N(1)), text("Model")),
+            ROW(text("list"), EMPTY), ROW(text("plain"), tl_bool(true)), ROW(text("type"), N(4)),
+            ROW(text("dict"), ROW(N(2), N(5))), ROW(text("device"), text("cpu")),
+            ROW(text("tuple"), ROW(N(7))));
+    tl_value sources = ROW(ROW(text("model.py"), N(7), text("mystery(x)"), NONE));
+    tl_value operators =
+        ROW(ROW(text("call"), text("prim::GetAttr(Any object, str name) -> Any"), NONE, NONE),
+            ROW(text("call"), text("my::mystery(Tensor x) -> Tensor"), text("my::mystery"),
+                text("avoid it")),
+            ROW(text("if"), NONE, NONE, NONE));
+    tl_value variables =
+        ROW(ROW(text("defined"), N(0), text("self")), ROW(text("defined"), N(1), text("flag")),
+            ROW(text("constant"), N(3), N(2)), ROW(text("defined"), N(2), NONE),
+            ROW(text("defined"), N(2), NONE), ROW(text("defined"), N(2), NONE));
+    tl_value body = ROW(ROW(N(0), ROW(N(0), N(2)), ROW(N(3)), EMPTY, NONE),
+                        ROW(N(2), ROW(N(1)), ROW(N(5)), ROW(N(1), N(2)), NONE));
+    tl_value blocks = ROW(ROW(ROW(N(0), N(1)), body, ROW(N(5))),
+                          ROW(EMPTY, ROW(ROW(N(1), ROW(N(3)), ROW(N(4)), EMPTY, N(0))), ROW(N(4))),
+                          ROW(EMPTY, EMPTY, ROW(N(3))));
+    tl_value arguments = ROW(ROW(text("flag"), N(1), tl_bool(false), N(5)));
+    tl_value method = ROW(text("forward"), tl_bool(true), arguments, N(2), variables, blocks);
+    return ROW(text("Model"), types, values, sources, operators, N(3), N(4), ROW(method));
+}
+
+static void check_meaning(tl_value description) {
+    tl_module *module;
+    CHECK(tl_convert(description, &module, &err) == TL_OK);
+    const tl_tensor *weight = tl_object_field(module->root.object, "weight")->tensor;
+    CHECK(tl_storage_offset(weight) == 1 && weight->layout.strides[0] == 2);
+    CHECK(module->methods->arguments->has_default && module->methods->arguments->default_value.i);
+    const tl_node *read = module->methods->graph->body->first,
+                  *mystery = read->next->blocks[0]->first;
+    CHECK(tl_node_calls(read, "prim::GetAttr", TL_FORM_PLAIN) && read->next->kind == TL_NODE_IF);
+    CHECK(mystery->kind == TL_NODE_UNSUPPORTED && tl_input(mystery, 0) == read->outputs[0]);
+    CHECK(!strcmp(mystery->advice, "avoid it") && mystery->source->line == 7);
+    tl_module_free(module);
+}
+
+static tl_status try_converting(tl_value description) {
+    tl_module *module = NULL;
+    tl_status status = tl_convert(description, &module, &err);
+    tl_module_free(module);
+    return status;
+}
+
+/* Returns how many of the spoilt descriptions were refused. */
+static int spoil_each_field(tl_value description, tl_value *field) {
+    tl_value good = *field,
+             bad[] = {NONE, N(-1), N(0), N(1), N(5), N(INT64_MAX), text("if"), EMPTY};
+    int refused = 0;
+    for (size_t i = 0; i < TL_COUNT_OF(bad); i++) {
+        *field = bad[i];
+        tl_status status = try_converting(description);
+        CHECK(status == TL_OK || status == TL_ERR_FORMAT);
+        refused += status != TL_OK;
+        *field = good;
+        tl_release(bad[i]);
+    }
+    for (int64_t i = 0; good.tag == TL_TAG_TUPLE && i < good.list->count; i++)
+        refused += spoil_each_field(description, &good.list->items[i]);
+    return refused;
+}
+
+int main(void) {
+    CHECK(tl_initialize(&err) == TL_OK);
+    tl_pool_trim();
+    int64_t live = tl_live_allocation_count();
+    tl_value description = describe();
+    check_meaning(description);
+    for (int64_t i = 0; i < description.list->count; i++)
+        CHECK(spoil_each_field(description, &description.list->items[i]) > 0);
+    for (int64_t successes = 0;; successes++) {
+        tl_fail_allocation_after(successes);
+        tl_status status = try_converting(description);
+        if (tl_fail_allocation_after(-1)) break;
+        CHECK(status == TL_ERR_MEMORY);
+    }
+    tl_release(description);
+    tl_pool_trim();
+    CHECK(tl_live_allocation_count() == live);
+    return 0;
+}
