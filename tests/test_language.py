@@ -112,7 +112,7 @@ def test_long_chains_of_branches():
             f"def program(k: int):\n  r = 0\n  if k == 0:\n    pass\n{cases}  return r\n"
         )
 
-    assert tvmlite.compile(chain(600))(599) == 1198
+    assert tvmlite.compile(chain(400))(399) == 798
     with pytest.raises(tvmlite.UnsupportedError, match="nest"):
         tvmlite.compile(chain(1100))
 

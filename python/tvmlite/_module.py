@@ -221,7 +221,7 @@ def make_module(instance: _core.Instance) -> Module:
         if match := re.fullmatch(r"(.+)__\d+", name):
             overloads[match[1]] = overloads.get(match[1], ()) + index
     overloads.update(indices)
-    module = Module(instance, overloads.pop("__call__", None) or overloads.get("forward", ()))
+    module = Module(instance, overloads.pop("__call__", ()) or overloads.get("forward", ()))
     methods = {name: Method(instance, overloads[name]) for name in sorted(overloads)}
     vars(module).update({name: methods[name] for name in methods if not hasattr(Module, name)})
     module.methods = types.MappingProxyType(methods)

@@ -119,7 +119,8 @@ static tl_status split_at_any(tl_call *call, const char *set, bool keep_empty, b
     int64_t start = 0, length = self(call)->length;
     TL_TRY(tl_list_new(0, &call->results[0], call->err));
     for (int64_t at = 0; at < length; at++) {
-        if (!memchr(set, self(call)->bytes[at], strlen(set))) continue;
+        char byte = self(call)->bytes[at];
+        if (!byte || !strchr(set, byte)) continue;
         if (keep_empty || at > start) TL_TRY(add_piece(call, start, at));
         if (keep_breaks) TL_TRY(add_piece(call, at, at + 1));
         start = at + 1;

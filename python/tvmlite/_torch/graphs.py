@@ -22,6 +22,8 @@ from tvmlite._torch.values import DTYPES, Field, FieldAt, Values
 _C: Any = torch._C
 _NO_GRAD = "__torch__.torch.autograd.grad_mode."
 _PLAIN_TYPES = frozenset(("IntType", "BoolType", "FloatType", "StringType"))
+# The source of an If is the text of all that it holds, so deeper ones take their condition's line.
+_SHALLOW = 16
 _READ_LISTS = frozenset(("aten::tensor", "aten::as_tensor"))
 _DTYPE_OF_ITEMS = {"IntType": torch.int64, "BoolType": torch.bool, "ComplexType": torch.complex64}
 
@@ -106,6 +108,7 @@ class Walker:
         self.builder = BranchBuilder(model.description)
         self.root = self.builder.variable(root_type, "self")
         self._frame = Frame("")
+        self._depth = 0
         self._modules = {} if module is None else {self.root: Submodule(module, ())}
         # For a run-time index into a container: the container, and for each name whether it is it.
         self._choices: dict[int, tuple[int, dict[str, int]]] = {}
@@ -166,7 +169,7 @@ class Walker:
         depth = len(self._entered)
         for node in block.nodes():
             kind = node.kind()
-            if kind != "prim::Constant":
+            if kind != "prim::Constant" and (kind != "prim::If" or self._depth < _SHALLOW):
                 self.builder.source = self.model.sources.of(
                     node, self._frame.scope, self._frame.caller
                 )
@@ -202,10 +205,12 @@ class Walker:
 
     def _control(self, node: Any) -> None:
         source, blocks = self.builder.source, []
+        self._depth += 1
         for inner in node.blocks():
             with self.builder.block(self._define(_outputs(inner.paramNode()))) as block:
                 block.results += self._walk(inner)
             blocks.append(block)
+        self._depth -= 1
         self.builder.source = source
         kind = node.kind().removeprefix("prim::").lower()
         self.builder.control(kind, self._use(_inputs(node)), self._define(_outputs(node)), blocks)
