@@ -9,7 +9,7 @@ struct tl_aliases {
 };
 
 /* The steps that one query may take. */
-enum { BUDGET = 2000 };
+enum { BUDGET = 1200, LONGEST_CHAIN = 64 };
 
 tl_status tl_analyse_aliases(const tl_graph *graph, tl_aliases **out, tl_error *err) {
     tl_aliases *aliases = tl_calloc(1, sizeof *aliases);
@@ -102,7 +102,7 @@ bool tl_is_fresh(const tl_var *var) {
 }
 
 bool tl_is_sole_reference(const tl_var *var) {
-    for (int budget = BUDGET; budget > 0; budget--) {
+    for (int step = 0; step < LONGEST_CHAIN; step++) {
         const tl_node *node = var->producer;
         if (!node || var->use_count != 1 || var->uses->user->block != node->block) return false;
         if (!tl_returns_destination(node)) return tl_is_fresh(var);

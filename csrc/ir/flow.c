@@ -43,7 +43,9 @@ int tl_flow_add_places(tl_flow *flow, int count) {
 }
 
 static uint32_t held_tags(const tl_type *type) {
-    if (type->kind == TL_TYPE_ANY || type->kind == TL_TYPE_OBJECT) return TL_REFERENCE_TAGS;
+    enum { WIDEST = 32 };
+    if (type->kind == TL_TYPE_ANY || type->kind == TL_TYPE_OBJECT || type->count > WIDEST)
+        return TL_REFERENCE_TAGS;
     uint32_t tags = 0;
     for (int i = 0; i < type->count; i++)
         tags |=
@@ -124,7 +126,8 @@ static uint32_t fates_for(uint32_t tags) {
         fates |= TL_FATE_TENSOR_WRITTEN | TL_FATE_RESHAPED | TL_FATE_REBOUND;
     if (tags & (1U << TL_TAG_LIST | 1U << TL_TAG_DICT)) fates |= TL_FATE_ITEMS_WRITTEN;
     if (tags & 1U << TL_TAG_OBJECT) fates |= TL_FATE_FIELDS_WRITTEN;
-    return fates ? fates | TL_FATE_ESCAPES | TL_FATE_OUTSIDE | TL_FATE_IDENTIFIED : 0;
+    if (fates) fates |= TL_FATE_ESCAPES | TL_FATE_OUTSIDE;
+    return tags ? fates | TL_FATE_IDENTIFIED : 0;
 }
 
 bool tl_writes_through(const tl_node *node, int i) {
@@ -345,7 +348,7 @@ uint32_t tl_flow_held_fate(const tl_flow *flow, tl_place place) {
 }
 
 static bool cells_overlap(const tl_flow *flow, int first, int second, uint32_t common_tags) {
-    if (!fates_for(common_tags)) return false;
+    if (!(fates_for(common_tags) & TL_FATE_WRITTEN)) return false;
     const cell *a = solved(flow, first), *b = solved(flow, second);
     if (a == b || (a->fate & b->fate & TL_FATE_REBOUND)) return true;
     if (a->origin_count % MANY_ORIGINS == 0 || b->origin_count % MANY_ORIGINS == 0)

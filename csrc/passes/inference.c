@@ -202,6 +202,9 @@ static uint32_t infer_dtypes(const tl_facts *facts, const tl_node *node) {
     uint32_t dtypes = input_kinds(facts, node, 0).dtypes;
     if (tl_node_is_one_of(node, convolutions) || tl_node_is_one_of(node, "linear"))
         return dtypes & input_kinds(facts, node, 1).dtypes;
+    if (node->callee.form == TL_FORM_PLAIN &&
+        tl_node_is_one_of(node, "eq ne lt le gt ge logical_not logical_and logical_or"))
+        return 1U << TL_BOOL;
     if (tl_returns_destination(node) || tl_node_is_one_of(node, same_kind) ||
         tl_node_is_one_of(node, same_dtype) || tl_keeps_dtype(facts, node))
         return dtypes;
@@ -236,4 +239,9 @@ tl_kinds tl_infer_kinds(const tl_facts *facts, const tl_node *node) {
                      tl_node_calls(node, "prim::unchecked_cast", TL_FORM_PLAIN) ||
                      tl_node_is_one_of(node, "__getitem__.t");
     return passes_on ? tl_known_kinds(facts, first) : unknown;
+}
+
+bool tl_is_never_negative(const tl_var *var) {
+    if (var->is_constant) return var->constant.i >= 0;
+    return tl_defined_by(var, "aten::size") || tl_defined_by(var, "aten::numel");
 }

@@ -29,4 +29,7 @@ const tl_var *tl_input_of_same_rank(const tl_facts *facts, const tl_node *node);
 /* Whether the plain form of an elementwise call gives its first input's dtype, if it returns. */
 bool tl_keeps_dtype(const tl_facts *facts, const tl_node *node);
 
+/* For an int. */
+bool tl_is_never_negative(const tl_var *var);
+
 #endif

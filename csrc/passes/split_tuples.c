@@ -69,7 +69,9 @@ static void split_carried(tl_pass_context *context, tl_node *loop, int i) {
 
 static bool split_tuples(tl_simplifier *s, tl_node *node) {
     for (int i = 0, count = node->output_count; i < count && !s->context->out_of_memory; i++) {
-        if (node->outputs[i]->type->kind != TL_TYPE_TUPLE) continue;
+        if (node->outputs[i]->type->kind != TL_TYPE_TUPLE ||
+            tl_may_be_identified(s->aliases, node->outputs[i]))
+            continue;
         if (node->kind == TL_NODE_IF) split_output(s->context, node, i);
         else split_carried(s->context, node, i);
     }

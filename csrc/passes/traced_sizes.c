@@ -20,11 +20,6 @@ static tl_var *as_int(tl_simplifier *s, tl_var *operand, const tl_node *node) {
     return tl_new_int(s->context, tl_load_as_int(TL_INT64, operand->constant.tensor->data));
 }
 
-static bool is_never_negative(const tl_var *var) {
-    if (var->is_constant) return var->constant.i >= 0;
-    return tl_defined_by(var, "aten::size") || tl_defined_by(var, "aten::numel");
-}
-
 /* The operator on ints that does what the node does to these two; NULL if there is none. */
 static const char *integer_form(const tl_node *node, const tl_var *a, const tl_var *b) {
     const tl_var *third = node->input_count > 2 ? tl_input(node, 2) : NULL;
@@ -35,8 +30,8 @@ static const char *integer_form(const tl_node *node, const tl_var *a, const tl_v
         return tl_node_is_one_of(node, "add") ? "aten::add.int" : "aten::sub.int";
     if (!third || !tl_is_constant_of(third, TL_TAG_STRING)) return NULL;
     bool floors = tl_string_is(third->constant.string, "floor") ||
-                  (tl_string_is(third->constant.string, "trunc") && is_never_negative(a) &&
-                   is_never_negative(b));
+                  (tl_string_is(third->constant.string, "trunc") && tl_is_never_negative(a) &&
+                   tl_is_never_negative(b));
     return floors ? "aten::floordiv.int" : NULL;
 }
 
