@@ -120,30 +120,41 @@ static bool may_store_into_container(const tl_node *node) {
     return false;
 }
 
-static bool all_uses(const tl_var *var, tl_use_test *accept, void *data, int *budget) {
+typedef struct pursuit {
+    tl_use_test *accept; /* may be NULL */
+    void *data;
+    const char *dead_ends; /* operators whose outputs are not followed */
+    int budget;
+} pursuit;
+
+static bool all_uses(pursuit *p, const tl_var *var) {
     for (const tl_use *use = var->uses; use; use = use->next) {
         const tl_node *user = use->user;
         int input = (int)(use - user->inputs);
-        *budget -= 8 + user->input_count + user->output_count;
-        if (*budget < 0 || user->kind != TL_NODE_CALL || may_store_into_container(user))
+        p->budget -= 8 + user->input_count + user->output_count;
+        if (p->budget < 0 || user->kind != TL_NODE_CALL || may_store_into_container(user))
             return false;
-        if (accept && !accept(data, user, input)) return false;
-        for (int i = 0; i < user->output_count; i++)
+        if (p->accept && !p->accept(p->data, user, input)) return false;
+        for (int i = 0; i < user->output_count && !tl_node_is_one_of(user, p->dead_ends); i++)
             if (tl_place_of(0, user->outputs[i]).tags && tl_output_may_share(user, i, input) &&
-                !all_uses(user->outputs[i], accept, data, budget))
+                !all_uses(p, user->outputs[i]))
                 return false;
     }
     return true;
 }
 
 bool tl_all_uses(const tl_var *var, tl_use_test *accept, void *data) {
-    return all_uses(var, accept, data, &(int){BUDGET});
+    return all_uses(&(pursuit){accept, data, "", BUDGET}, var);
 }
 
 bool tl_may_be_told_apart(const tl_aliases *aliases, const tl_var *var) {
+    /* These never give back the tensor that they were given. */
+    pursuit p = {.dead_ends =
+                     "select.int slice.Tensor narrow transpose t permute view unsqueeze expand",
+                 .budget = BUDGET};
     uint32_t fate = fate_of(aliases, var, true);
     return (fate & (TL_FATE_IDENTIFIED | TL_FATE_RESHAPED)) ||
-           ((fate & TL_FATE_ESCAPES) && !tl_all_uses(var, NULL, NULL));
+           ((fate & TL_FATE_ESCAPES) && !all_uses(&p, var));
 }
 
 /* Searching nodes. */

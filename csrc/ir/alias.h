@@ -46,8 +46,9 @@ bool tl_is_sole_reference(const tl_var *var);
 /* The rest look at the nodes in question and into their blocks. After some hundreds of nodes they
  * give the safe answer, so that no pass is quadratic. */
 
-/* Asks `accept` about each use of `var` and of all that may share memory with it further on. False
- * as well if one of those is stored in a container that exists already, or leaves its block. */
+/* Asks `accept`, unless it is NULL, about each use of `var` and of all that may share memory with
+ * it further on. False as well if one of those is stored in a container that exists already, or
+ * leaves its block. */
 typedef bool tl_use_test(void *data, const tl_node *user, int input);
 bool tl_all_uses(const tl_var *var, tl_use_test *accept, void *data);
 /* Whether anyone may tell this tensor from another view of the same elements. */

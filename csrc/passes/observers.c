@@ -32,11 +32,15 @@ static bool sets_its_own_order(const tl_node *node) {
     return false;
 }
 
+static bool may_show_sharing(const tl_aliases *aliases, const tl_var *var) {
+    return tl_may_be_written(aliases, var) || tl_may_be_identified(aliases, var) ||
+           (tl_may_escape(aliases, var) && !tl_all_uses(var, NULL, NULL));
+}
+
 static bool sees_strides(const tl_observers *observers, const tl_node *node) {
     if (tl_node_is_one_of(node, view_or_copy) ||
         tl_node_calls(node, TL_POSSIBLE_COPY, TL_FORM_PLAIN))
-        return tl_may_be_written(observers->aliases, node->outputs[0]) ||
-               tl_may_be_told_apart(observers->aliases, node->outputs[0]);
+        return may_show_sharing(observers->aliases, node->outputs[0]);
     return tl_node_has_flag(node, TL_SEES_LAYOUT | TL_RESHAPES) || node->callee.form == TL_FORM_OUT;
 }
 

@@ -30,7 +30,7 @@ def aliased(n):
         ("a = x.exp() if n > 1 else y; return a + x.exp()", "exp", 2),
         ("a = x.exp(); " + LOOP + "s = s + x.exp(); \ty.add_(1); return s + a", "exp", 2),
         ("return (torch.rand_like(x) + torch.rand_like(x)) * 0", "rand_like", 2),
-        ("return 1 / (x * 0.0) + 1 / (x * -0.0)", "reciprocal", 2),
+        ("return (x * 1).exp() + (x * 1.0).exp()", "exp", 2),
     ],
 )
 def test_common_subexpressions(source, operator, count):
