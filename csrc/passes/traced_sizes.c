@@ -40,11 +40,13 @@ static tl_var *integer_result(tl_simplifier *s, tl_node *node) {
     if (tl_node_is_one_of(node, "neg"))
         return TL_NEW_CALL(s->context, node, "aten::neg.int", int_type,
                            made_of(s, tl_input(node, 0), node));
-    if (!tl_node_is_one_of(node, "add sub mul div floor_divide remainder")) return NULL;
+    if (!tl_node_is_one_of(node, "add sub rsub mul div floor_divide remainder")) return NULL;
     tl_var *a = as_int(s, tl_input(node, 0), node),
            *b = a ? as_int(s, tl_input(node, 1), node) : NULL;
     const char *name = b ? integer_form(node, a, b) : NULL;
-    return name ? TL_NEW_CALL(s->context, node, name, int_type, a, b) : NULL;
+    bool swaps = tl_node_is_one_of(node, "rsub");
+    return name ? TL_NEW_CALL(s->context, node, name, int_type, swaps ? b : a, swaps ? a : b)
+                : NULL;
 }
 
 static bool fold_size(tl_simplifier *s, tl_node *node) {

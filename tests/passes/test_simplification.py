@@ -24,7 +24,7 @@ FIRES = [
         "TupleConstruct",
     ),
     ("ranks_and_dtypes", CHECK + "return x.relu().unsqueeze(0).dim() * 7", "mul"),
-    ("ranks_and_dtypes", CHECK + "return x + 1 if x.dim() in (1, 3) else x * 2", "add"),
+    ("ranks_and_dtypes", CHECK + "return x + 1 if x.exp().dim() in [1, 3] else x * 2", "add"),
     ("ranks_and_dtypes", "a, b = x.shape; return x + a if x.dim() == 3 else x * b", "add"),
     ("ranks_and_dtypes", "return (x.double() * 2).type_as(x.double()) + 1", "type_as"),
     ("sizes", "return x.view(-1, 2).relu().transpose(0, 1).size(0)", "size"),
