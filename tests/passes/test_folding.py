@@ -8,16 +8,21 @@ from torch import Tensor, nn
 import tvmlite
 
 
-class Holder(torch.jit.ScriptModule):
-    def __init__(self, body):
-        super().__init__()
-        base = ramp(6)
-        self.a, self.b = ramp(3), ramp(3) * 2
-        self.head, self.tail = base[:3], base[3:]
-        self.held = torch.zeros(3)
-        self.items = [ramp(3), ramp(3)]
-        self.count, self.flag = 0, False
-        self.define(f"def forward(self, x):\n{body_of(body)}\n")
+def holder(body):
+    """A class of its own each time, since instances of one class share their methods."""
+
+    class Holder(torch.jit.ScriptModule):
+        def __init__(self):
+            super().__init__()
+            base = ramp(6)
+            self.a, self.b = ramp(3), ramp(3) * 2
+            self.head, self.tail = base[:3], base[3:]
+            self.held = torch.zeros(3)
+            self.items = [ramp(3), ramp(3)]
+            self.count, self.flag = 0, False
+            self.define(f"def forward(self, x):\n{body_of(body)}\n")
+
+    return Holder()
 
 
 @pytest.mark.parametrize("optimize", [False, True])
@@ -48,7 +53,7 @@ class Holder(torch.jit.ScriptModule):
     ],
 )
 def test_state_is_what_a_method_may_write(body, state, optimize):
-    module = compiled(Holder(body), *[(ramp(3),)] * 3, optimize=optimize)
+    module = compiled(holder(body), *[(ramp(3),)] * 3, optimize=optimize)
     assert set(module.attributes) == state
 
 
