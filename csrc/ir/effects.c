@@ -27,16 +27,9 @@ static bool is_destination(const tl_node *node, int i) {
     return i < node->callee.op->arg_count && node->callee.op->args[i].is_written;
 }
 
-static bool leaves_destination_alone(const tl_node *node) {
-    return tl_node_is_one_of(node, "detach_ requires_grad_") ||
-           (tl_node_is_one_of(node,
-                              "dropout_ feature_dropout_ alpha_dropout_ feature_alpha_dropout_") &&
-            is_in_eval_mode(node));
-}
-
 bool tl_node_writes(const tl_node *node, int i) {
     if (node->kind != TL_NODE_CALL) return false;
-    if (is_destination(node, i)) return !leaves_destination_alone(node);
+    if (is_destination(node, i)) return !tl_node_is_one_of(node, "detach_ requires_grad_");
     if (!tl_node_has_flag(node, TL_MAY_WRITE) || is_in_eval_mode(node)) return false;
     const tl_var *input = tl_input(node, i);
     if (input->is_constant && !tl_is_counted(input->constant)) return false;
