@@ -3,12 +3,13 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "ir/flow.h"
 #include "passes/rewrite.h"
 
 typedef struct tl_fact {
     tl_var *value;     /* what it equals, or NULL */
     tl_kinds excluded; /* of a tensor, or of each tensor in a list */
-    bool was_used;
+    bool was_exposed;
 } fact;
 
 typedef struct tl_undo {
@@ -49,7 +50,7 @@ static fact *scoped_entry_for(tl_facts *facts, const tl_var *var) {
 void tl_close_scope(tl_facts *facts, size_t scope) {
     while (facts->log_count > scope) {
         undo last = facts->log[--facts->log_count];
-        last.before.was_used = facts->of_var[last.id].was_used;
+        last.before.was_exposed = facts->of_var[last.id].was_exposed;
         facts->of_var[last.id] = last.before;
     }
 }
@@ -253,18 +254,34 @@ void tl_learn_from_node(tl_facts *facts, const tl_node *node) {
 
 bool tl_list_is_as_made(const tl_facts *facts, const tl_var *list, const tl_node *node) {
     if (!tl_may_be_rearranged(facts->aliases, list)) return true;
-    if (!list->producer || tl_was_used(facts, list)) return false;
+    if (!list->producer || tl_was_exposed(facts, list)) return false;
     for (const tl_block *block = node->block; block != list->producer->block;
          block = block->owner->block)
         if (block->owner->kind == TL_NODE_LOOP) return false;
     return true;
 }
 
-bool tl_was_used(const tl_facts *facts, const tl_var *var) { return fact_of(facts, var).was_used; }
+bool tl_was_exposed(const tl_facts *facts, const tl_var *var) {
+    return fact_of(facts, var).was_exposed;
+}
 
-void tl_mark_inputs_used(tl_facts *facts, const tl_node *node) {
+static bool only_reads(const tl_node *node, int input) {
+    if (node->kind != TL_NODE_CALL || (tl_own_effects(node) & TL_EFFECT_WRITES)) return false;
+    for (int i = 0; i < node->output_count; i++)
+        if ((tl_type_tags(node->outputs[i]->type) & TL_CONTAINER_TAGS) &&
+            tl_output_may_share(node, i, input))
+            return false;
+    return true;
+}
+
+void tl_note_exposed_inputs(tl_facts *facts, const tl_node *node) {
+    enum { MOST_READ = 16 };
     for (int i = 0; i < node->input_count; i++) {
-        fact *entry = entry_for(facts, tl_input(node, i));
-        if (entry) entry->was_used = true;
+        const tl_var *input = tl_input(node, i);
+        if (input->type->kind != TL_TYPE_LIST ||
+            (node->input_count <= MOST_READ && only_reads(node, i)))
+            continue;
+        fact *entry = entry_for(facts, input);
+        if (entry) entry->was_exposed = true;
     }
 }

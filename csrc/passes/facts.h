@@ -26,7 +26,7 @@ void tl_close_scope(tl_facts *facts, size_t scope);
 void tl_assume(tl_facts *facts, const tl_var *condition, bool holds);
 /* What follows from the node having run. */
 void tl_learn_from_node(tl_facts *facts, const tl_node *node);
-/* From here on `var` is to be read as `value`, which is the same thing. */
+/* From here to the end of the scope, `var` is to be read as `value`. */
 void tl_assume_equal(tl_facts *facts, const tl_var *var, tl_var *value);
 /* Replaces the inputs that are known to equal something else. */
 void tl_substitute_known_inputs(tl_facts *facts, tl_node *node);
@@ -38,8 +38,8 @@ bool tl_decide(const tl_facts *facts, const tl_var *condition, bool *holds);
 /* Whether `node` finds the list as its producer made it. */
 bool tl_list_is_as_made(const tl_facts *facts, const tl_var *list, const tl_node *node);
 
-/* Whether a node that the walk has passed or entered, and kept, uses the variable. */
-bool tl_was_used(const tl_facts *facts, const tl_var *var);
-void tl_mark_inputs_used(tl_facts *facts, const tl_node *node);
+/* Whether a node that the walk has passed or entered may have written the list, or kept it. */
+bool tl_was_exposed(const tl_facts *facts, const tl_var *var);
+void tl_note_exposed_inputs(tl_facts *facts, const tl_node *node);
 
 #endif

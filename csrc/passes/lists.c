@@ -78,29 +78,25 @@ static void rebuild(tl_simplifier *s, tl_node *node, int count) {
     tl_retarget(s->context, node, "prim::ListConstruct", result.at, result.count);
 }
 
-/* A write to a list that nothing has seen yet becomes part of its construction, which moves down.
- */
+/* A write to a list that has no other name makes a new list, which takes its place from here on. */
 static bool absorb_write(tl_simplifier *s, tl_node *node, int count) {
-    tl_var *list = tl_input(node, 0);
-    tl_node *maker = tl_defined_by(list, "prim::ListConstruct");
-    if (!maker || maker->block != node->block || tl_was_used(s->facts, list)) return false;
-    items added = {0};
-    if (tl_node_is_one_of(node, "_set_item.t")) {
-        int position = position_of(tl_input(node, 1), count);
-        if (position < 0 || tl_input(node, 2) == list) return false;
-        tl_set_input(maker, position, tl_input(node, 2));
-    } else if (tl_node_is_one_of(node, "append.t")) {
-        if (tl_input(node, 1) == list) return false;
-        added.at[added.count++] = tl_input(node, 1);
-    } else {
-        int more = count_of(s, tl_input(node, 1), node);
-        if (more < 0) return false;
-        gather(s, &added, tl_input(node, 1), 0, more, node);
-    }
-    for (int i = 0; i < added.count; i++) tl_append_input(s->context, maker, added.at[i]);
-    tl_insert_before(maker, node);
-    tl_mark_inputs_used(s->facts, maker);
-    if (node->output_count == 1) tl_replace_uses(node->outputs[0], list);
+    tl_var *list = tl_input(node, 0), *last = tl_input(node, node->input_count - 1);
+    if (!list->producer || list->producer->block != node->block || tl_was_exposed(s->facts, list) ||
+        last == list)
+        return false;
+    bool sets = tl_node_is_one_of(node, "_set_item"), appends = tl_node_is_one_of(node, "append");
+    int position = sets ? position_of(tl_input(node, 1), count) : count;
+    int more = sets ? 0 : appends ? 1 : count_of(s, last, node);
+    if (position < 0 || more < 0 || count + more > MOST_ITEMS) return false;
+    items result = {0};
+    gather(s, &result, list, 0, count, node);
+    if (sets || appends) result.at[position] = last;
+    else gather(s, &result, last, 0, more, node);
+    tl_var *successor =
+        tl_new_call(s->context, node, "prim::ListConstruct", list->type, result.at, count + more);
+    if (!successor) return false;
+    tl_assume_equal(s->facts, list, successor);
+    if (node->output_count == 1) tl_replace_uses(node->outputs[0], successor);
     return tl_drop_node(s->context, node);
 }
 

@@ -44,7 +44,7 @@ static bool simplify_node(walk *w, tl_node *node) {
     tl_substitute_known_inputs(facts, node);
     bool is_control = node->kind == TL_NODE_IF || node->kind == TL_NODE_LOOP;
     if ((is_control || node->kind == TL_NODE_CALL) && rewrite(w, node)) return false;
-    tl_mark_inputs_used(facts, node);
+    tl_note_exposed_inputs(facts, node);
     for (int b = 0; is_control && b < node->block_count; b++) {
         size_t scope = tl_open_scope(facts);
         if (node->kind == TL_NODE_IF) tl_assume(facts, tl_input(node, 0), b == 0);

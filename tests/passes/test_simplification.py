@@ -14,6 +14,7 @@ LOOP = "for i in range(n):; \t"
 # The pass, the lines, and an operator that goes only with that pass.
 FIRES = [
     ("lists", "l = [x]; l.append(x + 1); l += [x]; l[0] = x * 3; return torch.cat(l)", "append"),
+    ("lists", "l = [x]; l.append(torch.cat(l)); l.append(torch.cat(l)); return l", "append"),
     ("lists", "a, b = [x, x + 1, x + 2][1:]; return a * b", "ListUnpack"),
     ("lists", "return x.shape[1] + len(x.shape)", "__getitem__"),
     ("lists", CHECK + "return x.view(x.shape[:1] + [1, -1])", "slice"),
@@ -58,6 +59,7 @@ def test_fires(name, source, operator):
         ("l = [x]; " + LOOP + "l.append(l[-1] + len(l)); return l", "len"),
         ("l = [x]; if n > 1:; \tl.append(x + 1); return l[-1]", "__getitem__"),
         ("l = [x]; k = [l]; l.append(x + 1); return k[n - n], len(l)", "append"),
+        ("l = [x]; k = l if n > 1 else [x]; l.append(x + 1); return k", "append"),
         ("l = [x, x]; return l[2]", "__getitem__"),
         ("y = x + 1; s = y.shape; y.unsqueeze_(0); return s[n - n]", "__getitem__"),
         ("s = x.size(); s.append(4); return len(s)", "len"),
@@ -162,4 +164,4 @@ def test_type_tests_see_through_branches():
 
 def test_passes_have_distinct_names_and_report_their_changes():
     assert len(set(tvmlite.passes())) == len(tvmlite.passes())
-    assert "identities: 1 change" in str(optimized("return x.detach() + 1", x=ramp(3)).explain())
+    assert "identities\n  1 change" in str(optimized("return x.detach() + 1", x=ramp(3)).explain())
