@@ -59,7 +59,15 @@ static bool results_fit(const tl_simplifier *s, const tl_node *node, const tl_va
     return is_worth_keeping(node, results);
 }
 
+/* Reading it would be more work than its memory suggests, perhaps for a branch that never runs. */
+static bool is_vastly_expanded(tl_value value) {
+    return tl_is_tensor(value) &&
+           tl_numel(&value.tensor->layout) > SMALL_BYTES + value.tensor->storage->bytes;
+}
+
 static bool fold(tl_simplifier *s, tl_node *node, const tl_value *args, tl_value *results) {
+    for (int i = 0; i < node->input_count; i++)
+        if (is_vastly_expanded(args[i]) && !tl_node_has_flag(node, TL_METADATA_ONLY)) return false;
     /* A planned operator tells what it would make, before any work is spent on it. */
     if (node->callee.op->row->plan) {
         if (!evaluate(node, args, results, true)) return false;

@@ -89,6 +89,7 @@ static tl_var *size_of(tl_simplifier *s, axis a, int steps) {
         return NULL;
     const tl_var *first = tl_input(node, 0);
     int rank = rank_of(s, a.tensor);
+    if (rank >= 0 && position_among(rank, a.dim) < 0) return NULL;
     if (tl_node_is_one_of(node, "zeros ones empty full rand randn"))
         return listed_size(s, first, a.dim, false);
     if (tl_node_is_one_of(node, "view reshape expand new_zeros new_ones new_empty new_full"))

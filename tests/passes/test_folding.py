@@ -109,6 +109,7 @@ def test_constant_tensors_fold():
         ("return x + torch.rand(3) * 0", "rand"),
         ("return x + torch.ones(3)[5]", "select"),
         ("return x if x.dim() == 1 else x + torch.ones(1000000, 1000000)", "ones"),
+        ("return x if x.dim() == 1 else x + torch.ones(1).expand(1 << 50).sum()", "sum"),
         ("l = [1]\nfor _ in range(x.size(0)):\n    l.append(2)\nreturn len(l)", "ListConstruct"),
     ],
 )
