@@ -28,9 +28,9 @@ typedef struct tl_head {
     int64_t keys, depth, width; /* a query or a key has `depth` features, a value `width` */
     const float *query;
     int64_t query_stride;
-    tl_matrix key;           /* depth by keys */
-    const float *packed_key; /* the same, packed; may be NULL */
-    tl_matrix value;         /* keys by width */
+    tl_matrix key;                          /* depth by keys */
+    tl_matrix value;                        /* keys by width */
+    const float *packed_key, *packed_value; /* the same, packed; may be NULL */
     const char *mask;
     int64_t mask_stride; /* in elements */
     float *result;

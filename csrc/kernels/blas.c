@@ -19,7 +19,7 @@ static char library_path[PATH_CAPACITY];
 static pthread_once_t loaded = PTHREAD_ONCE_INIT;
 static void *library;
 static char load_failure[TL_MESSAGE_CAPACITY / 2];
-static tl_blas_routine gemms[TL_DTYPE_LIMIT];
+static tl_blas_routine gemms[TL_DTYPE_LIMIT], gemvs[TL_DTYPE_LIMIT];
 
 void tl_blas_set_library(const char *path) {
     (void)snprintf(library_path, sizeof library_path, "%s", path ? path : "");
@@ -64,10 +64,14 @@ static void load(void) {
     }
     tl_blas_routine set_threads = find("openblas_set_num_threads");
     if (set_threads) ((void (*)(int))set_threads)(1);
-    gemms[TL_FLOAT32] = find("cblas_sgemm");
-    gemms[TL_FLOAT64] = find("cblas_dgemm");
-    gemms[TL_COMPLEX64] = find("cblas_cgemm");
-    gemms[TL_COMPLEX128] = find("cblas_zgemm");
+    static const tl_dtype dtypes[] = {TL_FLOAT32, TL_FLOAT64, TL_COMPLEX64, TL_COMPLEX128};
+    for (size_t i = 0; i < TL_COUNT_OF(dtypes); i++) {
+        char name[] = "cblas_?gemv";
+        *strchr(name, '?') = "sdcz"[i];
+        gemvs[dtypes[i]] = find(name);
+        *strchr(name, 'v') = 'm';
+        gemms[dtypes[i]] = gemvs[dtypes[i]] ? find(name) : NULL;
+    }
 }
 
 tl_status tl_blas_find(const char *name, tl_blas_routine *routine, tl_error *err) {
@@ -96,12 +100,21 @@ bool tl_blas_gemm(tl_dtype dtype, int64_t m, int64_t n, int64_t k, tl_blas_matri
         !fit_stride(&result, m, n))
         return false;
 
+    /* A product with one row does not repay gemm's packing. */
+    bool by_vector = m == 1 && !a.transposed;
 #define CALL_GEMM(factor, one, zero)                                                               \
-    ((void (*)(int, int, int, int, int, int, factor, const void *, int, const void *, int, factor, \
-               void *, int))gemms[dtype])(ROW_MAJOR, a.transposed ? TRANSPOSED : AS_IT_IS,         \
-                                          b.transposed ? TRANSPOSED : AS_IT_IS, (int)m, (int)n,    \
-                                          (int)k, one, a.data, (int)a.stride, b.data,              \
-                                          (int)b.stride, zero, c, (int)result.stride)
+    by_vector                                                                                      \
+        ? ((void (*)(int, int, int, int, factor, const void *, int, const void *, int, factor,     \
+                     void *, int))gemvs[dtype])(                                                   \
+              ROW_MAJOR, b.transposed ? AS_IT_IS : TRANSPOSED, (int)(b.transposed ? n : k),        \
+              (int)(b.transposed ? k : n), one, b.data, (int)b.stride, a.data, 1, zero, c, 1)      \
+        : ((void (*)(int, int, int, int, int, int, factor, const void *, int, const void *, int,   \
+                     factor, void *, int))gemms[dtype])(                                           \
+              ROW_MAJOR, a.transposed ? TRANSPOSED : AS_IT_IS,                                     \
+              b.transposed ? TRANSPOSED : AS_IT_IS, (int)m, (int)n, (int)k, one, a.data,           \
+              (int)a.stride, b.data, (int)b.stride, zero, c, (int)result.stride)
+    /* Some builds of gemv scale what was there by zero, which keeps a NaN. */
+    if (by_vector) memset(c, 0, (size_t)(n * tl_dtype_size(dtype)));
     static const float floats[] = {1, 0, 0};
     static const double doubles[] = {1, 0, 0};
     if (dtype == TL_FLOAT32) CALL_GEMM(float, 1, 0);

@@ -35,6 +35,7 @@ typedef struct tl_gemm {
     const float *a;
     int64_t a_stride;
     const float *packed_b; /* from `pack`; if NULL, `b` is read */
+    int64_t unused_rows;   /* how many more than k were packed */
     tl_matrix b;
     float *c;
     int64_t c_stride;

@@ -43,7 +43,14 @@ def test_matmul_ranks_and_broadcasting():
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize(
-    "shapes", [((13, 20), (20, 19)), ((2, 3, 20), (20, 19)), ((4, 9, 20), (4, 20, 1))]
+    "shapes",
+    [
+        ((13, 20), (20, 19)),
+        ((2, 3, 20), (20, 19)),
+        ((4, 9, 20), (4, 20, 1)),
+        ((150,), (150,)),
+        ((50, 3), (3,)),
+    ],
 )
 def test_any_strides(shapes, dtype):
     def cast(x):

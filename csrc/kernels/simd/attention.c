@@ -56,6 +56,8 @@ static void attend(const tl_head *head, int64_t first, int64_t count, float *roo
                                .k = keys,
                                .a = scores,
                                .a_stride = keys,
+                               .packed_b = head->packed_value,
+                               .unused_rows = head->keys - keys,
                                .b = head->value,
                                .c = head->result + first * head->result_stride,
                                .c_stride = head->result_stride});

@@ -173,7 +173,7 @@ static void multiply_packed_by_row(const tl_gemm *gemm) {
     int64_t last_column = (gemm->n - 1) / TL_PANEL_WIDTH * TL_PANEL_WIDTH;
     for (int64_t done = 0; done < gemm->n; done += TL_PANEL_WIDTH) {
         move_to_panel(&pass, gemm->backwards ? last_column - done : done);
-        pass.panel = gemm->packed_b + pass.column * gemm->k;
+        pass.panel = gemm->packed_b + pass.column * (gemm->k + gemm->unused_rows);
         multiply_tile(&pass, 1, TL_TILE_VECTORS, 0);
     }
     if (activation.kind != TL_ACTIVATION_NONE)
@@ -188,7 +188,8 @@ static void multiply_packed(const tl_gemm *gemm) {
                              ? (int64_t)TILES_OVER_SMALL_B * TL_TILE_ROWS
                              : even_part(gemm->m, TL_BLOCK_OF_A / most_depth, TL_TILE_ROWS);
     int64_t last_column = (gemm->n - 1) / TL_PANEL_WIDTH * TL_PANEL_WIDTH;
-    int64_t to_next_panel = (gemm->backwards ? -gemm->k : gemm->k) * PANEL_ROW_BYTES;
+    int64_t packed_rows = gemm->k + gemm->unused_rows;
+    int64_t to_next_panel = (gemm->backwards ? -packed_rows : packed_rows) * PANEL_ROW_BYTES;
     for (int64_t row = 0; row < gemm->m; row += block_rows) {
         int64_t end = TL_MIN(row + block_rows, gemm->m);
         /* The tiles of a panel share the fetching of the next one evenly. */
@@ -201,7 +202,7 @@ static void multiply_packed(const tl_gemm *gemm) {
             for (int64_t done = 0; done < gemm->n; done += TL_PANEL_WIDTH) {
                 int64_t column = gemm->backwards ? last_column - done : done;
                 move_to_panel(&pass, column);
-                pass.panel = gemm->packed_b + column * gemm->k + k * TL_PANEL_WIDTH;
+                pass.panel = gemm->packed_b + column * packed_rows + k * TL_PANEL_WIDTH;
                 pass.ahead = (tl_lookahead){(uintptr_t)pass.panel, 0};
                 if (end - row > TL_TILE_ROWS)
                     pass.ahead =

@@ -61,7 +61,7 @@ typedef struct attention_job {
     int64_t head_count, queries;
     int64_t parts, queries_per_part; /* of one head */
     float *room;
-    int64_t room_per_thread, packed_key_count;
+    int64_t room_per_thread, packed_key_count, packed_value_count;
 } attention_job;
 
 /* The matrix that serves this head of the queries. */
@@ -99,10 +99,13 @@ static void attend_part(void *context, int64_t task, int thread) {
         head.mask_stride = plan->mask.layout.strides[rows];
     }
     float *room = job->room + thread * job->room_per_thread;
-    if (job->packed_key_count > 0) {
+    if (job->packed_value_count > 0) {
         tl_gemms()->pack(room, &head.key, head.depth, head.keys);
         head.packed_key = room;
         room += job->packed_key_count;
+        tl_gemms()->pack(room, &head.value, head.keys, head.width);
+        head.packed_value = room;
+        room += job->packed_value_count;
     }
     int64_t first = task % job->parts * job->queries_per_part;
     int64_t end = TL_MIN(first + job->queries_per_part, job->queries);
@@ -116,11 +119,12 @@ static tl_status run_job(tl_call *call, attention_job *job) {
     int rows = key->rank - 2;
     int64_t keys = key->sizes[rows];
     int64_t depth = key->sizes[rows + 1];
+    int64_t width = result->sizes[rows + 1];
     job->head_count = tl_size_product(result, 0, rows);
     job->queries = result->sizes[rows];
 
     double work = (double)job->head_count * (double)job->queries * (double)keys *
-                  ((double)depth + (double)result->sizes[rows + 1]);
+                  ((double)depth + (double)width);
     int threads = 1;
     job->queries_per_part = job->queries;
     if (work >= 2 * MULTIPLY_ADDS_PER_THREAD) {
@@ -131,12 +135,15 @@ static tl_status run_job(tl_call *call, attention_job *job) {
     job->parts = tl_ceil_div(job->queries, job->queries_per_part);
 
     /* Broadcast keys can be far more than memory holds. */
-    if (((double)keys + TL_QUERY_BLOCK) * ((double)depth + TL_QUERY_BLOCK) > 0x1p50)
+    if (((double)keys + TL_QUERY_BLOCK) * ((double)depth + (double)width + TL_QUERY_BLOCK) > 0x1p50)
         return tl_fail_memory(call->err);
-    if (TL_MIN(job->queries, job->queries_per_part) >= QUERIES_THAT_REPAY_PACKING)
+    if (TL_MIN(job->queries, job->queries_per_part) >= QUERIES_THAT_REPAY_PACKING) {
         job->packed_key_count = tl_packed_count(depth, keys);
-    job->room_per_thread = tl_round_up(
-        job->packed_key_count + TL_MIN(job->queries, TL_QUERY_BLOCK) * (keys + depth), 16);
+        job->packed_value_count = tl_packed_count(keys, width);
+    }
+    job->room_per_thread = tl_round_up(job->packed_key_count + job->packed_value_count +
+                                           TL_MIN(job->queries, TL_QUERY_BLOCK) * (keys + depth),
+                                       16);
     job->room = tl_scratch(call, threads * job->room_per_thread, sizeof(float));
     if (!job->room) return TL_ERR_MEMORY;
     tl_parallel_tasks(job->head_count * job->parts, threads, attend_part, job);

@@ -3,6 +3,7 @@
 #include "base/threads.h"
 #include "kernels/blas.h"
 #include "kernels/gemm.h"
+#include "kernels/plain_product.h"
 
 enum {
     /* In multiply-adds: what plain loops finish before a tuned kernel has started, and what is
@@ -14,83 +15,24 @@ enum {
     BLAS_SIDE = 512,
 };
 
-/* Strides count elements. */
-typedef struct matrix {
-    const char *data;
-    int64_t row_stride, column_stride;
-} matrix;
-
 /* One product of the batch, or a block of one. */
 typedef struct single_product {
     const tl_product *plan;
-    int64_t m, n;
-    matrix a, b, addend;
-    char *c; /* rows are plan->n apart */
+    tl_plain_product of;
 } single_product;
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type */
-#define DEFINE_LOOPS(name, type, sum_type)                                                         \
-    static void multiply_##name(const single_product *p) {                                         \
-        int64_t n = p->n;                                                                          \
-        int64_t k = p->plan->k;                                                                    \
-        const type *b = (const type *)p->b.data;                                                   \
-        for (int64_t i = 0; i < p->m; i++) {                                                       \
-            const type *a = (const type *)p->a.data + i * p->a.row_stride;                         \
-            type *c = (type *)p->c + i * p->plan->n;                                               \
-            if (p->b.column_stride == 1 && n >= 8) {                                               \
-                for (int64_t j = 0; j < n; j++) c[j] = 0;                                          \
-                for (int64_t d = 0; d < k; d++) {                                                  \
-                    type x = a[d * p->a.column_stride];                                            \
-                    const type *row = b + d * p->b.row_stride;                                     \
-                    for (int64_t j = 0; j < n; j++) c[j] += x * row[j];                            \
-                }                                                                                  \
-                continue;                                                                          \
-            }                                                                                      \
-            for (int64_t j = 0; j < n; j++) {                                                      \
-                const type *column = b + j * p->b.column_stride;                                   \
-                sum_type sum = 0;                                                                  \
-                for (int64_t d = 0; d < k; d++)                                                    \
-                    sum += a[d * p->a.column_stride] * column[d * p->b.row_stride];                \
-                c[j] = (type)sum;                                                                  \
-            }                                                                                      \
-        }                                                                                          \
-    }                                                                                              \
-    static void combine_##name(const single_product *p) {                                          \
-        type alpha;                                                                                \
-        type beta;                                                                                 \
-        __builtin_memcpy(&alpha, &p->plan->alpha, sizeof alpha);                                   \
-        __builtin_memcpy(&beta, &p->plan->beta, sizeof beta);                                      \
-        for (int64_t i = 0; i < p->m; i++) {                                                       \
-            type *c = (type *)p->c + i * p->plan->n;                                               \
-            for (int64_t j = 0; j < p->n && alpha != 1; j++) c[j] *= alpha;                        \
-            if (!p->addend.data) continue;                                                         \
-            const type *addend = (const type *)p->addend.data + i * p->addend.row_stride;          \
-            for (int64_t j = 0; j < p->n; j++) c[j] += beta == 1 ? addend[j] : beta * addend[j];   \
-        }                                                                                          \
-    }
-/* NOLINTEND(bugprone-macro-parentheses) */
-DEFINE_LOOPS(integers, uint64_t, uint64_t)
-DEFINE_LOOPS(floats, float, float)
-DEFINE_LOOPS(doubles, double, double)
-DEFINE_LOOPS(complex_floats, float _Complex, double _Complex)
-DEFINE_LOOPS(complex_doubles, double _Complex, double _Complex)
-
-static const struct {
-    void (*multiply)(const single_product *);
-    void (*combine)(const single_product *);
-} loops[TL_DTYPE_LIMIT] = {
-    [TL_INT64] = {multiply_integers, combine_integers},
-    [TL_FLOAT32] = {multiply_floats, combine_floats},
-    [TL_FLOAT64] = {multiply_doubles, combine_doubles},
-    [TL_COMPLEX64] = {multiply_complex_floats, combine_complex_floats},
-    [TL_COMPLEX128] = {multiply_complex_doubles, combine_complex_doubles},
-};
-
-static double work_of(const single_product *p) {
-    return (double)p->m * (double)p->n * (double)p->plan->k;
+static double work_of(const tl_plain_product *p) {
+    return (double)p->m * (double)p->n * (double)p->k;
 }
 
-static tl_blas_matrix for_blas(matrix from, int64_t rows, int64_t columns) {
+/* A row times short columns has too little to put in a vector, however many they are. */
+static bool is_tiny(const tl_plain_product *p) {
+    return work_of(p) <= TINY_PRODUCT || (p->m == 1 && p->k < 8 && p->b.column_stride != 1);
+}
+
+static tl_blas_matrix for_blas(tl_any_matrix from, int64_t rows, int64_t columns) {
+    if (columns == 1 && from.row_stride == 1 && rows > 1)
+        return (tl_blas_matrix){from.data, rows, true};
     if (from.column_stride == 1 || columns == 1)
         return (tl_blas_matrix){.data = from.data, .stride = from.row_stride};
     /* With no unit stride at all, a stride of 0 has OpenBLAS turn it down. */
@@ -98,46 +40,47 @@ static tl_blas_matrix for_blas(matrix from, int64_t rows, int64_t columns) {
     return (tl_blas_matrix){from.data, fits ? from.column_stride : 0, true};
 }
 
-static void multiply_by_kernel(const single_product *p) {
-    const tl_product *plan = p->plan;
+static void multiply_by_kernel(const tl_product *plan, const tl_plain_product *p) {
     tl_gemm gemm = {.m = p->m,
                     .n = p->n,
-                    .k = plan->k,
+                    .k = p->k,
                     .a = (const float *)p->a.data,
                     .a_stride = p->a.row_stride,
                     .b = {(const float *)p->b.data, p->b.row_stride, p->b.column_stride},
                     .c = (float *)p->c,
-                    .c_stride = plan->n};
+                    .c_stride = p->c_stride};
     if (!plan->scaled) {
         gemm.epilogue.residual = (const float *)p->addend.data;
         gemm.epilogue.residual_stride = p->addend.row_stride;
     }
     tl_gemm_parallel(&gemm);
-    if (plan->scaled) combine_floats(p);
+    if (plan->scaled) tl_plain_products()->by_dtype[TL_FLOAT32].combine(p);
 }
 
-/* OpenBLAS packs both operands, which a product with a vector does not repay. */
-static void multiply_block(const single_product *p) {
-    const tl_product *plan = p->plan;
-    bool by_blas = plan->dtype != TL_INT64 && p->m > 1 && p->n > 1 && work_of(p) > TINY_PRODUCT &&
-                   tl_blas_gemm(plan->dtype, p->m, p->n, plan->k, for_blas(p->a, p->m, plan->k),
-                                for_blas(p->b, plan->k, p->n), p->c, plan->n);
-    if (!by_blas && plan->dtype == TL_FLOAT32 && work_of(p) > TINY_PRODUCT) {
-        multiply_by_kernel(p);
-        return;
+static void multiply_block(const tl_product *plan, const tl_plain_product *p) {
+    const tl_plain_loops *loops = &tl_plain_products()->by_dtype[plan->dtype];
+    if (is_tiny(p) || !tl_dtype_is_inexact(plan->dtype)) {
+        loops->multiply(p);
+    } else if (!tl_blas_gemm(plan->dtype, p->m, p->n, p->k, for_blas(p->a, p->m, p->k),
+                             for_blas(p->b, p->k, p->n), p->c, p->c_stride)) {
+        if (plan->dtype == TL_FLOAT32) {
+            multiply_by_kernel(plan, p);
+            return;
+        }
+        loops->multiply(p);
     }
-    if (!by_blas) loops[plan->dtype].multiply(p);
-    if (plan->has_addend || plan->scaled) loops[plan->dtype].combine(p);
+    if (plan->has_addend || plan->scaled) loops->combine(p);
 }
 
 /* A range of the longer side. */
 static void multiply_range(void *context, int64_t begin, int64_t end) {
-    single_product block = *(const single_product *)context;
-    int64_t bytes = begin * tl_dtype_size(block.plan->dtype);
+    const single_product *single = context;
+    tl_plain_product block = single->of;
+    int64_t bytes = begin * tl_dtype_size(single->plan->dtype);
     if (block.m >= block.n) {
         block.m = end - begin;
         block.a.data += bytes * block.a.row_stride;
-        block.c += bytes * block.plan->n;
+        block.c += bytes * block.c_stride;
         if (block.addend.data) block.addend.data += bytes * block.addend.row_stride;
     } else {
         block.n = end - begin;
@@ -145,21 +88,22 @@ static void multiply_range(void *context, int64_t begin, int64_t end) {
         block.c += bytes;
         if (block.addend.data) block.addend.data += bytes;
     }
-    multiply_block(&block);
+    multiply_block(single->plan, &block);
 }
 
-static void multiply_single(single_product *p) {
-    const tl_product *plan = p->plan;
+static void multiply_single(single_product *single) {
+    const tl_product *plan = single->plan;
+    const tl_plain_product *p = &single->of;
     double work = work_of(p);
     if (work <= TINY_PRODUCT) {
-        multiply_block(p);
-    } else if (plan->dtype == TL_FLOAT32 && TL_MIN(TL_MIN(p->m, p->n), plan->k) < BLAS_SIDE) {
-        multiply_by_kernel(p);
+        multiply_block(plan, p);
+    } else if (plan->dtype == TL_FLOAT32 && !is_tiny(p) &&
+               TL_MIN(TL_MIN(p->m, p->n), p->k) < BLAS_SIDE) {
+        multiply_by_kernel(plan, p);
     } else {
         int64_t side = TL_MAX(p->m, p->n);
         int64_t least = (int64_t)((double)side * WORK_PER_THREAD / work) + 1;
-        int64_t share = side / tl_thread_count();
-        tl_parallel_for(side, TL_MAX(least, share), multiply_range, p);
+        tl_parallel_for(side, TL_MAX(least, side / tl_thread_count()), multiply_range, single);
     }
 }
 
@@ -169,25 +113,29 @@ typedef struct batch_of_products {
     char *result;
 } batch_of_products;
 
-static matrix matrix_at(const tl_operand *operand, const char *data, int64_t batch) {
+static tl_any_matrix matrix_at(const tl_operand *operand, const char *data, int64_t batch) {
     const tl_layout *layout = &operand->layout;
     int rank = layout->rank;
-    return (matrix){data + tl_batch_offset(layout, rank - 2, batch) * tl_dtype_size(layout->dtype),
-                    layout->strides[rank - 2], layout->strides[rank - 1]};
+    return (tl_any_matrix){data + tl_batch_offset(layout, rank - 2, batch) *
+                                      tl_dtype_size(layout->dtype),
+                           layout->strides[rank - 2], layout->strides[rank - 1]};
 }
 
 static void multiply_batches(void *context, int64_t begin, int64_t end) {
     const batch_of_products *all = context;
     const tl_product *plan = all->plan;
+    single_product single = {.plan = plan,
+                             .of = {.m = plan->m,
+                                    .n = plan->n,
+                                    .k = plan->k,
+                                    .alpha = &plan->alpha,
+                                    .beta = &plan->beta,
+                                    .c_stride = plan->n}};
     for (int64_t batch = begin; batch < end; batch++) {
-        single_product single = {.plan = plan,
-                                 .m = plan->m,
-                                 .n = plan->n,
-                                 .a = matrix_at(&plan->a, all->a, batch),
-                                 .b = matrix_at(&plan->b, all->b, batch),
-                                 .c = all->result +
-                                      batch * plan->m * plan->n * tl_dtype_size(plan->dtype)};
-        if (plan->has_addend) single.addend = matrix_at(&plan->addend, all->addend, batch);
+        single.of.a = matrix_at(&plan->a, all->a, batch);
+        single.of.b = matrix_at(&plan->b, all->b, batch);
+        single.of.c = all->result + batch * plan->m * plan->n * tl_dtype_size(plan->dtype);
+        if (plan->has_addend) single.of.addend = matrix_at(&plan->addend, all->addend, batch);
         multiply_single(&single);
     }
 }
@@ -239,7 +187,8 @@ static bool is_one(tl_value number) {
 void tl_plan_product(tl_product *product, tl_layout *a, tl_layout *b, tl_layout *addend,
                      tl_value alpha, tl_value beta) {
     /* Narrower integers wrap to the same values. */
-    tl_dtype dtype = tl_dtype_is_inexact(a->dtype) ? tl_dtype_computed(a->dtype) : TL_INT64;
+    tl_dtype dtype =
+        a->dtype < TL_INT32 || a->dtype == TL_BOOL ? TL_INT32 : tl_dtype_computed(a->dtype);
     int rank = a->rank;
     product->dtype = dtype;
     product->batches = tl_size_product(a, 0, rank - 2);

@@ -1,0 +1,35 @@
+/* Matrix products by plain loops: for integers, for tiny matrices, and where OpenBLAS is missing.
+ */
+#ifndef TL_KERNELS_PLAIN_PRODUCT_H
+#define TL_KERNELS_PLAIN_PRODUCT_H
+
+#include "kernels/dtype.h"
+#include "kernels/isa.h"
+
+/* Strides count elements. */
+typedef struct tl_any_matrix {
+    const char *data;
+    int64_t row_stride, column_stride;
+} tl_any_matrix;
+
+/* The rows of A, the addend and C are contiguous. */
+typedef struct tl_plain_product {
+    int64_t m, n, k;
+    tl_any_matrix a, b, addend; /* the addend's data may be NULL */
+    const void *alpha, *beta;   /* an element each */
+    char *c;
+    int64_t c_stride;
+} tl_plain_product;
+
+typedef struct tl_plain_loops {
+    void (*multiply)(const tl_plain_product *product); /* C = A B */
+    void (*combine)(const tl_plain_product *product);  /* C = alpha C + beta addend */
+} tl_plain_loops;
+
+typedef struct tl_plain_product_kernels {
+    /* For int32 and int64, which wrap, and for float32, float64 and the complex dtypes. */
+    tl_plain_loops by_dtype[TL_DTYPE_LIMIT];
+} tl_plain_product_kernels;
+TL_DECLARE_KERNELS(tl_plain_product_kernels, tl_plain_products)
+
+#endif

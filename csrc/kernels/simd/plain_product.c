@@ -1,0 +1,59 @@
+#include "kernels/plain_product.h"
+
+#include <string.h>
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type */
+#define DEFINE_LOOPS(name, type, sum_type)                                                         \
+    static void multiply_##name(const tl_plain_product *p) {                                       \
+        int64_t n = p->n;                                                                          \
+        int64_t k = p->k;                                                                          \
+        const type *b = (const type *)p->b.data;                                                   \
+        for (int64_t i = 0; i < p->m; i++) {                                                       \
+            const type *a = (const type *)p->a.data + i * p->a.row_stride;                         \
+            type *restrict c = (type *)p->c + i * p->c_stride;                                     \
+            if (p->b.column_stride == 1 && n >= 8) {                                               \
+                for (int64_t j = 0; j < n; j++) c[j] = 0;                                          \
+                for (int64_t d = 0; d < k; d++) {                                                  \
+                    type x = a[d];                                                                 \
+                    const type *row = b + d * p->b.row_stride;                                     \
+                    for (int64_t j = 0; j < n; j++) c[j] += x * row[j];                            \
+                }                                                                                  \
+                continue;                                                                          \
+            }                                                                                      \
+            for (int64_t j = 0; j < n; j++) {                                                      \
+                const type *column = b + j * p->b.column_stride;                                   \
+                sum_type sum = 0;                                                                  \
+                for (int64_t d = 0; d < k; d++) sum += a[d] * column[d * p->b.row_stride];         \
+                c[j] = (type)sum;                                                                  \
+            }                                                                                      \
+        }                                                                                          \
+    }                                                                                              \
+    static void combine_##name(const tl_plain_product *p) {                                        \
+        type alpha;                                                                                \
+        type beta;                                                                                 \
+        memcpy(&alpha, p->alpha, sizeof alpha);                                                    \
+        memcpy(&beta, p->beta, sizeof beta);                                                       \
+        for (int64_t i = 0; i < p->m; i++) {                                                       \
+            type *restrict c = (type *)p->c + i * p->c_stride;                                     \
+            for (int64_t j = 0; j < p->n && alpha != 1; j++) c[j] *= alpha;                        \
+            if (!p->addend.data) continue;                                                         \
+            const type *addend = (const type *)p->addend.data + i * p->addend.row_stride;          \
+            for (int64_t j = 0; j < p->n; j++) c[j] += beta == 1 ? addend[j] : beta * addend[j];   \
+        }                                                                                          \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+DEFINE_LOOPS(words, uint32_t, uint32_t)
+DEFINE_LOOPS(long_words, uint64_t, uint64_t)
+DEFINE_LOOPS(floats, float, float)
+DEFINE_LOOPS(doubles, double, double)
+DEFINE_LOOPS(complex_floats, float _Complex, double _Complex)
+DEFINE_LOOPS(complex_doubles, double _Complex, double _Complex)
+
+const tl_plain_product_kernels TL_FOR_THIS_ISA(tl_plain_products) = {{
+    [TL_INT32] = {multiply_words, combine_words},
+    [TL_INT64] = {multiply_long_words, combine_long_words},
+    [TL_FLOAT32] = {multiply_floats, combine_floats},
+    [TL_FLOAT64] = {multiply_doubles, combine_doubles},
+    [TL_COMPLEX64] = {multiply_complex_floats, combine_complex_floats},
+    [TL_COMPLEX128] = {multiply_complex_doubles, combine_complex_doubles},
+}};
