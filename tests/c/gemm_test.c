@@ -71,7 +71,7 @@ int main(void) {
     static const int64_t widths[] = {0, 1, 3, 8, 15, 16, 33, 70};
     static const int64_t depths[] = {0, 1, 7, 37};
     /* Past each limit of blocking, and large enough for threads. */
-    static const int64_t large[][3] = {{1, 530, 150},  {3, 40, 4200}, {7, 35, 1100},
+    static const int64_t large[][3] = {{1, 530, 150},  {1, 130, 300}, {3, 40, 4200}, {7, 35, 1100},
                                        {250, 70, 530}, {300, 2, 500}, {61, 300, 50}};
     int failures = 0;
     unsigned turn = 0;

@@ -8,8 +8,9 @@ enum {
     STACK_DEPTH = 24 * 1024 / PANEL_ROW_BYTES,
     IN_PLACE_DEPTH = 32,
     DOT_DEPTH = 4096,
-    /* The floats of a B that easily stays in L2 as a whole. */
+    /* The floats of a B that easily stays in L2 as a whole, and of one that cannot. */
     SMALL_B = 32 * 1024,
+    LARGE_B = 512 * 1024,
     /* In a shallower tile, asking costs more than waiting. */
     DEPTH_TO_PREFETCH_C = 96,
     /* With more rows of A than these, packing B pays. */
@@ -165,19 +166,57 @@ static void move_to_panel(panel_pass *pass, int64_t column) {
     pass->columns = (int)TL_MIN(pass->gemm->n - column, TL_PANEL_WIDTH);
 }
 
-/* One row's panels go by so fast that a call for each would show. */
-static void multiply_packed_by_row(const tl_gemm *gemm) {
-    panel_pass pass = start_pass(gemm, 0, gemm->k);
-    tl_activation activation = pass.epilogue.activation;
-    pass.epilogue.activation.kind = TL_ACTIVATION_NONE;
-    int64_t last_column = (gemm->n - 1) / TL_PANEL_WIDTH * TL_PANEL_WIDTH;
-    for (int64_t done = 0; done < gemm->n; done += TL_PANEL_WIDTH) {
-        move_to_panel(&pass, gemm->backwards ? last_column - done : done);
-        pass.panel = gemm->packed_b + pass.column * (gemm->k + gemm->unused_rows);
-        multiply_tile(&pass, 1, TL_TILE_VECTORS, 0);
+enum { PANELS_AT_ONCE = 4, ROW_WIDTH = PANELS_AT_ONCE * TL_PANEL_WIDTH };
+
+TL_INLINE void multiply_row_by_panels(tl_vf *totals, const float *a, const float *const *panels,
+                                      int64_t depth) {
+    enum { VECTORS = PANELS_AT_ONCE * TL_TILE_VECTORS, LONGEST_SUM = 128 };
+    TL_UNROLL
+    for (int i = 0; i < VECTORS; i++) totals[i] = (tl_vf){0};
+    for (int64_t begin = 0; begin < depth; begin += LONGEST_SUM) {
+        tl_vf sums[VECTORS] = {0};
+        for (int64_t k = begin; k < TL_MIN(begin + LONGEST_SUM, depth); k++) {
+            tl_vf x = tl_vf_splat(a[k]);
+            TL_UNROLL
+            for (int64_t i = 0; i < VECTORS; i++) {
+                const float *row = panels[i / TL_TILE_VECTORS] + k * TL_PANEL_WIDTH;
+                sums[i] = tl_vf_fma(x, tl_vf_load(row + i % TL_TILE_VECTORS * TL_LANES), sums[i]);
+            }
+        }
+        TL_UNROLL
+        for (int i = 0; i < VECTORS; i++) totals[i] += sums[i];
     }
-    if (activation.kind != TL_ACTIVATION_NONE)
-        tl_activate_rows(&activation, gemm->c, 0, 1, gemm->n);
+}
+
+/* One row waits for B, which comes faster as several streams. */
+static void multiply_packed_by_row(const tl_gemm *gemm) {
+    tl_epilogue epilogue = gemm->epilogue;
+    epilogue.activation.kind = TL_ACTIVATION_NONE;
+    int64_t last_panel = (gemm->n - 1) / TL_PANEL_WIDTH * TL_PANEL_WIDTH;
+    for (int64_t done = 0; done < gemm->n; done += ROW_WIDTH) {
+        int64_t column = gemm->backwards ? last_panel / ROW_WIDTH * ROW_WIDTH - done : done;
+        const float *panels[PANELS_AT_ONCE];
+        TL_UNROLL
+        for (int64_t i = 0; i < PANELS_AT_ONCE; i++)
+            panels[i] = gemm->packed_b + TL_MIN(column + i * TL_PANEL_WIDTH, last_panel) *
+                                             (gemm->k + gemm->unused_rows);
+        tl_vf sums[ROW_WIDTH / TL_LANES];
+        multiply_row_by_panels(sums, gemm->a, panels, gemm->k);
+        if (column + ROW_WIDTH > gemm->n) {
+            tl_finish_sums((const float *)sums, 1, (int)(gemm->n - column), gemm->c + column, 0,
+                           &epilogue, 0, column);
+            continue;
+        }
+        TL_UNROLL
+        for (int64_t at = 0; at < ROW_WIDTH; at += TL_LANES) {
+            tl_vf sum = sums[at / TL_LANES];
+            if (epilogue.bias) sum += tl_vf_load(epilogue.bias + column + at);
+            if (epilogue.residual) sum += tl_vf_load(epilogue.residual + column + at);
+            tl_vf_store(gemm->c + column + at, sum);
+        }
+    }
+    if (gemm->epilogue.activation.kind != TL_ACTIVATION_NONE)
+        tl_activate_rows(&gemm->epilogue.activation, gemm->c, 0, 1, gemm->n);
 }
 
 static void multiply_packed(const tl_gemm *gemm) {
@@ -204,7 +243,7 @@ static void multiply_packed(const tl_gemm *gemm) {
                 move_to_panel(&pass, column);
                 pass.panel = gemm->packed_b + column * packed_rows + k * TL_PANEL_WIDTH;
                 pass.ahead = (tl_lookahead){(uintptr_t)pass.panel, 0};
-                if (end - row > TL_TILE_ROWS)
+                if (end - row > TL_TILE_ROWS || gemm->k * gemm->n > LARGE_B)
                     pass.ahead =
                         (tl_lookahead){(uintptr_t)pass.panel + (uintptr_t)to_next_panel, step};
                 multiply_panel(&pass, row, end);
@@ -363,7 +402,7 @@ static void multiply(const tl_gemm *gemm) {
             move_to_panel(&pass, column);
             multiply_panel(&pass, 0, gemm->m);
         }
-    } else if (gemm->packed_b && gemm->m == 1 && gemm->k <= 4 * PACKED_DEPTH) {
+    } else if (gemm->packed_b && gemm->m == 1) {
         multiply_packed_by_row(gemm);
     } else if (gemm->packed_b) {
         multiply_packed(gemm);
