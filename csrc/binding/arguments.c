@@ -124,7 +124,9 @@ static outcome convert_sequence(conversion *c, PyObject *object, const tl_type *
     return result;
 }
 
-static outcome fill_dict(conversion *c, PyObject *mapping, const tl_type *type, tl_dict *dict) {
+static outcome convert_dict(conversion *c, PyObject *mapping, const tl_type *type, tl_value *out) {
+    if (!PyDict_Check(mapping) && !PyObject_HasAttrString(mapping, "items")) return MISFIT;
+    if (from_status(c, tl_dict_new(out, &c->err)) == FAILED) return FAILED;
     PyObject *pairs = PyMapping_Items(mapping);
     outcome result = pairs ? CONVERTED : FAILED;
     for (Py_ssize_t i = 0; result == CONVERTED && i < PyList_GET_SIZE(pairs); i++) {
@@ -134,18 +136,13 @@ static outcome fill_dict(conversion *c, PyObject *mapping, const tl_type *type, 
             result = FAILED;
         if (result == CONVERTED) result = convert(c, key_object, item_type(type, 0), &key);
         if (result == CONVERTED) result = convert(c, value_object, item_type(type, 1), &value);
-        if (result == CONVERTED) result = from_status(c, tl_dict_set(dict, key, value, &c->err));
+        if (result == CONVERTED)
+            result = from_status(c, tl_dict_set(out->dict, key, value, &c->err));
         tl_release(key);
         tl_release(value);
     }
     Py_XDECREF(pairs);
     return result;
-}
-
-static outcome convert_dict(conversion *c, PyObject *object, const tl_type *type, tl_value *out) {
-    if (!PyDict_Check(object) && !PyObject_HasAttrString(object, "items")) return MISFIT;
-    if (from_status(c, tl_dict_new(out, &c->err)) == FAILED) return FAILED;
-    return fill_dict(c, object, type, out->dict);
 }
 
 /* Classes are matched by their own name: the module's differs between processes, as `__main__`. */
@@ -173,6 +170,41 @@ static outcome convert_enum(conversion *c, PyObject *object, const tl_type *type
     return MISFIT;
 }
 
+static bool reads_field(const tl_node *node, const tl_object *owner, const tl_string *name) {
+    if (node->input_count != 2 || node->output_count != 1) return false;
+    const char *class_name = tl_input(node, 0)->type->name;
+    const tl_var *field = tl_input(node, 1);
+    return class_name && tl_is_constant_of(field, TL_TAG_STRING) &&
+           tl_strings_equal(field->constant.string, name) &&
+           tl_string_is(owner->class_name, class_name) &&
+           tl_node_calls(node, "prim::GetAttr", TL_FORM_PLAIN);
+}
+
+const tl_type *tl_field_type(const tl_module *module, const tl_object *owner,
+                             const tl_string *name) {
+    for (int i = 0; i < module->method_count; i++) {
+        TL_EACH_NODE(node, module->methods[i].graph->body) {
+            if (reads_field(node, owner, name)) return node->outputs[0]->type;
+        }
+    }
+    return NULL;
+}
+
+/* A field that the program never reads is left out if no script could hold it. */
+static outcome convert_field(conversion *c, PyObject *pair, tl_object *owner) {
+    tl_value name = tl_none(), value = tl_none();
+    outcome result = convert_string(c, PyTuple_GET_ITEM(pair, 0), &name);
+    if (result != CONVERTED) return result;
+    const tl_type *type = tl_field_type(c->module, owner, name.string);
+    result =
+        convert(c, PyTuple_GET_ITEM(pair, 1), type ? type : tl_simple_type(TL_TYPE_ANY), &value);
+    if (result == CONVERTED)
+        result = from_status(c, tl_dict_set(owner->fields, name, value, &c->err));
+    tl_release(name);
+    tl_release(value);
+    return result == MISFIT && !type ? CONVERTED : result;
+}
+
 /* An instance of a script class is passed by value, as in PyTorch. */
 static outcome convert_object(conversion *c, PyObject *object, const tl_type *type, tl_value *out) {
     PyObject *class_name = tl_call_interop("script_class_name", "(Oz)", object, type->name);
@@ -185,9 +217,12 @@ static outcome convert_object(conversion *c, PyObject *object, const tl_type *ty
     tl_release(name);
     if (result != CONVERTED) return result;
     PyObject *fields = PyObject_GetAttrString(object, "__dict__");
-    result = fields ? fill_dict(c, fields, type, out->object->fields) : FAILED;
+    PyObject *pairs = fields ? PyDict_Items(fields) : NULL;
+    for (Py_ssize_t i = 0; pairs && result == CONVERTED && i < PyList_GET_SIZE(pairs); i++)
+        result = convert_field(c, PyList_GET_ITEM(pairs, i), out->object);
     Py_XDECREF(fields);
-    return result;
+    Py_XDECREF(pairs);
+    return pairs ? result : FAILED;
 }
 
 static tl_type_kind kind_of_number(PyObject *object) {

@@ -63,32 +63,9 @@ static bool find_attribute(const tl_instance *instance, const char *path, attrib
     return false;
 }
 
-static bool reads_attribute(const tl_node *node, const attribute *which) {
-    if (!tl_node_calls(node, "prim::GetAttr", TL_FORM_PLAIN) || node->output_count != 1)
-        return false;
-    const tl_var *owner = tl_input(node, 0), *name = tl_input(node, 1);
-    return name->is_constant && name->constant.tag == TL_TAG_STRING &&
-           tl_strings_equal(name->constant.string, which->field->key.string) && owner->type->name &&
-           tl_string_is(which->owner->class_name, owner->type->name);
-}
-
-static const tl_type *type_in_block(const tl_block *block, const attribute *which) {
-    const tl_type *type = NULL;
-    for (const tl_node *node = block->first; node && !type; node = node->next) {
-        if (reads_attribute(node, which)) type = node->outputs[0]->type;
-        for (int b = 0; b < node->block_count && !type; b++)
-            type = type_in_block(node->blocks[b], which);
-    }
-    return type;
-}
-
-/* Objects do not declare their fields, so the type is the one that the program reads it as. */
 static const tl_type *attribute_type(const tl_program *program, const attribute *which) {
-    for (int i = 0; i < program->method_count; i++) {
-        const tl_type *type = type_in_block(program->methods[i].method->graph->body, which);
-        if (type) return type;
-    }
-    return tl_simple_type(TL_TYPE_ANY);
+    const tl_type *type = tl_field_type(program->module, which->owner, which->field->key.string);
+    return type ? type : tl_simple_type(TL_TYPE_ANY);
 }
 
 static PyObject *get_attribute(PyObject *Py_UNUSED(self), PyObject *args) {

@@ -34,9 +34,10 @@ _DTYPES = {
     15: "bfloat16",
 }
 _MEMORY_FORMATS = ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
-_BFLOAT16 = 15
+_COMPLEX, _BFLOAT16 = (9, 10), 15
 
 
+@functools.cache
 def _torch() -> Any:
     import torch
 
@@ -75,24 +76,24 @@ def _refuse_tensor(tensor: Any, name: str) -> NoReturn:
 
 def describe_tensor(tensor: Any, name: str) -> tuple[Any, Any, int, int, int, Any, Any]:
     """The tensor or a copy that can be addressed, and its storage, address, offset and layout."""
-    numbers = _option_numbers()
-    dtype = numbers.get(tensor.dtype)
-    if dtype is None or not tensor.is_cpu or tensor.layout not in numbers or tensor.is_nested:
+    try:  # Sparse and nested tensors lack one of these.
+        dtype, address, sizes = _option_numbers()[tensor.dtype], tensor.data_ptr(), tensor.shape
+    except (KeyError, RuntimeError):
         _refuse_tensor(tensor, name)
-    address = tensor.data_ptr()
-    if not address and tensor.numel():
+    if not tensor.is_cpu or (not address and tensor.numel()):
         _refuse_tensor(tensor, name)
-    if tensor.is_conj() or tensor.is_neg() or address % min(tensor.element_size(), 8):
+    unaligned = address % 8 and address % tensor.dtype.to_real().itemsize
+    if unaligned or tensor.is_neg() or (dtype in _COMPLEX and tensor.is_conj()):
         tensor = tensor.detach().clone()
         address = tensor.data_ptr()
     storage, offset = tensor.untyped_storage(), tensor.storage_offset()
-    return tensor, storage, address, offset, dtype, tensor.shape, tensor.stride()
+    return tensor, storage, address, offset, dtype, sizes, tensor.stride()
 
 
 def make_tensor(array: Any, dtype_number: int, owner: object, byte_offset: int) -> Any:
     """A torch tensor over the elements of `array`, which lie in the memory of `owner`, if any."""
     torch = _torch()
-    if array.size and isinstance(owner, torch.UntypedStorage):
+    if owner is not None and array.size and isinstance(owner, torch.UntypedStorage):
         view = torch.empty(0, dtype=getattr(torch, _DTYPES[dtype_number]), device="cpu")
         strides = [stride // array.itemsize for stride in array.strides]
         return view.set_(owner, byte_offset // array.itemsize, array.shape, strides)

@@ -223,7 +223,7 @@ def make_module(instance: _core.Instance) -> Module:
     overloads.update(indices)
     module = Module(instance, overloads.pop("__call__", ()) or overloads.get("forward", ()))
     methods = {name: Method(instance, overloads[name]) for name in sorted(overloads)}
-    vars(module).update({name: methods[name] for name in methods if not hasattr(Module, name)})
+    vars(module).update({name: methods[name] for name in methods.keys() - dir(Module)})
     module.methods = types.MappingProxyType(methods)
     return module
 

@@ -304,6 +304,12 @@ def test_a_torch_view_keeps_its_storage_offset():
     assert (offset, start.tolist()) == (2, [0, 1])
 
 
+def test_an_unaligned_torch_tensor_is_copied_and_written_back():
+    x = torch.frombuffer(bytearray(9), dtype=torch.float32, offset=1)
+    compiled(increment)(x)
+    assert x.tolist() == [1, 1]
+
+
 def test_lazily_conjugated_tensors():
     base = torch.tensor([1 + 2j, 3 - 4j])
     assert torch.equal(compiled(add_one)(base.conj()), base.conj() + 1)
@@ -327,9 +333,13 @@ def test_bfloat16_needs_a_torch_caller():
     [
         (lambda: torch.ones(2, device="meta"), r"\.cpu\(\)"),
         (lambda: torch.ones(2).to_sparse(), r"\.to_dense\(\)"),
+        (lambda: torch.ones(2, 2).to_sparse_csr(), r"\.to_dense\(\)"),
+        (lambda: torch.ones(2).to_mkldnn(), r"\.to_dense\(\)"),
+        (lambda: torch.nested.nested_tensor([torch.ones(2)]), "nested"),
         (lambda: torch.ones(2, dtype=torch.uint16), "uint16"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_other_tensors_are_refused_with_advice(make, advice):
     with pytest.raises(tvmlite.UnsupportedError, match=advice):
         compiled(identity)(make())

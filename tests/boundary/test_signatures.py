@@ -23,7 +23,7 @@ class Pair(NamedTuple):
 
 @torch.jit.script
 class Box:
-    def __init__(self, size: int):
+    def __init__(self, size: float):
         self.size = size
 
 
@@ -115,7 +115,9 @@ def test_named_tuples_enums_and_objects():
         return [Pair(pairs[0].left + 1, "b")], other, Box(box.size + 1)
 
     module = tvmlite.compile(step)
-    pairs, colour, box = module([Pair(1, "a")], Colour.RED, Box(4))
+    box = Box(4)
+    box.foreign = object()
+    pairs, colour, box = module([Pair(1, "a")], Colour.RED, box)
     assert (pairs[0].left, pairs[0].right) == (2, "b")
     assert colour is Colour.GREEN and isinstance(box, Box) and box.size == 5
     with pytest.raises(TypeError, match="'colour' must be Colour"):
