@@ -6,11 +6,13 @@
 #include "base/alloc.h"
 #include "base/threads.h"
 #include "format/checksum.h"
-#include "format/envelope.h"
+#include "format/encoder.h"
 
 enum { MOST_STEPS = 200, MOST_BYTES = 1 << 20, MOST_DEPTH = 4, DATA_SIZE_OFFSET = 24 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size);
+size_t LLVMFuzzerCustomMutator(uint8_t *file, size_t size, size_t capacity, unsigned seed);
+size_t LLVMFuzzerMutate(uint8_t *file, size_t size, size_t capacity);
 
 static tl_error err;
 
@@ -124,4 +126,40 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size) {
     exercise(file, size);
     free(file);
     return 0;
+}
+
+/* Where the strings end, if each is shorter than 16384 bytes and there are fewer than 128. */
+static size_t skip_strings(const uint8_t *file, size_t size) {
+    size_t at = TL_HEADER_BYTES + 1;
+    for (int left = file[TL_HEADER_BYTES]; left > 0 && at + 1 < size; left--)
+        at +=
+            file[at] < 0x80 ? 1U + file[at] : 2U + (file[at] & 0x7f) + ((size_t)file[at + 1] << 7);
+    return at;
+}
+
+/* Flipping bytes seldom makes the numbers that overflow an index, so half of the mutations put one
+ * of those, or a small one, in the place of a number; by preference, of an int constant. */
+size_t LLVMFuzzerCustomMutator(uint8_t *file, size_t size, size_t capacity, unsigned seed) {
+    static const int powers[] = {8, 16, 20, 31, 32, 33, 62, 63, 64, 64};
+    size_t begin = size > TL_HEADER_BYTES ? skip_strings(file, size) : size;
+    if (begin + 1 >= size || rand_r(&seed) % 2) return LLVMFuzzerMutate(file, size, capacity);
+    size_t at = begin;
+    for (int tries = rand_r(&seed) % 3 ? 64 : 1; tries > 0; tries--) {
+        at = begin + (size_t)rand_r(&seed) % (size - begin);
+        if (file[at - 1] == TL_CODE_INT) break;
+    }
+    size_t end = at + 1;
+    while (end < size && file[end - 1] >= 0x80) end++;
+    uint64_t number = (uint64_t)rand_r(&seed) % 16;
+    if (rand_r(&seed) % 2)
+        number = (UINT64_MAX >> (64 - powers[rand_r(&seed) % TL_COUNT_OF(powers)])) - number % 4;
+    tl_text bytes = {0};
+    tl_put_number(&bytes, number);
+    if (!bytes.failed && size - (end - at) + bytes.length <= capacity) {
+        memmove(file + at + bytes.length, file + end, size - end);
+        memcpy(file + at, bytes.bytes, bytes.length);
+        size = size - (end - at) + bytes.length;
+    }
+    tl_text_release(&bytes);
+    return size;
 }
