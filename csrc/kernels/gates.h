@@ -14,9 +14,10 @@ static inline int64_t tl_gate_count(tl_cell cell) {
 typedef struct tl_gate_row {
     tl_cell cell;
     int64_t count;
-    int64_t gate_stride; /* within the two products, in PyTorch's order of gates */
-    const float *from_input, *from_hidden; /* the products */
-    const float *hidden;                   /* a GRU's last state */
+    int64_t gate_stride;     /* within the two products, in PyTorch's order of gates */
+    const float *from_input; /* a GRU's; the other cells find it added to `from_hidden` */
+    float *from_hidden;      /* used up */
+    const float *hidden;     /* a GRU's last state */
     float *next_hidden;
     float *memory; /* an LSTM's, updated in place */
 } tl_gate_row;

@@ -56,6 +56,10 @@ def test_networks(kind, dtype):
 def test_projections(biases):
     arguments = network("lstm", 3, torch.float32, biases=biases, projection=4)
     assert run("lstm", randn(6, 3, 5), **arguments)
+    arguments = network("lstm", 21, torch.float32, biases=biases, projection=4)
+    packed = pack_padded_sequence(randn(84, 21, 5), list(range(84, 0, -4)))
+    source = "torch.lstm(x, sizes, state, parameters, biases, layers, 0.0, False, both)"
+    assert assert_expression(source, x=packed.data, sizes=packed.batch_sizes, **arguments)
 
 
 def test_errors():

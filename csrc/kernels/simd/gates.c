@@ -1,44 +1,61 @@
+/* Each function of the gates has a loop of its own: in one loop, the long chains of dependent
+ * instructions would leave the core idle half of the time. */
 #include "kernels/gates.h"
 
-#include "kernels/simd/vmath.h"
+#include "kernels/simd/activation.h"
 
-TL_INLINE tl_vf load(const float *from, int count) {
-    return count == TL_LANES ? tl_vf_load(from) : tl_vf_load_first(from, count);
+static void add_into(float *restrict sums, const float *restrict addends, int64_t count) {
+    for (int64_t i = 0; i < count; i++) sums[i] += addends[i];
 }
 
-TL_INLINE tl_vf gate_sum(const tl_gate_row *row, int64_t gate, int64_t at, int count) {
-    at += gate * row->gate_stride;
-    return load(row->from_input + at, count) + load(row->from_hidden + at, count);
+static void activate(tl_activation_kind kind, float *values, int64_t count) {
+    tl_activate_rows(&(tl_activation){.kind = kind, .high = __builtin_inff()}, values, 0, 1, count);
 }
 
-TL_INLINE void step_units(const tl_gate_row *row, int64_t at, int count) {
-    tl_vf next = gate_sum(row, 0, at, count);
+/* Leaves the gate in place of the hidden state's product. */
+static const float *open_gate(const tl_gate_row *row, int64_t gate, tl_activation_kind kind) {
+    float *values = row->from_hidden + gate * row->gate_stride;
+    if (row->from_input) add_into(values, row->from_input + gate * row->gate_stride, row->count);
+    activate(kind, values, row->count);
+    return values;
+}
+
+static void step_lstm(const tl_gate_row *row) {
+    const float *input = open_gate(row, 0, TL_ACTIVATION_SIGMOID);
+    const float *forget = open_gate(row, 1, TL_ACTIVATION_SIGMOID);
+    const float *candidate = open_gate(row, 2, TL_ACTIVATION_TANH);
+    const float *output = open_gate(row, 3, TL_ACTIVATION_SIGMOID);
+    float *restrict memory = row->memory;
+    float *restrict next = row->next_hidden;
+    int64_t count = row->count;
+    for (int64_t i = 0; i < count; i++)
+        next[i] = memory[i] = forget[i] * memory[i] + input[i] * candidate[i];
+    activate(TL_ACTIVATION_TANH, next, count);
+    for (int64_t i = 0; i < count; i++) next[i] *= output[i];
+}
+
+static void step_gru(const tl_gate_row *row) {
+    const float *reset = open_gate(row, 0, TL_ACTIVATION_SIGMOID);
+    const float *update = open_gate(row, 1, TL_ACTIVATION_SIGMOID);
+    float *recalled = row->from_hidden + 2 * row->gate_stride;
+    int64_t count = row->count;
+    for (int64_t i = 0; i < count; i++) recalled[i] *= reset[i];
+    const float *candidate = open_gate(row, 2, TL_ACTIVATION_TANH);
+    const float *hidden = row->hidden;
+    float *restrict next = row->next_hidden;
+    for (int64_t i = 0; i < count; i++)
+        next[i] = (hidden[i] - candidate[i]) * update[i] + candidate[i];
+}
+
+static void step(const tl_gate_row *row) {
     if (row->cell == TL_CELL_LSTM) {
-        tl_vf kept = tl_vf_sigmoid(gate_sum(row, 1, at, count)) * load(row->memory + at, count);
-        tl_vf added = tl_vf_sigmoid(next) * tl_vf_tanh(gate_sum(row, 2, at, count));
-        tl_vf_store_first(row->memory + at, kept + added, count);
-        next = tl_vf_sigmoid(gate_sum(row, 3, at, count));
+        step_lstm(row);
     } else if (row->cell == TL_CELL_GRU) {
-        int64_t third = at + 2 * row->gate_stride;
-        tl_vf recalled = tl_vf_sigmoid(next) * load(row->from_hidden + third, count);
-        tl_vf fresh = tl_vf_tanh(load(row->from_input + third, count) + recalled);
-        tl_vf kept = tl_vf_sigmoid(gate_sum(row, 1, at, count));
-        next = (load(row->hidden + at, count) - fresh) * kept + fresh;
+        step_gru(row);
     } else {
-        next = row->cell == TL_CELL_TANH ? tl_vf_tanh(next) : tl_vf_max((tl_vf){0}, next);
-    }
-    tl_vf_store_first(row->next_hidden + at, next, count);
-}
-
-static void step(const tl_gate_row *given) {
-    const tl_gate_row row = *given;
-    for (int64_t at = 0; at < row.count; at += TL_LANES)
-        step_units(&row, at, (int)TL_MIN(row.count - at, TL_LANES));
-    /* In a loop of its own, since one long chain of dependent steps would leave the core idle. */
-    for (int64_t at = 0; row.cell == TL_CELL_LSTM && at < row.count; at += TL_LANES) {
-        int count = (int)TL_MIN(row.count - at, TL_LANES);
-        tl_vf next = load(row.next_hidden + at, count) * tl_vf_tanh(load(row.memory + at, count));
-        tl_vf_store_first(row.next_hidden + at, next, count);
+        tl_activation_kind kind =
+            row->cell == TL_CELL_TANH ? TL_ACTIVATION_TANH : TL_ACTIVATION_CLAMP;
+        memcpy(row->next_hidden, open_gate(row, 0, kind), (size_t)row->count * sizeof(float));
     }
 }
 

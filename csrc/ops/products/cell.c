@@ -119,6 +119,7 @@ static void step_block(void *context, int64_t task, int thread) {
     const tl_cell_step *step = &job->step;
     int64_t first = job->units == step->size ? task * job->rows : 0;
     int64_t unit = job->units == step->size ? 0 : task * job->units;
+    bool is_gru = step->cell == TL_CELL_GRU;
     for (int i = 0; i < job->gemm_count; i++) multiply_block(job, &job->gemms[i], first, unit);
     for (int64_t row = first; row < TL_MIN(first + job->rows, step->batch); row++) {
         int64_t at = row * step->size + unit;
@@ -127,9 +128,9 @@ static void step_block(void *context, int64_t task, int thread) {
             .cell = step->cell,
             .count = TL_MIN(job->units, step->size - unit),
             .gate_stride = step->size,
-            .from_input = (const float *)step->from_input + gates_at,
-            .from_hidden = (const float *)step->from_hidden + gates_at,
-            .hidden = step->cell == TL_CELL_GRU ? (const float *)step->hidden + at : NULL,
+            .from_input = is_gru ? (const float *)step->from_input + gates_at : NULL,
+            .from_hidden = (float *)step->from_hidden + gates_at,
+            .hidden = is_gru ? (const float *)step->hidden + at : NULL,
             .next_hidden = (float *)step->next_hidden + at,
             .memory = step->cell == TL_CELL_LSTM ? (float *)step->memory + at : NULL});
     }
@@ -148,12 +149,17 @@ void tl_take_cell_step(const tl_cell_step *step) {
         step_in_double(step);
         return;
     }
-    step_job job = {.step = *step, .gemm_count = 1, .rows = step->batch, .units = step->size};
-    job.gemms[0] = gemm_of(step->hidden_layer, step->batch, step->hidden, step->from_hidden);
-    job.gemms[0].backwards = step->backwards;
+    step_job job = {.step = *step, .rows = step->batch, .units = step->size};
     if (step->input_layer)
         job.gemms[job.gemm_count++] =
             gemm_of(step->input_layer, step->batch, step->input, step->from_input);
+    tl_gemm *recurrent = &job.gemms[job.gemm_count++];
+    *recurrent = gemm_of(step->hidden_layer, step->batch, step->hidden, step->from_hidden);
+    recurrent->backwards = step->backwards;
+    if (step->cell != TL_CELL_GRU) {
+        recurrent->epilogue.residual = (const float *)step->from_input;
+        recurrent->epilogue.residual_stride = recurrent->n;
+    }
 
     int threads = tl_threads_for_work(tl_cell_step_work(step));
     int64_t width = tl_gemms()->panel_width;

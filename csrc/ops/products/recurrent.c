@@ -218,7 +218,7 @@ static tl_status run_network(tl_call *call, int first, tl_network *net, tl_value
         if (!s->reversed) TL_TRY(begin_layer(call, net, tokens, &source));
         s->source = source;
         s->destination = tokens->tensor;
-        s->step.hidden = s->state = state[0]->data + index * state_bytes * net->output_size;
+        s->state = state[0]->data + index * state_bytes * net->output_size;
         s->step.memory = memory->data + index * state_bytes * net->size;
         TL_TRY(prepare_sweep(call, net, parameters->items + index * each, s));
         if (index % at_once == at_once - 1 || index == total - 1)

@@ -9,12 +9,13 @@ enum {
     ROWS_OF_STACKED_SWEEPS = 24,
     /* In multiply-adds: a step whose weights fit in one core's L2. */
     LONGEST_SMALL_STEP = 1 << 19,
+    /* With this many rows, a thread does not wait for weights that it has to itself. */
+    LEAST_ROWS_OF_A_PART = 4,
 };
 
 /* A sweep goes a stretch of steps at a time. Steps and rows are counted in its own direction. */
 typedef struct progress {
-    _Alignas(128) const tl_sweep *sweep;
-    tl_cell_step cell;
+    const tl_sweep *sweep;
     int64_t steps, rows;         /* done */
     int64_t end_steps, end_rows; /* done when the stretch is */
 } progress;
@@ -32,6 +33,8 @@ static int64_t first_row(const tl_sweep *sweep, int64_t begin, int64_t end) {
 
 static void begin_stretch(progress *at, int64_t least_rows) {
     const tl_sweep *sweep = at->sweep;
+    at->steps = at->end_steps;
+    at->rows = at->end_rows;
     while (at->end_rows < sweep->net->rows && at->end_rows - at->rows < least_rows)
         at->end_rows += batch_at(sweep, at->end_steps++);
     int64_t row_bytes = sweep->input.weight->layout.sizes[1] * tl_dtype_size(sweep->net->dtype);
@@ -40,55 +43,74 @@ static void begin_stretch(progress *at, int64_t least_rows) {
                     sweep->from_inputs);
 }
 
-static void take_step(const tl_sweep *sweep, tl_cell_step *cell, int64_t row) {
+/* Takes one step for the cell's batch of sequences, from `sequence` on, whose rows start at `row`.
+ */
+static void take_step(const tl_sweep *sweep, tl_cell_step cell, int64_t sequence, int64_t row) {
     const tl_network *net = sweep->net;
-    int64_t bytes = net->output_size * tl_dtype_size(net->dtype);
-    cell->backwards = !cell->backwards;
-    tl_take_cell_step(cell);
-    if (net->projects)
-        tl_apply_affine(&sweep->projection, cell->batch, cell->next_hidden, sweep->state);
-    else memcpy(sweep->state, cell->next_hidden, (size_t)(cell->batch * bytes));
-    for (int64_t i = 0; i < cell->batch; i++)
+    int64_t element = tl_dtype_size(net->dtype);
+    int64_t bytes = net->output_size * element;
+    char *state = sweep->state + sequence * bytes;
+    cell.hidden = state;
+    cell.from_hidden += sequence * net->gates * element;
+    cell.next_hidden += sequence * net->size * element;
+    cell.memory += sequence * net->size * element;
+    tl_take_cell_step(&cell);
+    if (net->projects) tl_apply_affine(&sweep->projection, cell.batch, cell.next_hidden, state);
+    else memcpy(state, cell.next_hidden, (size_t)(cell.batch * bytes));
+    for (int64_t i = 0; i < cell.batch; i++)
         memcpy(sweep->destination->data + ((row + i) * net->directions + sweep->reversed) * bytes,
-               sweep->state + i * bytes, (size_t)bytes);
+               state + i * bytes, (size_t)bytes);
 }
 
-static void finish_stretch(void *all, int64_t index, int thread) {
+/* The stretches that have begun, each in parts of its batch. */
+typedef struct stretch_job {
+    const progress *sweeps;
+    int64_t parts;
+} stretch_job;
+
+static void finish_stretch(void *context, int64_t task, int thread) {
     (void)thread;
-    progress *at = (progress *)all + index;
+    const stretch_job *job = context;
+    const progress *at = &job->sweeps[task / job->parts];
     const tl_sweep *sweep = at->sweep;
+    int64_t sequence = sweep->net->batch * (task % job->parts) / job->parts;
+    int64_t end = sweep->net->batch * (task % job->parts + 1) / job->parts;
     int64_t row_bytes = sweep->net->gates * tl_dtype_size(sweep->net->dtype);
     int64_t first = first_row(sweep, at->rows, at->end_rows);
-    for (; at->steps < at->end_steps; at->steps++, at->rows += at->cell.batch) {
-        at->cell.batch = batch_at(sweep, at->steps);
-        int64_t row = first_row(sweep, at->rows, at->rows + at->cell.batch);
-        at->cell.from_input = sweep->from_inputs + (row - first) * row_bytes;
-        take_step(sweep, &at->cell, row);
+    tl_cell_step cell = sweep->step;
+    for (int64_t step = at->steps, done = at->rows; step < at->end_steps; step++) {
+        int64_t batch = batch_at(sweep, step);
+        int64_t row = first_row(sweep, done, done + batch) + sequence;
+        done += batch;
+        cell.batch = TL_MIN(batch, end) - sequence;
+        if (cell.batch <= 0) continue;
+        cell.from_input = sweep->from_inputs + (row - first) * row_bytes;
+        cell.backwards = step % 2 == 1;
+        take_step(sweep, cell, sequence, row);
     }
-}
-
-/* Small steps are over too soon for threads to share them well, so each sweep gets its own. */
-static int threads_for_sweeps(const tl_sweep *sweep) {
-    double work = tl_cell_step_work(&sweep->step);
-    return work <= LONGEST_SMALL_STEP ? tl_threads_for_work(work * (double)sweep->net->steps) : 1;
 }
 
 void tl_run_sweeps(const tl_sweep *sweeps, int count) {
+    /* Threads that share each step meet after it. It is faster to give each a part of the batch,
+     * or, if steps are small, a sweep: then they meet once a stretch. */
     const tl_network *net = sweeps->net;
-    progress all[TL_MOST_SWEEPS_AT_ONCE];
-    for (int i = 0; i < count; i++)
-        all[i] = (progress){.sweep = &sweeps[i], .cell = sweeps[i].step};
-    bool stacked = net->directions == 1 && count > 1;
-    int threads = threads_for_sweeps(sweeps);
-    if (threads == 1 && count > 1) {
+    double work = tl_cell_step_work(&sweeps->step);
+    int threads = tl_threads_for_work(work * (double)net->steps);
+    bool in_parts = net->batch >= (int64_t)threads * LEAST_ROWS_OF_A_PART;
+    if (count > 1 && (threads == 1 || in_parts || work > LONGEST_SMALL_STEP)) {
         for (int i = 0; i < count; i++) tl_run_sweeps(&sweeps[i], 1);
         return;
     }
+
+    progress all[TL_MOST_SWEEPS_AT_ONCE];
+    for (int i = 0; i < count; i++) all[i] = (progress){.sweep = &sweeps[i]};
+    bool stacked = net->directions == 1 && count > 1;
     /* Each stacked layer starts a stretch after the one that it reads. */
     for (int first = 0, end = stacked ? 1 : count; first < count; end = TL_MIN(end + 1, count)) {
         for (int i = first; i < end; i++)
             begin_stretch(&all[i], stacked ? ROWS_OF_STACKED_SWEEPS : TL_SWEEP_ROWS);
-        tl_parallel_tasks(end - first, threads, finish_stretch, all + first);
-        while (first < end && all[first].rows == net->rows) first++;
+        stretch_job job = {all + first, in_parts ? threads : 1};
+        tl_parallel_tasks((end - first) * job.parts, threads, finish_stretch, &job);
+        while (first < end && all[first].end_rows == net->rows) first++;
     }
 }
