@@ -3,9 +3,11 @@
 BUILD ?= ../build/core
 OPTIMIZE ?= -O2
 WARNINGS ?= -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
-# No contraction, so that a*b+c rounds as written on every compiler and instruction set.
+# No contraction, so that a*b+c rounds as written on every compiler and instruction set. No jump
+# tables: where Spectre mitigations limit the prediction of indirect jumps, as in many virtual
+# machines, a switch that goes another way than last time costs several times a few comparisons.
 FLAGS = -std=c11 -D_GNU_SOURCE -pthread -fPIC -fvisibility=hidden -ffp-contract=off -fno-math-errno \
-        -I. -I$(BUILD) $(OPTIMIZE) $(WARNINGS) $(EXTRA_FLAGS)
+        -fno-jump-tables -I. -I$(BUILD) $(OPTIMIZE) $(WARNINGS) $(EXTRA_FLAGS)
 LIBRARIES = -lm -ldl
 
 # GCC's -O2 vectorises only loops without a remainder unless it is told otherwise.

@@ -8,6 +8,7 @@ the product is not its own judge.
 import copy
 import functools
 import itertools
+import re
 import textwrap
 
 import numpy as np
@@ -206,7 +207,7 @@ def script_source(source):
 @functools.cache
 def compiled_expression(source, parameters):
     body = textwrap.dedent(source).strip()
-    body = body if "return" in body else f"return {body}"
+    body = body if re.search(r"\breturn\b", body) else f"return {body}"
     scripted = script_source(f"def program({parameters}):\n{textwrap.indent(body, '    ')}\n")
     return tvmlite.compile(scripted), scripted
 

@@ -22,6 +22,9 @@ struct tl_exec {
     /* Metadata only: planned operators give tensors with no memory behind them, and do not run. */
     bool dry;
     uint64_t phantom_bytes; /* of address space, given to such tensors so far */
+    /* Set while profiling. A long region calls it as it finishes a step of its recipe, so that the
+     * time goes to that step's operator and line. */
+    void (*lap)(tl_exec *exec, int step);
     struct tl_temporary *temporaries;
     size_t temporary_count, temporary_capacity;
 };

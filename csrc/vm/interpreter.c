@@ -11,8 +11,10 @@
 enum { POLL_INTERVAL_NS = 40 * 1000 * 1000, TURNS_PER_POLL = 64 };
 
 typedef struct tl_frame {
-    tl_exec exec;
+    tl_exec exec; /* first, so that a lap finds its frame */
     const tl_profiler *profiler;
+    tl_profile_event event; /* of the call in progress, from its start or its last lap */
+    bool has_lapped;
     int64_t next_poll_ns; /* 0 until the first look at the clock */
     tl_call_site *sites;
 
@@ -99,12 +101,26 @@ static inline void release_register(tl_value *value) {
     tl_release(old);
 }
 
+static void record_event(frame *it, const tl_node *node) {
+    tl_profile_event event = {node, it->event.start_ns, tl_now_ns() - it->event.start_ns};
+    it->profiler->record(it->profiler->data, &event);
+    it->event.start_ns = tl_now_ns();
+}
+
+static void record_lap(tl_exec *exec, int step) {
+    frame *it = (frame *)exec;
+    const tl_node *node = it->event.node->blocks[0]->first;
+    while (step-- > 0) node = node->next;
+    record_event(it, node);
+    it->has_lapped = true;
+}
+
 static __attribute__((noinline)) tl_status call_timed(frame *it, tl_call_site *call) {
-    tl_profile_event event = {call->node, tl_now_ns(), 0};
+    it->event = (tl_profile_event){call->node, tl_now_ns(), 0};
+    it->has_lapped = false;
     tl_status status =
         tl_site_call(&call->site, &it->exec, call->args, it->registers + call->first_result);
-    event.duration_ns = tl_now_ns() - event.start_ns;
-    if (status == TL_OK) it->profiler->record(it->profiler->data, &event);
+    if (status == TL_OK && !it->has_lapped) record_event(it, call->node);
     return status;
 }
 
@@ -130,7 +146,7 @@ static tl_status interpret(const tl_code *code, frame *it, tl_value *result) {
     int64_t turns_left = host && host->step_limit > 0 ? host->step_limit : INT64_MAX;
     for (const tl_instruction *next = code->instructions;;) {
         const tl_instruction *op = next++;
-        switch (op->opcode) {
+        switch ((tl_opcode)__builtin_expect(op->opcode, TL_OPCODE_CALL)) {
         case TL_OPCODE_CALL: {
             tl_call_site *call = &it->sites[op->b];
             tl_status status = call_site(it, call);
@@ -194,6 +210,7 @@ tl_status tl_run_code(tl_code *code, tl_value root, const tl_value *args, const 
     if (!it) return tl_fail_memory(err);
     it->exec.err = err;
     it->exec.host = host;
+    it->exec.lap = profiler ? record_lap : NULL;
     it->profiler = profiler;
     it->next_poll_ns = 0;
     tl_value *parameters = it->registers + code->constant_count;
