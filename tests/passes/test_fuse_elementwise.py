@@ -108,14 +108,20 @@ def test_a_chain_longer_than_a_region():
     assert compare_programs(*compile_body(body + "return x"), operands((3, 700)))
 
 
-def test_stencil_on_threads():
-    body = """
-        for _ in range(3):
-            x[1:-1, 1:-1] = 0.25 * (x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:])
-        return x
-    """
-    for shape in [(300, 301), (5000, 7), (4, 30_000)]:
-        assert compare_programs(*compile_body(body), operands(shape))
+@pytest.mark.parametrize(
+    "update",
+    [
+        "x[1:-1, 1:-1] = 0.25 * (x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:])",
+        "x[3:, 1:] += x[:-3, :-1] * y[3:, 1:]",
+        "x[:-1] = x[1:] - y[0].exp()",
+        "x[1:] = x[:-1] + x[:1]",
+        "x[:, 1:] = (x[:, :-1] > 0).double()",
+    ],
+)
+def test_writes_over_its_sources_on_threads(update):
+    program = compile_body(f"for _ in range(2):\n    {update}\nreturn x")
+    for shape in [(300, 301), (13, 200), (5000, 7), (5, 30_000)]:
+        assert compare_programs(*program, operands(shape))
 
 
 STATEMENTS = [

@@ -2,26 +2,27 @@
 #include "ops/elementwise/fused_plan.h"
 #include "values/copy.h"
 
-/* Whether the destination can be written as the loops go, or only once they have all read. */
-typedef enum write_mode { WRITE_DIRECTLY, WRITE_AFTERWARDS, CANNOT_WRITE } write_mode;
+/* How far from an element of the destination, in bytes, the loops still read when it is computed.
+ */
+enum { NO_OVERLAP = 0, READ_AFTER_WRITE = -1 };
+#define ANYWHERE INT64_MAX
 
-static write_mode choose_write_mode(const tl_fused_plan *plan, const char *destination) {
-    write_mode mode = WRITE_DIRECTLY;
+static int64_t find_reach(const tl_fused_plan *plan, const char *destination) {
+    int64_t reach = NO_OVERLAP;
     for (const tl_outside_read *read = plan->reads; read < plan->reads + plan->read_count; read++) {
         int64_t gap =
             (int64_t)((uintptr_t)(plan->bases[read->address.base] + read->address.offset) -
                       (uintptr_t)destination);
         if (gap + read->low >= plan->destination_high || gap + read->high <= plan->destination_low)
             continue;
-        if (read->follows_write) return CANNOT_WRITE;
-        if (gap != 0 || !read->is_in_step) mode = WRITE_AFTERWARDS;
+        if (read->follows_write) return READ_AFTER_WRITE;
+        reach = read->is_in_step ? TL_MAX(reach, tl_wrapping_abs(gap)) : ANYWHERE;
     }
-    return mode;
+    return reach;
 }
 
-static tl_status run_loops(tl_call *call, const tl_fused_plan *plan) {
-    for (int i = 0; i < plan->loop_count; i++)
-        TL_TRY(tl_loop_run(plan->loops[i], plan->bases, call->err));
+static tl_status run_loops(tl_call *call, const tl_fused_plan *plan, int begin, int end) {
+    for (int i = begin; i < end; i++) TL_TRY(tl_loop_run(plan->loops[i], plan->bases, call->err));
     return TL_OK;
 }
 
@@ -29,12 +30,12 @@ static tl_status run_with_destination(tl_call *call, const tl_fused_plan *plan) 
     enum { SPARSEST_STAND_IN = 8, SMALL_STAND_IN = 1 << 16 };
     const tl_layout *layout = &plan->destination_layout;
     char *destination = plan->bases[plan->destination.base] + plan->destination.offset;
-    write_mode mode = choose_write_mode(plan, destination);
-    if (mode == CANNOT_WRITE ||
+    int64_t reach = find_reach(plan, destination);
+    if (reach == READ_AFTER_WRITE ||
         tl_begin_write(tl_arg_tensor(call, plan->destination.base), call->err) != TL_OK)
         return TL_DECLINED;
     plan->bases[plan->destination_base] = destination;
-    if (mode == WRITE_DIRECTLY) return run_loops(call, plan);
+    if (reach == NO_OVERLAP) return run_loops(call, plan, 0, plan->loop_count);
 
     /* The stand-in has the destination's strides, so that the same loop serves. */
     int64_t bytes = plan->destination_high - plan->destination_low;
@@ -45,7 +46,12 @@ static tl_status run_with_destination(tl_call *call, const tl_fused_plan *plan) 
     if (!stand_in) return TL_ERR_MEMORY;
     stand_in -= plan->destination_low;
     plan->bases[plan->destination_base] = stand_in;
-    TL_TRY(run_loops(call, plan));
+    int last = plan->loop_count - 1;
+    TL_TRY(run_loops(call, plan, 0, last));
+    if (reach != ANYWHERE && plan->destination_loop == last &&
+        tl_loop_run_lagging(plan->loops[last], plan->bases, destination, reach))
+        return TL_OK;
+    TL_TRY(run_loops(call, plan, last, last + 1));
     tl_copy_elements(layout, destination, layout, stand_in);
     return TL_OK;
 }
@@ -72,7 +78,8 @@ static tl_status run_fused(tl_call *call) {
         plan->bases[plan->scratch_base] = tl_scratch(call, plan->scratch_bytes, 1);
         if (!plan->bases[plan->scratch_base]) return TL_ERR_MEMORY;
     }
-    return plan->has_destination ? run_with_destination(call, plan) : run_loops(call, plan);
+    return plan->has_destination ? run_with_destination(call, plan)
+                                 : run_loops(call, plan, 0, plan->loop_count);
 }
 
 static const tl_op rows[] = {

@@ -387,6 +387,7 @@ static tl_status make_plan(planner *it, const tl_member_kind *kinds) {
     plan->has_destination = it->destination != NONE;
     if (plan->has_destination) {
         plan->destination = address_in_root(it, it->destination);
+        plan->destination_loop = last_write(it)->loop;
         tl_layout_assign(&plan->destination_layout, layout_of(it, it->destination));
         tl_byte_extent(&plan->destination_layout, &plan->destination_low, &plan->destination_high);
     }

@@ -9,8 +9,7 @@ typedef struct tl_outside_read {
     tl_address address;
     int64_t low, high; /* its extent in bytes, around the address */
     bool follows_write;
-    bool is_in_step; /* at the destination's address, each element is read just before it is written
-                      */
+    bool is_in_step; /* it has the destination's layout, and is read in the loop that writes that */
 } tl_outside_read;
 
 typedef struct tl_fused_result {
@@ -27,6 +26,7 @@ typedef struct tl_fused_plan {
 
     bool has_destination;
     tl_address destination; /* in an argument */
+    int destination_loop;
     tl_layout destination_layout;
     int64_t destination_low, destination_high;
     int read_count;

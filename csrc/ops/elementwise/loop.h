@@ -42,4 +42,10 @@ tl_status tl_loop_bind(tl_loop *loop, const tl_value *args, tl_error *err);
 /* Raises for an integer division by zero. */
 tl_status tl_loop_run(const tl_loop *loop, char *const *bases, tl_error *err);
 
+/* For a loop that cannot fail, and whose last write goes to a stand-in for `destination` because it
+ * reads that memory, with the same strides and at most `reach` bytes to either side. Runs it and
+ * writes the destination in the same pass. Does nothing and says false if its tiles do not allow
+ * it. */
+bool tl_loop_run_lagging(const tl_loop *loop, char *const *bases, char *destination, int64_t reach);
+
 #endif

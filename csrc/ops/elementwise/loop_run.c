@@ -69,16 +69,6 @@ static bool run_tile(const tl_loop *loop, workspace *work, int64_t count, int64_
     return true;
 }
 
-/* Tiles that are one row each, of streams that are all direct: only the pointers move. */
-static bool run_direct_rows(const tl_loop *loop, workspace *work, int64_t rows) {
-    for (int64_t row = 0; row < rows; row++) {
-        for (int s = 0; s < loop->stream_count; s++)
-            work->slots[loop->streams[s].value] = work->places[s] + row * loop->streams[s].steps[1];
-        if (!run_steps(loop, work->slots, loop->sizes[0])) return false;
-    }
-    return true;
-}
-
 typedef struct loop_job {
     const tl_loop *loop;
     char *const *bases;
@@ -106,17 +96,8 @@ static void run_tiles(void *context, int64_t begin, int64_t end) {
             for (int d = 2; d < loop->rank; d++) offset += index[d] * stream->steps[d];
             work.places[s] = job->bases[stream->address.base] + offset;
         }
-        bool succeeded;
-        if (loop->is_direct && loop->tiles[0] == 1 && loop->tile[1] == 1) {
-            int64_t rows = TL_MIN(loop->sizes[1] - row, end - tile);
-            succeeded = run_direct_rows(loop, &work, rows);
-            tile += rows - 1;
-            index[1] += rows - 1;
-        } else {
-            succeeded = run_tile(loop, &work, TL_MIN(loop->tile[0], loop->sizes[0] - column),
-                                 TL_MIN(loop->tile[1], loop->sizes[1] - row));
-        }
-        if (!succeeded) {
+        if (!run_tile(loop, &work, TL_MIN(loop->tile[0], loop->sizes[0] - column),
+                      TL_MIN(loop->tile[1], loop->sizes[1] - row))) {
             __atomic_store_n(&job->failed, true, __ATOMIC_RELAXED);
             return;
         }
@@ -142,11 +123,115 @@ static bool run_only_tile(const tl_loop *loop, char *const *bases) {
     return run_tile(loop, &work, loop->tile[0], loop->tile[1]);
 }
 
+/* A line is a loop whose streams are all direct and whose tiles follow one another along one dim,
+ * so that only pointers move. */
+static bool is_line(const tl_loop *loop) {
+    return loop->is_direct && loop->rank == 2 && loop->tile[1] == 1 &&
+           (loop->tiles[0] == 1 || loop->tiles[1] == 1);
+}
+
+static inline int64_t line_step(const tl_loop *loop, const tl_stream *stream) {
+    return loop->tiles[0] == 1 ? stream->steps[1] : stream->steps[0] * loop->tile[0];
+}
+
+static inline int64_t line_count(const tl_loop *loop, int64_t tile) {
+    return loop->tiles[0] == 1 ? loop->tile[0]
+                               : TL_MIN(loop->tile[0], loop->sizes[0] - tile * loop->tile[0]);
+}
+
+static inline void point_at_tile(const tl_loop *loop, char *const *bases, char **slots,
+                                 int64_t tile) {
+    for (const tl_stream *stream = loop->streams, *end = stream + loop->stream_count; stream < end;
+         stream++)
+        slots[stream->value] =
+            bases[stream->address.base] + stream->address.offset + tile * line_step(loop, stream);
+}
+
+static void run_line(void *context, int64_t begin, int64_t end) {
+    loop_job *job = context;
+    const tl_loop *loop = job->loop;
+    workspace work;
+    prepare(loop, job->bases, &work);
+    for (int64_t tile = begin; tile < end; tile++) {
+        point_at_tile(loop, job->bases, work.slots, tile);
+        if (!run_steps(loop, work.slots, line_count(loop, tile)))
+            __atomic_store_n(&job->failed, true, __ATOMIC_RELAXED);
+    }
+}
+
 tl_status tl_loop_run(const tl_loop *loop, char *const *bases, tl_error *err) {
     loop_job job = {.loop = loop, .bases = bases};
     if (loop->tile_count == 1) job.failed = !run_only_tile(loop, bases);
     else if (loop->tile_count > 1)
-        tl_parallel_for(loop->tile_count, loop->tiles_per_thread, run_tiles, &job);
+        tl_parallel_for(loop->tile_count, loop->tiles_per_thread,
+                        is_line(loop) ? run_line : run_tiles, &job);
     return job.failed ? tl_fail(err, TL_ERR_RUNTIME, "ZeroDivisionError: integer division by zero")
                       : TL_OK;
+}
+
+/* Each thread takes one part of a line, and delivers a tile once it is `lag` tiles further on.
+ * Until then the tile waits in a ring that stays in L1. A part's first and last tiles are also read
+ * by its neighbours, so they wait until all parts are done. */
+typedef struct lagging_job {
+    const tl_loop *loop;
+    char *const *bases;
+    const tl_stream *written;
+    char *destination;
+    int64_t lag, parts;
+} lagging_job;
+
+static int64_t part_start(const lagging_job *job, int64_t part) {
+    return job->loop->tile_count * part / job->parts;
+}
+
+/* The ring follows the part's first tiles, and its length is the power of two above the lag. */
+static inline char *waiting_place(const lagging_job *job, int64_t begin, int64_t tile) {
+    int64_t ring_start = begin + job->lag,
+            ring = (int64_t)2 << (63 - __builtin_clzll((uint64_t)job->lag));
+    if (tile > ring_start) tile = ring_start + ((tile - ring_start) & (ring - 1));
+    return job->bases[job->written->address.base] + tile * line_step(job->loop, job->written);
+}
+
+static inline void deliver(const lagging_job *job, int64_t begin, int64_t tile) {
+    tl_plane run = {job->written->size, 0};
+    tl_mover(run.step)(job->destination + tile * line_step(job->loop, job->written), run,
+                       waiting_place(job, begin, tile), run, line_count(job->loop, tile), 1);
+}
+
+static void run_part(void *context, int64_t part, int thread) {
+    (void)thread;
+    const lagging_job *job = context;
+    const tl_loop *loop = job->loop;
+    workspace work;
+    prepare(loop, job->bases, &work);
+    int64_t begin = part_start(job, part), end = part_start(job, part + 1);
+    for (int64_t tile = begin; tile < end; tile++) {
+        point_at_tile(loop, job->bases, work.slots, tile);
+        work.slots[job->written->value] = waiting_place(job, begin, tile);
+        run_steps(loop, work.slots, line_count(loop, tile));
+        if (tile - begin >= 2 * job->lag) deliver(job, begin, tile - job->lag);
+    }
+}
+
+bool tl_loop_run_lagging(const tl_loop *loop, char *const *bases, char *destination,
+                         int64_t reach) {
+    if (loop->tile_count <= 1 || !is_line(loop)) return false;
+    lagging_job job = {loop, bases, &loop->streams[loop->stream_count - 1], destination, 0, 0};
+    int64_t step = line_step(loop, job.written);
+    if (step < loop->tile[0] * job.written->size) return false;
+    job.lag = TL_MAX(tl_ceil_div(reach, step), 1);
+    int64_t shortest_part = 4 * job.lag;
+    if (loop->tile_count < shortest_part) return false;
+    job.parts = TL_MAX(
+        TL_MIN(tl_thread_count(), loop->tile_count / TL_MAX(shortest_part, loop->tiles_per_thread)),
+        1);
+    tl_parallel_tasks(job.parts, (int)job.parts, run_part, &job);
+    for (int64_t part = 0; part < job.parts; part++) {
+        int64_t begin = part_start(&job, part), end = part_start(&job, part + 1);
+        for (int64_t i = 0; i < job.lag; i++) {
+            deliver(&job, begin, begin + i);
+            deliver(&job, begin, end - 1 - i);
+        }
+    }
+    return true;
 }
