@@ -319,7 +319,7 @@ static int read_operand(planner *it, tl_loop *loop, const computation *reader, s
     if (from.computation == NONE) {
         slot_facts *facts = &it->facts[from.slot];
         note_read(it, reader, from.slot);
-        if (facts->read_loop != reader->loop) {
+        if (facts->read_loop != reader->loop || tl_numel(layout_of(it, from.slot)) == 1) {
             facts->read_loop = (int16_t)reader->loop;
             facts->read_value = (int16_t)tl_loop_read(loop, layout_of(it, from.slot),
                                                       address_in_root(it, from.slot));

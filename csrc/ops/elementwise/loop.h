@@ -23,7 +23,7 @@ typedef struct tl_loop tl_loop;
 /* In the plan's memory; NULL for none. It walks in the memory order of `shape`, and has room for
  * each of `formulas` to be written once. */
 tl_loop *tl_loop_new(tl_call *call, const tl_layout *shape, int formulas, int operands);
-/* `layout` broadcasts to the loop's shape. */
+/* `layout` broadcasts to the loop's shape. If it has one element, the value serves one operand. */
 int tl_loop_read(tl_loop *loop, const tl_layout *layout, tl_address address);
 /* `inputs` has, by operand, the value of each tensor and, for each late number, its index among the
  * arguments of tl_loop_run. Raises for a number that does not fit. */

@@ -21,24 +21,13 @@ static const chain_form forms[TL_PRIMITIVE_COUNT] = {
     [TL_SQUARE].links = {TL_LINK_SQUARE},
     [TL_RECIPROCAL].links = {TL_LINK_RECIPROCAL},
     [TL_RELU].links = {TL_LINK_RELU},
-    [TL_SQRT].links = {TL_LINK_CALL},
-    [TL_RSQRT].links = {TL_LINK_CALL},
-    [TL_EXP].links = {TL_LINK_CALL},
-    [TL_LOG].links = {TL_LINK_CALL},
-    [TL_TANH].links = {TL_LINK_CALL},
-    [TL_ERF].links = {TL_LINK_CALL},
-    [TL_SIGMOID].links = {TL_LINK_CALL},
-    [TL_SILU].links = {TL_LINK_CALL},
-    [TL_GELU].links = {TL_LINK_CALL},
-    [TL_GELU_TANH].links = {TL_LINK_CALL},
-    [TL_HARDSIGMOID].links = {TL_LINK_CALL},
-    [TL_HARDSWISH].links = {TL_LINK_CALL},
 };
 
 static bool can_chain(const tl_loop *loop, int index) {
     if (index < 0 || index >= loop->step_count) return false;
     const tl_step *step = &loop->steps[index];
-    return forms[step->primitive].links[0] != TL_NO_LINK &&
+    bool is_unary = step->primitive != TL_NO_PRIMITIVE && step->arity == 1;
+    return (is_unary || forms[step->primitive].links[0] != TL_NO_LINK) &&
            loop->values[step->out].dtype == TL_FLOAT32;
 }
 
@@ -83,7 +72,8 @@ static tl_link *add_links(const tl_loop *loop, int index, tl_link *link) {
     int in_block = operand_in_block(loop, index);
     if (in_block < 0) *link++ = link_to(loop, TL_LINK_LOAD, step->in[0]);
     if (in_block == 1) *link++ = link_to(loop, form->reversed, step->in[0]);
-    else if (step->arity == 1) *link++ = (tl_link){form->links[0], step->primitive};
+    else if (step->arity == 1)
+        *link++ = (tl_link){form->links[0] ? form->links[0] : TL_LINK_CALL, step->primitive};
     else
         for (int k = 1; k < step->arity; k++)
             *link++ = link_to(loop, form->links[k - 1], step->in[k]);

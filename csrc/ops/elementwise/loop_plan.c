@@ -56,38 +56,37 @@ static int new_value(tl_loop *loop, tl_dtype dtype, bool is_computed) {
     return loop->value_count++;
 }
 
-/* Fills in the next stream without counting it. Returns whether it moves along any dim. */
-static bool describe_stream(tl_loop *loop, const tl_layout *layout, tl_address address) {
-    tl_stream *stream = &loop->streams[loop->stream_count];
-    int64_t size = tl_dtype_size(layout->dtype), moves = 0;
+static tl_stream *new_stream(tl_loop *loop, const tl_layout *layout, tl_address address,
+                             int value) {
+    tl_stream *stream = &loop->streams[loop->stream_count++];
+    int64_t size = tl_dtype_size(layout->dtype);
     stream->address = address;
+    stream->value = (uint8_t)value;
     stream->size = (uint8_t)size;
     stream->is_written = stream->is_shared = false;
     for (int d = 0; d < loop->rank; d++) {
         int axis = layout->rank - loop->axes[d];
         stream->steps[d] =
             axis < 0 || layout->sizes[axis] == 1 ? 0 : tl_wrapping_mul(layout->strides[axis], size);
-        moves |= stream->steps[d];
     }
-    return moves != 0;
+    return stream;
 }
 
 static tl_uniform *new_uniform(tl_loop *loop, tl_dtype dtype, tl_address address) {
     tl_uniform *uniform = &loop->uniforms[loop->uniform_count++];
     uniform->address = address;
     uniform->value = (uint8_t)new_value(loop, dtype, false);
-    uniform->size = (uint8_t)tl_dtype_size(dtype);
-    uniform->dtype = dtype;
+    uniform->stored = uniform->through = uniform->dtype = dtype;
     uniform->late_arg = -1;
     loop->values[uniform->value].is_single = true;
     return uniform;
 }
 
 int tl_loop_read(tl_loop *loop, const tl_layout *layout, tl_address address) {
-    if (!describe_stream(loop, layout, address) && loop->rank > 0)
-        return new_uniform(loop, layout->dtype, address)->value;
-    int value = new_value(loop, layout->dtype, false);
-    loop->streams[loop->stream_count++].value = (uint8_t)value;
+    if (loop->rank == 0 || tl_numel(layout) != 1)
+        return new_stream(loop, layout, address, new_value(loop, layout->dtype, false))->value;
+    int value = new_uniform(loop, layout->dtype, address)->value;
+    loop->values[value].is_unused_uniform = true;
     return value;
 }
 
@@ -130,13 +129,25 @@ tl_status tl_set_uniform(tl_uniform *uniform, tl_value number, tl_error *err) {
     return TL_OK;
 }
 
+/* A tensor of one element is converted once a call, and not a tile at a time. */
+static int convert_operand(tl_loop *loop, int value, const tl_operand *operand) {
+    if (!loop->values[value].is_unused_uniform)
+        return tl_loop_cast(loop, tl_loop_cast(loop, value, operand->through), operand->dtype);
+    tl_uniform *uniform = loop->uniforms;
+    while (uniform->value != value) uniform++;
+    uniform->through = operand->through;
+    uniform->dtype = operand->dtype;
+    loop->values[value].dtype = (uint8_t)operand->dtype;
+    loop->values[value].is_unused_uniform = false;
+    return value;
+}
+
 tl_status tl_loop_apply(tl_loop *loop, const tl_formula *formula, const int *inputs, int *value) {
     int operands[TL_MAX_ARITY] = {0};
     for (int i = 0; i < formula->arity; i++) {
         const tl_operand *operand = &formula->operands[i];
         if (tl_is_tensor(operand->value)) {
-            operands[i] =
-                tl_loop_cast(loop, tl_loop_cast(loop, inputs[i], operand->through), operand->dtype);
+            operands[i] = convert_operand(loop, inputs[i], operand);
             continue;
         }
         tl_uniform *uniform = new_uniform(loop, operand->dtype, (tl_address){.base = -1});
@@ -167,10 +178,7 @@ tl_status tl_loop_apply(tl_loop *loop, const tl_formula *formula, const int *inp
 
 void tl_loop_write(tl_loop *loop, int value, const tl_layout *layout, tl_address address,
                    bool shared) {
-    value = tl_loop_cast(loop, value, layout->dtype);
-    describe_stream(loop, layout, address);
-    tl_stream *stream = &loop->streams[loop->stream_count++];
-    stream->value = (uint8_t)value;
+    tl_stream *stream = new_stream(loop, layout, address, tl_loop_cast(loop, value, layout->dtype));
     stream->is_written = true;
     stream->is_shared = shared;
 }

@@ -24,9 +24,11 @@ typedef struct tl_stream {
 typedef struct tl_uniform {
     tl_element element;
     tl_address address; /* a base of -1 stands for `element` */
-    uint8_t value, size;
+    uint8_t value;
     int late_arg; /* -1 unless `element` is made of this argument on each call */
-    tl_dtype through, dtype;
+    /* A tensor's element is `stored` as one dtype; it or a number is converted to the others in
+     * turn. */
+    tl_dtype stored, through, dtype;
     bool must_fit;
 } tl_uniform;
 
@@ -35,6 +37,7 @@ typedef struct tl_loop_value {
     uint8_t buffer;
     uint8_t last_use; /* a step, or TL_LIVES_ON */
     bool is_computed;
+    bool is_unused_uniform;
     bool is_placed;    /* it needs no buffer */
     bool is_single;    /* one float stands for its tile, which only chains can take */
     bool needs_memory; /* more than the next link of a chain uses it */

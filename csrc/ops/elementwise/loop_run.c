@@ -17,21 +17,38 @@ typedef struct workspace {
     char *slots[TL_LOOP_VALUES];
     char *places[TL_LOOP_STREAMS];         /* where each stream's current tile starts */
     const char *gathered[TL_LOOP_STREAMS]; /* and where the whole tile in its buffer came from */
+    tl_element converted[TL_LOOP_OPERANDS];
     _Alignas(64) char buffers[TL_TILE_MEMORY];
 } workspace;
+
+static const char *uniform_element(const tl_uniform *uniform, char *const *bases,
+                                   tl_element *converted) {
+    if (uniform->address.base < 0) return uniform->element.bytes;
+    const char *element = bases[uniform->address.base] + uniform->address.offset;
+    tl_element rounded;
+    if (uniform->stored != uniform->through) {
+        tl_element *to = uniform->through == uniform->dtype ? converted : &rounded;
+        tl_caster()->run(to, uniform->through, element, uniform->stored, 1);
+        if (to == converted) return converted->bytes;
+        element = rounded.bytes;
+    } else if (uniform->through == uniform->dtype) {
+        return element;
+    }
+    tl_caster()->run(converted, uniform->dtype, element, uniform->through, 1);
+    return converted->bytes;
+}
 
 static inline void prepare(const tl_loop *loop, char *const *bases, workspace *work) {
     for (int v = 0; loop->buffer_bytes && v < loop->value_count; v++)
         work->slots[v] = work->buffers + loop->values[v].buffer * loop->buffer_bytes;
     for (int u = 0; u < loop->uniform_count; u++) {
         const tl_uniform *uniform = &loop->uniforms[u];
-        const char *element = uniform->address.base < 0
-                                  ? uniform->element.bytes
-                                  : bases[uniform->address.base] + uniform->address.offset;
+        const char *element = uniform_element(uniform, bases, &work->converted[u]);
+        int64_t size = tl_dtype_size(uniform->dtype);
         if (loop->values[uniform->value].is_placed) work->slots[uniform->value] = (char *)element;
         else
-            tl_mover(uniform->size)(work->slots[uniform->value], (tl_plane){uniform->size, 0},
-                                    element, (tl_plane){0, 0}, loop->tile[0] * loop->tile[1], 1);
+            tl_mover(size)(work->slots[uniform->value], (tl_plane){size, 0}, element,
+                           (tl_plane){0, 0}, loop->tile[0] * loop->tile[1], 1);
     }
 }
 
