@@ -269,6 +269,9 @@ def test_sizes_that_need_threads(shape, other):
         "torch.add(y, y, out=x)",
         "torch.add(x, x, out=y)",
         "x[:1].add_(y)",
+        "torch.neg(y, out=x)",
+        "torch.where(x > 0, y, y, out=x)",
+        "torch.logical_not(y, out=x)",
         "y.bitwise_and_(6)",
     ],
 )

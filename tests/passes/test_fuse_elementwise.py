@@ -1,5 +1,6 @@
 """Elementwise fusion: where it fires, where it must not, and that nobody can tell."""
 
+import functools
 import random
 import textwrap
 
@@ -12,6 +13,7 @@ import tvmlite
 FUSED = "tl::fused_elementwise"
 
 
+@functools.cache
 def compile_body(body, parameters="x, y"):
     lines = textwrap.indent(textwrap.dedent(body).strip(), "    ")
     scripted = script_source(f"def program({parameters}):\n{lines}\n")
@@ -45,6 +47,7 @@ ONE_REGION = {
     "copy_broadcasts": "x.copy_(y[0].long() * 2)\nreturn x",
     "copy_over_its_sources": "x[1:-1, 1:-1] = 0.5 * (x[:-2, 1:-1] + x[1:-1, 2:])\nreturn x",
     "copy_transposed": "x[:, :6] = x[:, :6].t() + 1\nreturn x",
+    "one_element_operands": "return (x * y[0, 0].double() + y[1, 1].long()) * y[0, 0]",
     "where": "return torch.where((x > 0) & (y < 0), x * 2, 0.5).masked_fill(x < -1, 3.0)",
 }
 
@@ -166,3 +169,29 @@ def test_random_programs(seed):
             except AssertionError as error:
                 raise AssertionError(f"{body}\n{error}") from error
     assert ran > 25
+
+
+def test_a_trace_with_wrapped_numbers():
+    def gelu(x, _):
+        return 0.5 * x * (1 + torch.tanh(0.8 * (x + 0.044715 * torch.pow(x, 3.0))))
+
+    traced = torch.jit.trace(gelu, operands())
+    compiled = tvmlite.compile(traced)
+    assert operators_run(compiled, *operands()) == [FUSED]
+    for dtype in (torch.float32, torch.float64, torch.int32):
+        assert compare_programs(compiled, traced, [x.to(dtype) for x in operands((9, 50))])
+
+
+@pytest.mark.parametrize("count", [*range(1, 20), 63, 64, 65, 71, 72, 73, 127, 129, 137, 200])
+def test_every_link_of_a_chain_at_every_tail(count):
+    body = """
+        a = (2 - x * y) / (y.abs() + 1) - 1
+        b = y - torch.maximum(F.leaky_relu(-a, 0.1), x).square()
+        x.add_(y / (b.reciprocal().clamp(low, 3.0).relu() + 1).sqrt())
+        return torch.minimum(b / 3, y), x
+    """
+    program = compile_body(body, "x, y, low: float")
+    x, y = operands((count,))
+    y[0] = torch.nan
+    for low in (-1.0, torch.nan):
+        assert compare_programs(*program, (x, y, low))

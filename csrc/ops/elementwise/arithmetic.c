@@ -173,8 +173,10 @@ typedef const tl_elementwise_rule rule;
 static rule add = {"xxv", TL_ON_ALL, {TL_ADD_SCALED, .complex_n = complex_add_scaled}, refine_add};
 static rule sub = {
     "xxv", TL_ON_NUMBERS, {TL_SUB_SCALED, .complex_n = complex_sub_scaled}, refine_sub};
-static rule rsub = {
-    "xxv", TL_ON_NUMBERS, {TL_SUB_SCALED, .complex_n = complex_sub_scaled}, refine_rsub};
+static rule rsub = {"xxv",
+                    TL_ON_NUMBERS | TL_EXACT_OUT,
+                    {TL_SUB_SCALED, .complex_n = complex_sub_scaled},
+                    refine_rsub};
 static rule mul = {"xx", TL_ON_ALL | TL_PRECISE_FACTOR,
                    .function = {TL_MUL, .complex2 = complex_mul}};
 static rule divide = {"xx", TL_ON_ALL | TL_TO_FLOAT | TL_PRECISE_FACTOR,
@@ -233,7 +235,8 @@ static const tl_op rows[] = {
     TL_LATE_ROW("lerp.Scalar(Tensor self, Tensor end, Scalar weight)",
                 TL_RULE("xxp", TL_ON_INEXACT, {TL_LERP, .complex_n = complex_lerp}, refine_lerp)),
     TL_ROW("lerp.Tensor(Tensor self, Tensor end, Tensor weight)",
-           TL_RULE("xxx", TL_ON_INEXACT, {TL_LERP, .complex_n = complex_lerp}, refine_lerp)),
+           TL_RULE("xxx", TL_ON_INEXACT | TL_EXACT_OUT, {TL_LERP, .complex_n = complex_lerp},
+                   refine_lerp)),
     TL_BINARY_ROW("ldexp.Tensor",
                   TL_RULE("xx", TL_ON_ALL | TL_TO_FLOAT,
                           {.real2 = scale_by_power, .complex2 = complex_ldexp}, refine_ldexp)),

@@ -156,7 +156,7 @@ static tl_status refine_conjugate(tl_formula *formula) {
 enum {
     ANALYTIC = TL_ON_INEXACT | TL_TO_FLOAT,
     REAL_ONLY = TL_ON_FLOATS | TL_TO_FLOAT,
-    ROUNDING = TL_ON_REALS | TL_KEEPS_INTEGERS,
+    ROUNDING = TL_ON_REALS | TL_EXACT_OUT | TL_KEEPS_INTEGERS,
     TWO_PARTS = TL_ON_FULL_FLOATS | TL_SAME_DTYPES,
 };
 
@@ -174,10 +174,12 @@ enum {
     }
 
 typedef const tl_elementwise_rule rule;
-static rule absolute = {"x", TL_ON_NUMBERS | TL_GIVES_REAL,
+static rule absolute = {"x", TL_ON_NUMBERS | TL_EXACT_OUT | TL_GIVES_REAL,
                         .function = {TL_ABS, .complex1 = complex_abs}};
-static rule negative = {"x", TL_ON_NUMBERS, .function = {TL_NEG, .complex1 = complex_neg}};
-static rule round_to = {"x-", TL_ON_FLOATS, {.primitive = TL_ROUND}, refine_decimals};
+static rule negative = {"x", TL_ON_NUMBERS | TL_EXACT_OUT,
+                        .function = {TL_NEG, .complex1 = complex_neg}};
+static rule round_to = {
+    "x-", TL_ON_FLOATS | TL_EXACT_OUT, {.primitive = TL_ROUND}, refine_decimals};
 static rule arctangent = {"xx", REAL_ONLY, .function.real2 = atan2};
 
 static const tl_op rows[] = {
@@ -185,8 +187,8 @@ static const tl_op rows[] = {
     TL_ROW("absolute(Tensor self)", &absolute),
     TL_ROW("neg(Tensor self)", &negative),
     TL_ROW("negative(Tensor self)", &negative),
-    TL_UNARY_ROW("sign", TL_ON_BOOL | TL_ON_REALS, .function.primitive = TL_SIGN),
-    TL_UNARY_ROW("sgn", TL_ON_ALL, .function = {TL_SIGN, .complex1 = complex_sign}),
+    TL_UNARY_ROW("sign", TL_ON_BOOL | TL_ON_REALS | TL_EXACT_OUT, .function.primitive = TL_SIGN),
+    TL_UNARY_ROW("sgn", TL_ON_ALL | TL_EXACT_OUT, .function = {TL_SIGN, .complex1 = complex_sign}),
     TL_BINARY_ROWS("copysign", TL_RULE("xx", REAL_ONLY, .function.real2 = copysign)),
     TL_UNARY_ROW("floor", ROUNDING, .function.primitive = TL_FLOOR),
     TL_UNARY_ROW("ceil", ROUNDING, .function.primitive = TL_CEIL),
@@ -195,7 +197,7 @@ static const tl_op rows[] = {
     TL_UNARY_ROW("round", ROUNDING, .function.primitive = TL_ROUND),
     TL_ROW("round.decimals(Tensor self, *, int decimals)", &round_to),
     TL_ROW("special_round(Tensor self, *, int decimals=0)", &round_to),
-    TL_UNARY_ROW("frac", TL_ON_FLOATS, .function.real1 = fraction),
+    TL_UNARY_ROW("frac", TL_ON_FLOATS | TL_EXACT_OUT, .function.real1 = fraction),
     TL_BINARY_ROW("nextafter", TL_RULE("xx", TL_ON_FLOATS, {.real2 = nextafter}, refine_nextafter)),
     OWN_ROW("mantissa", TL_ON_FLOATS | TL_LIKE_SELF, .function.real1 = mantissa_of),
     OWN_ROW("exponent", TL_ON_FLOATS | TL_LIKE_SELF, {.real1 = exponent_of}, refine_exponent_of),

@@ -49,8 +49,9 @@ enum tl_rule_flag {
     TL_PRECISE_FACTOR = 1 << 11, /* a second operand of one element is not rounded to a half type */
     TL_LIKE_SELF = 1 << 12,      /* the result's strides are those of empty_like */
     TL_CONTIGUOUS = 1 << 13,     /* the result is contiguous */
+    TL_EXACT_OUT = 1 << 14,      /* `out=` must have the result's dtype */
     TL_COMPOSITE =
-        1 << 14, /* PyTorch combines two results, which settles the strides of length-1 dims */
+        1 << 15, /* PyTorch combines two results, which settles the strides of length-1 dims */
 };
 
 typedef struct tl_formula tl_formula;

@@ -80,10 +80,11 @@ static int64_t integer_min(int64_t a, int64_t b) { return TL_MIN(a, b); }
 enum { ORDERED = TL_ON_BOOL | TL_ON_REALS };
 
 typedef const tl_elementwise_rule rule;
-static rule where = {"ckk", TL_ON_ALL, {TL_WHERE, .complex_n = complex_where}, refine_where};
+static rule where = {
+    "ckk", TL_ON_ALL | TL_EXACT_OUT, {TL_WHERE, .complex_n = complex_where}, refine_where};
 static rule maximum = {"xx", ORDERED, .function.primitive = TL_MAXIMUM};
 static rule minimum = {"xx", ORDERED, .function.primitive = TL_MINIMUM};
-static rule clamp = {"xbb", TL_ON_REALS, {.primitive = TL_CLAMP}, refine_clamp};
+static rule clamp = {"xbb", TL_ON_REALS | TL_EXACT_OUT, {.primitive = TL_CLAMP}, refine_clamp};
 static rule clamp_tensor = {"xxx", TL_ON_REALS, {.primitive = TL_CLAMP}, refine_clamp};
 
 #define CLAMP_ROWS(name)                                                                           \
@@ -111,16 +112,16 @@ static const tl_op rows[] = {
     CLAMP_ROWS("clamp"),
     CLAMP_ROWS("clip"),
     TL_LATE_ROW("clamp_min(Tensor self, Scalar min)",
-                TL_RULE("xb", TL_ON_REALS, .function.primitive = TL_MAXIMUM)),
+                TL_RULE("xb", TL_ON_REALS | TL_EXACT_OUT, .function.primitive = TL_MAXIMUM)),
     TL_LATE_ROW("clamp_max(Tensor self, Scalar max)",
-                TL_RULE("xb", TL_ON_REALS, .function.primitive = TL_MINIMUM)),
+                TL_RULE("xb", TL_ON_REALS | TL_EXACT_OUT, .function.primitive = TL_MINIMUM)),
     TL_ROW("clamp_min.Tensor(Tensor self, Tensor min)", &maximum),
     TL_ROW("clamp_max.Tensor(Tensor self, Tensor max)", &minimum),
     TL_ROW("nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None)",
-           TL_RULE("x---", TL_ON_ALL | TL_KEEPS_INTEGERS | TL_LIKE_SELF,
+           TL_RULE("x---", TL_ON_ALL | TL_EXACT_OUT | TL_KEEPS_INTEGERS | TL_LIKE_SELF,
                    {TL_NAN_TO_NUM, .complex_n = complex_nan_to_num}, refine_nan_to_num)),
     TL_ROW("heaviside(Tensor self, Tensor values)",
-           TL_RULE("xx", ORDERED | TL_SAME_DTYPES,
+           TL_RULE("xx", ORDERED | TL_SAME_DTYPES | TL_EXACT_OUT,
                    .function = {.integer2 = integer_heaviside, .real2 = heaviside})),
 };
 TL_OPERATORS(elementwise_selection, rows);

@@ -12,6 +12,11 @@ tl_status tl_plan_elementwise(tl_call *call) {
     uint64_t late_args = takes_late ? site->callee.op->scalar_args & ~site->constant_args : 0;
     TL_TRY(tl_derive_formula(call->op->data, call->args, late_args, &formula,
                              tl_plan_result(call, 0), call->err));
+    if (site->callee.form == TL_FORM_OUT && (formula.flags & TL_EXACT_OUT)) {
+        tl_dtype out = tl_arg_layout(call, site->callee.op->first_out_arg)->dtype;
+        TL_REQUIRE(call, out == formula.result_dtype, "`out=` is %s, and must be %s",
+                   tl_dtype_name(out), tl_dtype_name(formula.result_dtype));
+    }
     const tl_layout *destination = tl_plan_any_destination(call);
     tl_loop *loop = tl_loop_new(call, destination, 1, formula.arity);
     if (!loop) return TL_ERR_MEMORY;
