@@ -64,7 +64,8 @@ static tl_status read_terms(tl_call *call, const tl_layout *self, const tl_list 
         if (list->count == 1) tl_layout_assign(&list->shape, term->layout);
         else TL_TRY(tl_broadcast_shape(&list->shape, term->layout, call->err));
     }
-    TL_REQUIRE(call, list->count > 0, "expected at least one index");
+    if (list->count == 0)
+        return tl_refuse(call, "no dim is indexed; a 0-d mask cannot be an index");
     return TL_OK;
 }
 

@@ -111,8 +111,7 @@ static tl_status read_reduction(tl_call *call, reduction *how) {
     bool is_modern = call->arg_count > 5;
     if (is_modern) how->includes_self = tl_arg_bool(call, 5);
     how->averages = is_modern && tl_string_is(name, "mean");
-    bool sums = !(variant & BY_SLICES) &&
-                (tl_string_is(name, "add") || (is_modern && tl_string_is(name, "sum")));
+    bool sums = !(variant & BY_SLICES) && tl_string_is(name, is_modern ? "sum" : "add");
     if (sums || how->averages) how->combine = TL_ADD;
     if (tl_string_is(name, is_modern ? "prod" : "multiply")) how->combine = TL_MULTIPLY;
     if (is_modern && (tl_string_is(name, "amin") || tl_string_is(name, "min")))

@@ -73,11 +73,10 @@ static tl_status fill_with_number(tl_call *call) {
     return tl_return(call, call->args[0]);
 }
 
-/* The row's data names the in-place form. */
-static tl_status overwritten(tl_call *call) {
-    tl_value args[] = {TL_DO(call, "empty_like", call->args[0]),
-                       call->arg_count > 1 ? call->args[1] : tl_int(0)};
-    return tl_return(call, tl_do(call, call->op->data, args, 2));
+static tl_status filled(tl_call *call) {
+    tl_value value = call->arg_count > 1 ? call->args[1] : tl_int(0);
+    return tl_return(call, TL_DO(call, tl_is_tensor(value) ? "fill_.Tensor" : "fill_.Scalar",
+                                 TL_DO(call, "empty_like", call->args[0]), value));
 }
 
 static tl_status plan_clone(tl_call *call) {
@@ -143,14 +142,9 @@ static const tl_op rows[] = {
     {TL_DIRECT("aten::fill_.Tensor(Tensor(a!) self, Tensor value) -> Tensor(a!)", TL_PURE,
                fill_with_tensor)},
     {TL_DIRECT("aten::zero_(Tensor(a!) self) -> Tensor(a!)", TL_PURE, fill_with_number)},
-    {TL_DIRECT("aten::copy(Tensor self, Tensor src, bool non_blocking=False) -> Tensor", TL_PURE,
-               overwritten),
-     .data = "copy_"},
-    {TL_DIRECT("aten::fill.Scalar(Tensor self, Scalar value) -> Tensor", TL_PURE, overwritten),
-     .data = "fill_.Scalar"},
-    {TL_DIRECT("aten::fill.Tensor(Tensor self, Tensor value) -> Tensor", TL_PURE, overwritten),
-     .data = "fill_.Tensor"},
-    {TL_DIRECT("aten::zero(Tensor self) -> Tensor", TL_PURE, overwritten), .data = "fill_.Scalar"},
+    {TL_DIRECT("aten::fill.Scalar(Tensor self, Scalar value) -> Tensor", TL_PURE, filled)},
+    {TL_DIRECT("aten::fill.Tensor(Tensor self, Tensor value) -> Tensor", TL_PURE, filled)},
+    {TL_DIRECT("aten::zero(Tensor self) -> Tensor", TL_PURE, filled)},
     {TL_PLANNED("aten::clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor", TL_PURE,
                 plan_clone, tl_run_copy)},
     {TL_DIRECT("aten::contiguous(Tensor(a) self, *, MemoryFormat memory_format=0) -> Tensor(a)",

@@ -113,9 +113,7 @@ static tl_status plan_from_source(tl_call *call, int mode) {
     padding pad;
     TL_TRY(read_padding(call, &pad, result));
     int padded = self->rank - pad.first;
-    TL_REQUIRE(call,
-               (pad.first == 1 || pad.first == 2) &&
-                   (mode == CIRCULAR || (padded >= 1 && padded <= 3)),
+    TL_REQUIRE(call, (pad.first == 1 || pad.first == 2) && padded >= 1 && padded <= 3,
                "this mode pads the last 1 to 3 dims, after 1 or 2 others");
     if (mode != CIRCULAR && self->dtype == TL_BOOL) return tl_raise_for_dtype(call, TL_BOOL);
     bool any_output = false;

@@ -23,6 +23,11 @@ static tl_status plan_arange(tl_call *call) {
     if (dtype == TL_BOOL || tl_dtype_is_complex(dtype)) return tl_raise_for_dtype(call, dtype);
     for (int i = 0; i < given; i++)
         TL_TRY(tl_check_number_fits(TL_FLOAT64, call->args[i], call->err));
+    if (closed && tl_dtype_is_integer(dtype)) {
+        start = tl_int(tl_number_as_int(start));
+        end = tl_int(tl_number_as_int(end));
+        step = tl_int(tl_number_as_int(step));
+    }
     TL_NEW_PLAN(call, progression, plan);
     *plan =
         (progression){tl_dtype_is_integer(dtype), tl_number_as_int(start), tl_number_as_int(step),

@@ -61,6 +61,7 @@ static tl_status triangle_indices(tl_call *call) {
             diagonal = tl_arg_int(call, 2);
     tl_dtype dtype;
     TL_TRY(tl_arg_tensor_options(call, 3, TL_INT64, &dtype));
+    if (dtype != TL_INT64 && dtype != TL_INT32) return tl_raise_for_dtype(call, dtype);
     int64_t area;
     TL_REQUIRE(call, rows >= 0 && columns >= 0 && tl_checked_mul(rows, columns, &area),
                "the matrix's sizes are out of range");

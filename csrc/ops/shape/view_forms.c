@@ -50,6 +50,10 @@ static tl_value storage_clone(tl_call *call, tl_value tensor) {
                  tl_int(tl_storage_offset(self)));
 }
 
+static tl_status overwritten(tl_call *call) {
+    return tl_return(call, TL_DO(call, "copy_", storage_clone(call, call->args[0]), call->args[1]));
+}
+
 static tl_status scattered(tl_call *call) {
     enum { MOST_ARGS = 5 };
     tl_value args[MOST_ARGS] = {storage_clone(call, call->args[0])};
@@ -220,5 +224,7 @@ static const tl_op rows[] = {
          "aten::as_strided_scatter(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor",
          TL_SEES_LAYOUT, scattered),
      .data = "as_strided"},
+    {TL_DIRECT("aten::copy(Tensor self, Tensor src, bool non_blocking=False) -> Tensor", TL_PURE,
+               overwritten)},
 };
 TL_OPERATORS(view_forms, rows);
