@@ -39,6 +39,12 @@ def test_loss(source):
         check_reductions(source, x=x, y=sample(5, 4))
 
 
+@pytest.mark.parametrize("name", ["mse_loss", "smooth_l1_loss", "huber_loss"])
+def test_target_of_another_dtype(name):
+    for dtype in (torch.bool, torch.float64):
+        check_reductions(f"{name}(x, y", x=sample(3), y=sample(3, dtype=dtype))
+
+
 def test_classes_of_pixels():
     labels = torch.randint(0, 3, (2, 4, 5))
     labels[0, 0] = -100

@@ -164,6 +164,8 @@ def test_negative_strides():
             np.testing.assert_allclose(got, want, atol=1e-5)
 
 
-@pytest.mark.parametrize("source", ["x.sum([0, -2])", "x.mean(2)", "x.softmax(-3)", "x[:0].max()"])
+@pytest.mark.parametrize(
+    "source", ["x.sum([0, -2])", "x.mean(2)", "x.softmax(-3)", "x[:0].norm(-1, [0])", "x[:0].max()"]
+)
 def test_bad_dims(source):
     assert not assert_expression(source, x=sample(2, 3))

@@ -73,7 +73,8 @@ static tl_status run_kron(tl_call *call) {
         }
         factors[i] = tl_reshaped(call, call->args[i], spread, 2 * rank);
     }
-    return tl_return(call, tl_reshaped(call, tl_times(call, factors[0], factors[1]), shape, rank));
+    return tl_return(call, TL_DO(call, "view", tl_times(call, factors[0], factors[1]),
+                                 tl_make_ints(call, shape, rank)));
 }
 
 static tl_status run_cross(tl_call *call) {

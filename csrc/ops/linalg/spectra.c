@@ -181,7 +181,7 @@ static tl_status run_truncation(tl_call *call) {
 }
 
 /* Every driver gives the least-squares solution of least norm; they differ in what else they
- * report. */
+ * report, and in how they truncate. */
 static tl_status run_lstsq(tl_call *call) {
     const tl_string *driver = call->args[3].string;
     bool assumes_full_rank = driver && tl_string_is(driver, "gels"),
@@ -207,6 +207,8 @@ static tl_status run_lstsq(tl_call *call) {
     bool is_deficient = tl_holds_anywhere(call, TL_DO(call, "logical_not", kept));
     TL_REQUIRE(call, !assumes_full_rank || !is_deficient,
                "the input matrix does not have full rank");
+    if (pivots && is_deficient && !tl_is_none(tolerance))
+        return tl_refuse(call, "truncation by rcond with the driver gelsy; use gelsd");
     tl_value x = TL_DO(call, "matmul", pseudoinverse(call, &parts, kept), b), results[4];
     /* As LAPACK leaves it: in the first rows of a matrix that can hold the right sides too. */
     tl_matrices room =

@@ -27,7 +27,8 @@ static tl_status solve_triangle(tl_call *call, tl_value *a, triangle form, tl_va
 
 static tl_status run_solve_triangular(tl_call *call) {
     bool left = tl_arg_bool(call, 3);
-    tl_value a = call->args[0], x = left ? call->args[1] : tl_transposed(call, call->args[1]);
+    tl_value a = call->args[0], x = tl_cast(call, call->args[1], a.tensor->layout.dtype);
+    if (!left) x = tl_transposed(call, x);
     TL_TRY(solve_triangle(
         call, &a, (triangle){tl_arg_bool(call, 2), tl_arg_bool(call, 4), left ? "N" : "T"}, &x));
     return tl_return(call, left ? x : tl_transposed(call, TL_DO(call, "contiguous", x)));

@@ -21,6 +21,13 @@ static tl_status check_floats(tl_call *call) {
     return tl_dtype_is_float(dtype) ? TL_OK : tl_raise(call, "expected floating point tensors");
 }
 
+/* Unlike subtraction, this takes a bool operand. */
+static tl_value error_of(tl_call *call, tl_value x, tl_value y) {
+    tl_dtype dtype = tl_result_dtype(call->args, 2);
+    return tl_dtype_exists(dtype) ? tl_minus(call, tl_cast(call, x, dtype), tl_cast(call, y, dtype))
+                                  : x;
+}
+
 static tl_value one_minus(tl_call *call, tl_value x) {
     return TL_DO(call, "rsub.Scalar", x, tl_int(1));
 }
@@ -31,7 +38,7 @@ static tl_status absolute_error(tl_call *call, tl_value x, tl_value y, tl_value 
 }
 
 static tl_status squared_error(tl_call *call, tl_value x, tl_value y, tl_value *losses) {
-    tl_value error = tl_minus(call, x, y);
+    tl_value error = error_of(call, x, y);
     *losses = tl_times(call, error, error);
     return check_floats(call);
 }
@@ -39,7 +46,7 @@ static tl_status squared_error(tl_call *call, tl_value x, tl_value y, tl_value *
 /* Quadratic up to an error of `knee`, and beyond it a line of this slope. */
 static tl_status blend(tl_call *call, tl_value x, tl_value y, double knee, double slope,
                        tl_value *losses) {
-    tl_value error = TL_DO(call, "abs", tl_minus(call, x, y));
+    tl_value error = TL_DO(call, "abs", error_of(call, x, y));
     *losses = TL_DO(call, "where.self", TL_DO(call, "lt.Scalar", error, tl_float(knee)),
                     tl_times(call, tl_times(call, error, error), tl_float(0.5 * slope / knee)),
                     tl_times(call, tl_minus(call, error, tl_float(0.5 * knee)), tl_float(slope)));
@@ -53,7 +60,10 @@ static tl_status smooth_error(tl_call *call, tl_value x, tl_value y, tl_value *l
 
 static tl_status huber(tl_call *call, tl_value x, tl_value y, tl_value *losses) {
     TL_REQUIRE(call, tl_arg_float(call, 3) > 0, "non-positive values for delta are not supported");
-    return blend(call, x, y, tl_arg_float(call, 3), tl_arg_float(call, 3), losses);
+    TL_REQUIRE(call, tl_dtype_is_float(x.tensor->layout.dtype), "expected a floating point input");
+    TL_TRY(blend(call, x, y, tl_arg_float(call, 3), tl_arg_float(call, 3), losses));
+    *losses = tl_cast(call, *losses, x.tensor->layout.dtype);
+    return TL_OK;
 }
 
 static tl_status soft_margin(tl_call *call, tl_value x, tl_value y, tl_value *losses) {
@@ -121,20 +131,13 @@ static tl_status poisson(tl_call *call, tl_value x, tl_value y, tl_value *losses
 }
 
 static tl_status hinge_embedding(tl_call *call, tl_value x, tl_value y, tl_value *losses) {
-    tl_value apart = tl_hinge(call, TL_DO(call, "rsub.Scalar", x, call->args[2]));
+    tl_value apart = tl_hinge(call, tl_minus(call, TL_DO(call, "full_like", x, call->args[2]), x));
     *losses = tl_plus(call, tl_only_where(call, TL_DO(call, "ne.Scalar", y, tl_int(1)), apart),
                       tl_only_where(call, TL_DO(call, "ne.Scalar", y, tl_int(-1)), x));
     return TL_OK;
 }
 
-static bool have_one_rank(const tl_call *call) {
-    return tl_arg_layout(call, 0)->rank == tl_arg_layout(call, 1)->rank &&
-           tl_arg_layout(call, 0)->rank == tl_arg_layout(call, 2)->rank;
-}
-
 static tl_status margin_ranking(tl_call *call, tl_value x, tl_value y, tl_value *losses) {
-    TL_REQUIRE(call, have_one_rank(call),
-               "all input tensors should have the same number of dimensions");
     *losses = tl_hinge(
         call, tl_plus(call, tl_times(call, TL_DO(call, "neg", call->args[2]), tl_minus(call, x, y)),
                       call->args[3]));
@@ -143,7 +146,9 @@ static tl_status margin_ranking(tl_call *call, tl_value x, tl_value y, tl_value 
 
 static tl_status triplet_margin(tl_call *call, tl_value anchor, tl_value positive,
                                 tl_value *losses) {
-    TL_REQUIRE(call, have_one_rank(call),
+    TL_REQUIRE(call,
+               tl_arg_layout(call, 0)->rank == tl_arg_layout(call, 1)->rank &&
+                   tl_arg_layout(call, 0)->rank == tl_arg_layout(call, 2)->rank,
                "all input tensors should have the same number of dimensions");
     tl_value negative = call->args[2], order = call->args[4], eps = call->args[5];
     tl_value near = TL_DO(call, "pairwise_distance", anchor, positive, order, eps);

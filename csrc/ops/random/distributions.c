@@ -5,6 +5,8 @@
 #include "ops/compose.h"
 #include "ops/random/draws.h"
 
+/* In order of the dtypes that they can fill: complex up to NORMAL, integers from GEOMETRIC on, and
+ * bool from BERNOULLI on. */
 typedef enum distribution {
     UNIFORM,
     NORMAL,
@@ -23,7 +25,7 @@ typedef enum result_shape {
     GIVEN_SIZE,      /* `size` follows the parameters, and tensor options end the schema */
     LIKE_OPTIONS,    /* like argument 0, with tensor options and a memory format at the end */
     LIKE_SELF,       /* like argument 0 */
-    LIKE_PARAMETERS, /* contiguous, of the broadcast of the parameters that are tensors */
+    LIKE_PARAMETERS, /* contiguous, of the broadcast of the arguments that are tensors */
 } result_shape;
 
 /* A row's data. Its variant is the distribution. A parameter is a number or a tensor. */
@@ -85,9 +87,7 @@ static double draw(tl_random_stream *stream, distribution kind, double a, double
 static tl_status plan_layout(tl_call *call, const signature *form, tl_layout *result) {
     tl_dtype dtype;
     if (form->shape == GIVEN_SIZE) {
-        TL_TRY(tl_arg_tensor_options(call, call->arg_count - 4,
-                                     call->op->variant == INTEGERS ? TL_INT64 : TL_FLOAT32,
-                                     &dtype));
+        TL_TRY(tl_arg_tensor_options(call, call->arg_count - 4, TL_FLOAT32, &dtype));
         return tl_arg_shape(call, form->parameter_count, dtype, result);
     }
     if (form->shape == LIKE_PARAMETERS) {
@@ -132,7 +132,9 @@ static tl_status plan_draws(tl_call *call) {
     tl_layout *result = tl_plan_result(call, 0);
     TL_TRY(plan_layout(call, call->op->data, result));
     tl_dtype dtype = result->dtype;
-    if (tl_dtype_is_complex(dtype) ? kind > NORMAL : kind < GEOMETRIC && !tl_dtype_is_float(dtype))
+    if (tl_dtype_is_complex(dtype)
+            ? kind > NORMAL
+            : kind < (dtype == TL_BOOL ? BERNOULLI : GEOMETRIC) && !tl_dtype_is_float(dtype))
         return tl_raise_for_dtype(call, dtype);
     TL_NEW_PLAN(call, draw_plan, plan);
     plan->digits = significant_bits(dtype);
@@ -258,7 +260,7 @@ static const tl_op rows[] = {
     REFILL("cauchy", "float median=0., float sigma=1., ", CAUCHY, 2),
     REFILL("exponential", "float lambd=1., ", EXPONENTIAL, 1),
     REFILL("geometric", "float p, ", GEOMETRIC, 1),
-    REFILL("bernoulli.p", "float p, ", BERNOULLI, 1),
+    ROW("bernoulli.p(Tensor self, float p, *, " GENERATOR, BERNOULLI, LIKE_PARAMETERS, 1, 1),
     REFILL("bernoulli.Tensor", "Tensor p, ", BERNOULLI, 1),
     REFILL("random", "", INTEGERS, 0),
     REFILL("random.to", "int to, ", INTEGERS, 1),

@@ -173,6 +173,8 @@ static tl_status run_gradient(tl_call *call) {
         tl_value step = spacing.tag == TL_TAG_LIST ? spacing.list->items[k] : spacing;
         TL_REQUIRE(call, !tl_is_tensor(step) || step.tensor->layout.rank == 1,
                    "expected each element of spacing to have one dimension");
+        if (tl_is_tensor(step) && step.tensor->layout.sizes[0] != layout->sizes[dim])
+            return tl_refuse(call, "coordinates that do not match the samples in number");
         results[k] = slopes(call, call->args[0], dim, step, order);
     }
     return tl_return(call, tl_make_list(call, results, dims.count));

@@ -86,18 +86,18 @@ static tl_status plan_scan(tl_call *call) {
     bool has_kernel = kind <= PRODUCT   ? dtype != TL_BOOL
                       : kind == LOG_SUM ? tl_dtype_is_float(dtype)
                                         : !tl_dtype_is_complex(dtype);
-    if (!has_kernel && input->rank > 0 && tl_numel(input) > 0)
-        return tl_raise_for_dtype(call, dtype);
+    /* PyTorch looks for no kernel when there is nothing to combine. */
+    bool is_trivial = kind <= PRODUCT && (input->rank == 0 || tl_numel(input) == 0);
+    if (!has_kernel && !is_trivial) return tl_raise_for_dtype(call, dtype);
     TL_NEW_PLAN(call, scan_job, job);
     *job = (scan_job){
         .lines = tl_lines_along(input, dim), .kind = kind, .dtype = tl_widest_dtype(dtype)};
     if (kind <= PRODUCT && tl_dtype_computed(dtype) == TL_FLOAT32) job->dtype = TL_FLOAT32;
-    /* A single element is its own result, whatever its dtype. */
-    if (input->rank == 0 && kind == LOG_SUM) job->kind = SUM;
+
     for (int i = 0; i < call->result_count; i++)
         tl_contiguous_layout(tl_plan_result(call, i), i ? TL_INT64 : dtype, input->rank,
                              input->sizes);
-    if (kind >= LARGEST && tl_dtype_is_complex(dtype)) return tl_raise_for_dtype(call, dtype);
+
     return TL_OK;
 }
 

@@ -1,7 +1,7 @@
 /* Vector norms of any order, and what is built directly on them. */
 #include <math.h>
 
-#include "ops/compose.h"
+#include "ops/reduction/formulas.h"
 #include "ops/reduction/reduce.h"
 
 /* The parameter is the order. A partial holds in `real` the sum of the magnitudes' powers, or for
@@ -48,7 +48,7 @@ static void finish(const tl_reduction *reduction, const tl_partial *partial, tl_
     double order = reduction->request.parameter, norm = partial->real;
     if (order == 2) norm = sqrt(norm);
     else if (order != 0 && order != 1 && !isinf(order)) norm = pow(norm, 1 / order);
-    if (partial->count == 0 && order < 0) norm = INFINITY;
+
     tl_store_real(reduction->request.dtypes[0], to.first, norm);
 }
 
@@ -66,20 +66,19 @@ static const tl_reducer REAL_NORM = {TL_FLOAT64, fold_powers, merge, finish, NUL
 static const tl_reducer COMPLEX_NORM = {TL_COMPLEX128, fold_powers, merge, finish, NULL};
 
 /* A row's variant. The schema is (self, order[, dim, keepdim][, dtype]). */
-enum { HAS_DTYPE = 1, LINALG = 2 };
+enum { HAS_DTYPE = 1 };
 
 static tl_status plan_norm(tl_call *call) {
     tl_dtype input = tl_arg_layout(call, 0)->dtype, dtype = input;
-    bool strict = call->op->variant & LINALG;
+
     if (call->op->variant & HAS_DTYPE)
         TL_TRY(tl_arg_dtype(call, call->arg_count - 1, input, &dtype));
-    TL_REQUIRE(call, tl_dtype_is_inexact(dtype) && (!strict || tl_dtype_is_inexact(input)),
+    TL_REQUIRE(call, tl_dtype_is_inexact(dtype) && tl_dtype_is_inexact(input),
                "expected a floating point or complex dtype, got %s", tl_dtype_name(input));
     TL_REQUIRE(call, call->args[1].tag != TL_TAG_COMPLEX, "expected a real order");
     TL_REQUIRE(call,
-               !strict || dtype == input ||
-                   (tl_dtype_is_complex(dtype) == tl_dtype_is_complex(input) &&
-                    tl_dtype_size(dtype) > tl_dtype_size(input)),
+               dtype == input || (tl_dtype_is_complex(dtype) == tl_dtype_is_complex(input) &&
+                                  tl_dtype_size(dtype) > tl_dtype_size(input)),
                "dtype %s cannot hold the input's %s", tl_dtype_name(dtype), tl_dtype_name(input));
     tl_reduction_request request = {.reducer =
                                         tl_dtype_is_complex(dtype) ? &COMPLEX_NORM : &REAL_NORM,
@@ -91,7 +90,7 @@ static tl_status plan_norm(tl_call *call) {
     if (request.parameter == 1 && tl_dtype_computed(dtype) == TL_FLOAT32)
         request.reducer = &FLOAT_MAGNITUDE;
     TL_TRY(tl_arg_reduced_dims(call, call->arg_count > 3 ? 2 : 0, &request));
-    if (strict && (request.parameter < 0 || request.parameter == INFINITY))
+    if (request.parameter < 0 || request.parameter == INFINITY)
         TL_TRY(tl_check_lines_not_empty(call, request.dims));
     return tl_plan_reduction(call, &request);
 }
@@ -112,7 +111,9 @@ static tl_value slice_norms(tl_call *call, tl_value self, tl_value order, int di
     int64_t others[TL_MAX_RANK], count = 0;
     for (int d = 0; d < self.tensor->layout.rank; d++)
         if (d != dim) others[count++] = d;
-    if (count == 0) return TL_DO(call, "abs", self);
+    if (count == 0)
+        return TL_DO(call, "linalg_vector_norm", tl_unsqueezed(call, self, 1), order,
+                     TL_INTS(call, 1));
     return TL_DO(call, "linalg_vector_norm", self, order, tl_make_ints(call, others, count),
                  tl_bool(true));
 }
@@ -150,8 +151,17 @@ static tl_status run_norm_except_dim(tl_call *call) {
 static tl_status run_weight_norm(tl_call *call) {
     tl_value direction = TL_DO(call, "contiguous", call->args[0]);
     tl_value norms = norm_except(call, direction, tl_int(2), tl_arg_int(call, 2));
-    return tl_return(call, TL_DO(call, "mul.Tensor", direction,
-                                 TL_DO(call, "div.Tensor", call->args[1], norms)));
+    TL_TRY(call->status);
+    const tl_layout *shape = &norms.tensor->layout;
+    if (tl_numel(tl_arg_layout(call, 1)) != tl_numel(shape) ||
+        tl_arg_layout(call, 1)->dtype != shape->dtype)
+        return tl_refuse(call, "magnitudes that do not match the norms in count and dtype");
+    /* Along the first and the last dim, PyTorch ignores the shape of the magnitudes. */
+    bool at_edge = tl_arg_int(call, 2) == 0 || tl_arg_int(call, 2) == shape->rank - 1;
+    tl_value magnitudes = at_edge && shape->rank
+                              ? tl_reshaped(call, call->args[1], shape->sizes, shape->rank)
+                              : call->args[1];
+    return tl_return(call, tl_times(call, direction, tl_over(call, magnitudes, norms)));
 }
 
 #define NORM(schema, form)                                                                         \
@@ -169,7 +179,7 @@ static const tl_op rows[] = {
         HAS_DTYPE),
     NORM(
         "linalg_vector_norm(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None)",
-        HAS_DTYPE | LINALG),
+        HAS_DTYPE),
     {TL_DIRECT("aten::frobenius_norm.dim(Tensor self, int[1] dim, bool keepdim=False) -> Tensor",
                TL_PURE, run_frobenius_norm)},
     {TL_DIRECT("aten::dist(Tensor self, Tensor other, Scalar p=2) -> Tensor", TL_PURE, run_dist)},

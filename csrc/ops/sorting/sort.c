@@ -142,7 +142,8 @@ static tl_status read_arguments(tl_call *call, sort_plan *plan, int *dim, bool *
     TL_REQUIRE(call,
                plan->first >= 0 && plan->picked >= 0 && plan->picked <= plan->length - plan->first,
                "selected index k out of range");
-    bool takes_bool = plan->kind <= ARGSORT || plan->kind == MODE || input->rank == 0;
+    bool takes_bool =
+        plan->kind <= ARGSORT || plan->kind == MODE || (plan->kind <= KTH && input->rank == 0);
     if (tl_dtype_is_complex(plan->dtype) || (plan->dtype == TL_BOOL && !takes_bool))
         return tl_raise_for_dtype(call, plan->dtype);
     return TL_OK;

@@ -145,7 +145,7 @@ static tl_status run_frequencies(tl_call *call) {
     bool onesided = call->op->variant == TL_FFT_FROM_REAL;
     tl_dtype dtype;
     TL_TRY(tl_arg_tensor_options(call, 2, TL_FLOAT32, &dtype));
-    TL_REQUIRE(call, tl_dtype_is_inexact(dtype), "expected a floating point or complex dtype");
+    TL_REQUIRE(call, tl_dtype_is_float(dtype), "expected a floating point dtype");
     tl_value bins = TL_DO(call, "arange", tl_int(onesided ? length / 2 + 1 : length));
     if (!onesided)
         TL_DO(call, "sub_.Scalar", tl_span(call, bins, 0, length - length / 2, length),

@@ -40,7 +40,7 @@ static tl_status plan_window(tl_call *call) {
     int64_t length = tl_arg_int(call, 0);
     tl_dtype dtype;
     TL_TRY(tl_arg_tensor_options(call, call->arg_count - OPTION_COUNT, TL_FLOAT32, &dtype));
-    TL_REQUIRE(call, tl_dtype_is_inexact(dtype), "expected a floating point dtype");
+    TL_REQUIRE(call, tl_dtype_is_float(dtype), "expected a floating point dtype");
     tl_contiguous_layout(tl_plan_result(call, 0), dtype, 1, &length);
     return TL_OK;
 }
