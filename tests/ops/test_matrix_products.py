@@ -4,8 +4,10 @@ import itertools
 
 import pytest
 import torch
-from comparison import assert_expression
+from comparison import assert_expression, compare, script_source
 from torch import randn
+
+import tvmlite
 
 DTYPES = [
     torch.float32,
@@ -59,6 +61,18 @@ def test_any_strides(shapes, dtype):
 
     for a, b in itertools.product(layouts(*shapes[0]), layouts(*shapes[1])):
         assert assert_expression("a @ b", a=cast(a), b=cast(b))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_negative_strides(dtype):
+    body = "a @ b.mT, a[0, 0] @ b.mT, a.mT @ b, F.scaled_dot_product_attention(a, b, b)"
+    scripted = script_source(f"def program(a, b):\n    return {body}\n")
+    compiled = tvmlite.compile(scripted)
+    a, b = randn(2, 3, 21, 19, dtype=dtype)
+    for dim in range(3):
+        backwards = (slice(None),) * dim + (slice(None, None, -1),)
+        got = compiled(a.numpy()[backwards], b.numpy()[backwards])
+        compare(got, scripted(a.flip(dim), b.flip(dim)))
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

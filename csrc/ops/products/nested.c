@@ -29,6 +29,11 @@ bool tl_is_nested(const tl_tensor *tensor, tl_lengths *lengths) {
 tl_status tl_return_nested(tl_call *call, tl_value tokens, tl_lengths lengths) {
     TL_TRY(call->status);
     const tl_tensor *plain = tokens.tensor;
+    int64_t total = 0;
+    for (int64_t i = 0; i < lengths.count; i++) total += lengths.at[i];
+    const tl_layout *layout = &plain->layout;
+    TL_REQUIRE(call, layout->rank == 3 && layout->sizes[0] == 1 && layout->sizes[1] == total,
+               "a nested result must have a row for each token");
     size_t bytes = (size_t)lengths.count * sizeof(int64_t);
     nesting *owner = tl_malloc(sizeof(nesting) + bytes);
     if (!owner) return tl_fail_memory(call->err);

@@ -69,6 +69,7 @@ tl_status tl_broadcast_batches(tl_layout *const *layouts, int count, tl_error *e
             bool repeats = d < added || size != layout->sizes[d];
             layout->strides[d] = repeats ? 0 : layout->strides[d - added];
         }
+        TL_TRY(tl_check_sizes(layout, err));
     }
     return TL_OK;
 }

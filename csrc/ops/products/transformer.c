@@ -18,7 +18,7 @@ static tl_value dense(tl_call *call, tl_value input, const tl_value *parameters,
     tl_layout layout = input.tensor->layout;
     const tl_layout *weight = &parameters[0].tensor->layout;
     const tl_tensor *bias = parameters[1].tensor;
-    bool fuses = call->status == TL_OK && is_contiguous_float32(input) &&
+    bool fuses = call->status == TL_OK && layout.rank == 3 && is_contiguous_float32(input) &&
                  weight->dtype == TL_FLOAT32 && weight->rank == 2 &&
                  weight->sizes[1] == layout.sizes[2] && is_contiguous_float32(parameters[1]) &&
                  bias->layout.rank == 1 && bias->layout.sizes[0] == weight->sizes[0];
@@ -74,6 +74,8 @@ static tl_status check_multi_head(tl_call *call, const multi_head *attention) {
                    weight->sizes[0] / 3 == features && bias->rank == 1 &&
                    bias->sizes[0] == weight->sizes[0],
                "qkv_weight must be [3 * embed_dim, embed_dim] and qkv_bias [3 * embed_dim]");
+    TL_REQUIRE(call, attention->parameters[2].tensor->layout.rank == 2,
+               "proj_weight must be a matrix");
     TL_REQUIRE(call, attention->heads > 0 && features % attention->heads == 0,
                "the number of heads must divide embed_dim");
     return TL_OK;
