@@ -7,7 +7,7 @@
 
 /* activation(input @ weights + bias + residual). */
 typedef struct tl_dense_layer {
-    tl_weights *weights;
+    tl_packed_weights *weights;
     const float *bias; /* may be NULL */
     int residual;      /* a slot of the recipe, or -1 */
     tl_activation activation;

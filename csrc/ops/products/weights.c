@@ -2,15 +2,16 @@
 
 #include "base/alloc.h"
 #include "base/threads.h"
+#include "values/mapping.h"
 
-bool tl_same_weights(const tl_weights *a, const tl_weights *b) {
+bool tl_same_weights(const tl_packed_weights *a, const tl_packed_weights *b) {
     return a->matrix.data == b->matrix.data && a->k == b->k && a->n == b->n &&
            a->scale == b->scale && a->matrix.row_stride == b->matrix.row_stride &&
            a->matrix.column_stride == b->matrix.column_stride;
 }
 
 static void pack_panels(void *context, int64_t begin, int64_t end) {
-    const tl_weights *weights = context;
+    const tl_packed_weights *weights = context;
     int64_t width = tl_gemms()->panel_width;
     int64_t first = begin * width;
     tl_matrix part = weights->matrix;
@@ -22,7 +23,7 @@ static void pack_panels(void *context, int64_t begin, int64_t end) {
         weights->packed[i] *= weights->scale;
 }
 
-tl_status tl_pack_weights(tl_weights *weights, const float **packed, tl_error *err) {
+tl_status tl_pack_weights(tl_packed_weights *weights, const float **packed, tl_error *err) {
     enum { FLOATS_PER_THREAD = 1 << 15 };
     *packed = __atomic_load_n(&weights->packed, __ATOMIC_ACQUIRE);
     if (TL_LIKELY(*packed)) return TL_OK;
@@ -33,10 +34,14 @@ tl_status tl_pack_weights(tl_weights *weights, const float **packed, tl_error *e
     if (!tl_checked_mul(weights->k, panels, &bytes) ||
         !tl_checked_mul(bytes, width * (int64_t)sizeof(float), &bytes))
         return tl_fail_memory(err);
-    tl_weights own = {weights->matrix, weights->k, weights->n, weights->scale,
-                      tl_malloc_aligned((size_t)bytes)};
+    tl_packed_weights own = {.matrix = weights->matrix,
+                             .k = weights->k,
+                             .n = weights->n,
+                             .scale = weights->scale,
+                             .packed = tl_malloc_aligned((size_t)bytes)};
     if (!own.packed) return tl_fail_memory(err);
     tl_parallel_for(panels, FLOATS_PER_THREAD / width / TL_MAX(own.k, 1) + 1, pack_panels, &own);
+    tl_evict_storage(weights->storage);
 
     /* Of threads that race here, the first to finish wins. */
     float *first = NULL;
@@ -49,7 +54,7 @@ tl_status tl_pack_weights(tl_weights *weights, const float **packed, tl_error *e
 }
 
 tl_status tl_use_weight(const tl_call *call, const tl_tensor *weight, tl_gemm *gemm) {
-    tl_weights wanted = tl_weights_of(weight, true);
+    tl_packed_weights wanted = tl_weights_of(weight, true);
     gemm->n = wanted.n;
     gemm->k = wanted.k;
     gemm->b = wanted.matrix;

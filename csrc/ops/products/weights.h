@@ -6,33 +6,35 @@
 #include "ops/op.h"
 
 /* Packed when first used, so that a branch that never runs costs neither time nor memory. */
-typedef struct tl_weights {
+typedef struct tl_packed_weights {
     tl_matrix matrix; /* k by n */
     int64_t k, n;
-    float scale;   /* applied as they are packed */
-    float *packed; /* atomic; whoever owns the struct frees it */
-} tl_weights;
+    float scale;               /* applied as they are packed */
+    const tl_storage *storage; /* where the matrix lies */
+    float *packed;             /* atomic; whoever owns the struct frees it */
+} tl_packed_weights;
 
 /* `layout` has two dims. linear's weight is `transposed`, n by k. */
-static inline tl_weights tl_weights_of(const tl_tensor *tensor, bool transposed) {
+static inline tl_packed_weights tl_weights_of(const tl_tensor *tensor, bool transposed) {
     const tl_layout *layout = &tensor->layout;
-    return (tl_weights){.matrix = {(const float *)tensor->data, layout->strides[transposed],
-                                   layout->strides[!transposed]},
-                        .k = layout->sizes[transposed],
-                        .n = layout->sizes[!transposed],
-                        .scale = 1};
+    return (tl_packed_weights){.matrix = {(const float *)tensor->data, layout->strides[transposed],
+                                          layout->strides[!transposed]},
+                               .k = layout->sizes[transposed],
+                               .n = layout->sizes[!transposed],
+                               .scale = 1,
+                               .storage = tensor->storage};
 }
 
 /* Whether they are the same elements at the same scale. */
-bool tl_same_weights(const tl_weights *a, const tl_weights *b);
+bool tl_same_weights(const tl_packed_weights *a, const tl_packed_weights *b);
 
 /* Any thread may call it. */
-tl_status tl_pack_weights(tl_weights *weights, const float **packed, tl_error *err);
+tl_status tl_pack_weights(tl_packed_weights *weights, const float **packed, tl_error *err);
 
 /* The payload of a call that takes weights among its arguments. */
 typedef struct tl_weight_set {
     int count;
-    tl_weights **at;
+    tl_packed_weights **at;
 } tl_weight_set;
 
 /* Sets the product's n, k and B for a linear layer with this float32 weight: packed, if the call's

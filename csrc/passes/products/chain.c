@@ -99,14 +99,14 @@ const tl_tensor *tl_weight_matrix(tl_value value) {
 }
 
 typedef struct tl_indexed_weights {
-    tl_weights weights;
+    tl_packed_weights weights;
     struct tl_indexed_weights *next;
 } indexed_weights;
 
-static void free_packed(void *weights) { tl_free(((tl_weights *)weights)->packed); }
+static void free_packed(void *weights) { tl_free(((tl_packed_weights *)weights)->packed); }
 
-tl_weights *tl_intern_weights(tl_pass_context *context, tl_weight_index *index,
-                              tl_weights weights) {
+tl_packed_weights *tl_intern_weights(tl_pass_context *context, tl_weight_index *index,
+                                     tl_packed_weights weights) {
     uint64_t hash = tl_hash_bytes((const void *)&weights.matrix.data, sizeof weights.matrix.data);
     indexed_weights **bucket = &index->buckets[hash % TL_COUNT_OF(index->buckets)];
     for (indexed_weights *entry = *bucket; entry; entry = entry->next)

@@ -40,6 +40,7 @@ typedef struct tl_weight_index {
 } tl_weight_index;
 
 /* The one copy of `weights` in the index. NULL means no memory. */
-tl_weights *tl_intern_weights(tl_pass_context *context, tl_weight_index *index, tl_weights weights);
+tl_packed_weights *tl_intern_weights(tl_pass_context *context, tl_weight_index *index,
+                                     tl_packed_weights weights);
 
 #endif

@@ -21,7 +21,7 @@ typedef struct bias_step {
 
 typedef struct layer {
     tl_var *input, *residual;
-    tl_weights weights;
+    tl_packed_weights weights;
     tl_activation activation;
     int count;
     tl_node *nodes[LONGEST_CHAIN];

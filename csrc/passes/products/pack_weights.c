@@ -31,7 +31,7 @@ static tl_status attach_weights(tl_pass_context *context, tl_weight_index *index
     int64_t most = 0;
     for (int i = 0; i < node->input_count; i++) most += constants_of(tl_input(node, i), &values);
     tl_weight_set *set = TL_ARENA_NEW(&context->graph->arena, tl_weight_set, 1);
-    if (set) set->at = TL_ARENA_NEW(&context->graph->arena, tl_weights *, (size_t)most);
+    if (set) set->at = TL_ARENA_NEW(&context->graph->arena, tl_packed_weights *, (size_t)most);
     if (!set || !set->at) return tl_fail_memory(context->err);
     for (int i = 0; i < node->input_count; i++) {
         int64_t count = constants_of(tl_input(node, i), &values);
