@@ -27,8 +27,10 @@ RESIDENT_GROWTH = """
 import os, sys, numpy, tvmlite
 def resident():
     return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-tvmlite.set_num_threads(int(sys.argv[2]))
 model, image = tvmlite.load(sys.argv[1]), numpy.ones((1, 3, 224, 224), "float32")
+tvmlite.set_num_threads(1)
+model(image[..., :32, :32])  # some weights are packed on first use
+tvmlite.set_num_threads(int(sys.argv[2]))
 before = resident()
 for _ in range(3):
     model(image)
