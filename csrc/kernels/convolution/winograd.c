@@ -9,13 +9,10 @@ enum {
     LEAST_CHANNELS = 16,
     MOST_PATCHES = 60,
     PAGE_FLOATS = 1024,
-    /* The transformed inputs of a task, which it reads once for each panel. */
-    CACHED_FLOATS = 64 * 1024,
     /* Costs, in the time that a product takes for as many channels. */
     WEIGHT_COST = 100, /* for each pair of channels, whenever they are transformed */
     INPUT_COST = 250,  /* for each patch and input channel */
     OUTPUT_COST = 250,
-    UNCACHED_COST = 2, /* for each patch and pair of channels, beyond CACHED_FLOATS */
 };
 
 typedef struct winograd_job {
@@ -48,8 +45,7 @@ static winograd_job start_job(const tl_convolution *convolution) {
 }
 
 static double task_cost(int64_t patches, int64_t inputs, int64_t outputs) {
-    bool is_cached = patches * inputs * TL_PATCH_POINTS <= CACHED_FLOATS;
-    int64_t per_pair = WEIGHT_COST + patches * (TL_PATCH_POINTS + (is_cached ? 0 : UNCACHED_COST));
+    int64_t per_pair = WEIGHT_COST + patches * TL_PATCH_POINTS;
     return (double)per_pair * (double)inputs * (double)outputs +
            (double)patches * (double)(INPUT_COST * inputs + OUTPUT_COST * outputs);
 }
@@ -77,19 +73,17 @@ static void share_out(winograd_job *job, int threads) {
     int64_t width = tl_gemms()->panel_width;
     int64_t panels = tl_ceil_div(filter->outputs, width);
     double least = 0;
-    for (int64_t most = MOST_PATCHES; most > 0; most -= tl_gemms()->tile_rows) {
-        int64_t fewest = tl_ceil_div(job->patches, most);
-        for (int64_t ranges = 1; ranges <= TL_MIN(threads, panels); ranges++) {
-            if (threads % ranges != 0) continue;
-            int64_t blocks = TL_MIN(tl_round_up(fewest, threads / ranges), job->patches);
-            double cost = (double)tl_ceil_div(blocks * ranges, threads) *
-                          task_cost(tl_ceil_div(job->patches, blocks), filter->inputs,
-                                    tl_ceil_div(panels, ranges) * width);
-            if (least > 0 && cost >= least) continue;
-            least = cost;
-            job->blocks = blocks;
-            job->panel_ranges = ranges;
-        }
+    int64_t fewest = tl_ceil_div(job->patches, MOST_PATCHES);
+    for (int64_t ranges = 1; ranges <= TL_MIN(threads, panels); ranges++) {
+        if (threads % ranges != 0) continue;
+        int64_t blocks = TL_MIN(tl_round_up(fewest, threads / ranges), job->patches);
+        double cost = (double)tl_ceil_div(blocks * ranges, threads) *
+                      task_cost(tl_ceil_div(job->patches, blocks), filter->inputs,
+                                tl_ceil_div(panels, ranges) * width);
+        if (least > 0 && cost >= least) continue;
+        least = cost;
+        job->blocks = blocks;
+        job->panel_ranges = ranges;
     }
 }
 
