@@ -13,8 +13,11 @@ typedef enum tl_filter_form {
     /* The same with one block, for so few input channels that the taps along a row of the window
      * are better read as one. This form alone also takes planar images. */
     TL_FILTER_BY_ROWS,
+    /* The general form with [output][input] innermost, for too few outputs to fill a vector: each
+       is a dot product. */
+    TL_FILTER_FEW_OUTPUTS,
     /* [panel of outputs][input][tap][output], for groups too small to fill a vector: each lane
-       reads the inputs of its own group. */
+           reads the inputs of its own group. */
     TL_FILTER_DEPTHWISE,
 } tl_filter_form;
 

@@ -3,6 +3,7 @@
 #ifndef TL_KERNELS_WINDOW_H
 #define TL_KERNELS_WINDOW_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Output `o` reads the inputs o * stride - padding + t * dilation, for t below `size`. */
@@ -31,6 +32,10 @@ static inline int64_t tl_window_taps(const tl_window *window) {
 }
 static inline int64_t tl_tap_position(const tl_axis *axis, int64_t output, int64_t tap) {
     return output * axis->stride - axis->padding + tap * axis->dilation;
+}
+
+static inline bool tl_is_inside(const tl_axis *axis, int64_t input) {
+    return input >= 0 && input < axis->in;
 }
 
 /* A batch of images in float32. A pixel's channels are adjacent, and each pixel starts `pitch`

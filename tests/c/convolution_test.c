@@ -166,8 +166,8 @@ static void test_direct(int64_t trial) {
     int64_t groups = one_in(3) ? pick(2, 3) : 1;
     int64_t inputs = one_in(2) ? pick(1, 5) : pick(14, 36) / groups;
     int64_t pixels = tl_input_pixels(&convolution.window);
-    test_filter filter =
-        random_filter(&convolution.window, transposed, groups, inputs, pick(1, 40) / groups + 1);
+    test_filter filter = random_filter(&convolution.window, transposed, groups, inputs,
+                                       one_in(3) ? pick(1, 4) : pick(1, 40) / groups + 1);
     tl_pixels in = convolution.in = random_pixels(convolution.images * pixels, groups * inputs);
     if (filter.packed.form == TL_FILTER_BY_ROWS && one_in(2)) {
         convolution.planar_input = true;
@@ -189,7 +189,8 @@ static void test_pointwise(int64_t trial) {
     int64_t pixels = pick(1, 60);
     int64_t inputs = one_in(6) ? pick(580, 700) : pick(1, 40);
     tl_convolution convolution = {.window = pointwise_window(pixels), .images = pick(1, 2)};
-    test_filter filter = random_filter(&convolution.window, false, 1, inputs, pick(1, 70));
+    test_filter filter =
+        random_filter(&convolution.window, false, 1, inputs, pick(1, one_in(3) ? 4 : 70));
     convolution.in = random_pixels(convolution.images * pixels, inputs);
     tl_affine *prologue = &convolution.prologue;
     convolution.scale_step = one_in(2) ? inputs : 0;
@@ -259,9 +260,10 @@ static void test_winograd(int64_t trial) {
         axis.in = axis.out + 2 * (axis.dilation - axis.padding);
         convolution.window.axes[a] = axis;
     }
+    if (trial % 3 == 2) convolution.window.axes[TL_DEPTH] = random_axis(3, 0, false);
     int64_t inputs = pick(50, 80);
     int64_t pixels = convolution.images * tl_input_pixels(&convolution.window);
-    test_filter filter = random_filter(&convolution.window, false, 1, inputs, pick(50, 70));
+    test_filter filter = random_filter(&convolution.window, false, 1, inputs, pick(16, 40));
     convolution.in = random_pixels(pixels, inputs);
     if (trial % 2) {
         tl_pixel(convolution.in, pick(0, pixels - 1))[pick(0, inputs - 1)] = INFINITY;
@@ -297,7 +299,7 @@ int main(void) {
         void (*run)(int64_t trial);
         int trials;
     } tests[] = {{test_direct, 60},       {test_pointwise, 40}, {test_depthwise, 60},
-                 {test_small_groups, 30}, {test_winograd, 6},   {test_pooling, 15}};
+                 {test_small_groups, 30}, {test_winograd, 9},   {test_pooling, 15}};
     for (int isa = 0; isa < TL_ISA_COUNT; isa++) {
         if (!tl_isa_runs_here((tl_isa)isa)) continue;
         tl_active_isa = (tl_isa)isa;

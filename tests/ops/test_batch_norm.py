@@ -30,7 +30,8 @@ def test_layouts(training, dtype):
     ]
     for call, given in itertools.product([NORM, NATIVE], inputs):
         assert assert_expression(call, x=given, training=training, **parameters(dtype))
-    assert assert_expression(NORM, x=x[:0], training=training, **parameters(dtype))
+    for empty in [x[:0], x.flatten()[:0]]:
+        assert assert_expression(NORM, x=empty, training=training, **parameters(dtype))
 
 
 @pytest.mark.parametrize("training", [False, True])

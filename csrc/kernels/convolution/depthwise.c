@@ -142,7 +142,7 @@ static void move_window(const depthwise_job *job, const strip_rings *rings, stri
     const tl_axis *height = &convolution->window.axes[TL_HEIGHT];
     for (int64_t tap_y = 0; tap_y < height->size; tap_y++) {
         int64_t y = tl_tap_position(height, out_y, tap_y);
-        bool has_row = y >= 0 && y < height->in;
+        bool has_row = tl_is_inside(height, y);
         int64_t slot = has_row ? y % job->ring_rows : 0;
         const float **entry = rings->window + tap_y;
         for (int64_t input = 0; input < convolution->filter->inputs; input++) {
@@ -150,7 +150,7 @@ static void move_window(const depthwise_job *job, const strip_rings *rings, stri
                  tap_z++, slot += job->ring_rows, entry += height->size) {
                 int64_t z = tl_tap_position(depth, source->out_z, tap_z);
                 *entry = rings->zeros;
-                if (!has_row || z < 0 || z >= depth->in) continue;
+                if (!has_row || !tl_is_inside(depth, z)) continue;
                 float *strip = rings->strips + slot * job->strip_floats;
                 if (rings->held[slot] != y)
                     fill_strip(convolution, source, input,

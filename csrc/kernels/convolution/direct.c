@@ -71,10 +71,6 @@ static inline bool input_of(const tl_axis *axis, bool transposed, int64_t output
     return distance % axis->stride == 0;
 }
 
-static inline bool is_inside(const tl_axis *axis, int64_t input) {
-    return input >= 0 && input < axis->in;
-}
-
 /* Enters `count` pixels of one row of the output, from `x` on, in a table of `rows` columns. */
 static void enter_row(const direct_job *job, int64_t row, int64_t x, int64_t count,
                       const float **sources, int64_t rows, int64_t *is_used) {
@@ -92,7 +88,7 @@ static void enter_row(const direct_job *job, int64_t row, int64_t x, int64_t cou
             int64_t y = 0;
             bool has_row = input_of(depth, transposed, plane - image * depth->out, tap_z, &z) &&
                            input_of(height, transposed, row - plane * height->out, tap_y, &y) &&
-                           is_inside(depth, z) && is_inside(height, y);
+                           tl_is_inside(depth, z) && tl_is_inside(height, y);
             for (int64_t tap_x = 0; tap_x < width.size; tap_x++, tap++) {
                 const float **to = sources + tap * rows;
                 int64_t from = 0;
@@ -209,7 +205,8 @@ static void run_task(void *context, int64_t task, int thread) {
                                         : is_last       ? product.panel + pass_floats
                                                   : weights + begin * panel_floats + pass_floats);
             aim_product(job, block, group * filter->outputs + column, k == 0, is_last, &product);
-            if (job->is_pointwise) tl_panels()->strided(&product);
+            if (filter->form == TL_FILTER_FEW_OUTPUTS) tl_panels()->dots(&product);
+            else if (job->is_pointwise) tl_panels()->strided(&product);
             else tl_panels()->indirect(&product);
         }
     }

@@ -8,6 +8,7 @@ enum {
     /* The rows of a panel that one pass covers, about. Shorter sums are also more accurate. */
     PASS_DEPTH = 576,
     BLOCK_UNIT = 16,
+    DOT_BLOCK = 128,
     /* Beyond these, a depthwise convolution's strips would hold mostly what it never reads. */
     MOST_STRIP_STRIDE = 16,
     MOST_STRIP_DILATION = 512,
@@ -16,6 +17,8 @@ enum {
 
 static tl_filter_form form_of(const tl_filter *filter, const tl_window *window) {
     const tl_axis *width = &window->axes[TL_WIDTH];
+    if (filter->outputs <= TL_MOST_DOT_COLUMNS && filter->inputs >= BLOCK_UNIT)
+        return TL_FILTER_FEW_OUTPUTS;
     if (filter->transposed) return TL_FILTER_GENERAL;
     /* The inputs of a vector of outputs must lie within one vector. */
     bool has_small_groups =
@@ -41,7 +44,10 @@ tl_filter tl_describe_filter(const tl_window *window, bool transposed, int64_t g
                         .outputs = outputs,
                         .taps = tl_window_taps(window)};
     filter.form = form_of(&filter, window);
-    int64_t most = TL_MAX(PASS_DEPTH / filter.taps / BLOCK_UNIT, 1) * BLOCK_UNIT;
+    /* Winograd takes one plane of taps at a time, and a dot product is spread over the lanes. */
+    int64_t most = PASS_DEPTH / (filter.taps / window->axes[TL_DEPTH].size);
+    if (filter.form == TL_FILTER_FEW_OUTPUTS) most = TL_MAX(most, DOT_BLOCK);
+    most = TL_MAX(most / BLOCK_UNIT, 1) * BLOCK_UNIT;
     int64_t even = tl_round_up(tl_ceil_div(inputs, tl_ceil_div(inputs, most)), BLOCK_UNIT);
     filter.block = filter.form == TL_FILTER_DEPTHWISE ? 1 : TL_MIN(inputs, even);
     return filter;
@@ -91,6 +97,7 @@ static void pack_panels(void *context, int64_t begin, int64_t end) {
     const tl_filter *filter = &job->filter;
     int64_t width = tl_gemms()->panel_width;
     int64_t taps = filter->taps;
+    bool dots = filter->form == TL_FILTER_FEW_OUTPUTS;
     int64_t panels = tl_ceil_div(filter->outputs, width);
     int64_t output_step = filter->transposed ? taps : filter->inputs * taps;
     int64_t input_step = filter->transposed ? filter->outputs * taps : taps;
@@ -109,9 +116,10 @@ static void pack_panels(void *context, int64_t begin, int64_t end) {
             int64_t depth = TL_MIN(filter->block, filter->inputs - first);
             for (int64_t tap = 0; tap < taps; tap++) {
                 const float *from = weights + input * input_step + tap;
-                float *to = packed + (first * taps + tap * depth + input - first) * width;
+                float *to = packed + (first * taps + tap * depth) * width +
+                            (input - first) * (dots ? 1 : width);
                 for (int64_t j = 0; j < columns; j++)
-                    to[j] =
+                    to[j * (dots ? depth : 1)] =
                         scale ? (float)(from[j * output_step] * scale[j]) : from[j * output_step];
             }
         }

@@ -54,9 +54,13 @@ static inline void tl_look_ahead(tl_panel_product *product, const float *weights
                                                         TL_MAX(tiles * depth, 1)));
 }
 
+enum { TL_MOST_DOT_COLUMNS = 4 };
+
 typedef struct tl_panel_kernels {
     void (*strided)(tl_panel_product *product);
     void (*indirect)(tl_panel_product *product);
+    /* For the form with few outputs; indirect if there are sources. */
+    void (*dots)(tl_panel_product *product);
 } tl_panel_kernels;
 TL_DECLARE_KERNELS(tl_panel_kernels, tl_panels)
 
@@ -94,13 +98,13 @@ enum { TL_FIRST_PATCHES = 4 };
 
 /* By its first output. */
 typedef struct tl_patch {
-    int64_t image, y, x;
+    int64_t image, z, y, x;
 } tl_patch;
 
 /* In the transformed domain, what belongs to one point is `point_stride` floats from the next. */
 typedef struct tl_winograd_kernels {
-    void (*transform_input)(const tl_convolution *convolution, tl_patch patch, int64_t channel,
-                            int64_t channels, float *to, int64_t point_stride);
+    void (*transform_input)(const tl_convolution *convolution, tl_patch patch, int64_t tap_z,
+                            int64_t channel, int64_t channels, float *to, int64_t point_stride);
     /* From nine taps of a panel to the three of one row of the points. In the first and the last
      * row, and likewise column, the points are 0 and infinity, so a tap serves as it is. */
     void (*transform_weights)(int row, const float *from, int64_t tap_stride, float *to);

@@ -1,4 +1,5 @@
-/* 3x3 convolution by Winograd's F(4x4, 3x3), with a quarter of the multiplications.
+/* 3x3 convolution by Winograd's F(4x4, 3x3), with a quarter of the multiplications. In three
+ * dimensions, each tap in depth counts as more input channels.
  *
  * Transformed weights are four times as large, so they are never kept: a task transforms a few at a
  * time into L1, which also costs less than fetching them from memory would. */
@@ -18,6 +19,7 @@ enum {
 typedef struct winograd_job {
     const tl_convolution *convolution;
     int64_t across, down, patches;
+    int64_t inputs;               /* channels times taps in depth */
     int64_t blocks, panel_ranges; /* a task is a block of patches and a range of panels */
     /* Between points, with a line to spare so that they fall into different sets of the cache. */
     int64_t input_stride, output_stride;
@@ -40,7 +42,9 @@ static winograd_job start_job(const tl_convolution *convolution) {
     winograd_job job = {.convolution = convolution,
                         .across = patches_along(&convolution->window.axes[TL_WIDTH]),
                         .down = patches_along(&convolution->window.axes[TL_HEIGHT])};
-    job.patches = convolution->images * job.down * job.across;
+    job.inputs = convolution->filter->inputs * convolution->window.axes[TL_DEPTH].size;
+    job.patches =
+        convolution->images * convolution->window.axes[TL_DEPTH].out * job.down * job.across;
     return job;
 }
 
@@ -53,17 +57,17 @@ static double task_cost(int64_t patches, int64_t inputs, int64_t outputs) {
 bool tl_winograd_pays(const tl_convolution *convolution) {
     const tl_filter *filter = convolution->filter;
     const tl_axis *axes = convolution->window.axes;
-    if (filter->taps != 9 || filter->transposed || filter->groups != 1 ||
-        filter->inputs < LEAST_CHANNELS || filter->outputs < LEAST_CHANNELS ||
-        axes[TL_DEPTH].in != 1 || axes[TL_DEPTH].padding != 0)
+    if (filter->transposed || filter->groups != 1 || filter->inputs < LEAST_CHANNELS ||
+        filter->outputs < LEAST_CHANNELS)
         return false;
     for (int a = TL_HEIGHT; a <= TL_WIDTH; a++)
         if (axes[a].size != 3 || axes[a].stride != 1) return false;
-    int64_t patches = start_job(convolution).patches;
+    winograd_job job = start_job(convolution);
+    int64_t patches = job.patches;
     int64_t block = TL_MIN(patches, MOST_PATCHES / 2);
     double direct = (double)(convolution->images * tl_output_pixels(&convolution->window)) *
                     (double)(filter->taps * filter->inputs * filter->outputs);
-    return task_cost(block, filter->inputs, filter->outputs) * (double)patches / (double)block <
+    return task_cost(block, job.inputs, filter->outputs) * (double)patches / (double)block <
            0.85 * direct;
 }
 
@@ -78,7 +82,7 @@ static void share_out(winograd_job *job, int threads) {
         if (threads % ranges != 0) continue;
         int64_t blocks = TL_MIN(tl_round_up(fewest, threads / ranges), job->patches);
         double cost = (double)tl_ceil_div(blocks * ranges, threads) *
-                      task_cost(tl_ceil_div(job->patches, blocks), filter->inputs,
+                      task_cost(tl_ceil_div(job->patches, blocks), job->inputs,
                                 tl_ceil_div(panels, ranges) * width);
         if (least > 0 && cost >= least) continue;
         least = cost;
@@ -146,13 +150,16 @@ static void run_task(void *context, int64_t task, int thread) {
     tl_patch patches[MOST_PATCHES];
     for (int64_t p = 0; p < count; p++) {
         int64_t row = (first + p) / job->across;
-        patches[p] = (tl_patch){row / job->down, patch_start(&axes[TL_HEIGHT], row % job->down),
-                                patch_start(&axes[TL_WIDTH], (first + p) % job->across)};
+        patches[p] =
+            (tl_patch){row / job->down / axes[TL_DEPTH].out, row / job->down % axes[TL_DEPTH].out,
+                       patch_start(&axes[TL_HEIGHT], row % job->down),
+                       patch_start(&axes[TL_WIDTH], (first + p) % job->across)};
         float *to = inputs + p * pitch;
-        for (int64_t k = 0; k < filter->inputs; k += filter->block, to += block_floats)
-            tl_winograd()->transform_input(convolution, patches[p], k,
-                                           TL_MIN(filter->block, filter->inputs - k), to,
-                                           job->input_stride);
+        for (int64_t k = 0; k < filter->inputs; k += filter->block)
+            for (int64_t tap_z = 0; tap_z < axes[TL_DEPTH].size; tap_z++, to += block_floats)
+                tl_winograd()->transform_input(convolution, patches[p], tap_z, k,
+                                               TL_MIN(filter->block, filter->inputs - k), to,
+                                               job->input_stride);
     }
 
     tl_panel_product product = {.rows = count,
@@ -165,11 +172,13 @@ static void run_task(void *context, int64_t task, int thread) {
     for (int64_t panel = tl_part_start(panels, job->panel_ranges, task % job->panel_ranges);
          panel < end; panel++) {
         const float *block = inputs;
-        for (int64_t k = 0; k < filter->inputs; k += filter->block, block += block_floats) {
+        const float *weights = filter->weights + panel * filter->inputs * filter->taps * width;
+        for (int64_t k = 0; k < filter->inputs; k += filter->block) {
             product.depth = TL_MIN(filter->block, filter->inputs - k);
-            multiply_block(job, &product, block,
-                           filter->weights + (panel * filter->inputs + k) * filter->taps * width,
-                           room, sums, k == 0);
+            for (int64_t tap_z = 0; tap_z < axes[TL_DEPTH].size; tap_z++, block += block_floats) {
+                multiply_block(job, &product, block, weights, room, sums, block == inputs);
+                weights += 9 * product.depth * width;
+            }
         }
         for (int64_t p = 0; p < count; p++)
             tl_winograd()->transform_output(convolution, patches[p], panel * width,
@@ -185,7 +194,7 @@ bool tl_convolve_by_winograd(const tl_convolution *convolution, tl_workspace *wo
     const tl_filter *filter = convolution->filter;
     int64_t width = tl_gemms()->panel_width;
     winograd_job job = start_job(convolution);
-    int threads = tl_threads_for(task_cost(job.patches, filter->inputs, filter->outputs));
+    int threads = tl_threads_for(task_cost(job.patches, job.inputs, filter->outputs));
     share_out(&job, threads);
     int64_t patches = tl_ceil_div(job.patches, job.blocks);
     job.input_stride = point_stride(patches * tl_round_up(filter->block, TL_LINE_FLOATS));
@@ -194,7 +203,8 @@ bool tl_convolve_by_winograd(const tl_convolution *convolution, tl_workspace *wo
     job.scratch_floats =
         job.room_floats +
         TL_PATCH_POINTS *
-            (job.output_stride + tl_ceil_div(filter->inputs, filter->block) * job.input_stride);
+            (job.output_stride + tl_ceil_div(filter->inputs, filter->block) *
+                                     convolution->window.axes[TL_DEPTH].size * job.input_stride);
     job.scratch =
         (float *)tl_reserve_workspace(workspace, threads * job.scratch_floats, sizeof(float));
     if (!job.scratch) return false;

@@ -1,19 +1,17 @@
 #include "kernels/affine.h"
 
 #include "kernels/simd/activation.h"
-
-TL_INLINE tl_vf load(const float *from, int lanes) {
-    return lanes == TL_LANES ? tl_vf_load(from) : tl_vf_load_first(from, lanes);
-}
+#include "kernels/simd/channels.h"
 
 TL_INLINE void transform(const tl_affine *affine, int64_t c, int lanes, const float *in,
                          const float *residual, float *out) {
-    tl_vf x = load(in + c, lanes);
+    tl_vf x = tl_vf_load_some(in + c, lanes);
     if (affine->scale && affine->shift)
-        x = tl_vf_fma(x, load(affine->scale + c, lanes), load(affine->shift + c, lanes));
-    else if (affine->scale) x *= load(affine->scale + c, lanes);
-    else if (affine->shift) x += load(affine->shift + c, lanes);
-    if (residual) x += load(residual + c, lanes);
+        x = tl_vf_fma(x, tl_vf_load_some(affine->scale + c, lanes),
+                      tl_vf_load_some(affine->shift + c, lanes));
+    else if (affine->scale) x *= tl_vf_load_some(affine->scale + c, lanes);
+    else if (affine->shift) x += tl_vf_load_some(affine->shift + c, lanes);
+    if (residual) x += tl_vf_load_some(residual + c, lanes);
     if (affine->activation.kind == TL_ACTIVATION_CLAMP)
         x = tl_vf_clamp(x, affine->activation.low, affine->activation.high);
     if (lanes == TL_LANES) tl_vf_store(out + c, x);

@@ -1,5 +1,6 @@
 /* One row of a depthwise convolution, with channels in the lanes. */
 #include "kernels/convolution/parts.h"
+#include "kernels/simd/channels.h"
 #include "kernels/simd/tile.h"
 
 enum { MOST_PIXELS = TL_DEPTHWISE_OVERRUN + 1, MOST_TAPS = 7 };
@@ -130,7 +131,7 @@ static void add_to_sums(const tl_depthwise_row *row) {
         tl_vf sum = {0};
         for (int64_t x = 0; x < row->count; x++) {
             const float *from = tl_pixel(row->out, x) + c;
-            sum += lanes == TL_LANES ? tl_vf_load(from) : tl_vf_load_first(from, lanes);
+            sum += tl_vf_load_some(from, lanes);
         }
         tl_vf_store(row->sums + c, tl_vf_load(row->sums + c) + sum);
     }

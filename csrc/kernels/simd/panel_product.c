@@ -1,6 +1,7 @@
 /* The register tile, run down the pixels of a block. A tile may be only 16 deep, so what happens
  * between two of them is kept short. */
 #include "kernels/convolution/parts.h"
+#include "kernels/simd/channels.h"
 #include "kernels/simd/tile.h"
 
 TL_INLINE void accumulate(const tl_panel_product *product, bool indirect, int rows, int vectors,
@@ -74,6 +75,12 @@ TL_INLINE void multiply_any_tile(const tl_panel_product *product, bool indirect,
                    product->c_stride, epilogue, row, 0);
 }
 
+static void activate(const tl_panel_product *product) {
+    int64_t runs = product->c_stride == product->columns ? 1 : product->rows;
+    tl_activate_rows(&product->epilogue.activation, product->c, product->c_stride, runs,
+                     runs == 1 ? product->rows * product->columns : product->columns);
+}
+
 TL_INLINE void multiply(tl_panel_product *product, bool indirect) {
     tl_lookahead ahead = {product->ahead, product->ahead_step};
     int64_t row = (int64_t)((uint64_t)product->rows / TL_TILE_ROWS * TL_TILE_ROWS);
@@ -102,13 +109,72 @@ TL_INLINE void multiply(tl_panel_product *product, bool indirect) {
         }
     }
     product->ahead = ahead.at;
-    if (!activates_after) return;
-    int64_t runs = product->c_stride == product->columns ? 1 : product->rows;
-    tl_activate_rows(&product->epilogue.activation, product->c, product->c_stride, runs,
-                     runs == 1 ? product->rows * product->columns : product->columns);
+    if (activates_after) activate(product);
 }
 
 static void strided(tl_panel_product *product) { multiply(product, false); }
 static void indirect(tl_panel_product *product) { multiply(product, true); }
 
-const tl_panel_kernels TL_FOR_THIS_ISA(tl_panels) = {.strided = strided, .indirect = indirect};
+enum { DOTS_AT_ONCE = 12, MOST_DOT_ROWS = 8 };
+
+TL_INLINE void add_dot_step(tl_vf *sums, int rows, int columns, const float *const *a,
+                            const float *weights, int64_t depth, int64_t k, int lanes) {
+    tl_vf b[TL_MOST_DOT_COLUMNS];
+    TL_UNROLL
+    for (int j = 0; j < columns; j++) b[j] = tl_vf_load_some(weights + j * depth + k, lanes);
+    TL_UNROLL
+    for (int r = 0; r < rows; r++) {
+        tl_vf x = tl_vf_load_some(a[r] + k, lanes);
+        TL_UNROLL
+        for (int j = 0; j < columns; j++) tl_tile_fma(&sums[r * columns + j], x, b[j]);
+    }
+}
+
+/* The last tile repeats the last row. */
+TL_INLINE void multiply_by_dots(const tl_panel_product *product, int columns) {
+    const int rows = TL_MIN(DOTS_AT_ONCE / columns, MOST_DOT_ROWS);
+    const tl_epilogue *epilogue = &product->epilogue;
+    int64_t depth = product->depth;
+    for (int64_t row = 0; row < product->rows; row += rows) {
+        tl_vf sums[DOTS_AT_ONCE] = {0};
+        for (int64_t i = 0; i < product->tap_count; i++) {
+            const float *a[MOST_DOT_ROWS];
+            TL_UNROLL
+            for (int r = 0; r < rows; r++) {
+                int64_t at = TL_MIN(row + r, product->rows - 1);
+                a[r] = product->sources
+                           ? product->sources[i * product->rows + at] + product->source_offset
+                           : product->a + at * product->a_stride;
+            }
+            const float *weights =
+                product->panel + (product->sources ? product->taps[i] * depth * TL_PANEL_WIDTH : 0);
+            int64_t k = 0;
+            for (; k + TL_LANES <= depth; k += TL_LANES)
+                add_dot_step(sums, rows, columns, a, weights, depth, k, TL_LANES);
+            if (k < depth)
+                add_dot_step(sums, rows, columns, a, weights, depth, k, (int)(depth - k));
+        }
+        float totals[DOTS_AT_ONCE];
+        TL_UNROLL
+        for (int i = 0; i < rows * columns; i++) totals[i] = tl_vf_sum(sums[i]);
+        for (int64_t r = 0; r < TL_MIN(rows, product->rows - row); r++) {
+            for (int j = 0; j < columns; j++) {
+                float total = totals[r * columns + j] + (epilogue->bias ? epilogue->bias[j] : 0);
+                if (epilogue->residual)
+                    total += epilogue->residual[(row + r) * epilogue->residual_stride + j];
+                product->c[(row + r) * product->c_stride + j] = total;
+            }
+        }
+    }
+}
+
+static void dots(tl_panel_product *product) {
+    if (product->columns == 1) multiply_by_dots(product, 1);
+    else if (product->columns == 2) multiply_by_dots(product, 2);
+    else if (product->columns == 3) multiply_by_dots(product, 3);
+    else multiply_by_dots(product, TL_MOST_DOT_COLUMNS);
+    if (product->epilogue.activation.kind != TL_ACTIVATION_NONE) activate(product);
+}
+
+const tl_panel_kernels TL_FOR_THIS_ISA(tl_panels) = {
+    .strided = strided, .indirect = indirect, .dots = dots};

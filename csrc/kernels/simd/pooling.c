@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "kernels/simd/vec.h"
+#include "kernels/simd/channels.h"
 
 /* Sums are taken over runs of this many vectors at most, and then added up, to bound the error. */
 enum { MOST_VECTORS = 4, LONGEST_RUN = 256 };
@@ -24,7 +24,7 @@ TL_INLINE void pool_run(tl_vf *pooled, bool averages, int vectors, int lanes, co
         TL_UNROLL
         for (int64_t v = 0; v < vectors; v++) {
             const float *at = from + i * step + v * TL_LANES;
-            tl_vf x = lanes == TL_LANES ? tl_vf_load(at) : tl_vf_load_first(at, lanes);
+            tl_vf x = tl_vf_load_some(at, lanes);
             /* The comparison's ones make a NaN, which every later maximum keeps. */
             if (averages) sums[v] += x;
             else pooled[v] = (tl_vf)((tl_vi)tl_vf_max(x, pooled[v]) | (x != x));

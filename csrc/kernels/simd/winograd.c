@@ -1,6 +1,7 @@
 /* The transforms of F(4x4, 3x3) at the points 0, +-NEAR, +-FAR and infinity, which lose half as
  * much accuracy as 0, +-1 and +-2. Lagrange's denominators are all in the output's transform. */
 #include "kernels/convolution/parts.h"
+#include "kernels/simd/channels.h"
 #include "kernels/simd/tile.h"
 
 #define NEAR 0.70710678118654752
@@ -12,12 +13,19 @@ TL_INLINE tl_vf add_times(tl_vf sum, double factor, tl_vf x) {
     return tl_vf_fma(tl_vf_splat((float)factor), x, sum);
 }
 
-TL_INLINE tl_vf load(const float *from, int lanes) {
-    return lanes == TL_LANES ? tl_vf_load(from) : tl_vf_load_first(from, lanes);
-}
-
-static inline bool is_inside(const tl_axis *axis, int64_t input) {
-    return input >= 0 && input < axis->in;
+/* NULL in the padding. */
+static inline const float *input_at(const tl_convolution *convolution, tl_patch patch,
+                                    int64_t tap_z, int64_t tap_y, int64_t tap_x) {
+    const tl_axis *axes = convolution->window.axes;
+    int64_t z = tl_tap_position(&axes[TL_DEPTH], patch.z, tap_z);
+    int64_t y = tl_tap_position(&axes[TL_HEIGHT], patch.y, tap_y);
+    int64_t x = tl_tap_position(&axes[TL_WIDTH], patch.x, tap_x);
+    if (!tl_is_inside(&axes[TL_DEPTH], z) || !tl_is_inside(&axes[TL_HEIGHT], y) ||
+        !tl_is_inside(&axes[TL_WIDTH], x))
+        return NULL;
+    return tl_pixel(
+        convolution->in,
+        ((patch.image * axes[TL_DEPTH].in + z) * axes[TL_HEIGHT].in + y) * axes[TL_WIDTH].in + x);
 }
 
 /* Inputs. */
@@ -44,7 +52,7 @@ TL_INLINE void transform_input_lanes(const float *const *pixels, bool is_whole, 
         TL_UNROLL
         for (int x = 0; x < TL_PATCH_IN; x++) {
             const float *pixel = pixels[y * TL_PATCH_IN + x];
-            row[x] = is_whole || pixel ? load(pixel + channel, lanes) : (tl_vf){0};
+            row[x] = is_whole || pixel ? tl_vf_load_some(pixel + channel, lanes) : (tl_vf){0};
         }
         transform_inputs(row, (float *)&half[0][y], (int64_t)TL_PATCH_IN * TL_LANES);
     }
@@ -52,22 +60,19 @@ TL_INLINE void transform_input_lanes(const float *const *pixels, bool is_whole, 
         transform_inputs(half[x], to + x * point_stride, TL_PATCH_IN * point_stride);
 }
 
-static void transform_input(const tl_convolution *convolution, tl_patch patch, int64_t channel,
-                            int64_t channels, float *to, int64_t point_stride) {
-    const tl_axis *height = &convolution->window.axes[TL_HEIGHT];
-    const tl_axis *width = &convolution->window.axes[TL_WIDTH];
+static void transform_input(const tl_convolution *convolution, tl_patch patch, int64_t tap_z,
+                            int64_t channel, int64_t channels, float *to, int64_t point_stride) {
+    const tl_axis *axes = convolution->window.axes;
     const float *pixels[TL_PATCH_POINTS];
-    bool is_whole = true;
-    for (int i = 0; i < TL_PATCH_IN; i++) {
-        int64_t y = tl_tap_position(height, patch.y, i);
-        for (int j = 0; j < TL_PATCH_IN; j++) {
-            int64_t x = tl_tap_position(width, patch.x, j);
-            bool exists = is_inside(height, y) && is_inside(width, x);
-            pixels[i * TL_PATCH_IN + j] =
-                exists ? tl_pixel(convolution->in, (patch.image * height->in + y) * width->in + x)
-                       : NULL;
-            is_whole = is_whole && exists;
-        }
+    const float *first = input_at(convolution, patch, tap_z, 0, 0);
+    bool is_whole = first && input_at(convolution, patch, tap_z, TL_PATCH_IN - 1, TL_PATCH_IN - 1);
+    int64_t step = axes[TL_WIDTH].dilation * convolution->in.pitch;
+    int64_t row_step = axes[TL_HEIGHT].dilation * axes[TL_WIDTH].in * convolution->in.pitch;
+    for (int y = 0; y < TL_PATCH_IN; y++) {
+        TL_UNROLL
+        for (int x = 0; x < TL_PATCH_IN; x++)
+            pixels[y * TL_PATCH_IN + x] = is_whole ? first + y * row_step + x * step
+                                                   : input_at(convolution, patch, tap_z, y, x);
     }
     for (int64_t c = 0; c < channels; c += TL_LANES) {
         if (c + TL_LANES > channels)
@@ -160,20 +165,15 @@ TL_INLINE void transform_sums(const float *from, int64_t step, tl_vf *to, int64_
 /* One vector of one output pixel, by the definition. */
 static tl_vf convolve_plainly(const tl_convolution *convolution, tl_patch at, int64_t channel) {
     const tl_filter *filter = convolution->filter;
-    const tl_axis *height = &convolution->window.axes[TL_HEIGHT];
-    const tl_axis *width = &convolution->window.axes[TL_WIDTH];
     int64_t column = channel % TL_PANEL_WIDTH;
     const float *weights =
         filter->weights + (channel - column) * filter->inputs * filter->taps + column;
     tl_vf total = {0};
     for (int64_t k = 0; k < filter->inputs; k += filter->block) {
         int64_t depth = TL_MIN(filter->block, filter->inputs - k);
-        for (int tap = 0; tap < filter->taps; tap++, weights += depth * TL_PANEL_WIDTH) {
-            int64_t y = tl_tap_position(height, at.y, tap / 3);
-            int64_t x = tl_tap_position(width, at.x, tap % 3);
-            if (!is_inside(height, y) || !is_inside(width, x)) continue;
-            const float *pixel =
-                tl_pixel(convolution->in, (at.image * height->in + y) * width->in + x);
+        for (int64_t tap = 0; tap < filter->taps; tap++, weights += depth * TL_PANEL_WIDTH) {
+            const float *pixel = input_at(convolution, at, tap / 9, tap / 3 % 3, tap % 3);
+            if (!pixel) continue;
             tl_vf sum = {0};
             for (int64_t i = 0; i < depth; i++)
                 sum = tl_vf_fma(tl_vf_splat(pixel[k + i]), tl_vf_load(weights + i * TL_PANEL_WIDTH),
@@ -191,7 +191,7 @@ static __attribute__((noinline)) void redo_patch(const tl_convolution *convoluti
     const tl_axis *axes = convolution->window.axes;
     for (int y = 0; y < TL_PATCH_OUT; y++) {
         for (int x = 0; x < TL_PATCH_OUT; x++) {
-            tl_patch at = {patch.image, patch.y + y * axes[TL_HEIGHT].dilation,
+            tl_patch at = {patch.image, patch.z, patch.y + y * axes[TL_HEIGHT].dilation,
                            patch.x + x * axes[TL_WIDTH].dilation};
             outputs[y][x] = convolve_plainly(convolution, at, channel);
         }
@@ -218,15 +218,15 @@ TL_INLINE void transform_output_lanes(const tl_convolution *convolution, tl_patc
     const tl_activation activation = convolution->activation;
     const tl_pixels residual = convolution->residual;
     const tl_pixels out = convolution->out;
+    int64_t plane = patch.image * convolution->window.axes[TL_DEPTH].out + patch.z;
     tl_vf bias = tl_vf_load(convolution->filter->bias + channel);
     for (int y = 0; y < TL_PATCH_OUT && patch.y + y * height.dilation < height.out; y++) {
-        int64_t first =
-            (patch.image * height.out + patch.y + y * height.dilation) * width.out + patch.x;
+        int64_t first = (plane * height.out + patch.y + y * height.dilation) * width.out + patch.x;
         int x = 0;
         for (; x < TL_PATCH_OUT && patch.x + x * width.dilation < width.out; x++) {
             int64_t pixel = first + x * width.dilation;
             tl_vf sum = outputs[y][x] + bias;
-            if (residual.data) sum += load(tl_pixel(residual, pixel) + channel, lanes);
+            if (residual.data) sum += tl_vf_load_some(tl_pixel(residual, pixel) + channel, lanes);
             if (activation.kind == TL_ACTIVATION_CLAMP)
                 sum = tl_vf_clamp(sum, activation.low, activation.high);
             tl_vf_store_first(tl_pixel(out, pixel) + channel, sum, lanes);

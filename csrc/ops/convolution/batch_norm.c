@@ -69,13 +69,13 @@ static tl_memory_format result_format(const tl_layout *input, bool contiguous_pa
 static tl_status plan_batch_norm(tl_call *call) {
     const spelling *at = call->op->data;
     const tl_layout *input = tl_arg_layout(call, INPUT);
+    tl_layout *result = tl_plan_result(call, 0);
+    if (tl_numel(input) == 0 && call->result_count == 1)
+        return tl_layout_like(input, TL_PRESERVE_FORMAT, result, call->err);
     TL_REQUIRE(call, input->rank >= 2, "expected an input with at least 2 dimensions");
     TL_NEW_PLAN(call, batch_norm_plan, plan);
     *plan = (batch_norm_plan){.channels = input->sizes[1],
                               .training = at->training && tl_arg_bool(call, at->training)};
-    tl_layout *result = tl_plan_result(call, 0);
-    if (tl_numel(input) == 0 && call->result_count == 1)
-        return tl_layout_like(input, TL_PRESERVE_FORMAT, result, call->err);
     TL_REQUIRE(call, tl_numel(input) > 0 || !plan->training,
                "the input must have at least one element");
     if (!tl_dtype_is_float(input->dtype)) return tl_raise_for_dtype(call, input->dtype);
