@@ -62,8 +62,10 @@ static bool can_be_called(const tl_node *node) {
     const tl_operator *op = node->callee.op;
     uint32_t allowed =
         TL_EFFECT_MAY_RAISE | (node->callee.form == TL_FORM_IN_PLACE ? TL_EFFECT_WRITES : 0);
-    if (!op->row->plan || tl_node_effects(node) & ~allowed || op->written_args ||
-        op->first_out_arg != op->arg_count || op->variadic_args || op->results[0].alias_set ||
+    /* The replay's tensors have no memory; prelu is direct, but only composes planned operators. */
+    if (!(op->row->plan || has_name(node, "aten::prelu")) || tl_node_effects(node) & ~allowed ||
+        op->written_args || op->first_out_arg != op->arg_count || op->variadic_args ||
+        op->results[0].alias_set ||
         tl_node_has_flag(node, TL_MAY_ALIAS | TL_SEES_LAYOUT | TL_DATA_DEPENDENT))
         return false;
     for (size_t i = 0; i < TL_COUNT_OF(image_operators); i++)

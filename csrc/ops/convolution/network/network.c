@@ -226,6 +226,9 @@ static tl_status run_stages(network_run *run) {
         else TL_TRY(run_call(run, stage));
         export_image(run, stage->output);
         export_image(run, stage->means);
+        tl_exec *exec = run->call->exec;
+        if (exec->lap)
+            exec->lap(exec, (int)(stage->layer->step - run->plan->network->recipe->steps));
     }
     return TL_OK;
 }
