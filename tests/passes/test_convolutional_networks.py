@@ -54,8 +54,8 @@ def check(model, inputs, count=1, **options):
 
 
 def runs_as_a_region(compiled, x):
-    """The plain subgraph would show its convolutions."""
-    return "aten::conv" not in str(compiled.profile(x.numpy()))
+    """The plain subgraph would show the norms, which the region takes into its convolutions."""
+    return "aten::batch_norm" not in str(compiled.profile(x.numpy()))
 
 
 class Residual(nn.Module):
@@ -131,7 +131,7 @@ class Around(nn.Module):
 
     def __init__(self, between):
         super().__init__()
-        self.first, self.second = nn.Conv2d(4, 6, 3, padding=1), nn.Conv2d(6, 5, 3, 2, 1)
+        self.first, self.second = nn.Conv2d(4, 6, 3, padding=1), unit(6, 5, 3, 2)
         self.between = between
         self.scale = nn.Parameter(torch.randn(6, 1, 1))
 
@@ -273,7 +273,8 @@ def test_inputs_that_the_region_declines():
 
 def test_no_region_without_constant_float32_weights():
     check(nn.Conv2d(2, 2, 1).double(), [torch.randn(1, 2, 3, 3).double()], count=0)
-    check(unit(2, 2), images(2), count=0, disable=["convolutional_networks"])
+    compiled = check(unit(2, 2), images(2), count=0, disable=["convolutional_networks"])
+    assert not runs_as_a_region(compiled, images(2)[0])
 
 
 def test_a_norm_that_is_not_finite_is_not_folded():

@@ -4,8 +4,9 @@
 
 enum {
     MULTIPLY_ADDS_PER_THREAD = 1 << 17,
-    /* Enough for most layers, so that a network's workspace seldom moves. */
-    LEAST_WORKSPACE_PER_THREAD = 1 << 20,
+    /* Two sizes are enough for most layers, so that a network's workspace seldom moves. */
+    SMALL_WORKSPACE = 1 << 16,
+    LARGE_WORKSPACE_PER_THREAD = 1 << 20,
 };
 
 void tl_workspace_release(tl_workspace *workspace) {
@@ -17,7 +18,8 @@ char *tl_reserve_workspace(tl_workspace *workspace, int64_t count, int64_t bytes
     if (!tl_checked_mul(count, bytes, &bytes)) return NULL;
     if (workspace->data && (size_t)bytes <= workspace->bytes) return workspace->data;
     tl_workspace_release(workspace);
-    bytes = TL_MAX(bytes, (int64_t)LEAST_WORKSPACE_PER_THREAD * tl_thread_count());
+    if (bytes <= SMALL_WORKSPACE) bytes = SMALL_WORKSPACE;
+    else bytes = TL_MAX(bytes, (int64_t)LARGE_WORKSPACE_PER_THREAD * tl_thread_count());
     workspace->data = tl_pool_alloc((size_t)bytes);
     workspace->bytes = (size_t)bytes;
     return workspace->data;
