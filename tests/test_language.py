@@ -21,6 +21,7 @@ def reloaded(scripted):
     return torch.jit.load(io.BytesIO(scripted.save_to_buffer()))
 
 
+@pytest.mark.filterwarnings("ignore:Creating a tensor from an empty")
 @pytest.mark.parametrize("optimize", [True, False])
 @pytest.mark.parametrize("name", MODELS)
 def test_scripted(name, optimize):

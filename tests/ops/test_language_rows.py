@@ -1,5 +1,6 @@
 """Every row on numbers, strings, lists and dicts against PyTorch, on samples of its types."""
 
+import contextlib
 import itertools
 import math
 import random
@@ -82,7 +83,8 @@ def assert_exact(got, want):
             assert_exact(ours, theirs)
 
 
-def check_row(text):
+def script_for(text):
+    """Calls the operator, and returns its result and what it changes."""
     schema = torch._C.parse_schema(text)
     names = [f"a{i}" for i in range(len(schema.arguments))]
     annotations = [
@@ -90,15 +92,23 @@ def check_row(text):
     ]
     call = f"torch.ops.{schema.name.replace('::', '.')}({', '.join(names)})"
     changed = [name for name, argument in zip(names, schema.arguments) if argument.is_write]
-    scripted = script_source(
+    return script_source(
         f"def program({', '.join(map(': '.join, zip(names, annotations)))}):\n"
         f"    {'result = ' if schema.returns else ''}{call}\n"
         f"    return {', '.join(['result'] * bool(schema.returns) + changed)}\n"
     )
-    compiled = tvmlite.compile(scripted)
-    choices = [samples(argument.type, SIZED.search(text)) for argument in schema.arguments]
+
+
+def cases_for(text, small):
+    choices = [samples(each.type, small) for each in torch._C.parse_schema(text).arguments]
     cases = list(itertools.product(*choices))
-    for args in random.Random(1).sample(cases, min(len(cases), 40 * len(choices) or 1)):
+    return random.Random(1).sample(cases, min(len(cases), 40 * len(choices) or 1))
+
+
+def check_row(text):
+    scripted = script_for(text)
+    compiled = tvmlite.compile(scripted)
+    for args in cases_for(text, small=SIZED.search(text)):
         if not is_comparable(text, args):
             continue
         want = run_in_torch(scripted, *args)
@@ -129,3 +139,20 @@ def test_rows_match_pytorch(family):
             failures.append(f"{schema.partition('(')[0]}: {str(error).strip()[:200]}")
     assert schemas
     assert not failures, "\n".join(failures)
+
+
+def test_extreme_ints_give_an_answer_or_an_error(monkeypatch):
+    """PyTorch overflows or dies on many of these, so there is nothing to compare with."""
+    monkeypatch.setitem(SAMPLES, "int", [0, -1, 2**63 - 1, -(2**63), 1 - 2**63])
+    answers = 0
+    for text in (schema for schema, family, _ in _core.operators() if family in FAMILIES):
+        if "int " not in text or "TupleIndex" in text:
+            continue
+        compiled = tvmlite.compile(script_for(text))
+        for args in cases_for(text, small=False):
+            if "::replace" in text and args[1] == "":
+                continue  # repeats the new text as often as it is told to
+            with contextlib.suppress(tvmlite.Error, MemoryError):
+                compiled(*args)
+                answers += 1
+    assert answers > 3000
