@@ -80,6 +80,12 @@ def test_profile(decoder, tmp_path):
     assert sum(event["dur"] for event in events) == pytest.approx(profile.seconds * 1e6)
 
 
+def test_profile_sees_the_layers_of_a_fused_network():
+    model = nn.Sequential(nn.Conv2d(2, 2, 1), nn.ReLU(), nn.Conv2d(2, 2, 3), nn.MaxPool2d(2))
+    profile = tvmlite.compile(model).profile(np.ones((1, 2, 6, 6), np.float32))
+    assert {"0", "2", "3"} <= {row.name for row in profile.by_submodule}
+
+
 def test_explain(decoder):
     explanation = decoder.explain()
     assert all(name in explanation for name in tvmlite.passes())
