@@ -77,7 +77,10 @@ def test_two_copies_in_a_row_become_one(source):
         ("return x.clone().relu_().sum()", "it is written"),
         ("y = x.clone(); y[0].zero_(); return y.sum()", "it is written"),
         ("y = x * 2; z = y.clone(); y.add_(1); return z - y", "source may be written"),
-        ("y = x * 2; z = y.clone()[0].clone(); y.add_(1); return z.sum()", "source may be written"),
+        (
+            "y = x * 2; z = y.clone()[0].clone(); y.add_(1); return z.sum() + y",
+            "source may be written",
+        ),
         ("y = x * 2; y[1:] = y[:-1].clone(); return y", "source may be written"),
         ("y = x + 1; return y.clone() is y", "identity"),
         (f"return x.clone({LAST}) + 1", "strides"),
