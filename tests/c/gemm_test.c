@@ -50,6 +50,7 @@ static bool product_is_right(int64_t m, int64_t n, int64_t k, b_form form, endin
         [ACCUMULATE] = {.residual = c.data, .residual_stride = gemm.c_stride},
     };
     gemm.epilogue = epilogues[end];
+    gemm.backwards = (m + n) % 2 == 1;
     tl_gemm_parallel(&gemm);
 
     bool right = true;

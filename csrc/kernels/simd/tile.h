@@ -44,8 +44,10 @@ TL_INLINE void tl_tile_start(tl_tile *tile) {
 }
 
 TL_INLINE void tl_tile_fma(tl_vf *sum, tl_vf a, tl_vf b) {
-#ifdef TL_VEC_AVX2
-    /* With one register to spare, gcc spills a sum if it may pick the form and the order. */
+    /* With few registers to spare, gcc spills sums if it may pick the form and the order. */
+#if defined(TL_VEC_NEON)
+    __asm__ volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(*sum) : "w"(a), "w"(b));
+#elif defined(TL_VEC_AVX2)
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(*sum) : "x"(a), "x"(b));
 #else
     *sum = tl_vf_fma(a, b, *sum);
