@@ -26,9 +26,10 @@ tl_gemm tl_gemm_block(const tl_gemm *whole, int64_t row, int64_t rows, int64_t c
     return block;
 }
 
-/* Tiles and panels are dealt evenly to the blocks. */
+/* Pairs of rows, and panels, are dealt evenly to the blocks: a last tile that is not whole costs
+ * less than a thread that has a tile fewer. */
 typedef struct block_grid {
-    int64_t tiles, panels;
+    int64_t pairs, panels;
     int64_t down, across;
 } block_grid;
 
@@ -46,8 +47,8 @@ static void multiply_block(void *context, int64_t task, int thread) {
     for (; task >= grid->down * grid->across; grid++) task -= grid->down * grid->across;
     int64_t i = task / grid->across;
     int64_t j = task % grid->across;
-    int64_t row = grid->tiles * i / grid->down * kernels->tile_rows;
-    int64_t end_row = grid->tiles * (i + 1) / grid->down * kernels->tile_rows;
+    int64_t row = grid->pairs * i / grid->down * 2;
+    int64_t end_row = grid->pairs * (i + 1) / grid->down * 2;
     int64_t column = grid->panels * j / grid->across * kernels->panel_width;
     int64_t end_column = grid->panels * (j + 1) / grid->across * kernels->panel_width;
     tl_gemm block = tl_gemm_block(&job->gemms[grid - job->grids], row, end_row - row, column,
@@ -58,16 +59,17 @@ static void multiply_block(void *context, int64_t task, int thread) {
 /* A thread's blocks follow one another along the same rows, which stay in its cache meanwhile. */
 static block_grid divide(const tl_gemm *gemm, int threads, int64_t blocks) {
     const tl_gemm_kernels *kernels = tl_gemms();
-    block_grid grid = {.tiles = tl_ceil_div(gemm->m, kernels->tile_rows),
+    block_grid grid = {.pairs = tl_ceil_div(gemm->m, 2),
                        .panels = tl_ceil_div(gemm->n, kernels->panel_width)};
-    if (grid.tiles == 0 || grid.panels == 0) return grid;
+    if (grid.pairs == 0 || grid.panels == 0) return grid;
     int64_t least_rows = gemm->packed_b ? ROWS_THAT_REPAY_READING_B : ROWS_THAT_REPAY_PACKING_B;
     int64_t rows = TL_MAX(least_rows, TL_BLOCK_OF_A / TL_MAX(gemm->k, 1));
     grid.down = tl_ceil_div(gemm->m, rows);
     if (grid.down > 1 || gemm->m >= TL_MIN(gemm->n, least_rows * threads))
         grid.down = tl_round_up(grid.down, threads);
     grid.across = TL_MIN(tl_ceil_div(blocks, grid.down), grid.panels);
-    grid.down = TL_MIN(TL_MAX(grid.down, tl_ceil_div(blocks, grid.across)), grid.tiles);
+    grid.down = TL_MIN(TL_MAX(grid.down, tl_ceil_div(blocks, grid.across)),
+                       tl_ceil_div(gemm->m, kernels->tile_rows));
     return grid;
 }
 

@@ -155,10 +155,21 @@ static void narrow_tile(panel_pass *pass, int64_t row) {
     multiply_tile(pass, TL_TILE_ROWS, TL_TILE_VECTORS / 2, row);
 }
 
-static void multiply_panel(panel_pass *pass, int64_t row, int64_t end) {
+static void multiply_panel(panel_pass *pass, int64_t first, int64_t end) {
     tile_fn *whole = pass->columns <= TL_PANEL_WIDTH / 2 ? narrow_tile : tiles[TL_TILE_ROWS];
+    /* The costly activations have long chains of steps, which one tile has too few vectors to fill.
+     */
+    tl_activation activation = pass->epilogue.activation;
+    bool is_costly = activation.kind > TL_ACTIVATION_CLAMP;
+    if (is_costly) pass->epilogue.activation.kind = TL_ACTIVATION_NONE;
+    int64_t row = first;
     for (; row + TL_TILE_ROWS <= end; row += TL_TILE_ROWS) whole(pass, row);
     if (row < end) tiles[end - row](pass, row);
+    if (!is_costly) return;
+    const tl_gemm *gemm = pass->gemm;
+    pass->epilogue.activation = activation;
+    tl_activate_rows(&activation, gemm->c + first * gemm->c_stride + pass->column, gemm->c_stride,
+                     end - first, pass->columns);
 }
 
 static void move_to_panel(panel_pass *pass, int64_t column) {
