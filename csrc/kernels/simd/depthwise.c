@@ -99,7 +99,7 @@ TL_INLINE void convolve_pixels(const tl_depthwise_row *row, int pixels, int size
         TL_UNROLL
         for (int p = 0; p < pixels; p++) {
             tl_vf_store(tl_pixel(out, p), sums[p]);
-            __builtin_prefetch(tl_pixel(out, p) + row->next, 0, 2);
+            tl_claim_line((uintptr_t)(tl_pixel(out, p) + row->next));
         }
         return;
     }

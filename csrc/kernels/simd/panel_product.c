@@ -46,7 +46,9 @@ TL_INLINE void multiply_whole_tiles(const tl_panel_product *product, bool indire
             const float *line = residual ? residual : c;
             int64_t stride = residual ? epilogue->residual_stride : product->c_stride;
             TL_UNROLL
-            for (int r = 0; r < TL_TILE_ROWS; r++) __builtin_prefetch(line + r * stride);
+            for (int r = 0; r < TL_TILE_ROWS; r++)
+                tl_claim_line((uintptr_t)line +
+                              (uintptr_t)((TL_TILE_ROWS + r) * stride) * sizeof(float));
         }
         tl_tile tile;
         EACH_SUM(r, v) tile.sums[r][v] = tl_vf_load(bias + v * TL_LANES);

@@ -27,7 +27,7 @@ TL_INLINE void pool_run(tl_vf *pooled, bool averages, int vectors, int lanes, co
             tl_vf x = tl_vf_load_some(at, lanes);
             /* The comparison's ones make a NaN, which every later maximum keeps. */
             if (averages) sums[v] += x;
-            else pooled[v] = (tl_vf)((tl_vi)tl_vf_max(x, pooled[v]) | (x != x));
+            else pooled[v] = (tl_vf)((tl_vi)tl_vf_max(x, pooled[v]) | tl_vf_is_nan(x));
         }
     }
     TL_UNROLL
