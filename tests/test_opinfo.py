@@ -51,6 +51,12 @@ MISSING = (
     "linalg.eig",
     "linalg.eigvals",
     "max_pool2d_with_indices_backward",
+    # In float64.
+    "special.airy_ai",
+    "special.bessel_j0",
+    "special.bessel_j1",
+    "special.bessel_y0",
+    "special.bessel_y1",
 )
 # These accept an `out=` that PyTorch rejects: one that overlaps an input, or of a narrower dtype.
 LENIENT = ("cat", "complex", "take")

@@ -80,7 +80,7 @@ TL_INLINE tl_vi search_band(leader *best, const float *in, int64_t begin, int64_
         tl_vf x = tl_load_lanes(in + row * step, lanes);
         where = (tl_vi)tl_vf_select(smallest ? x < value : x > value, (tl_vf)here, (tl_vf)where);
         value = smallest ? tl_vf_min(x, value) : tl_vf_max(x, value);
-        nan |= x != x;
+        nan |= tl_vf_is_nan(x);
     }
     *best = (leader){value, where};
     return nan;

@@ -77,14 +77,14 @@ TL_INLINE float largest(const float *in, int64_t length, bool negate, bool sees_
         for (int64_t k = 0; k < CHAINS; k++) {
             tl_vf x = tl_negate_if(negate, tl_vf_load(in + k * TL_LANES));
             peaks[k] = tl_vf_max(x, peaks[k]);
-            nan |= x != x;
+            nan |= tl_vf_is_nan(x);
         }
     }
     tl_vf peak = tl_vf_max(tl_vf_max(peaks[0], peaks[1]), tl_vf_max(peaks[2], peaks[3]));
     TL_FOR_VECTORS(length, {
         tl_vf x = join(tl_negate_if(negate, tl_load_lanes(in + at, lanes)), lowest, lanes);
         peak = tl_vf_max(x, peak);
-        nan |= x != x;
+        nan |= tl_vf_is_nan(x);
     });
     return sees_nan && tl_vi_any(nan) ? NAN : largest_lane(peak);
 }
