@@ -68,6 +68,12 @@ def test_bad_index_lists(indices):
     assert not assert_expression("x.index_put_(i, x[0, 0].clone())", x=x, i=indices)
 
 
+def test_a_0d_mask_can_only_fill():
+    for mask in torch.tensor([False, True]):
+        assert assert_expression("x[m] = 1.0\nreturn x", x=sample(2, 3), m=mask)
+        assert not assert_expression("x[m]", x=sample(2, 3), m=mask)
+
+
 def test_values_to_put():
     for values, index in itertools.product(
         [

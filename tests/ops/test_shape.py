@@ -178,8 +178,9 @@ def test_numbers_from_tensors():
 
 
 def test_viewing_as_another_dtype():
-    for x, dtype in itertools.product(layouts(2, 4, dtype=torch.int32), [torch.uint8, torch.int64]):
-        assert_expression("torch.ops.aten.view(x, t)", x=x, t=dtype)
+    for dtype in torch.uint8, torch.int64:
+        inputs = layouts(2, 4, dtype=torch.int32)
+        assert sum(assert_expression("torch.view_copy(x, dtype=t)", x=x, t=dtype) for x in inputs)
     for x in layouts(3, 2):
         assert_expression("torch.view_as_complex(x)", x=x)
 

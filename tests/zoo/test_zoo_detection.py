@@ -35,6 +35,10 @@ def test_detectors(name):
     model = torchvision.models.get_model(
         name, weights_backbone=None, num_classes=5, **DETECTORS[name]
     )
+    for block in model.modules():
+        # At full strength, sixteen random residual blocks blow rounding errors up.
+        if isinstance(block, torchvision.models.resnet.Bottleneck):
+            torch.nn.init.constant_(block.bn3.weight, 0.25)
     scripted = torch.jit.script(enliven(model, [torch.rand(3, 200, 240) for _ in range(2)]))
     compiled = tvmlite.compile(scripted)
     calls = [([torch.rand(3, 200, 240)],), ([torch.rand(3, 150, 120), torch.rand(3, 130, 140)],)]

@@ -64,8 +64,7 @@ static tl_status read_terms(tl_call *call, const tl_layout *self, const tl_list 
         if (list->count == 1) tl_layout_assign(&list->shape, term->layout);
         else TL_TRY(tl_broadcast_shape(&list->shape, term->layout, call->err));
     }
-    if (list->count == 0)
-        return tl_refuse(call, "no dim is indexed; a 0-d mask cannot be an index");
+    TL_REQUIRE(call, list->count > 0, "no dim is indexed; a 0-d mask cannot be an index");
     return TL_OK;
 }
 
@@ -169,21 +168,32 @@ static tl_status index_tensor(tl_call *call) {
     return TL_OK;
 }
 
+/* NULL unless the list has one tensor, and that is a mask. */
+static const tl_tensor *only_mask(const tl_list *indices) {
+    const tl_tensor *mask = NULL;
+    for (int64_t i = 0; i < indices->count; i++) {
+        if (tl_is_none(indices->items[i])) continue;
+        if (mask || !is_mask(indices->items[i].tensor)) return NULL;
+        mask = indices->items[i].tensor;
+    }
+    return mask;
+}
+
 static tl_status index_put(tl_call *call) {
     tl_tensor *target;
     index_list list;
     tl_selection selection;
     TL_TRY(tl_begin_target(call, &target));
-    TL_TRY(select_by_list(call, target, &list, &selection));
-    const tl_tensor *values = tl_arg_tensor(call, 2);
+    const tl_tensor *values = tl_arg_tensor(call, 2), *mask = only_mask(tl_arg_list(call, 1));
     bool accumulate = tl_arg_bool(call, 3);
-    if (!accumulate && list.count == 1 && is_mask(list.terms[0].tensor) &&
-        tl_numel(&values->layout) == 1) {
-        /* PyTorch turns this into masked_fill_, which takes any dtype. */
-        tl_value number = TL_DO(call, "item", call->args[2]);
-        TL_TRY(call->status);
-        return tl_fill_selection(call, &selection, number, TL_ASSIGN);
-    }
+    /* PyTorch turns this case into masked_fill_, which takes any dtype, and a 0-d mask. */
+    bool fills = !accumulate && mask && tl_numel(&values->layout) == 1;
+    tl_value number = fills ? TL_DO(call, "item", call->args[2]) : tl_none();
+    if (fills && mask->layout.rank == 0)
+        TL_DO(call, "masked_fill_.Scalar", call->results[0], tl_tensor_value(mask), number);
+    if (call->status != TL_OK || (fills && mask->layout.rank == 0)) return call->status;
+    TL_TRY(select_by_list(call, target, &list, &selection));
+    if (fills) return tl_fill_selection(call, &selection, number, TL_ASSIGN);
     tl_layout expanded;
     TL_TRY(tl_broadcast_to(&values->layout, &selection.layout, &expanded, call->err));
     TL_REQUIRE(call, values->layout.dtype == target->layout.dtype,
