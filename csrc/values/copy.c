@@ -11,7 +11,7 @@
 enum {
     TO = 0,
     FROM = 1,
-    THREAD_BYTES = 64 << 10, /* the least that is worth handing to another thread */
+    THREAD_BYTES = 128 << 10, /* the least that is worth handing to another thread */
     BLOCK_BYTES = 16 << 10,
     CAST_BLOCK = 512, /* elements that a cast stages at a time */
     TRANSPOSE_SIDE = 64,

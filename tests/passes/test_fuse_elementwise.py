@@ -48,6 +48,7 @@ ONE_REGION = {
     "copy_over_its_sources": "x[1:-1, 1:-1] = 0.5 * (x[:-2, 1:-1] + x[1:-1, 2:])\nreturn x",
     "copy_transposed": "x[:, :6] = x[:, :6].t() + 1\nreturn x",
     "one_element_operands": "return (x * y[0, 0].double() + y[1, 1].long()) * y[0, 0]",
+    "constant_divisors": "return (x * 50).long() // 3 % 7",
     "where": "return torch.where((x > 0) & (y < 0), x * 2, 0.5).masked_fill(x < -1, 3.0)",
 }
 
@@ -86,6 +87,11 @@ def test_does_not_fuse(body):
     compiled, scripted = compile_body(body)
     assert FUSED not in compiled.ir()
     assert compare_programs(compiled, scripted, operands())
+
+
+def test_a_constant_divisor_that_wraps_to_zero_raises():
+    program = compile_body("return (x + y) % 256")
+    assert not compare_programs(*program, [torch.ones(3, dtype=torch.uint8)] * 2)
 
 
 def test_an_error_keeps_its_operator_and_line():

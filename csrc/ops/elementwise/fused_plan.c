@@ -166,6 +166,17 @@ static tl_status add_computation(planner *it, const tl_recipe_step *step, int wr
     return TL_OK;
 }
 
+static bool may_divide_by_zero(const tl_formula *formula) {
+    if (!formula->is_primitive || !tl_primitive_may_fail(formula->function->primitive) ||
+        tl_dtype_is_float(formula->common))
+        return false;
+    const tl_operand *divisor = &formula->operands[1];
+    if (tl_is_tensor(divisor->value) || tl_is_late(formula, divisor->arg)) return true;
+    tl_element element;
+    tl_store_number(divisor->through, &element, divisor->value);
+    return tl_load_as_int(divisor->through, &element) == 0;
+}
+
 static tl_status follow_formula(planner *it, const tl_recipe_step *step, const tl_value *args) {
     const tl_operator *op = step->callee.op;
     uint64_t late_args = 0;
@@ -179,9 +190,7 @@ static tl_status follow_formula(planner *it, const tl_recipe_step *step, const t
     TL_TRY(tl_derive_formula(op->row->data, args, late_args, formula, &work->tensor.layout,
                              it->call->err));
     /* Only the plain operator can report a zero divisor with its line, and before later writes. */
-    if (formula->is_primitive && tl_primitive_may_fail(formula->function->primitive) &&
-        !tl_dtype_is_float(formula->common))
-        return TL_DECLINED;
+    if (may_divide_by_zero(formula)) return TL_DECLINED;
     return add_computation(it, step,
                            step->callee.form == TL_FORM_IN_PLACE ? step->inputs[0] : NONE);
 }

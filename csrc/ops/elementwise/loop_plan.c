@@ -10,7 +10,7 @@ enum {
     UNBUFFERED_TILE = 8192, /* only a unit of work for threads */
     SHORT_ROW = 96,         /* below it, gathering rows costs less than a pass for each */
     TRANSPOSED_ROW = 32,
-    THREAD_COST = 48 << 10, /* the least that is worth handing to another thread */
+    THREAD_COST = 128 << 10, /* the least that is worth handing to another thread */
     TRANSCENDENTAL_COST = 8,
     SCALAR_COST = 64,
 };
