@@ -1,0 +1,32 @@
+"""Runs every benchmark of docs/performance.md, each in a process of its own, and redraws its chart."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+COMMANDS = [
+    "race.py loops memory networks --chart ../docs/speed.svg",
+    "race.py networks --threads 1",
+    "race.py batches",
+    "race.py more_loops more_networks",
+    "silero.py",
+    "minilm.py",
+    "overhead.py",
+    "reorder.py",
+    "network_costs.py",
+    "deployment.py",
+    "compile_scaling.py",
+]
+
+
+def main() -> int:
+    failures = 0
+    for command in COMMANDS:
+        print(f"\n$ python {command}", flush=True)
+        finished = subprocess.run([sys.executable, *command.split()], cwd=Path(__file__).parent)
+        failures += finished.returncode != 0
+    return failures
+
+
+if __name__ == "__main__":
+    sys.exit(main())
