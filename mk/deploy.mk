@@ -26,15 +26,18 @@ test-c-api: build
 
 # C leaves a float that no integer can hold undefined; the kernels convert it as PyTorch's do.
 CHECKS = -fsanitize=address,undefined -fno-sanitize=float-cast-overflow -fno-sanitize-recover=all
-ADDRESS = -O1 -g1 $(CHECKS)
-THREAD = -O1 -g1 -fsanitize=thread
+LEVEL = -O1
+ADDRESS = $(LEVEL) -g1 $(CHECKS)
+THREAD = $(LEVEL) -g1 -fsanitize=thread
 SANITIZED_TESTS = tests
 OPENBLAS = $(abspath $(wildcard python/tvmlite/.libs/*openblas*))
 
 sanitize: sanitize-address sanitize-thread
 
+# Most of the time goes to building, which is several times quicker without optimization.
 sanitize-quick:
-	$(MAKE) --silent sanitize-address SANITIZED_TESTS='tests/boundary tests/deploy tests/test_conformance.py'
+	$(MAKE) --silent sanitize LEVEL=-O0 \
+	    SANITIZED_TESTS='tests/boundary tests/deploy tests/test_conformance.py'
 
 # Python itself leaks at exit, so leaks are left to the C tests and to tests/deploy/test_memory.py.
 sanitize-address: build
