@@ -107,6 +107,11 @@ static bool end_loan(tl_loan *loan) {
 static bool assign(const tl_instance *instance, const char *path, PyObject *object) {
     attribute which;
     if (!find_attribute(instance, path, &which)) return false;
+    if (which.owner->counted.frozen) {
+        PyErr_Format(tl_unsupported_error, "'%s' is a field of one of the program's constants",
+                     path);
+        return false;
+    }
     const tl_program *program = tl_instance_program(instance);
     tl_loans loans;
     tl_loans_start(&loans);

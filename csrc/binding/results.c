@@ -8,7 +8,9 @@ typedef struct exporter {
     const tl_loans *loans; /* NULL once they are in `objects` */
     bool as_torch;
     int depth;
-    tl_memo objects; /* borrowed, by tensor */
+    tl_memo objects; /* by tensor */
+    /* A list that keeps those alive, as a dict may drop one: 1 and True are one key in Python. */
+    PyObject *kept;
     /* For each constant storage met so far, a `constant_copy`. */
     tl_memo copies;
     struct constant_copy *last_copy;
@@ -89,6 +91,12 @@ static bool remember_arguments(exporter *e) {
     return true;
 }
 
+static bool remember(exporter *e, const tl_tensor *tensor, PyObject *object) {
+    if (!e->kept) e->kept = PyList_New(0);
+    return e->kept && PyList_Append(e->kept, object) == 0 &&
+           tl_memo_add(&e->objects, tensor, object);
+}
+
 static PyObject *export_tensor(exporter *e, const tl_tensor *tensor) {
     if (tensor->is_argument && e->loans && !remember_arguments(e)) return NULL;
     PyObject *object = tl_memo_find(&e->objects, tensor);
@@ -103,7 +111,7 @@ static PyObject *export_tensor(exporter *e, const tl_tensor *tensor) {
         data = storage->data + offset;
     }
     object = view_of(e, storage, data, &tensor->layout);
-    if (object && !tl_memo_add(&e->objects, tensor, object)) Py_CLEAR(object);
+    if (object && !tl_is_tensor(e->whole) && !remember(e, tensor, object)) Py_CLEAR(object);
     return object;
 }
 
@@ -204,6 +212,7 @@ PyObject *tl_value_to_python(tl_value value, const tl_type *type, const tl_loans
     e.loans = loans;
     e.as_torch = loans && loans->any_torch;
     e.depth = 0;
+    e.kept = NULL;
     e.last_copy = NULL;
     tl_memo_start(&e.objects);
     tl_memo_start(&e.copies);
@@ -214,6 +223,7 @@ PyObject *tl_value_to_python(tl_value value, const tl_type *type, const tl_loans
         if (copy->storage) tl_storage_release(copy->storage);
         PyMem_Free(copy);
     }
+    Py_XDECREF(e.kept);
     tl_memo_release(&e.objects);
     tl_memo_release(&e.copies);
     return object;

@@ -202,6 +202,14 @@ def test_a_file_written_from_the_specification_runs():
     compare(load(writer.file(total))(), ROW + 2)
 
 
+def test_a_result_survives_keys_that_python_takes_for_equal():
+    writer = handmade.Writer()
+    row = writer.tensor(ROW)
+    entries = b"".join(map(writer.value, [1, row, True, None]))
+    table = writer.share(handmade.number(13, 2) + entries)
+    compare(load(writer.file((table, ROW + 1, row)))(), ({1: None}, ROW + 1, ROW))
+
+
 def test_an_operator_of_a_later_release_is_reported():
     writer = handmade.Writer()
     (result,) = writer.call("aten::novel.form(Tensor self) -> Tensor", [ROW])
