@@ -20,19 +20,6 @@ enum {
     CHUNK_BYTES = 256 << 10,
 };
 
-struct tl_mapping {
-    uint32_t references;
-    char *data;
-    size_t bytes;
-};
-
-static void release_mapping(void *owner) {
-    tl_mapping *mapping = owner;
-    if (__atomic_sub_fetch(&mapping->references, 1, __ATOMIC_ACQ_REL) != 0) return;
-    munmap(mapping->data, mapping->bytes);
-    tl_free(mapping);
-}
-
 static bool is_mapped(const tl_stored_storage *item) {
     return item->is_constant && item->bytes >= MAPPED_STORAGE_BYTES;
 }
@@ -93,7 +80,7 @@ static tl_status read_to_mapping(data_reader *r, tl_stored_storage *item) {
             return TL_DECLINED;
     }
     TL_TRY(tl_storage_wrap(r->mapping->data + r->mapped_bytes, item->bytes, TL_CONSTANT,
-                           release_mapping, r->mapping, &item->storage, r->err));
+                           tl_release_mapping, r->mapping, &item->storage, r->err));
     r->mapping->references++;
     r->mapped_bytes += tl_round_up(item->bytes, TL_ALIGNMENT);
     return TL_OK;
@@ -154,5 +141,5 @@ void tl_release_storages(tl_weights *weights) {
 void tl_evict_mapping(tl_mapping *mapping) {
     if (!mapping) return;
     madvise(mapping->data, mapping->bytes, MADV_DONTNEED);
-    release_mapping(mapping);
+    tl_release_mapping(mapping);
 }

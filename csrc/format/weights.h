@@ -8,8 +8,7 @@
 #define TL_FORMAT_WEIGHTS_H
 
 #include "format/envelope.h"
-
-typedef struct tl_mapping tl_mapping;
+#include "values/mapping.h"
 
 typedef struct tl_stored_storage {
     int64_t bytes;
