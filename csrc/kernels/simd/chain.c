@@ -1,12 +1,26 @@
 #include "kernels/chain.h"
 
-#include <math.h>
-
-#include "kernels/simd/vec.h"
+#include "kernels/simd/vmath.h"
 
 enum { VECTORS = 8, BLOCK = VECTORS * TL_LANES };
 
+/* The common functions are called directly, since an indirect call whose target alternates is
+ * mispredicted on some processors, and a block is too short to hide that. */
+#define COMMON_FUNCTIONS(X) X(TL_SIGMOID, sigmoid) X(TL_TANH, tanh) X(TL_SILU, silu) X(TL_EXP, exp)
+#define DEFINE_FOR_BLOCK(primitive, name)                                                          \
+    static __attribute__((noinline)) void block_##name(tl_vf *vectors) {                           \
+        TL_UNROLL                                                                                  \
+        for (int v = 0; v < VECTORS; v++) vectors[v] = tl_vf_##name(vectors[v]);                   \
+    }
+COMMON_FUNCTIONS(DEFINE_FOR_BLOCK)
+#define TRY_FOR_BLOCK(common, name)                                                                \
+    if (count == VECTORS && primitive == (common)) {                                               \
+        block_##name(vectors);                                                                     \
+        return;                                                                                    \
+    }
+
 TL_INLINE void call_primitive(tl_primitive primitive, tl_vf *vectors, int count) {
+    COMMON_FUNCTIONS(TRY_FOR_BLOCK)
     static const tl_step in_place = {0};
     char *slot = (char *)vectors;
     tl_step_fn *run = TL_FOR_THIS_ISA(tl_transcendental).float32[primitive];
