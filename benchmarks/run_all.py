@@ -1,4 +1,4 @@
-"""Runs every benchmark of docs/performance.md, each in a process of its own, and redraws its chart."""
+"""Runs the benchmarks of docs/performance.md, each in its own process, and redraws the chart."""
 
 import subprocess
 import sys

@@ -2,6 +2,7 @@
  * attributes (a norm's running statistics, behind `training`), so the two take turns. */
 #include "ir/inspect.h"
 #include "passes/attributes.h"
+#include "passes/conjugates.h"
 #include "passes/pipeline.h"
 #include "passes/simplify.h"
 
@@ -69,7 +70,8 @@ static tl_status compact(tl_method *method, tl_error *err) {
     if (!clone) return tl_fail_memory(err);
     tl_graph_free(method->graph);
     method->graph = clone;
-    return tl_verify_graph(clone, err);
+    TL_TRY(tl_verify_graph(clone, err));
+    return tl_mark_written_conjugates(clone, err);
 }
 
 tl_status tl_fold_module(tl_module *module, tl_error *err) {

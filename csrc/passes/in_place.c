@@ -24,8 +24,11 @@ static bool purify(tl_simplifier *s, tl_node *node) {
     /* Writing to a clone is what the script made it for, and costs no second buffer. */
     bool is_clone =
         tl_node_is_one_of(maker, "clone") || tl_defined_by(destination, "tl::clone_dim_order");
+    /* The write must raise if these are given a zero stride. */
+    bool may_overlap = tl_node_is_one_of(maker, "empty_strided new_empty_strided");
     if (node->callee.form == TL_FORM_IN_PLACE && tl_node_has_flag(node, TL_ELEMENTWISE) &&
-        !is_clone && tl_is_sole_reference(destination) && gives_same_result(s, node)) {
+        !is_clone && !may_overlap && tl_is_sole_reference(destination) &&
+        gives_same_result(s, node)) {
         node->callee.form = TL_FORM_PLAIN;
         s->context->change_count++;
     } else if (tl_is_fresh(destination) || tl_returns_destination(maker)) {

@@ -8,6 +8,7 @@
 typedef struct copier {
     /* By the original's address. It owns every copy; a storage's is that of its first tensor. */
     tl_dict *copies;
+    tl_list *borrowers; /* an original tensor for each foreign storage */
     tl_error *err;
     int depth;
 } copier;
@@ -24,12 +25,24 @@ static tl_status remember(copier *it, const void *original, tl_value copy) {
     return status;
 }
 
+/* Two of a caller's arrays over one buffer are two storages, whose copies would share nothing. */
+static tl_status check_apart(copier *it, const tl_tensor *tensor) {
+    if (!tensor->storage->release) return TL_OK;
+    for (int64_t i = 0; i < it->borrowers->count; i++)
+        if (tl_may_overlap(tensor, it->borrowers->items[i].tensor))
+            return tl_fail(it->err, TL_ERR_UNSUPPORTED,
+                           "the state holds two of the caller's arrays that "
+                           "overlap, and a copy could not keep that; have the script clone one");
+    return tl_list_append(it->borrowers, tl_retain(tl_tensor_value(tensor)), it->err);
+}
+
 static tl_status copy_tensor(copier *it, const tl_tensor *tensor, tl_value *out) {
     tl_storage *storage = tensor->storage;
     const tl_value *sibling = tl_dict_find(it->copies, address_key(storage));
     if (sibling || storage->access == TL_CONSTANT) {
         storage = tl_storage_retain(sibling ? sibling->tensor->storage : storage);
     } else {
+        TL_TRY(check_apart(it, tensor));
         TL_TRY(tl_storage_new(tensor->storage->bytes, &storage, it->err));
         if (storage->bytes) memcpy(storage->data, tensor->storage->data, (size_t)storage->bytes);
     }
@@ -98,10 +111,13 @@ static tl_status copy_value(copier *it, tl_value value, tl_value *out) {
 }
 
 tl_status tl_deep_copy(tl_value value, tl_value *out, tl_error *err) {
-    tl_value copies, copy;
+    tl_value copies, borrowers = tl_none(), copy;
     TL_TRY(tl_dict_new(&copies, err));
-    tl_status status = copy_value(&(copier){copies.dict, err, 0}, value, &copy);
+    tl_status status = tl_list_new(0, &borrowers, err);
+    if (status == TL_OK)
+        status = copy_value(&(copier){copies.dict, borrowers.list, err, 0}, value, &copy);
     if (status == TL_OK) *out = tl_retain(copy);
+    tl_release(borrowers);
     tl_release(copies);
     return status;
 }

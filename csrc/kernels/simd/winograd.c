@@ -185,7 +185,10 @@ static tl_vf convolve_plainly(const tl_convolution *convolution, tl_patch at, in
 }
 
 /* The transforms smear a NaN or an infinity over the patch, and may overflow where the sum does
- * not. So a patch that is not all finite is computed again. */
+ * not. They also smear the rounding error of a huge input, such as a raster's no-data value, which
+ * leaves a row of the patch out of its reach. So a patch is computed again if it is not all finite,
+ * or if one of its rows dwarfs another. */
+#define MOST_ROW_CONTRAST 128
 static __attribute__((noinline)) void redo_patch(const tl_convolution *convolution, tl_patch patch,
                                                  int64_t channel, tl_vf (*outputs)[TL_PATCH_OUT]) {
     const tl_axis *axes = convolution->window.axes;
@@ -203,17 +206,23 @@ TL_INLINE void transform_output_lanes(const tl_convolution *convolution, tl_patc
                                       int64_t point_stride) {
     tl_vf half[TL_PATCH_OUT][TL_PATCH_IN];
     tl_vf outputs[TL_PATCH_OUT][TL_PATCH_OUT];
-    tl_vf total = {0};
+    const tl_axis height = convolution->window.axes[TL_HEIGHT];
+    tl_vf total = {0}, least = tl_vf_splat(__builtin_inff());
     for (int x = 0; x < TL_PATCH_IN; x++)
         transform_sums(from + x * point_stride, TL_PATCH_IN * point_stride, &half[0][x],
                        TL_PATCH_IN);
     for (int y = 0; y < TL_PATCH_OUT; y++) {
         transform_sums((const float *)half[y], TL_LANES, outputs[y], 1);
-        total += (outputs[y][0] + outputs[y][1]) + (outputs[y][2] + outputs[y][3]);
+        tl_vf row = (tl_vf_abs(outputs[y][0]) + tl_vf_abs(outputs[y][1])) +
+                    (tl_vf_abs(outputs[y][2]) + tl_vf_abs(outputs[y][3]));
+        total += row;
+        if (patch.y + y * height.dilation < height.out) least = tl_vf_min(least, row);
     }
-    if (TL_UNLIKELY(tl_vi_any(total * 0 != 0))) redo_patch(convolution, patch, channel, outputs);
+    /* NaN fails the comparison, and infinity gives NaN. */
+    if (TL_UNLIKELY(
+            !(tl_vf_sum(total * 0 + total - least * (TL_PATCH_OUT * MOST_ROW_CONTRAST)) <= 0)))
+        redo_patch(convolution, patch, channel, outputs);
 
-    const tl_axis height = convolution->window.axes[TL_HEIGHT];
     const tl_axis width = convolution->window.axes[TL_WIDTH];
     const tl_activation activation = convolution->activation;
     const tl_pixels residual = convolution->residual;

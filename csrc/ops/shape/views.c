@@ -171,15 +171,26 @@ static tl_status transpose_matrices(tl_call *call) {
 
 enum { BATCHED, ONE_MATRIX };
 
+/* There is no conjugate bit, so a complex tensor's conjugate is a copy. A payload says that a later
+ * write could show it. */
+static tl_status check_copy_will_do(const tl_call *call) {
+    if (!call->payload || !tl_dtype_is_complex(tl_arg_layout(call, 0)->dtype)) return TL_OK;
+    return tl_refuse(call,
+                     "a complex tensor or its conjugate is written afterwards, and tvmlite has no "
+                     "conjugate views; use conj_physical(), which copies");
+}
+
 static tl_status adjoint(tl_call *call) {
+    TL_TRY(check_copy_will_do(call));
     int rank = tl_arg_layout(call, 0)->rank;
     TL_REQUIRE(call, call->op->variant == BATCHED || rank <= 2,
                "expected a matrix, but got a %d-d tensor", rank);
     return tl_return(call, TL_DO(call, "conj", TL_DO(call, "mT", call->args[0])));
 }
 
-/* There is no conjugate bit, so a complex tensor's conjugate is a copy with the view's strides. */
+/* The copy has the strides that the view would have had. */
 static tl_status conjugate(tl_call *call) {
+    TL_TRY(check_copy_will_do(call));
     const tl_layout *self = tl_arg_layout(call, 0);
     if (!tl_dtype_is_complex(self->dtype)) return same_tensor(call);
     tl_value computed = TL_DO(call, "conj_physical", call->args[0]);

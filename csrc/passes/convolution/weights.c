@@ -137,6 +137,9 @@ static tl_node *sole_reader(const tl_var *image) {
     return reader;
 }
 
+/* Adding a far larger number rounds the sum, and a script may count on just that. */
+enum { LARGEST_SHIFT = 1024 };
+
 tl_node *tl_foldable_reader(const tl_var *image, const tl_convolution_shape *shape) {
     tl_node *node = sole_reader(image);
     int64_t channels = shape->groups * shape->outputs;
@@ -149,6 +152,7 @@ tl_node *tl_foldable_reader(const tl_var *image, const tl_convolution_shape *sha
     for (int64_t c = 0; c < channels; c++) {
         channel_map map = map_of(node, c);
         if (!isfinite((float)map.scale) || !isfinite((float)map.shift)) return NULL;
+        if (operand && fabs(map.shift) > LARGEST_SHIFT) return NULL;
     }
     return node;
 }

@@ -1,0 +1,92 @@
+"""Programs on which a shortcut would give another answer than PyTorch's."""
+
+from typing import Optional
+
+import numpy as np
+import pytest
+import torch
+from comparison import assert_expression, assert_same
+from torch import Tensor, nn, randn
+
+import tvmlite
+
+
+def length(text: Optional[str]) -> int:
+    assert text is not None
+    return len(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "n", "returns"), [(None, 0, True), (None, 1, False), ("ab", 2, True)]
+)
+def test_a_cast_stays_behind_the_check_that_justifies_it(text, n, returns):
+    def program(x: Tensor, text: Optional[str], n: int):
+        total = 0
+        for _ in range(n):
+            x.add_(1)
+            total += length(text)
+        return total
+
+    assert assert_same(program, randn(2), text, n) == returns
+
+
+def test_a_write_to_overlapping_elements_still_raises():
+    assert not assert_expression("torch.empty_strided([n], [0]).relu_().numel()", n=3)
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_a_conjugate_is_refused_only_where_a_write_could_show_the_copy(optimize):
+    def writes_after(x: Tensor):
+        y = x.mH
+        x.add_(1)
+        return y * 1
+
+    def writes_before(x: Tensor):
+        x.add_(1)
+        return x.conj() * 1
+
+    numbers = randn(2, 2, dtype=torch.complex64)
+    assert assert_same(writes_after, randn(2, 2), optimize=optimize)
+    assert assert_same(writes_before, numbers, optimize=optimize)
+    with pytest.raises(tvmlite.UnsupportedError, match="conj_physical"):
+        tvmlite.compile(writes_after, optimize=optimize)(numbers)
+
+
+@pytest.mark.parametrize("no_data", [-9999.0, 1e20])
+@pytest.mark.parametrize("place", [(5, 5), (8, 3), (0, 0), (14, 15)])
+def test_a_huge_input_leaves_outputs_beyond_its_reach_alone(no_data, place):
+    model, x = nn.Conv2d(64, 64, 3, padding=1).eval(), randn(1, 64, 15, 16)
+    row, column = place
+    x[0, :, row, column] = no_data
+    error = np.abs(tvmlite.compile(model)(x.numpy()) - model(x).detach().numpy())
+    error[:, :, max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] = 0
+    assert error.max() < 1e-4
+
+
+def test_rounding_by_a_large_constant_is_not_folded_away():
+    class Rounds(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv = nn.Conv2d(8, 8, 1)
+
+        def forward(self, x):
+            return (self.conv(x) + 12582912.0) - 12582912.0
+
+    assert assert_same(Rounds().eval(), randn(1, 8, 4, 4) * 3)
+
+
+def test_a_copy_refuses_state_whose_sharing_it_could_not_keep():
+    class Keeps(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.a, self.b = torch.zeros(1), torch.zeros(1)
+
+        def forward(self, a: Tensor, b: Tensor):
+            self.a, self.b = a, b
+
+    module, buffer = tvmlite.compile(Keeps()), np.zeros(4, np.float32)
+    module(buffer[:2], buffer[2:])
+    assert module.copy().attributes["b"].shape == (2,)
+    module(buffer[:3], buffer[2:])
+    with pytest.raises(tvmlite.UnsupportedError, match="overlap"):
+        module.copy()
