@@ -18,9 +18,11 @@ def test_generated_programs_match_pytorch():
         derandomize=not LONG_RUN,
         database=None,
         deadline=None,
+        report_multiple_bugs=False,
         suppress_health_check=list(hypothesis.HealthCheck),
     )
     def matches(program):
+        hypothesis.note(program)
         verdicts[hash(program.source)] = check(program)
 
     matches()

@@ -72,6 +72,7 @@ def test_a_0d_mask_can_only_fill():
     for mask in torch.tensor([False, True]):
         assert assert_expression("x[m] = 1.0\nreturn x", x=sample(2, 3), m=mask)
         assert not assert_expression("x[m]", x=sample(2, 3), m=mask)
+        assert not assert_expression("x[m] = 1.0\nreturn x", x=torch.ones(()), m=mask)
 
 
 def test_values_to_put():

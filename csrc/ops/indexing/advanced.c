@@ -187,7 +187,8 @@ static tl_status index_put(tl_call *call) {
     const tl_tensor *values = tl_arg_tensor(call, 2), *mask = only_mask(tl_arg_list(call, 1));
     bool accumulate = tl_arg_bool(call, 3);
     /* PyTorch turns this case into masked_fill_, which takes any dtype, and a 0-d mask. */
-    bool fills = !accumulate && mask && tl_numel(&values->layout) == 1;
+    bool fills = !accumulate && mask && tl_numel(&values->layout) == 1 &&
+                 tl_arg_list(call, 1)->count <= target->layout.rank;
     tl_value number = fills ? TL_DO(call, "item", call->args[2]) : tl_none();
     if (fills && mask->layout.rank == 0)
         TL_DO(call, "masked_fill_.Scalar", call->results[0], tl_tensor_value(mask), number);
