@@ -58,10 +58,6 @@ static bool may_reach(const tl_aliases *aliases, const tl_var *a, bool deep, con
            tl_flow_may_reach(&aliases->flow, first, deep, second);
 }
 
-bool tl_may_alias(const tl_aliases *aliases, const tl_var *a, const tl_var *b) {
-    return may_reach(aliases, a, true, b);
-}
-
 bool tl_may_be_written(const tl_aliases *aliases, const tl_var *var) {
     return fate_of(aliases, var, true) & TL_FATE_WRITTEN;
 }
@@ -201,11 +197,6 @@ static bool touches_var(search *s, const tl_node *node) {
 bool tl_node_may_write(const tl_aliases *aliases, const tl_node *node, const tl_var *var) {
     search s = {.aliases = aliases, .budget = &(int){BUDGET}, .var = var};
     return tl_may_be_written(aliases, var) && any_within(&s, node, writes_var);
-}
-
-bool tl_node_may_touch(const tl_aliases *aliases, const tl_node *node, const tl_var *var) {
-    search s = {.aliases = aliases, .budget = &(int){BUDGET}, .var = var, .deep = true};
-    return any_within(&s, node, touches_var);
 }
 
 bool tl_may_be_written_between(const tl_aliases *aliases, const tl_var *var, const tl_node *first,

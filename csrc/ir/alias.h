@@ -18,8 +18,6 @@ tl_status tl_analyse_aliases(const tl_graph *graph, tl_aliases **out, tl_error *
 /* Accepts NULL. */
 void tl_aliases_free(tl_aliases *aliases);
 
-bool tl_may_alias(const tl_aliases *aliases, const tl_var *a, const tl_var *b);
-
 /* Anywhere in the graph, through any alias. */
 bool tl_may_be_written(const tl_aliases *aliases, const tl_var *var);
 /* Whether the items of a list or dict may be added, removed or replaced; not what becomes of them.
@@ -55,8 +53,6 @@ bool tl_all_uses(const tl_var *var, tl_use_test *accept, void *data);
 bool tl_may_be_told_apart(const tl_aliases *aliases, const tl_var *var);
 
 bool tl_node_may_write(const tl_aliases *aliases, const tl_node *node, const tl_var *var);
-/* Whether the node may read or write the elements or items of `var`; size, dim and views do not. */
-bool tl_node_may_touch(const tl_aliases *aliases, const tl_node *node, const tl_var *var);
 
 /* By what may run after `first` and before `last`, which comes later in the same block or inside a
  * later node of it. Each loop around `last` alone counts as a whole. */

@@ -2,17 +2,14 @@
 
 #include <string.h>
 
-static bool is_false(const tl_var *var) {
-    return var && tl_is_constant_of(var, TL_TAG_BOOL) && !var->constant.i;
-}
-
 static bool is_zero(const tl_var *var) {
     return var && tl_is_constant_of(var, TL_TAG_FLOAT) && var->constant.f == 0.0;
 }
 
 static bool is_in_eval_mode(const tl_node *node) {
-    return is_false(tl_named_input(node, "training")) || is_false(tl_named_input(node, "train")) ||
-           is_false(tl_named_input(node, "use_input_stats"));
+    return tl_is_constant_bool(tl_named_input(node, "training"), false) ||
+           tl_is_constant_bool(tl_named_input(node, "train"), false) ||
+           tl_is_constant_bool(tl_named_input(node, "use_input_stats"), false);
 }
 
 static bool draws(const tl_node *node) {

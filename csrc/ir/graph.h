@@ -130,6 +130,13 @@ static inline bool tl_is_constant_of(const tl_var *var, tl_tag tag) {
     return var->is_constant && !var->is_undefined && var->constant.tag == tag;
 }
 
+/* Accepts NULL. */
+static inline bool tl_is_constant_bool(const tl_var *var, bool value) {
+    return var && tl_is_constant_of(var, TL_TAG_BOOL) && (var->constant.i != 0) == value;
+}
+static inline bool tl_is_tensor_var(const tl_var *var) { return var->type->kind == TL_TYPE_TENSOR; }
+static inline bool tl_block_is_empty(const tl_block *block) { return block->first == block->yield; }
+
 /* The node after this one in a walk over all of `block`, from `block->first` on: a node comes
  * before what its blocks hold, and yields are visited too. NULL at the end. */
 tl_node *tl_walk_next(const tl_node *node, const tl_block *block);

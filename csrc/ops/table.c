@@ -147,10 +147,6 @@ static bool marked_written(tl_callee callee, int i) {
     return i < callee.op->arg_count && callee.op->args[i].is_written;
 }
 
-bool tl_callee_writes(tl_callee callee, int i) {
-    return (callee.op->row->flags & TL_MAY_WRITE) || marked_written(callee, i);
-}
-
 bool tl_callee_accepts(tl_callee callee, int arg_count, int result_count) {
     const tl_operator *op = callee.op;
     int wanted = fixed_arg_count(callee);

@@ -70,7 +70,5 @@ const tl_operator *tl_all_operators(size_t *count);
 
 /* Whether a call with these counts fits the callee. */
 bool tl_callee_accepts(tl_callee callee, int arg_count, int result_count);
-/* Whether the callee writes argument `i`, going by its form, its schema and its flags. */
-bool tl_callee_writes(tl_callee callee, int i);
 
 #endif

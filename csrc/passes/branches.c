@@ -2,10 +2,6 @@
  * decide. */
 #include "passes/simplify.h"
 
-static bool is_bool(const tl_var *var, bool value) {
-    return tl_is_constant_of(var, TL_TAG_BOOL) && (var->constant.i != 0) == value;
-}
-
 /* Makes one block's nodes and results unconditional. */
 static void take_branch(tl_node *node, tl_block *block, tl_node *position) {
     tl_move_block_before(block, position);
@@ -25,10 +21,10 @@ static tl_var *common_result(const tl_simplifier *s, const tl_node *node, int i)
     for (int b = 0; b < 2; b++)
         if (results[!b]->is_undefined && !tl_is_defined_in(results[b], node->blocks[b]))
             return results[b];
-    return is_bool(results[0], true) && is_bool(results[1], false) ? tl_input(node, 0) : NULL;
+    return tl_is_constant_bool(results[0], true) && tl_is_constant_bool(results[1], false)
+               ? tl_input(node, 0)
+               : NULL;
 }
-
-static bool is_empty(const tl_block *block) { return block->first == block->yield; }
 
 static bool fold_if(tl_simplifier *s, tl_node *node) {
     const tl_var *condition = tl_input(node, 0);
@@ -47,7 +43,7 @@ static bool fold_if(tl_simplifier *s, tl_node *node) {
     /* If one way raises, the If is a check, and the other way is simply what follows it. */
     bool raises[2] = {tl_block_raises(node->blocks[0]), tl_block_raises(node->blocks[1])};
     tl_block *survivor = node->blocks[raises[0]];
-    if (raises[0] != raises[1] && (!is_empty(survivor) || node->output_count > 0)) {
+    if (raises[0] != raises[1] && (!tl_block_is_empty(survivor) || node->output_count > 0)) {
         take_branch(node, survivor, node->next);
         s->context->change_count++;
     }
@@ -56,14 +52,14 @@ static bool fold_if(tl_simplifier *s, tl_node *node) {
         tl_replace_var(s->context, node->outputs[i], common_result(s, node, i));
         is_used |= node->outputs[i]->use_count > 0;
     }
-    return !is_used && is_empty(node->blocks[0]) && is_empty(node->blocks[1]) &&
+    return !is_used && tl_block_is_empty(node->blocks[0]) && tl_block_is_empty(node->blocks[1]) &&
            tl_drop_node(s->context, node);
 }
 
 static bool fold_loop(tl_simplifier *s, tl_node *node) {
     const tl_var *trips = tl_input(node, 0);
     const tl_block *body = node->blocks[0];
-    bool never_runs = is_bool(tl_input(node, 1), false) ||
+    bool never_runs = tl_is_constant_bool(tl_input(node, 1), false) ||
                       (tl_is_constant_of(trips, TL_TAG_INT) && trips->constant.i <= 0);
     for (int i = 0; i < node->output_count; i++) {
         tl_var *initial = tl_input(node, i + 2), *carried = body->parameters[i + 1];

@@ -1,19 +1,12 @@
 #include "passes/region.h"
 
+#include "ir/effects.h"
 #include "values/containers.h"
-
-static bool is_empty(const tl_block *block) { return block->first == block->yield; }
-
-static bool raises(const tl_block *block) {
-    for (const tl_node *node = block->first; node; node = node->next)
-        if (tl_node_calls(node, "prim::RaiseException", TL_FORM_PLAIN)) return true;
-    return false;
-}
 
 bool tl_is_check(const tl_node *node) {
     if (node->kind != TL_NODE_IF || node->output_count > 0) return false;
-    return (is_empty(node->blocks[0]) && raises(node->blocks[1])) ||
-           (is_empty(node->blocks[1]) && raises(node->blocks[0]));
+    return (tl_block_is_empty(node->blocks[0]) && tl_block_raises(node->blocks[1])) ||
+           (tl_block_is_empty(node->blocks[1]) && tl_block_raises(node->blocks[0]));
 }
 
 typedef struct builder {
@@ -89,7 +82,7 @@ static bool add_steps(builder *it) {
                                     .inputs = inputs,
                                     .first_output = it->recipe->slot_count};
         if (node->kind == TL_NODE_CALL) steps[n].callee = node->callee;
-        else steps[n].expected = is_empty(node->blocks[0]);
+        else steps[n].expected = tl_block_is_empty(node->blocks[0]);
         for (int i = 0; i < node->output_count; i++)
             if (!give_slot(it, node->outputs[i])) return false;
     }

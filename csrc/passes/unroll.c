@@ -6,10 +6,6 @@
 
 enum { MOST_TRIPS = 16, MOST_NODES = 512 };
 
-static bool is_true(const tl_var *var) {
-    return tl_is_constant_of(var, TL_TAG_BOOL) && var->constant.i;
-}
-
 static bool indexes_known_list(const tl_node *node) {
     if (!tl_node_is_one_of(node, "__getitem__.t") || tl_input(node, 1)->is_constant) return false;
     return tl_input(node, 0)->is_constant ||
@@ -62,8 +58,8 @@ static bool unroll(tl_simplifier *s, tl_node *node) {
         return false;
     int64_t trips = tl_input(node, 0)->constant.i;
     const tl_block *body = node->blocks[0];
-    if (trips < 1 || trips > MOST_TRIPS || !is_true(tl_input(node, 1)) ||
-        !is_true(tl_input(body->yield, 0)) || !is_worth_unrolling(body, trips) ||
+    if (trips < 1 || trips > MOST_TRIPS || !tl_is_constant_bool(tl_input(node, 1), true) ||
+        !tl_is_constant_bool(tl_input(body->yield, 0), true) || !is_worth_unrolling(body, trips) ||
         !make_room_for_copies(s))
         return false;
     for (int64_t trip = 0; trip < trips; trip++)

@@ -57,9 +57,9 @@ typedef struct tl_instruction {
 } tl_instruction;
 
 /* An argument that is no constant. */
-typedef struct tl_operand {
+typedef struct tl_call_operand {
     int32_t position, source;
-} tl_operand;
+} tl_call_operand;
 
 /* The operands of a call. */
 typedef struct tl_call_site {
@@ -67,7 +67,7 @@ typedef struct tl_call_site {
     const tl_node *node;
     tl_value
         *args; /* borrowed; in a frame's copy, where the constants stay in place between calls */
-    const tl_operand *operands;
+    const tl_call_operand *operands;
     int32_t operand_count;
     int32_t first_result;
     int32_t release_count;

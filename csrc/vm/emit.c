@@ -151,7 +151,7 @@ static tl_opcode scalar_opcode(const tl_node *node) {
 /* NULL means no memory. */
 static tl_call_site *add_site(emitter *out, const tl_node *node, int32_t first_result) {
     tl_code *code = out->code;
-    tl_operand *operands = TL_ARENA_NEW(&code->arena, tl_operand, node->input_count);
+    tl_call_operand *operands = TL_ARENA_NEW(&code->arena, tl_call_operand, node->input_count);
     int32_t operand_count = 0;
     if (!operands || !tl_grow(&code->sites, &out->site_capacity, (size_t)code->site_count + 1,
                               sizeof *code->sites)) {
@@ -166,7 +166,8 @@ static tl_call_site *add_site(emitter *out, const tl_node *node, int32_t first_r
     for (int i = 0; i < node->input_count; i++) {
         const tl_var *var = tl_input(node, i);
         uint64_t bit = i < 64 ? (uint64_t)1 << i : 0;
-        if (!var->is_constant) operands[operand_count++] = (tl_operand){i, slot_of(out, var).index};
+        if (!var->is_constant)
+            operands[operand_count++] = (tl_call_operand){i, slot_of(out, var).index};
         if (var->is_constant) site.constant_args |= bit;
         else if (dies_at(out, var, node)) site.dying_args |= bit;
     }

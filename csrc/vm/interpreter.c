@@ -126,7 +126,7 @@ static __attribute__((noinline)) tl_status call_timed(frame *it, tl_call_site *c
 
 static inline tl_status call_site(frame *it, tl_call_site *call) {
     tl_value *registers = it->registers, *args = call->args;
-    const tl_operand *operand = call->operands, *end = operand + call->operand_count;
+    const tl_call_operand *operand = call->operands, *end = operand + call->operand_count;
     for (; operand < end; operand++) assign(&args[operand->position], &registers[operand->source]);
     if (TL_UNLIKELY(it->profiler)) return call_timed(it, call);
     return tl_site_call(&call->site, &it->exec, args, registers + call->first_result);

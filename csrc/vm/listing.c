@@ -72,7 +72,7 @@ static void print_register(tl_text *text, const tl_code *code, int32_t r) {
 static void print_site(tl_text *text, const tl_code *code, const tl_call_site *call) {
     tl_text_put(text, " ");
     tl_print_callee_name(text, call->site.callee);
-    const tl_operand *operand = call->operands;
+    const tl_call_operand *operand = call->operands;
     for (int i = 0; i < call->site.arg_count; i++) {
         if (tl_input(call->node, i)->is_constant) tl_text_put(text, " k");
         else print_register(text, code, operand++->source);

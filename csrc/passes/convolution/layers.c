@@ -4,8 +4,8 @@
 
 #include "base/alloc.h"
 #include "ir/effects.h"
+#include "passes/activation.h"
 #include "passes/convolution/weights.h"
-#include "passes/fusion/activation.h"
 
 /* Besides the elementwise ones: operators whose values do not depend on strides, and which run well
  * on channels-last images. A name that ends in '*' is a prefix. */
@@ -39,8 +39,6 @@ static bool is_number(const tl_var *var, double number) {
            tl_number_as_float(var->constant) == number;
 }
 
-static bool is_tensor(const tl_var *var) { return var->type->kind == TL_TYPE_TENSOR; }
-
 static bool pads_with_zeros(const tl_node *node) {
     if (has_name(node, "aten::constant_pad_nd")) return is_number(tl_input(node, 2), 0);
     return has_name(node, "aten::pad") && tl_is_constant_of(tl_input(node, 2), TL_TAG_STRING) &&
@@ -54,7 +52,7 @@ static bool concatenates_channels(const tl_node *node) {
         return false;
     const tl_node *list = tl_defined_by(tl_input(node, 0), "prim::ListConstruct");
     for (int i = 0; list && i < list->input_count; i++)
-        if (!is_tensor(tl_input(list, i))) return false;
+        if (!tl_is_tensor_var(tl_input(list, i))) return false;
     return list && list->input_count > 0 && is_number(tl_input(node, 1), 1);
 }
 
@@ -77,15 +75,15 @@ bool tl_layer_kind_of(const tl_node *node, tl_layer_kind *kind) {
     tl_convolution_shape shape;
     tl_activation activation;
     if (node->kind != TL_NODE_CALL || node->callee.form == TL_FORM_OUT || node->input_count == 0 ||
-        node->output_count != 1 || !is_tensor(node->outputs[0]))
+        node->output_count != 1 || !tl_is_tensor_var(node->outputs[0]))
         return false;
     *kind = TL_LAYER_CONCATENATION;
     if (concatenates_channels(node)) return true;
-    if (!is_tensor(tl_input(node, 0))) return false;
+    if (!tl_is_tensor_var(tl_input(node, 0))) return false;
     *kind = TL_LAYER_CONVOLUTION;
     if (tl_is_constant_convolution(node, &shape)) return true;
     if (!can_be_called(node)) return false;
-    bool has_two_images = node->input_count > 1 && is_tensor(tl_input(node, 1));
+    bool has_two_images = node->input_count > 1 && tl_is_tensor_var(tl_input(node, 1));
     if (tl_match_activation(node, &activation) || tl_constant_norm_channels(node))
         *kind = TL_LAYER_AFFINE;
     else if (has_name(node, "aten::add") && has_two_images && is_number(tl_input(node, 2), 1))
@@ -135,7 +133,7 @@ static bool read_inputs(const builder *it, int s, tl_layer *layer) {
     int count = has_weights ? 1 : step->input_count;
     layer->inputs = TL_ARENA_NEW(it->arena, int, count);
     for (int i = 0; layer->inputs && i < count; i++) {
-        if (!is_tensor(tl_input(it->nodes[s], i)) &&
+        if (!tl_is_tensor_var(tl_input(it->nodes[s], i)) &&
             it->network->image_in_slot[step->inputs[i]] < 0)
             continue;
         int image = image_in(it->network, step->inputs[i]);

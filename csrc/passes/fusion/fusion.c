@@ -8,8 +8,6 @@
 
 enum { MOST_MEMBERS = 96, MOST_PASSED_OVER = 64 };
 
-static bool is_tensor(const tl_var *var) { return var->type->kind == TL_TYPE_TENSOR; }
-
 static bool is_unpacking(const tl_node *node) {
     return tl_node_calls(node, "prim::ListUnpack", TL_FORM_PLAIN);
 }
@@ -22,7 +20,7 @@ static bool is_fixed_view(const tl_node *node) {
     const tl_operator *op = node->callee.op;
     if (!tl_node_has_flag(node, TL_METADATA_ONLY) ||
         tl_node_has_flag(node, TL_SEES_LAYOUT | TL_RESHAPES) || op->result_count != 1 ||
-        !op->results[0].alias_set || !is_tensor(tl_input(node, 0)))
+        !op->results[0].alias_set || !tl_is_tensor_var(tl_input(node, 0)))
         return false;
     for (int i = 1; i < node->input_count; i++)
         if (!tl_input(node, i)->is_constant) return false;
@@ -42,7 +40,7 @@ static tl_member_kind kind_of(const tl_node *node) {
     if (tl_rule_of(node->callee.op->row)) return TL_MEMBER_FORMULA;
     if (node->callee.form != TL_FORM_PLAIN) return TL_NOT_A_MEMBER;
     if (is_cast(node)) return TL_MEMBER_CAST;
-    if (tl_node_calls(node, "aten::copy_", TL_FORM_PLAIN) && is_tensor(tl_input(node, 1)))
+    if (tl_node_calls(node, "aten::copy_", TL_FORM_PLAIN) && tl_is_tensor_var(tl_input(node, 1)))
         return TL_MEMBER_COPY;
     return is_fixed_view(node) || is_unpacking(node) ? TL_MEMBER_VIEW : TL_NOT_A_MEMBER;
 }

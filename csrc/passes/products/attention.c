@@ -74,10 +74,6 @@ static bool is_float32(const tl_var *dtype) {
     return tl_is_constant_of(dtype, TL_TAG_INT) && dtype->constant.i == TL_FLOAT32;
 }
 
-static bool is_false(const tl_var *var) {
-    return tl_is_constant_of(var, TL_TAG_BOOL) && !var->constant.i;
-}
-
 static bool take_softmax(spelling *it) {
     tl_node *node = it->next;
     bool matches = false;
@@ -85,7 +81,7 @@ static bool take_softmax(spelling *it) {
         matches =
             tl_is_constant_of(tl_input(node, 2), TL_TAG_NONE) || is_float32(tl_input(node, 2));
     else if (tl_node_calls(node, "aten::_softmax", TL_FORM_PLAIN))
-        matches = is_false(tl_input(node, 2));
+        matches = tl_is_constant_bool(tl_input(node, 2), false);
     if (!matches || !tl_is_constant_of(tl_input(node, 1), TL_TAG_INT)) return false;
     it->attention.softmax_dim = tl_input(node, 1)->constant.i;
     take(it, node);

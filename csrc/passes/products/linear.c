@@ -7,7 +7,7 @@
  * else. */
 #include "ops/products/dense.h"
 #include "ops/products/slots.h"
-#include "passes/fusion/activation.h"
+#include "passes/activation.h"
 #include "passes/products/chain.h"
 #include "passes/rewrite.h"
 

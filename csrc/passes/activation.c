@@ -1,4 +1,4 @@
-#include "passes/fusion/activation.h"
+#include "passes/activation.h"
 
 #include <float.h>
 #include <math.h>
