@@ -95,7 +95,7 @@ def compare_tensors(got, want, where, strides):
     assert ours == theirs, f"{where}: {ours}, expected {theirs}"
     a, b = values(got), values(want)
     tolerance = TOLERANCE.get(getattr(torch, dtype_name(want)))
-    if tolerance is None:
+    if tolerance is None or np.array_equal(a, b):
         close = a == b
     else:
         with np.errstate(all="ignore"):

@@ -37,7 +37,15 @@ static bool may_show_sharing(const tl_aliases *aliases, const tl_var *var) {
            (tl_may_escape(aliases, var) && !tl_all_uses(var, NULL, NULL));
 }
 
+/* With preserve_format, contiguous raises unless its input is contiguous already. */
+static bool may_demand_contiguity(const tl_node *node) {
+    if (!tl_node_is_one_of(node, "contiguous")) return false;
+    const tl_var *format = tl_input(node, 1);
+    return !tl_is_constant_of(format, TL_TAG_INT) || format->constant.i == TL_PRESERVE_FORMAT;
+}
+
 static bool sees_strides(const tl_observers *observers, const tl_node *node) {
+    if (may_demand_contiguity(node)) return true;
     if (tl_node_is_one_of(node, view_or_copy) ||
         tl_node_calls(node, TL_POSSIBLE_COPY, TL_FORM_PLAIN))
         return may_show_sharing(observers->aliases, node->outputs[0]);

@@ -91,7 +91,7 @@ typedef struct tl_code {
 } tl_code;
 
 /* The graph is verified, has no unsupported node, and outlives the code. */
-tl_status tl_emit_code(const tl_graph *graph, tl_code **out, tl_error *err);
+tl_status tl_emit_code(const tl_graph *graph, tl_code **result, tl_error *err);
 /* Checks all that the interpreter takes for granted: registers, sites, jumps and divisors. */
 tl_status tl_verify_code(const tl_code *code, tl_error *err);
 /* Accepts NULL. */

@@ -89,9 +89,9 @@ static bool gates_are_right(tl_cell cell, int64_t size) {
         const float *x = at[FROM_INPUT].data + j;
         const float *h = at[FROM_HIDDEN].data + j;
         double before = at[HIDDEN].data[j];
-        double next = cell == TL_CELL_TANH ? tanh(h[0]) : fmax(h[0], 0);
+        double next = cell == TL_CELL_TANH ? tanh((double)h[0]) : fmax(h[0], 0);
         if (cell == TL_CELL_LSTM) {
-            double memory = sigmoid(h[size]) * before + sigmoid(h[0]) * tanh(h[2 * size]);
+            double memory = sigmoid(h[size]) * before + sigmoid(h[0]) * tanh((double)h[2 * size]);
             right &= is_close(at[MEMORY].data[j], memory);
             next = sigmoid(h[3 * size]) * tanh(memory);
         } else if (cell == TL_CELL_GRU) {

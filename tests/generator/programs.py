@@ -5,6 +5,7 @@ lets it keep most programs free of errors.
 """
 
 import contextlib
+import functools
 import textwrap
 import types
 from dataclasses import dataclass
@@ -18,6 +19,11 @@ from hypothesis import strategies
 from generator import expressions, inputs
 
 ATTEMPTS, MAX_DEPTH, MAX_ELEMENTS = 6, 2, 2000
+
+
+@functools.lru_cache(256)
+def parsed(expression):
+    return compile(expression, "<generated>", "eval")
 
 
 @dataclass(frozen=True)
@@ -89,7 +95,7 @@ class Writer:
         return self.random.random() < 0.5
 
     def shape(self, text):
-        return list(eval(text, self.values).shape)
+        return list(eval(parsed(text), self.values).shape)
 
     def rank(self, text):
         return len(self.shape(text))

@@ -30,6 +30,14 @@ def test_a_cast_stays_behind_the_check_that_justifies_it(text, n, returns):
     assert assert_same(program, randn(2), text, n) == returns
 
 
+def test_a_clone_stays_for_a_call_that_demands_contiguity():
+    source = """
+        y = x.clone(memory_format=torch.contiguous_format)
+        return y.contiguous(memory_format=torch.preserve_format).sum()
+    """
+    assert assert_expression(source, x=randn(3, 2).t())
+
+
 def test_a_write_to_overlapping_elements_still_raises():
     assert not assert_expression("torch.empty_strided([n], [0]).relu_().numel()", n=3)
 
