@@ -22,7 +22,7 @@ def test_generated_programs_match_pytorch():
         suppress_health_check=list(hypothesis.HealthCheck),
     )
     def matches(program):
-        hypothesis.note(program)
+        hypothesis.note(repr(program))
         verdicts[hash(program.source)] = check(program)
 
     matches()

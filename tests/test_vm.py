@@ -140,6 +140,7 @@ def test_one_error_lists_every_unsupported_operator_with_its_line():
         "torch.add(x, 1, out=x.new_empty([0]))",
         "torch.add(x, 1, out=x.new_empty([24]))",
         "torch.add(x, x[0], out=x.double())",
+        "torch.add(x[:, 3:], 1, out=x[2:, 3:])",
         "torch.sum(x, [0], out=x.new_empty([0]))",
         "torch.mm(x, x.t(), out=x.new_empty([2, 4])[:, ::2])",
         "torch.cat([x, x], 0, out=x.new_empty([0]))",

@@ -42,7 +42,7 @@ static tl_status resize(tl_call *call, tl_tensor *destination, const tl_layout *
     tl_storage *storage = destination->storage;
     int64_t offset = destination->data - storage->data;
     tl_tensor *resized;
-    if (offset >= 0 && bytes <= storage->bytes - offset)
+    if (offset >= 0 && (bytes == 0 || bytes <= storage->bytes - offset))
         TL_TRY(tl_tensor_over(storage, offset, &layout, &resized, call->err));
     else if (storage->bytes == 0 || __atomic_load_n(&storage->references, __ATOMIC_RELAXED) == 1)
         TL_TRY(tl_exec_new_tensor(call->exec, &layout, &resized));
