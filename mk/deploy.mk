@@ -63,7 +63,8 @@ fuzz-files: build
 	$(call link,clang $(ADDRESS) -fsanitize=fuzzer,../build/fuzz,tests/fuzz/file_fuzzer.c,build/fuzz/file_fuzzer)
 	$(PYTHON) tests/fuzz/write_seeds.py build/fuzz/corpus
 	mkdir -p build/fuzz/findings
-	build/fuzz/file_fuzzer build/fuzz/corpus -max_total_time=$(FUZZ_SECONDS) -fork=1 -timeout=2 \
+	ASAN_OPTIONS=detect_leaks=0 \
+	    build/fuzz/file_fuzzer build/fuzz/corpus -max_total_time=$(FUZZ_SECONDS) -fork=1 -timeout=2 \
 	    -ignore_timeouts=1 -ignore_ooms=0 -max_len=16384 -artifact_prefix=build/fuzz/findings/
 
 test-packaging: build

@@ -103,9 +103,17 @@ static void seal(uint8_t *file, size_t size) {
     memcpy(program + room, &checksum, sizeof checksum);
 }
 
+/* A program can make a container hold itself, which counting references never frees. So the leak
+ * sanitizer is off, and what must leave nothing behind is a file that is refused. */
 static void exercise(const uint8_t *file, size_t size) {
     tl_instance *instance, *copy;
-    if (tl_load(&(tl_file_source){.bytes = file, .size = (int64_t)size}, &instance, &err)) return;
+    tl_pool_trim();
+    int64_t live = tl_live_allocation_count();
+    if (tl_load(&(tl_file_source){.bytes = file, .size = (int64_t)size}, &instance, &err)) {
+        tl_pool_trim();
+        if (tl_live_allocation_count() != live) abort();
+        return;
+    }
     for (int variant = 0; variant < 2; variant++)
         for (int i = 0; i < tl_instance_program(instance)->method_count; i++)
             run(instance, i, variant);
