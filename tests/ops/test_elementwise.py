@@ -111,8 +111,10 @@ def test_unary(source):
 
 @pytest.mark.parametrize("source", UNARY)
 def test_unary_on_special_values(source):
-    for dtype in (torch.float32, torch.float64):
-        assert_expression(source, x=torch.tensor(SPECIAL_VALUES, dtype=dtype))
+    # What oneDNN makes of an infinity depends on the processor, so PyTorch's own kernels decide.
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+        for dtype in (torch.float32, torch.float64):
+            assert_expression(source, x=torch.tensor(SPECIAL_VALUES, dtype=dtype))
 
 
 @pytest.mark.parametrize("source", BINARY)
