@@ -27,7 +27,7 @@ static void destroy_waiting(void) {
         tl_tag tag = TL_TAG_LIST;
         while (!destroying.waiting[tag]) tag++;
         tl_value value = {.tag = tag, .counted = destroying.waiting[tag]};
-        __builtin_memcpy(&destroying.waiting[tag], value.counted, sizeof(tl_counted *));
+        __builtin_memcpy(&destroying.waiting[tag], (void *)value.counted, sizeof(void *));
         destroying.waiting_count--;
         destroy_container(value);
     }
@@ -35,7 +35,7 @@ static void destroy_waiting(void) {
 
 static __attribute__((noinline)) void destroy_nested(tl_value value) {
     if (destroying.depth == MAX_DESTROY_DEPTH) {
-        __builtin_memcpy(value.counted, &destroying.waiting[value.tag], sizeof(tl_counted *));
+        __builtin_memcpy((void *)value.counted, &destroying.waiting[value.tag], sizeof(void *));
         destroying.waiting[value.tag] = value.counted;
         destroying.waiting_count++;
         return;
