@@ -2,20 +2,23 @@
 
 #include "kernels/simd/vmath.h"
 
-enum { VECTORS = 8, BLOCK = VECTORS * TL_LANES };
+enum { VECTORS = 8, HALF = VECTORS / 2, BLOCK = VECTORS * TL_LANES };
 
 /* The common functions are called directly, since an indirect call whose target alternates is
  * mispredicted on some processors, and a block is too short to hide that. */
 #define COMMON_FUNCTIONS(X) X(TL_SIGMOID, sigmoid) X(TL_TANH, tanh) X(TL_SILU, silu) X(TL_EXP, exp)
 #define DEFINE_FOR_BLOCK(primitive, name)                                                          \
-    static __attribute__((noinline)) void block_##name(tl_vf *vectors) {                           \
+    static __attribute__((noinline)) void block_##name(tl_vf *vectors, int count) {                \
         TL_UNROLL                                                                                  \
-        for (int v = 0; v < VECTORS; v++) vectors[v] = tl_vf_##name(vectors[v]);                   \
+        for (int v = 0; v < HALF; v++) vectors[v] = tl_vf_##name(vectors[v]);                      \
+        if (count == HALF) return;                                                                 \
+        TL_UNROLL                                                                                  \
+        for (int v = HALF; v < VECTORS; v++) vectors[v] = tl_vf_##name(vectors[v]);                \
     }
 COMMON_FUNCTIONS(DEFINE_FOR_BLOCK)
 #define TRY_FOR_BLOCK(common, name)                                                                \
-    if (count == VECTORS && primitive == (common)) {                                               \
-        block_##name(vectors);                                                                     \
+    if (count >= HALF && primitive == (common)) {                                                  \
+        block_##name(vectors, count);                                                              \
         return;                                                                                    \
     }
 
@@ -113,12 +116,18 @@ static __attribute__((noinline)) void run_whole_blocks(const tl_link *links, cha
         run_block(links, slots, out, start, NULL, VECTORS, TL_LANES);
 }
 
-static __attribute__((noinline)) void run_short_block(const tl_link *links, char *const *slots,
-                                                      float *out, int64_t start, int64_t length) {
+TL_INLINE void run_overlapping(const tl_link *links, char *const *slots, float *out, int64_t start,
+                               int64_t length, int vectors) {
     int64_t at[VECTORS] = {0};
     TL_UNROLL
-    for (int64_t v = 1; v < VECTORS; v++) at[v] = TL_MIN(v * TL_LANES, length - TL_LANES);
-    run_block(links, slots, out, start, at, VECTORS, TL_LANES);
+    for (int64_t v = 1; v < vectors; v++) at[v] = TL_MIN(v * TL_LANES, length - TL_LANES);
+    run_block(links, slots, out, start, at, vectors, TL_LANES);
+}
+
+static __attribute__((noinline)) void run_short_block(const tl_link *links, char *const *slots,
+                                                      float *out, int64_t start, int64_t length) {
+    if (length > BLOCK / 2) run_overlapping(links, slots, out, start, length, VECTORS);
+    else run_overlapping(links, slots, out, start, length, HALF);
 }
 
 static __attribute__((noinline)) void run_lanes(const tl_link *links, char *const *slots,
