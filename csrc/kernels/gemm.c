@@ -4,8 +4,9 @@
 #include "base/threads.h"
 
 enum {
-    /* A few microseconds, against the half of one that it takes to hand work over. */
-    MULTIPLY_ADDS_PER_THREAD = 1 << 17,
+    /* Multiply-adds by a whole row of a panel. They take a few microseconds, against the half of
+     * one that it takes to hand work over. */
+    PANEL_ROWS_PER_THREAD = 1 << 13,
     /* Spare tasks let a thread that is ahead help one that was held up. */
     MOST_TASKS_PER_THREAD = 8,
     MULTIPLY_ADDS_PER_SPARE_TASK = 1 << 20,
@@ -74,8 +75,9 @@ static block_grid divide(const tl_gemm *gemm, int threads, int64_t blocks) {
 }
 
 int tl_threads_for_work(double multiply_adds) {
-    if (multiply_adds < 2 * MULTIPLY_ADDS_PER_THREAD) return 1;
-    return (int)TL_MIN(multiply_adds / MULTIPLY_ADDS_PER_THREAD, tl_thread_count());
+    double per_thread = PANEL_ROWS_PER_THREAD * tl_gemms()->panel_width;
+    if (multiply_adds < 2 * per_thread) return 1;
+    return (int)TL_MIN(multiply_adds / per_thread, tl_thread_count());
 }
 
 void tl_gemm_parallel_all(const tl_gemm *gemms, int count) {

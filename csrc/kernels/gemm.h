@@ -71,9 +71,10 @@ static inline tl_epilogue tl_epilogue_at(const tl_epilogue *whole, int64_t row, 
 tl_gemm tl_gemm_block(const tl_gemm *whole, int64_t row, int64_t rows, int64_t column,
                       int64_t columns);
 
-/* The multiply-adds that take as long as a product does: with very few rows, it waits for B. */
+/* The multiply-adds that take as long as a product does: with very few rows, it waits for B,
+ * however wide the vectors are. */
 static inline double tl_gemm_work(int64_t m, int64_t n, int64_t k) {
-    return (double)TL_MAX(m, 4) * (double)n * (double)k;
+    return (double)TL_MAX(m, tl_gemms()->panel_width / 4) * (double)n * (double)k;
 }
 /* How many threads that much work repays; 1 at least. */
 int tl_threads_for_work(double multiply_adds);

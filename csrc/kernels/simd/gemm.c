@@ -3,6 +3,7 @@
 
 enum {
     PANEL_ROW_BYTES = TL_PANEL_WIDTH * sizeof(float),
+    LINE_FLOATS = 64 / sizeof(float),
     /* Rows of B in one pass. Shorter sums are also more accurate. */
     PACKED_DEPTH = 512,
     STACK_DEPTH = 24 * 1024 / PANEL_ROW_BYTES,
@@ -121,10 +122,14 @@ TL_INLINE void prefetch_ends(const panel_pass *pass, int64_t row) {
     const tl_epilogue *epilogue = &pass->epilogue;
     TL_UNROLL
     for (int r = 0; r < TL_TILE_ROWS; r++) {
-        __builtin_prefetch(pass->gemm->c + (row + r) * pass->gemm->c_stride + pass->column);
-        if (epilogue->residual)
-            __builtin_prefetch(epilogue->residual + (row + r) * epilogue->residual_stride +
-                               pass->column);
+        TL_UNROLL
+        for (int64_t j = 0; j < TL_PANEL_WIDTH; j += LINE_FLOATS) {
+            int64_t column = pass->column + TL_MIN(j, pass->columns - 1);
+            __builtin_prefetch(pass->gemm->c + (row + r) * pass->gemm->c_stride + column);
+            if (epilogue->residual)
+                __builtin_prefetch(epilogue->residual + (row + r) * epilogue->residual_stride +
+                                   column);
+        }
     }
 }
 

@@ -30,9 +30,10 @@ TL_INLINE void accumulate(const tl_panel_product *product, bool indirect, int ro
     for (int r = 0; r < TL_TILE_ROWS; r++) TL_UNROLL                                               \
     for (int64_t v = 0; v < vectors; v++)
 
-/* The first `rows` rows, in tiles of full height and whole vectors. */
+/* The first `rows` rows, in tiles of full height. If `is_ragged`, the columns end inside a vector.
+ */
 TL_INLINE void multiply_whole_tiles(const tl_panel_product *product, bool indirect, int vectors,
-                                    int64_t rows, tl_lookahead *ahead) {
+                                    bool is_ragged, int64_t rows, tl_lookahead *ahead) {
     static const float zeros[TL_PANEL_WIDTH];
     const tl_epilogue *epilogue = &product->epilogue;
     const tl_activation *activation = &epilogue->activation;
@@ -40,21 +41,30 @@ TL_INLINE void multiply_whole_tiles(const tl_panel_product *product, bool indire
     const float *residual = epilogue->residual;
     bool clamps = activation->kind == TL_ACTIVATION_CLAMP;
     bool caps = clamps && activation->high < INFINITY;
+    int lanes[TL_TILE_VECTORS];
+    TL_UNROLL
+    for (int v = 0; v < vectors; v++)
+        lanes[v] = TL_MAX(TL_MIN(product->columns - v * TL_LANES, TL_LANES), 0);
+#define IS_WHOLE(v) (!is_ragged || (vectors == TL_TILE_VECTORS && (v) < vectors / 2))
+#define LOAD(from, v)                                                                              \
+    (IS_WHOLE(v) ? tl_vf_load((from) + (v)*TL_LANES)                                               \
+                 : tl_vf_load_first((from) + (v)*TL_LANES, lanes[v]))
     float *c = product->c;
     for (int64_t row = 0; row < rows; row += TL_TILE_ROWS) {
         if (product->is_far) {
             const float *line = residual ? residual : c;
             int64_t stride = residual ? epilogue->residual_stride : product->c_stride;
-            TL_UNROLL
-            for (int r = 0; r < TL_TILE_ROWS; r++)
-                tl_claim_line((uintptr_t)line +
-                              (uintptr_t)((TL_TILE_ROWS + r) * stride) * sizeof(float));
+            EACH_SUM(r, v) {
+                if (v * TL_LANES % TL_LINE_FLOATS != 0) continue;
+                int64_t offset = (TL_TILE_ROWS + r) * stride + v * TL_LANES;
+                tl_claim_line((uintptr_t)line + (uintptr_t)offset * sizeof(float));
+            }
         }
         tl_tile tile;
-        EACH_SUM(r, v) tile.sums[r][v] = tl_vf_load(bias + v * TL_LANES);
+        EACH_SUM(r, v) tile.sums[r][v] = r == 0 ? LOAD(bias, v) : tile.sums[0][v];
         accumulate(product, indirect, TL_TILE_ROWS, vectors, row, &tile, ahead);
         if (residual) {
-            tl_tile_add(&tile, TL_TILE_ROWS, vectors, residual, epilogue->residual_stride);
+            EACH_SUM(r, v) tile.sums[r][v] += LOAD(residual + r * epilogue->residual_stride, v);
             residual += TL_TILE_ROWS * epilogue->residual_stride;
         }
         if (clamps) EACH_SUM(r, v)
@@ -62,9 +72,15 @@ TL_INLINE void multiply_whole_tiles(const tl_panel_product *product, bool indire
         if (caps) EACH_SUM(r, v)
         tile.sums[r][v] = tl_vf_min(tl_vf_splat(activation->high), tile.sums[r][v]);
         int64_t stride = product->c_stride;
-        EACH_SUM(r, v) tl_vf_store(c + r * stride + v * TL_LANES, tile.sums[r][v]);
+        EACH_SUM(r, v) {
+            float *to = c + r * stride + v * TL_LANES;
+            if (IS_WHOLE(v)) tl_vf_store(to, tile.sums[r][v]);
+            else tl_vf_store_first(to, tile.sums[r][v], lanes[v]);
+        }
         c += TL_TILE_ROWS * stride;
     }
+#undef LOAD
+#undef IS_WHOLE
 }
 
 TL_INLINE void multiply_any_tile(const tl_panel_product *product, bool indirect, int rows,
@@ -85,23 +101,26 @@ static void activate(const tl_panel_product *product) {
 
 TL_INLINE void multiply(tl_panel_product *product, bool indirect) {
     tl_lookahead ahead = {product->ahead, product->ahead_step};
-    int64_t row = (int64_t)((uint64_t)product->rows / TL_TILE_ROWS * TL_TILE_ROWS);
+    enum { HALF = TL_TILE_VECTORS / 2, LOWEST_GOOD_TILE = 3 };
+    int64_t left = (int64_t)((uint64_t)product->rows % TL_TILE_ROWS);
+    /* A very low tile waits for the panel, so it shares the rows of the tile before. */
+    if (left > 0 && left < LOWEST_GOOD_TILE && product->rows > TL_TILE_ROWS) left += TL_TILE_ROWS;
+    int64_t row = product->rows - left;
     if (product->columns == TL_PANEL_WIDTH)
-        multiply_whole_tiles(product, indirect, TL_TILE_VECTORS, row, &ahead);
+        multiply_whole_tiles(product, indirect, TL_TILE_VECTORS, false, row, &ahead);
+    else if (product->columns > TL_PANEL_WIDTH / 2)
+        multiply_whole_tiles(product, indirect, TL_TILE_VECTORS, true, row, &ahead);
     else if (product->columns == TL_PANEL_WIDTH / 2)
-        multiply_whole_tiles(product, indirect, TL_TILE_VECTORS / 2, row, &ahead);
-    else row = 0;
+        multiply_whole_tiles(product, indirect, HALF, false, row, &ahead);
+    else multiply_whole_tiles(product, indirect, HALF, true, row, &ahead);
 
     /* A long activation runs faster over all the rows at once. */
     tl_epilogue epilogue = product->epilogue;
     bool activates_after = epilogue.activation.kind > TL_ACTIVATION_CLAMP;
     if (activates_after) epilogue.activation.kind = TL_ACTIVATION_NONE;
-    for (; product->columns < TL_PANEL_WIDTH / 2 && row + TL_TILE_ROWS <= product->rows;
-         row += TL_TILE_ROWS)
-        multiply_any_tile(product, indirect, TL_TILE_ROWS, TL_TILE_VECTORS / 2, row, &epilogue,
-                          &ahead);
-    for (; row < product->rows; row += TL_TILE_ROWS) {
-        switch (TL_MIN(product->rows - row, TL_TILE_ROWS)) {
+    for (int64_t rows; left > 0; row += rows, left -= rows) {
+        rows = left > TL_TILE_ROWS ? left / 2 : left;
+        switch (rows) {
 #define ANY_TILE(height)                                                                           \
     case height:                                                                                   \
         multiply_any_tile(product, indirect, height, TL_TILE_VECTORS, row, &epilogue, &ahead);     \
