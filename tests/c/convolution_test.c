@@ -249,18 +249,22 @@ static void test_small_groups(int64_t trial) {
 }
 
 static void test_winograd(int64_t trial) {
-    tl_convolution convolution = {
-        .window.axes[TL_DEPTH] = TL_UNIT_AXIS, .images = pick(1, 2), .allows_winograd = true};
+    /* Up to four patches have a kernel of their own. */
+    static const int64_t small_sizes[][2] = {{7, 7}, {4, 8}, {4, 11}, {8, 7}};
+    const int64_t *small = trial < (int64_t)TL_COUNT_OF(small_sizes) ? small_sizes[trial] : NULL;
+    tl_convolution convolution = {.window.axes[TL_DEPTH] = TL_UNIT_AXIS,
+                                  .images = small ? 1 : pick(1, 2),
+                                  .allows_winograd = true};
     for (int a = TL_HEIGHT; a <= TL_WIDTH; a++) {
-        tl_axis axis = {.out = pick(7, 16),
+        tl_axis axis = {.out = small ? small[a - TL_HEIGHT] : pick(7, 16),
                         .size = 3,
                         .stride = 1,
                         .padding = pick(0, 2),
-                        .dilation = one_in(4) ? 2 : 1};
+                        .dilation = !small && one_in(4) ? 2 : 1};
         axis.in = axis.out + 2 * (axis.dilation - axis.padding);
         convolution.window.axes[a] = axis;
     }
-    if (trial % 3 == 2) convolution.window.axes[TL_DEPTH] = random_axis(3, 0, false);
+    if (!small && trial % 3 == 2) convolution.window.axes[TL_DEPTH] = random_axis(3, 0, false);
     int64_t inputs = pick(50, 80);
     int64_t pixels = convolution.images * tl_input_pixels(&convolution.window);
     test_filter filter = random_filter(&convolution.window, false, 1, inputs, pick(16, 40));
@@ -299,7 +303,7 @@ int main(void) {
         void (*run)(int64_t trial);
         int trials;
     } tests[] = {{test_direct, 60},       {test_pointwise, 40}, {test_depthwise, 60},
-                 {test_small_groups, 30}, {test_winograd, 9},   {test_pooling, 15}};
+                 {test_small_groups, 30}, {test_winograd, 13},  {test_pooling, 15}};
     for (int isa = 0; isa < TL_ISA_COUNT; isa++) {
         if (!tl_isa_runs_here((tl_isa)isa)) continue;
         tl_active_isa = (tl_isa)isa;

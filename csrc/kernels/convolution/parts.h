@@ -94,12 +94,25 @@ TL_DECLARE_KERNELS(tl_depthwise_kernels, tl_depthwise)
 /* F(4x4, 3x3): a patch of 6x6 inputs gives 4x4 outputs. */
 enum { TL_PATCH_OUT = 4, TL_PATCH_IN = 6, TL_PATCH_POINTS = TL_PATCH_IN * TL_PATCH_IN };
 
-enum { TL_FIRST_PATCHES = 4 };
+enum {
+    TL_FIRST_PATCHES = 4,
+    /* A constant distance between patches lets one register address them all. */
+    TL_PATCH_PITCH = 64,
+};
 
 /* By its first output. */
 typedef struct tl_patch {
     int64_t image, z, y, x;
 } tl_patch;
+
+/* One block of input channels, times one panel, at all the points of TL_FIRST_PATCHES patches. */
+typedef struct tl_patch_product {
+    const float *inputs;  /* patches are TL_PATCH_PITCH apart */
+    const float *weights; /* nine taps, as they are packed */
+    float *sums;
+    int64_t depth, input_stride, output_stride; /* the strides are between points */
+    bool adds;                                  /* to the sums that are there */
+} tl_patch_product;
 
 /* In the transformed domain, what belongs to one point is `point_stride` floats from the next. */
 typedef struct tl_winograd_kernels {
@@ -112,6 +125,8 @@ typedef struct tl_winograd_kernels {
      * panel that those three taps make for a column. For further rows, it is also stored. */
     void (*transform_and_multiply)(tl_panel_product *product, int column, const float *taps,
                                    float *panel);
+    /* Transforms the weights without storing them. NULL where registers are too few. */
+    void (*multiply_in_registers)(const tl_patch_product *product);
     /* Finishes and stores the panel that starts at `channel`. */
     void (*transform_output)(const tl_convolution *convolution, tl_patch patch, int64_t channel,
                              const float *from, int64_t point_stride);

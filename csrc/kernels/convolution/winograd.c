@@ -3,6 +3,8 @@
  *
  * Transformed weights are four times as large, so they are never kept: a task transforms a few at a
  * time into L1, which also costs less than fetching them from memory would. */
+#include <string.h>
+
 #include "base/threads.h"
 #include "kernels/convolution/parts.h"
 
@@ -23,6 +25,8 @@ typedef struct winograd_job {
     int64_t blocks, panel_ranges; /* a task is a block of patches and a range of panels */
     /* Between points, with a line to spare so that they fall into different sets of the cache. */
     int64_t input_stride, output_stride;
+    int64_t pitch; /* between patches */
+    bool uses_registers;
     int64_t room_floats; /* for transformed weights */
     float *scratch;
     int64_t scratch_floats; /* of one thread */
@@ -133,6 +137,19 @@ static void multiply_block(const winograd_job *job, tl_panel_product *product, c
     }
 }
 
+/* The same for so few patches that storing the transformed weights would take most of the time. */
+static void multiply_block_in_registers(const winograd_job *job, int64_t depth, const float *inputs,
+                                        const float *weights, float *sums, bool is_first) {
+    tl_patch_product product = {.inputs = inputs,
+                                .weights = weights,
+                                .depth = depth,
+                                .input_stride = job->input_stride,
+                                .output_stride = job->output_stride,
+                                .adds = !is_first};
+    product.sums = sums;
+    tl_winograd()->multiply_in_registers(&product);
+}
+
 static void run_task(void *context, int64_t task, int thread) {
     const winograd_job *job = context;
     const tl_convolution *convolution = job->convolution;
@@ -145,7 +162,10 @@ static void run_task(void *context, int64_t task, int thread) {
     float *sums = room + job->room_floats;
     float *inputs = sums + TL_PATCH_POINTS * job->output_stride;
     int64_t block_floats = TL_PATCH_POINTS * job->input_stride;
-    int64_t pitch = tl_round_up(filter->block, TL_LINE_FLOATS);
+    int64_t pitch = job->pitch;
+    /* Missing patches are multiplied too, and stale bytes could be subnormals, which are slow. */
+    if (job->uses_registers && count < TL_FIRST_PATCHES)
+        memset(inputs, 0, (size_t)(room + job->scratch_floats - inputs) * sizeof(float));
 
     tl_patch patches[MOST_PATCHES];
     for (int64_t p = 0; p < count; p++) {
@@ -176,7 +196,10 @@ static void run_task(void *context, int64_t task, int thread) {
         for (int64_t k = 0; k < filter->inputs; k += filter->block) {
             product.depth = TL_MIN(filter->block, filter->inputs - k);
             for (int64_t tap_z = 0; tap_z < axes[TL_DEPTH].size; tap_z++, block += block_floats) {
-                multiply_block(job, &product, block, weights, room, sums, block == inputs);
+                if (job->uses_registers)
+                    multiply_block_in_registers(job, product.depth, block, weights, sums,
+                                                block == inputs);
+                else multiply_block(job, &product, block, weights, room, sums, block == inputs);
                 weights += 9 * product.depth * width;
             }
         }
@@ -197,7 +220,11 @@ bool tl_convolve_by_winograd(const tl_convolution *convolution, tl_workspace *wo
     int threads = tl_threads_for(task_cost(job.patches, job.inputs, filter->outputs));
     share_out(&job, threads);
     int64_t patches = tl_ceil_div(job.patches, job.blocks);
-    job.input_stride = point_stride(patches * tl_round_up(filter->block, TL_LINE_FLOATS));
+    job.uses_registers = tl_winograd()->multiply_in_registers && patches <= TL_FIRST_PATCHES &&
+                         filter->block <= TL_PATCH_PITCH;
+    if (job.uses_registers) patches = TL_FIRST_PATCHES;
+    job.pitch = job.uses_registers ? TL_PATCH_PITCH : tl_round_up(filter->block, TL_LINE_FLOATS);
+    job.input_stride = point_stride(patches * job.pitch);
     job.room_floats = PAGE_FLOATS + 4 * filter->block * width;
     job.output_stride = point_stride(TL_MAX(patches, TL_FIRST_PATCHES) * width);
     job.scratch_floats =

@@ -145,6 +145,69 @@ static void transform_and_multiply(tl_panel_product *product, int column, const 
     else multiply_first_patches(product, inner_points[column], taps, false, panel);
 }
 
+#if TL_LANES == 16
+TL_INLINE void add_to_patches(tl_vf *sums, const float *inputs, tl_vf weight) {
+    TL_UNROLL
+    for (int64_t p = 0; p < TL_FIRST_PATCHES; p++)
+        sums[p] = tl_vf_fma(tl_vf_splat(inputs[p * TL_PATCH_PITCH]), weight, sums[p]);
+}
+
+/* One row of the points, for one vector of the panel. The rows share the fetching of the next
+ * block's weights, from `*ahead` on. */
+TL_INLINE void multiply_row_of_points(const tl_patch_product *product, int row, bool is_inner,
+                                      int64_t lane, uintptr_t *ahead) {
+    enum { BYTES_AHEAD = 9 * sizeof(tl_vf) / TL_PATCH_IN };
+    int64_t tap_stride = product->depth * TL_PANEL_WIDTH, step = product->input_stride;
+    const float *inputs = product->inputs + row * step * TL_PATCH_IN;
+    const float *taps = product->weights + lane + (row == TL_PATCH_IN - 1 ? 6 * tap_stride : 0);
+    float *to = product->sums + row * product->output_stride * TL_PATCH_IN + lane;
+    float point = is_inner ? inner_points[row] : 0;
+    tl_vf sums[TL_PATCH_IN][TL_FIRST_PATCHES] = {0};
+    for (const float *end = inputs + product->depth; inputs < end;
+         inputs++, taps += TL_PANEL_WIDTH) {
+        /* NOLINTBEGIN(performance-no-int-to-ptr) */
+        __builtin_prefetch((const void *)*ahead, 0, 2);
+        __builtin_prefetch((const void *)(*ahead + TL_ALIGNMENT), 0, 2);
+        /* NOLINTEND(performance-no-int-to-ptr) */
+        *ahead += BYTES_AHEAD;
+        tl_vf g[3];
+        TL_UNROLL
+        for (int64_t x = 0; x < 3; x++)
+            g[x] = is_inner ? evaluate(point, taps + x * tap_stride, 3 * tap_stride)
+                            : tl_vf_load(taps + x * tap_stride);
+        add_to_patches(sums[0], inputs, g[0]);
+        add_to_patches(sums[5], inputs + 5 * step, g[2]);
+        tl_vf even = add_times(g[0], 0.5, g[2]);
+        add_to_patches(sums[1], inputs + step, add_times(even, NEAR, g[1]));
+        add_to_patches(sums[2], inputs + 2 * step, add_times(even, -NEAR, g[1]));
+        even = g[0] + (g[2] + g[2]);
+        add_to_patches(sums[3], inputs + 3 * step, add_times(even, FAR, g[1]));
+        add_to_patches(sums[4], inputs + 4 * step, add_times(even, -FAR, g[1]));
+    }
+    int64_t output_stride = product->output_stride;
+    bool adds = product->adds;
+    TL_UNROLL
+    for (int x = 0; x < TL_PATCH_IN; x++, to += output_stride) {
+        TL_UNROLL
+        for (int64_t p = 0; p < TL_FIRST_PATCHES; p++) {
+            float *at = to + p * TL_PANEL_WIDTH;
+            tl_vf_store(at, adds ? sums[x][p] + tl_vf_load(at) : sums[x][p]);
+        }
+    }
+}
+
+static void multiply_in_registers(const tl_patch_product *product) {
+    uintptr_t ahead = (uintptr_t)(product->weights + 9 * product->depth * TL_PANEL_WIDTH);
+    for (int64_t lane = 0; lane < TL_PANEL_WIDTH; lane += TL_LANES) {
+        for (int row = 0; row < TL_PATCH_IN; row++) {
+            if (row == 0 || row == TL_PATCH_IN - 1)
+                multiply_row_of_points(product, row, false, lane, &ahead);
+            else multiply_row_of_points(product, row, true, lane, &ahead);
+        }
+    }
+}
+#endif
+
 /* Outputs. */
 
 TL_INLINE void transform_sums(const float *from, int64_t step, tl_vf *to, int64_t to_step) {
@@ -263,4 +326,7 @@ const tl_winograd_kernels TL_FOR_THIS_ISA(tl_winograd) = {
     .transform_input = transform_input,
     .transform_weights = transform_weights,
     .transform_and_multiply = transform_and_multiply,
+#if TL_LANES == 16
+    .multiply_in_registers = multiply_in_registers,
+#endif
     .transform_output = transform_output};
