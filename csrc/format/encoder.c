@@ -11,6 +11,7 @@ void tl_encoder_release(tl_encoder *encoder) {
         tl_free(encoder->tables[kind].bulks);
     }
     tl_free((void *)encoder->storages);
+    tl_copied_tensors_release(&encoder->tensors);
 }
 
 static void fail_memory(tl_encoder *encoder) {
@@ -130,6 +131,8 @@ static int64_t storage_index(tl_encoder *encoder, const tl_storage *storage) {
 
 static void put_tensor(tl_encoder *encoder, tl_text *out, const tl_tensor *tensor) {
     const tl_layout *layout = &tensor->layout;
+    if (encoder->status == TL_OK)
+        encoder->status = tl_admit_to_copy(&encoder->tensors, tensor, encoder->err);
     tl_put_number(out, TL_CODE_TENSOR);
     tl_put_number(out, storage_index(encoder, tensor->storage));
     /* An empty tensor may point anywhere. */

@@ -4,6 +4,7 @@
 #define TL_FORMAT_ENCODER_H
 
 #include "format/envelope.h"
+#include "values/deep_copy.h"
 
 typedef enum tl_table_kind {
     TL_TABLE_STRINGS,
@@ -30,6 +31,7 @@ typedef struct tl_encoder {
     tl_encoded_table tables[TL_TABLE_COUNT];
     const tl_storage **storages; /* in the order of their table */
     size_t storage_capacity;
+    tl_copied_tensors tensors;
     int depth;
 } tl_encoder;
 

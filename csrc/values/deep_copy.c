@@ -2,13 +2,33 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
 #include "values/containers.h"
-#include "values/tensor.h"
+
+tl_status tl_admit_to_copy(tl_copied_tensors *copied, const tl_tensor *tensor, tl_error *err) {
+    if (tensor->storage->access == TL_CONSTANT) return TL_OK;
+    bool is_foreign = tensor->storage->release != NULL;
+    for (size_t i = 0; i < (is_foreign ? copied->count : copied->foreign_count); i++)
+        if (copied->tensors[i]->storage != tensor->storage &&
+            tl_may_overlap(tensor, copied->tensors[i]))
+            return tl_fail(err, TL_ERR_UNSUPPORTED,
+                           "the state holds a caller's array that overlaps another of its tensors, "
+                           "and a copy or a file could not keep that; have the script clone it");
+    if (!tl_grow((void *)&copied->tensors, &copied->capacity, copied->count + 1, sizeof(void *)))
+        return tl_fail_memory(err);
+    size_t place = is_foreign ? copied->foreign_count++ : copied->count;
+    if (place < copied->count) copied->tensors[copied->count] = copied->tensors[place];
+    copied->tensors[place] = tensor;
+    copied->count++;
+    return TL_OK;
+}
+
+void tl_copied_tensors_release(tl_copied_tensors *copied) { tl_free((void *)copied->tensors); }
 
 typedef struct copier {
     /* By the original's address. It owns every copy; a storage's is that of its first tensor. */
     tl_dict *copies;
-    tl_list *borrowers; /* an original tensor for each foreign storage */
+    tl_copied_tensors originals;
     tl_error *err;
     int depth;
 } copier;
@@ -25,24 +45,13 @@ static tl_status remember(copier *it, const void *original, tl_value copy) {
     return status;
 }
 
-/* Two of a caller's arrays over one buffer are two storages, whose copies would share nothing. */
-static tl_status check_apart(copier *it, const tl_tensor *tensor) {
-    if (!tensor->storage->release) return TL_OK;
-    for (int64_t i = 0; i < it->borrowers->count; i++)
-        if (tl_may_overlap(tensor, it->borrowers->items[i].tensor))
-            return tl_fail(it->err, TL_ERR_UNSUPPORTED,
-                           "the state holds two of the caller's arrays that "
-                           "overlap, and a copy could not keep that; have the script clone one");
-    return tl_list_append(it->borrowers, tl_retain(tl_tensor_value(tensor)), it->err);
-}
-
 static tl_status copy_tensor(copier *it, const tl_tensor *tensor, tl_value *out) {
+    TL_TRY(tl_admit_to_copy(&it->originals, tensor, it->err));
     tl_storage *storage = tensor->storage;
     const tl_value *sibling = tl_dict_find(it->copies, address_key(storage));
     if (sibling || storage->access == TL_CONSTANT) {
         storage = tl_storage_retain(sibling ? sibling->tensor->storage : storage);
     } else {
-        TL_TRY(check_apart(it, tensor));
         TL_TRY(tl_storage_new(tensor->storage->bytes, &storage, it->err));
         if (storage->bytes) memcpy(storage->data, tensor->storage->data, (size_t)storage->bytes);
     }
@@ -111,13 +120,12 @@ static tl_status copy_value(copier *it, tl_value value, tl_value *out) {
 }
 
 tl_status tl_deep_copy(tl_value value, tl_value *out, tl_error *err) {
-    tl_value copies, borrowers = tl_none(), copy;
+    tl_value copies, copy;
     TL_TRY(tl_dict_new(&copies, err));
-    tl_status status = tl_list_new(0, &borrowers, err);
-    if (status == TL_OK)
-        status = copy_value(&(copier){copies.dict, borrowers.list, err, 0}, value, &copy);
+    copier it = {.copies = copies.dict, .err = err};
+    tl_status status = copy_value(&it, value, &copy);
     if (status == TL_OK) *out = tl_retain(copy);
-    tl_release(borrowers);
+    tl_copied_tensors_release(&it.originals);
     tl_release(copies);
     return status;
 }

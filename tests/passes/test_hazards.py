@@ -1,5 +1,6 @@
 """Programs on which a shortcut would give another answer than PyTorch's."""
 
+import pickle
 from typing import Optional
 
 import numpy as np
@@ -83,18 +84,41 @@ def test_rounding_by_a_large_constant_is_not_folded_away():
     assert assert_same(Rounds().eval(), randn(1, 8, 4, 4) * 3)
 
 
-def test_a_copy_refuses_state_whose_sharing_it_could_not_keep():
-    class Keeps(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.a, self.b = torch.zeros(1), torch.zeros(1)
+class Keeps(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = torch.zeros(1), torch.zeros(1)
 
-        def forward(self, a: Tensor, b: Tensor):
-            self.a, self.b = a, b
+    def forward(self, a: Tensor, b: Tensor):
+        self.a, self.b = a, b
 
+    @torch.jit.export
+    def keep_beside_own(self, b: Tensor):
+        self.b = b
+
+    @torch.jit.export
+    def count(self):
+        self.a.add_(1)
+        return self.b.clone()
+
+
+DUPLICATORS = [tvmlite.Module.copy, lambda module: pickle.loads(pickle.dumps(module))]
+
+
+@pytest.mark.parametrize("duplicate", DUPLICATORS, ids=["copy", "pickle"])
+def test_a_copy_refuses_state_whose_sharing_it_could_not_keep(duplicate):
     module, buffer = tvmlite.compile(Keeps()), np.zeros(4, np.float32)
     module(buffer[:2], buffer[2:])
-    assert module.copy().attributes["b"].shape == (2,)
+    assert duplicate(module).attributes["b"].shape == (2,)
     module(buffer[:3], buffer[2:])
     with pytest.raises(tvmlite.UnsupportedError, match="overlap"):
-        module.copy()
+        duplicate(module)
+
+
+@pytest.mark.parametrize("duplicate", DUPLICATORS, ids=["copy", "pickle"])
+def test_a_copy_refuses_a_callers_view_of_the_state(duplicate):
+    module = tvmlite.compile(Keeps())
+    module.keep_beside_own(module.attributes["a"])
+    assert module.count() == 1
+    with pytest.raises(tvmlite.UnsupportedError, match="overlap"):
+        duplicate(module)
