@@ -12,7 +12,7 @@ MAKE_CORE = $(MAKE) --silent --jobs=$(JOBS) -C csrc
 BUILD_REQUIREMENTS = $(shell sed -n 's/^requires = \[\(.*\)\]/\1/p' pyproject.toml | tr -d ,)
 C_FILES = $(shell find csrc tests benchmarks examples -name '*.[ch]')
 
-.PHONY: demo test build lint format test-isas fuzz fuzz-programs zoo bench docs clean
+.PHONY: demo test build lint format test-isas fuzz fuzz-programs zoo bench bench-gemm docs clean
 
 demo: build
 	$(PYTHON) examples/decoder.py
@@ -82,8 +82,13 @@ fuzz-programs: build
 zoo: zoo-build
 	$(ZOO_PYTHON) -m pytest -q -m slow tests/zoo tests/test_opinfo.py
 
-bench: zoo-build
+bench: zoo-build bench-gemm
 	$(ZOO_PYTHON) benchmarks/run_all.py
+
+bench-gemm: build
+	$(MAKE_CORE) BUILD=$(CORE) core
+	$(call link,$(CC) -O2,$(CORE),benchmarks/gemm.c,build/gemm)
+	build/gemm $(OPENBLAS)
 
 docs: build
 	$(PYTHON) tests/operator_table.py > docs/operators.md

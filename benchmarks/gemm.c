@@ -1,8 +1,6 @@
 /* Times each kind of float32 product on one thread, beside OpenBLAS and the core's limit.
  *
- *   make -C csrc core
- *   cc -O2 -Icsrc benchmarks/gemm.c build/core/libtvmlite_core.a -lm -ldl -pthread -o build/gemm
- *   build/gemm [the OpenBLAS library]
+ * `make bench-gemm` builds it, and runs it with the path of the bundled OpenBLAS as its argument.
  */
 #include <stdio.h>
 #include <stdlib.h>
