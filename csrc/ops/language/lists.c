@@ -17,7 +17,7 @@ static tl_status run_get(tl_call *call) {
     return tl_return(call, list->items[at]);
 }
 
-static tl_status return_span(tl_call *call, const tl_list *list, tl_span span) {
+static tl_status return_span(tl_call *call, const tl_list *list, tl_slice_range span) {
     TL_TRY(tl_list_new(span.count, &call->results[0], call->err));
     for (int64_t i = 0; i < span.count; i++)
         call->results[0].list->items[i] = tl_retain(list->items[span.first + i * span.step]);
@@ -25,14 +25,14 @@ static tl_status return_span(tl_call *call, const tl_list *list, tl_span span) {
 }
 
 static tl_status run_slice(tl_call *call) {
-    tl_span span;
+    tl_slice_range span;
     TL_TRY(tl_arg_span(call, tl_arg_list(call, 0)->count, &span));
     return return_span(call, tl_arg_list(call, 0), span);
 }
 
 static tl_status run_copy(tl_call *call) {
     const tl_list *list = tl_arg_list(call, 0);
-    return return_span(call, list, (tl_span){0, list->count, 1});
+    return return_span(call, list, (tl_slice_range){0, list->count, 1});
 }
 
 /* Adds `times` copies of what `more`, which may be the list itself, holds now. */

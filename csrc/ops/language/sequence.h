@@ -17,12 +17,12 @@ static inline tl_status tl_arg_position(const tl_call *call, int i, int64_t coun
     return TL_OK;
 }
 
-typedef struct tl_span {
+typedef struct tl_slice_range {
     int64_t first, count, step;
-} tl_span;
+} tl_slice_range;
 
 /* Python's [start:end:step] over `count` items, from arguments 1 to 3. */
-static inline tl_status tl_arg_span(const tl_call *call, int64_t count, tl_span *span) {
+static inline tl_status tl_arg_span(const tl_call *call, int64_t count, tl_slice_range *span) {
     int64_t step = TL_MAX(tl_arg_int(call, 3), -INT64_MAX), bounds[2];
     TL_REQUIRE(call, step != 0, "ValueError: slice step cannot be zero");
     int64_t lowest = step < 0 ? -1 : 0, highest = count + lowest;
@@ -33,8 +33,8 @@ static inline tl_status tl_arg_span(const tl_call *call, int64_t count, tl_span 
         bounds[i] = bound < 0 ? TL_MAX(bound + count, lowest) : TL_MIN(bound, highest);
     }
     int64_t distance = step > 0 ? bounds[1] - bounds[0] : bounds[0] - bounds[1];
-    *span =
-        (tl_span){bounds[0], distance > 0 ? tl_ceil_div(distance, tl_wrapping_abs(step)) : 0, step};
+    *span = (tl_slice_range){bounds[0],
+                             distance > 0 ? tl_ceil_div(distance, tl_wrapping_abs(step)) : 0, step};
     return TL_OK;
 }
 

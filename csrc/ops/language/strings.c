@@ -28,7 +28,7 @@ static tl_status run_get(tl_call *call) {
 }
 
 static tl_status run_slice(tl_call *call) {
-    tl_span span;
+    tl_slice_range span;
     TL_TRY(tl_arg_span(call, self(call)->length, &span));
     char *bytes = tl_scratch(call, span.count, 1);
     if (!bytes) return TL_ERR_MEMORY;

@@ -89,7 +89,7 @@ static tl_status run_cross(tl_call *call) {
                "the dimension must have length 3 in both inputs");
     tl_value parts[2][3], components[3];
     for (int k = 0; k < 6; k++)
-        parts[k / 3][k % 3] = tl_span(call, call->args[k / 3], dim, k % 3, k % 3 + 1);
+        parts[k / 3][k % 3] = tl_slice_along(call, call->args[k / 3], dim, k % 3, k % 3 + 1);
     for (int k = 0; k < 3; k++)
         components[k] = tl_minus(call, tl_times(call, parts[0][(k + 1) % 3], parts[1][(k + 2) % 3]),
                                  tl_times(call, parts[0][(k + 2) % 3], parts[1][(k + 1) % 3]));

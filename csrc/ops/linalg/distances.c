@@ -81,8 +81,9 @@ static tl_status run_cdist(tl_call *call) {
     int64_t step = TL_MAX(1, DIFFERENCES_AT_ONCE / (tl_numel(&shape) / rows) / TL_MAX(width, 1));
     size_t mark = tl_mark(call);
     for (int64_t row = 0; row < rows && call->status == TL_OK; row += step) {
-        tl_value differences = tl_minus(call, tl_span(call, left, -3, row, row + step), right);
-        TL_DO(call, "copy_", tl_span(call, result, -2, row, row + step),
+        tl_value differences =
+            tl_minus(call, tl_slice_along(call, left, -3, row, row + step), right);
+        TL_DO(call, "copy_", tl_slice_along(call, result, -2, row, row + step),
               last_dim_norms(call, differences, call->args[2], false));
         tl_release_to_mark(call, mark);
     }
@@ -99,9 +100,9 @@ static tl_status run_pdist(tl_call *call) {
     tl_value result = tl_blank(call, layout->dtype, 1, (int64_t[]){pairs / 2});
     size_t mark = tl_mark(call);
     for (int64_t i = 1, at = 0; i < count && call->status == TL_OK; at += count - i, i++) {
-        tl_value differences =
-            tl_minus(call, tl_span(call, points, 0, i, count), tl_span(call, points, 0, i - 1, i));
-        TL_DO(call, "copy_", tl_span(call, result, 0, at, at + count - i),
+        tl_value differences = tl_minus(call, tl_slice_along(call, points, 0, i, count),
+                                        tl_slice_along(call, points, 0, i - 1, i));
+        TL_DO(call, "copy_", tl_slice_along(call, result, 0, at, at + count - i),
               last_dim_norms(call, differences, call->args[1], false));
         tl_release_to_mark(call, mark);
     }

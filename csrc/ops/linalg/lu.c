@@ -124,10 +124,12 @@ static tl_status return_unpacked(tl_call *call, const factors *lu, bool wants_tr
     for (int k = 0; k < 3; k++) parts[k] = tl_blank(call, lu->shape.batch.dtype, 1, (int64_t[]){0});
     if (wants_permutation) TL_TRY(permutation_matrices(call, lu, &parts[0]));
     if (wants_triangles) {
-        parts[1] = TL_DO(call, "contiguous",
-                         TL_DO(call, "tril", tl_span(call, lu->packed, -1, 0, lu->shape.diagonal)));
-        parts[2] = TL_DO(call, "contiguous",
-                         TL_DO(call, "triu", tl_span(call, lu->packed, -2, 0, lu->shape.diagonal)));
+        parts[1] =
+            TL_DO(call, "contiguous",
+                  TL_DO(call, "tril", tl_slice_along(call, lu->packed, -1, 0, lu->shape.diagonal)));
+        parts[2] =
+            TL_DO(call, "contiguous",
+                  TL_DO(call, "triu", tl_slice_along(call, lu->packed, -2, 0, lu->shape.diagonal)));
         TL_DO(call, "fill_.Scalar", tl_diagonals(call, parts[1]), tl_int(1));
     }
     return tl_return_items(call, tl_make_tuple(call, parts, 3));

@@ -47,13 +47,14 @@ static tl_status run_qr(tl_call *call) {
     tl_matrices q_shape = tl_resized_matrices(&shape, shape.rows, inner),
                 r_shape = tl_resized_matrices(&shape, inner, shape.columns);
     tl_value r =
-        TL_DO(call, "triu_", tl_copy_matrices(call, tl_span(call, packed, -2, 0, inner), &r_shape));
+        TL_DO(call, "triu_",
+              tl_copy_matrices(call, tl_slice_along(call, packed, -2, 0, inner), &r_shape));
     if (only_r)
         return tl_return_items(
             call, TL_TUPLE(call, tl_blank(call, shape.batch.dtype, 1, (int64_t[]){0}), r));
     tl_value q = tl_zero_matrices(call, &q_shape);
-    TL_DO(call, "copy_", tl_span(call, q, -1, 0, shape.diagonal),
-          tl_span(call, packed, -1, 0, shape.diagonal));
+    TL_DO(call, "copy_", tl_slice_along(call, q, -1, 0, shape.diagonal),
+          tl_slice_along(call, packed, -1, 0, shape.diagonal));
     TL_TRY(multiply_reflectors(call, q, &q_shape, scales, shape.diagonal));
     return tl_return_items(call, TL_TUPLE(call, q, r));
 }

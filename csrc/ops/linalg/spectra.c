@@ -214,7 +214,8 @@ static tl_status run_lstsq(tl_call *call) {
     tl_matrices room =
         tl_resized_matrices(&shape, TL_MAX(shape.rows, shape.columns), sides.columns);
     results[0] =
-        TL_DO(call, "copy_", tl_span(call, tl_zero_matrices(call, &room), -2, 0, shape.columns), x);
+        TL_DO(call, "copy_",
+              tl_slice_along(call, tl_zero_matrices(call, &room), -2, 0, shape.columns), x);
     if (vectors_given) results[0] = TL_DO(call, "squeeze.dim", results[0], tl_int(-1));
     for (int k = 1; k < 4; k++)
         results[k] = tl_blank(call, k == 2 ? TL_INT64 : shape.batch.dtype, 1, (int64_t[]){0});

@@ -22,7 +22,7 @@ tl_status tl_check_affine(tl_call *call, tl_dtype dtype, tl_value weight, tl_val
     return TL_OK;
 }
 
-tl_status tl_prepare_affine(tl_call *call, tl_affine *layer, tl_value weight, tl_value bias) {
+tl_status tl_prepare_affine(tl_call *call, tl_cell_layer *layer, tl_value weight, tl_value bias) {
     tl_dtype dtype = tl_dtype_computed(weight.tensor->layout.dtype);
     TL_TRY(tl_contiguous_as(call, weight.tensor, dtype, &layer->weight));
     TL_TRY(tl_contiguous_as(call, bias.tensor, dtype, &layer->bias));
@@ -33,7 +33,7 @@ tl_status tl_prepare_affine(tl_call *call, tl_affine *layer, tl_value weight, tl
     return tl_use_weight(call, layer->weight, &layer->gemm);
 }
 
-static tl_gemm gemm_of(const tl_affine *layer, int64_t rows, const char *from, char *to) {
+static tl_gemm gemm_of(const tl_cell_layer *layer, int64_t rows, const char *from, char *to) {
     tl_gemm gemm = layer->gemm;
     gemm.m = rows;
     gemm.a = (const float *)from;
@@ -41,7 +41,7 @@ static tl_gemm gemm_of(const tl_affine *layer, int64_t rows, const char *from, c
     return gemm;
 }
 
-void tl_apply_affine(const tl_affine *layer, int64_t rows, const char *from, char *to) {
+void tl_apply_affine(const tl_cell_layer *layer, int64_t rows, const char *from, char *to) {
     const tl_layout *weight = &layer->weight->layout;
     if (weight->dtype == TL_FLOAT32) {
         tl_gemm gemm = gemm_of(layer, rows, from, to);

@@ -7,23 +7,23 @@
 #include "ops/op.h"
 
 /* A linear layer. */
-typedef struct tl_affine {
+typedef struct tl_cell_layer {
     const tl_tensor *weight, *bias; /* contiguous */
     tl_gemm gemm;                   /* for float32 */
-} tl_affine;
+} tl_cell_layer;
 
 /* `dtype` is that of the operator's tensors, and `bias` may be None. */
 tl_status tl_check_affine(tl_call *call, tl_dtype dtype, tl_value weight, tl_value bias,
                           int64_t outputs, int64_t inputs);
 /* Takes the packed weight from the call's payload, if it is there. */
-tl_status tl_prepare_affine(tl_call *call, tl_affine *layer, tl_value weight, tl_value bias);
-void tl_apply_affine(const tl_affine *layer, int64_t rows, const char *from, char *to);
+tl_status tl_prepare_affine(tl_call *call, tl_cell_layer *layer, tl_value weight, tl_value bias);
+void tl_apply_affine(const tl_cell_layer *layer, int64_t rows, const char *from, char *to);
 
 typedef struct tl_cell_step {
     tl_cell cell;
     int64_t batch, size;
-    const tl_affine *input_layer; /* NULL if `from_input` is filled already */
-    const tl_affine *hidden_layer;
+    const tl_cell_layer *input_layer; /* NULL if `from_input` is filled already */
+    const tl_cell_layer *hidden_layer;
     const char *input, *hidden;
     char *from_input, *from_hidden; /* the two layers' results */
     char *next_hidden;              /* apart from `hidden` */

@@ -7,9 +7,9 @@
 #include "ops/products/slots.h"
 
 typedef struct dense_plan {
-    tl_operand input;
+    tl_factor input;
     bool has_residual; /* only the first layer can */
-    tl_operand residual;
+    tl_factor residual;
     bool reorders; /* its residual gives the first result another dim order */
     tl_gemm gemms[];
 } dense_plan;
@@ -60,7 +60,7 @@ static tl_status plan_dense(tl_call *call) {
     return TL_OK;
 }
 
-static tl_status read_rows(tl_call *call, const tl_operand *operand, int slot, const float **rows) {
+static tl_status read_rows(tl_call *call, const tl_factor *operand, int slot, const float **rows) {
     const tl_dense *dense = call->payload;
     const char *data = tl_slot_value(call, dense->recipe, slot).tensor->data;
     if (operand->copied) TL_TRY(tl_prepare_operand(call, operand, &data));

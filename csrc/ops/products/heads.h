@@ -19,7 +19,7 @@ tl_status tl_arrange_heads(tl_attention_layouts *layouts, const tl_layout *mask,
 
 typedef struct tl_heads {
     tl_attention_rules rules;
-    tl_operand query, key, value, mask;
+    tl_factor query, key, value, mask;
 } tl_heads;
 
 void tl_plan_heads(tl_heads *heads, const tl_attention_layouts *layouts, tl_attention_rules rules);

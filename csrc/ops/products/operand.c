@@ -2,7 +2,7 @@
 
 #include "values/copy.h"
 
-void tl_plan_operand(tl_operand *operand, const tl_layout *view, tl_dtype dtype,
+void tl_plan_operand(tl_factor *operand, const tl_layout *view, tl_dtype dtype,
                      tl_operand_need need) {
     int last = view->rank - 1;
     bool fits = need == TL_CONTIGUOUS
@@ -23,7 +23,7 @@ void tl_plan_operand(tl_operand *operand, const tl_layout *view, tl_dtype dtype,
     }
 }
 
-void tl_plan_rows(tl_operand *operand, const tl_layout *view, tl_dtype dtype) {
+void tl_plan_rows(tl_factor *operand, const tl_layout *view, tl_dtype dtype) {
     tl_layout rows;
     rows.dtype = view->dtype;
     rows.rank = 2;
@@ -37,7 +37,7 @@ void tl_plan_rows(tl_operand *operand, const tl_layout *view, tl_dtype dtype) {
     tl_contiguous_layout(&operand->layout, dtype, 2, rows.sizes);
 }
 
-tl_status tl_prepare_operand(tl_call *call, const tl_operand *operand, const char **data) {
+tl_status tl_prepare_operand(tl_call *call, const tl_factor *operand, const char **data) {
     if (!operand->copied) return TL_OK;
     TL_TRY(tl_check_sizes(&operand->source, call->err));
     tl_layout layout;

@@ -4,11 +4,11 @@
 
 #include "ops/op.h"
 
-typedef struct tl_operand {
+typedef struct tl_factor {
     tl_layout layout; /* of what the kernel reads */
     bool copied;
     tl_layout source; /* of what is copied, if anything is */
-} tl_operand;
+} tl_factor;
 
 typedef enum tl_operand_need {
     TL_ANY_STRIDES,
@@ -17,13 +17,13 @@ typedef enum tl_operand_need {
 } tl_operand_need;
 
 /* `view` has a dim at least. Unless it must be contiguous, a copy stores broadcast dims once. */
-void tl_plan_operand(tl_operand *operand, const tl_layout *view, tl_dtype dtype,
+void tl_plan_operand(tl_factor *operand, const tl_layout *view, tl_dtype dtype,
                      tl_operand_need need);
 /* As one matrix of contiguous rows, with all dims but the last merged. */
-void tl_plan_rows(tl_operand *operand, const tl_layout *view, tl_dtype dtype);
+void tl_plan_rows(tl_factor *operand, const tl_layout *view, tl_dtype dtype);
 /* Replaces *data, the view's first element, with that of a copy if one is needed. The copy lives
  * until the call ends. */
-tl_status tl_prepare_operand(tl_call *call, const tl_operand *operand, const char **data);
+tl_status tl_prepare_operand(tl_call *call, const tl_factor *operand, const char **data);
 
 /* In elements, from the first to item `index` of the first `rank` dims, counted in row-major order.
  */

@@ -113,7 +113,7 @@ typedef struct batch_of_products {
     char *result;
 } batch_of_products;
 
-static tl_any_matrix matrix_at(const tl_operand *operand, const char *data, int64_t batch) {
+static tl_any_matrix matrix_at(const tl_factor *operand, const char *data, int64_t batch) {
     const tl_layout *layout = &operand->layout;
     int rank = layout->rank;
     return (tl_any_matrix){data + tl_batch_offset(layout, rank - 2, batch) *

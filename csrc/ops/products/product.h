@@ -7,7 +7,7 @@
 typedef struct tl_product {
     tl_dtype dtype; /* of the arithmetic, and of the result that tl_run_product writes */
     int64_t batches, m, n, k;
-    tl_operand a, b, addend;
+    tl_factor a, b, addend;
     bool has_addend;
     bool swapped; /* computed as the transposed product of the transposed operands */
     bool scaled;  /* by alpha or beta other than 1 */

@@ -86,7 +86,7 @@ static tl_status run_cell(tl_call *call) {
     const tl_tensor *input;
     const tl_tensor *hidden;
     tl_tensor *next[2];
-    tl_affine layers[2];
+    tl_cell_layer layers[2];
     char *products[2];
     TL_TRY(tl_contiguous_as(call, tl_arg_tensor(call, CELL_INPUT), dtype, &input));
     TL_TRY(tl_contiguous_as(call, given.at[0], dtype, &hidden));
@@ -115,7 +115,7 @@ static tl_status run_cell(tl_call *call) {
 
 /* Whole networks. */
 
-static tl_status allocate_sweep(tl_call *call, const tl_network *net, tl_sweep *s) {
+static tl_status allocate_sweep(tl_call *call, const tl_recurrence *net, tl_sweep *s) {
     *s = (tl_sweep){.net = net,
                     .step = {.cell = (tl_cell)call->op->variant,
                              .batch = net->batch,
@@ -127,7 +127,7 @@ static tl_status allocate_sweep(tl_call *call, const tl_network *net, tl_sweep *
                          net->gates, &s->from_inputs);
 }
 
-static tl_status prepare_sweep(tl_call *call, const tl_network *net, const tl_value *parameters,
+static tl_status prepare_sweep(tl_call *call, const tl_recurrence *net, const tl_value *parameters,
                                tl_sweep *s) {
     tl_dtype dtype = tl_arg_layout(call, 0)->dtype;
     const tl_layout *source = &s->source->layout;
@@ -146,7 +146,7 @@ static tl_status prepare_sweep(tl_call *call, const tl_network *net, const tl_va
 /* From the first argument after the input and any batch sizes. */
 enum { STATE, PARAMETERS, HAS_BIASES, LAYERS, DROPOUT, TRAINS, BIDIRECTIONAL, BATCH_FIRST };
 
-static tl_status describe_network(tl_call *call, int first, tl_network *net) {
+static tl_status describe_network(tl_call *call, int first, tl_recurrence *net) {
     const tl_value *args = call->args + first;
     TL_TRY(check_states(call, first + STATE, 3, &net->gates));
     states given = states_of(call, first + STATE);
@@ -173,7 +173,7 @@ static tl_status describe_network(tl_call *call, int first, tl_network *net) {
 }
 
 /* Gives the layer's input, and replaces `tokens` with room for its output. */
-static tl_status begin_layer(tl_call *call, const tl_network *net, tl_value *tokens,
+static tl_status begin_layer(tl_call *call, const tl_recurrence *net, tl_value *tokens,
                              const tl_tensor **source) {
     TL_TRY(call->status);
     TL_TRY(tl_contiguous_as(call, tokens->tensor, net->dtype, source));
@@ -185,7 +185,7 @@ static tl_status begin_layer(tl_call *call, const tl_network *net, tl_value *tok
 }
 
 /* Stores the final states, and gives the last layer's output, shaped as `tokens` is. */
-static tl_status run_network(tl_call *call, int first, tl_network *net, tl_value *tokens) {
+static tl_status run_network(tl_call *call, int first, tl_recurrence *net, tl_value *tokens) {
     const tl_value *args = call->args + first;
     TL_TRY(describe_network(call, first, net));
     states given = states_of(call, first + STATE);
@@ -233,9 +233,9 @@ static tl_status run_padded(tl_call *call) {
     TL_REQUIRE(call, tokens.tensor->layout.rank == 3, "the input must have 3 dims");
     bool batch_first = tl_arg_bool(call, 1 + BATCH_FIRST);
     const int64_t *sizes = tokens.tensor->layout.sizes;
-    tl_network net = {.steps = sizes[batch_first],
-                      .batch = sizes[!batch_first],
-                      .rows = tl_size_product(&tokens.tensor->layout, 0, 2)};
+    tl_recurrence net = {.steps = sizes[batch_first],
+                         .batch = sizes[!batch_first],
+                         .rows = tl_size_product(&tokens.tensor->layout, 0, 2)};
     if (batch_first) tokens = TL_DO(call, "transpose.int", tokens, tl_int(0), tl_int(1));
     TL_TRY(run_network(call, 1, &net, &tokens));
     if (batch_first) tokens = TL_DO(call, "transpose.int", tokens, tl_int(0), tl_int(1));
@@ -245,7 +245,7 @@ static tl_status run_padded(tl_call *call) {
 static tl_status run_packed(tl_call *call) {
     tl_value tokens = call->args[0];
     TL_REQUIRE(call, tokens.tensor->layout.rank == 2, "the data must have 2 dims");
-    tl_network net = {.rows = tokens.tensor->layout.sizes[0]};
+    tl_recurrence net = {.rows = tokens.tensor->layout.sizes[0]};
     TL_TRY(tl_read_batch_sizes(call, 1, net.rows, &net.batch_sizes, &net.steps));
     net.batch = net.batch_sizes[0];
     TL_TRY(run_network(call, 2, &net, &tokens));

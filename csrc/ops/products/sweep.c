@@ -21,7 +21,7 @@ typedef struct progress {
 } progress;
 
 static int64_t batch_at(const tl_sweep *sweep, int64_t step) {
-    const tl_network *net = sweep->net;
+    const tl_recurrence *net = sweep->net;
     if (!net->batch_sizes) return net->batch;
     return net->batch_sizes[sweep->reversed ? net->steps - 1 - step : step];
 }
@@ -46,7 +46,7 @@ static void begin_stretch(progress *at, int64_t least_rows) {
 /* Takes one step for the cell's batch of sequences, from `sequence` on, whose rows start at `row`.
  */
 static void take_step(const tl_sweep *sweep, tl_cell_step cell, int64_t sequence, int64_t row) {
-    const tl_network *net = sweep->net;
+    const tl_recurrence *net = sweep->net;
     int64_t element = tl_dtype_size(net->dtype);
     int64_t bytes = net->output_size * element;
     char *state = sweep->state + sequence * bytes;
@@ -93,7 +93,7 @@ static void finish_stretch(void *context, int64_t task, int thread) {
 void tl_run_sweeps(const tl_sweep *sweeps, int count) {
     /* Threads that share each step meet after it. It is faster to give each a part of the batch,
      * or, if steps are small, a sweep: then they meet once a stretch. */
-    const tl_network *net = sweeps->net;
+    const tl_recurrence *net = sweeps->net;
     double work = tl_cell_step_work(&sweeps->step);
     int threads = tl_threads_for_work(work * (double)net->steps);
     bool in_parts = net->batch >= (int64_t)threads * LEAST_ROWS_OF_A_PART;

@@ -11,20 +11,20 @@ enum {
     TL_MOST_SWEEPS_AT_ONCE = 4,
 };
 
-typedef struct tl_network {
+typedef struct tl_recurrence {
     tl_dtype dtype; /* of the arithmetic */
     int64_t steps, batch, rows;
     const int64_t *batch_sizes; /* NULL if each is `batch` */
     int64_t directions;
     int64_t size, gates, output_size; /* output_size is below `size` with a projection */
     bool has_biases, projects;
-} tl_network;
+} tl_recurrence;
 
 /* One direction of one layer. */
 typedef struct tl_sweep {
-    const tl_network *net;
+    const tl_recurrence *net;
     bool reversed;
-    tl_affine input, hidden, projection;
+    tl_cell_layer input, hidden, projection;
     tl_cell_step step;
     char *state;       /* updated in place */
     char *from_inputs; /* room for the products of TL_SWEEP_ROWS rows and a batch */

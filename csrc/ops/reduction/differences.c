@@ -2,10 +2,10 @@
 #include "ops/reduction/formulas.h"
 
 static tl_value heads(tl_call *call, tl_value x, int64_t dim) {
-    return tl_span(call, x, dim, 0, -1);
+    return tl_slice_along(call, x, dim, 0, -1);
 }
 static tl_value tails(tl_call *call, tl_value x, int64_t dim) {
-    return tl_span(call, x, dim, 1, INT64_MAX);
+    return tl_slice_along(call, x, dim, 1, INT64_MAX);
 }
 static tl_value steps_of(tl_call *call, tl_value x, int64_t dim) {
     return tl_minus(call, tails(call, x, dim), heads(call, x, dim));
@@ -29,7 +29,8 @@ static tl_status run_diff(tl_call *call) {
     TL_TRY(call->status);
     int64_t order = TL_MIN(tl_arg_int(call, 1), x.tensor->layout.sizes[dim]);
     if (tl_numel(&x.tensor->layout) == 0)
-        return tl_return(call, tl_packed_copy(call, tl_span(call, x, dim, order, INT64_MAX)));
+        return tl_return(call,
+                         tl_packed_copy(call, tl_slice_along(call, x, dim, order, INT64_MAX)));
     const char *subtract = x.tensor->layout.dtype == TL_BOOL ? "logical_xor" : "sub.Tensor";
     size_t mark = tl_mark(call);
     for (int64_t k = 0; k < order && call->status == TL_OK; k++) {
@@ -100,8 +101,8 @@ static tl_value parabola_slope(tl_call *call, tl_value y, int dim, int64_t begin
         tl_value rise =
             tl_plus(call, tl_minus(call, nodes[place], a), tl_minus(call, nodes[place], b));
         tl_value run = tl_times(call, tl_minus(call, nodes[k], a), tl_minus(call, nodes[k], b));
-        tl_value term =
-            tl_times(call, tl_over(call, rise, run), tl_span(call, y, dim, begin + k, end + k));
+        tl_value term = tl_times(call, tl_over(call, rise, run),
+                                 tl_slice_along(call, y, dim, begin + k, end + k));
         slope = k ? tl_plus(call, slope, term) : term;
     }
     return slope;
@@ -112,15 +113,16 @@ static tl_value edge_slope(tl_call *call, tl_value y, int dim, tl_value gaps, in
                            int place) {
     static const double WEIGHTS[3][3] = {{-1.5, 2, -0.5}, {0}, {0.5, -2, 1.5}};
     int64_t first = place ? y.tensor->layout.sizes[dim] - 1 - order : 0;
-    tl_value gap = tl_is_tensor(gaps) ? tl_span(call, gaps, dim, first, first + 1) : gaps;
+    tl_value gap = tl_is_tensor(gaps) ? tl_slice_along(call, gaps, dim, first, first + 1) : gaps;
     if (order == 1)
-        return tl_over(call, steps_of(call, tl_span(call, y, dim, first, first + 2), dim), gap);
+        return tl_over(call, steps_of(call, tl_slice_along(call, y, dim, first, first + 2), dim),
+                       gap);
     if (tl_is_tensor(gaps))
         return parabola_slope(call, y, dim, first, first + 1, gap,
-                              tl_span(call, gaps, dim, first + 1, first + 2), place);
+                              tl_slice_along(call, gaps, dim, first + 1, first + 2), place);
     tl_value rise = tl_none();
     for (int k = 0; k < 3; k++) {
-        tl_value term = tl_times(call, tl_span(call, y, dim, first + k, first + k + 1),
+        tl_value term = tl_times(call, tl_slice_along(call, y, dim, first + k, first + k + 1),
                                  tl_float(WEIGHTS[place][k]));
         rise = k ? tl_plus(call, rise, term) : term;
     }
@@ -136,8 +138,8 @@ static tl_value slopes(tl_call *call, tl_value y, int dim, tl_value spacing, int
         inside = parabola_slope(call, y, dim, 0, length - 2, heads(call, gaps, dim),
                                 tails(call, gaps, dim), 1);
     } else {
-        tl_value rise =
-            tl_minus(call, tl_span(call, y, dim, 2, length), tl_span(call, y, dim, 0, -2));
+        tl_value rise = tl_minus(call, tl_slice_along(call, y, dim, 2, length),
+                                 tl_slice_along(call, y, dim, 0, -2));
         inside = tl_over(call, tl_over(call, rise, gaps), tl_int(2));
     }
     return TL_DO(call, "cat",

@@ -19,7 +19,8 @@ static inline tl_value tl_over(tl_call *call, tl_value a, tl_value b) {
 }
 
 /* x[begin:end] along `dim`. */
-static inline tl_value tl_span(tl_call *call, tl_value x, int64_t dim, int64_t begin, int64_t end) {
+static inline tl_value tl_slice_along(tl_call *call, tl_value x, int64_t dim, int64_t begin,
+                                      int64_t end) {
     return TL_DO(call, "slice.Tensor", x, tl_int(dim), tl_int(begin), tl_int(end));
 }
 static inline tl_value tl_unsqueezed(tl_call *call, tl_value x, int64_t dim) {

@@ -132,11 +132,13 @@ static tl_status count_points(tl_call *call, tl_value points, tl_value range, tl
                           &edges[d]));
         sizes[d] = edges[d].tensor->layout.sizes[0] - 1;
         TL_REQUIRE(call, tl_checked_mul(total, sizes[d], &total), "too many bins");
-        tl_value bin = TL_DO(call, "bucketize.Tensor", column, tl_span(call, edges[d], 0, 1, -1),
-                             tl_bool(false), tl_bool(true));
+        tl_value bin =
+            TL_DO(call, "bucketize.Tensor", column, tl_slice_along(call, edges[d], 0, 1, -1),
+                  tl_bool(false), tl_bool(true));
         tl_value within = TL_DO(
-            call, "logical_and", TL_DO(call, "ge.Tensor", column, tl_span(call, edges[d], 0, 0, 1)),
-            TL_DO(call, "le.Tensor", column, tl_span(call, edges[d], 0, -1, INT64_MAX)));
+            call, "logical_and",
+            TL_DO(call, "ge.Tensor", column, tl_slice_along(call, edges[d], 0, 0, 1)),
+            TL_DO(call, "le.Tensor", column, tl_slice_along(call, edges[d], 0, -1, INT64_MAX)));
         tl_value widths = TL_DO(call, "diff", edges[d]);
         cell = d ? tl_plus(call, tl_times(call, cell, tl_int(sizes[d])), bin) : bin;
         inside = d ? TL_DO(call, "logical_and", inside, within) : within;

@@ -55,7 +55,7 @@ static tl_value resized(tl_call *call, tl_value x, const tl_transform *transform
     for (int k = 0; k < transform->count && call->status == TL_OK; k++) {
         int dim = transform->dims[k];
         int64_t missing = lengths[k] < 0 ? 0 : lengths[k] - x.tensor->layout.sizes[dim];
-        if (missing < 0) x = tl_span(call, x, dim, 0, lengths[k]);
+        if (missing < 0) x = tl_slice_along(call, x, dim, 0, lengths[k]);
         if (missing > 0) padding[2 * (rank - dim) - 1] = missing;
         pads |= missing > 0;
     }
@@ -148,7 +148,7 @@ static tl_status run_frequencies(tl_call *call) {
     TL_REQUIRE(call, tl_dtype_is_float(dtype), "expected a floating point dtype");
     tl_value bins = TL_DO(call, "arange", tl_int(onesided ? length / 2 + 1 : length));
     if (!onesided)
-        TL_DO(call, "sub_.Scalar", tl_span(call, bins, 0, length - length / 2, length),
+        TL_DO(call, "sub_.Scalar", tl_slice_along(call, bins, 0, length - length / 2, length),
               tl_int(length));
     return tl_return(call, tl_times(call, tl_cast(call, bins, dtype),
                                     tl_float(1 / ((double)length * tl_arg_float(call, 1)))));

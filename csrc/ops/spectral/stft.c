@@ -83,10 +83,10 @@ static tl_value overlap_add(tl_call *call, tl_value pieces, const framing *frame
     size_t mark = tl_mark(call);
     for (int64_t at = 0; at < frames->size && call->status == TL_OK; at += frames->hop) {
         int64_t width = TL_MIN(frames->hop, frames->size - at);
-        tl_value reach = tl_span(call, signal, 1, at, at + width + length - frames->size);
+        tl_value reach = tl_slice_along(call, signal, 1, at, at + width + length - frames->size);
         TL_DO(call, "add_.Tensor",
               TL_DO(call, "unfold", reach, tl_int(1), tl_int(width), tl_int(frames->hop)),
-              tl_span(call, pieces, 2, at, at + width));
+              tl_slice_along(call, pieces, 2, at, at + width));
         tl_release_to_mark(call, mark);
     }
     return signal;
@@ -130,8 +130,10 @@ static tl_status run_istft(tl_call *call) {
                              TL_INTS(call, 1, count, frames.size));
     int64_t start = centered ? frames.size / 2 : 0, end = covered - start;
     if (tl_has_arg(call, 8)) end = tl_wrapping_add(start, tl_arg_int(call, 8));
-    tl_value signal = tl_span(call, overlap_add(call, pieces, &frames, covered), 1, start, end);
-    tl_value envelope = tl_span(call, overlap_add(call, weights, &frames, covered), 1, start, end);
+    tl_value signal =
+        tl_slice_along(call, overlap_add(call, pieces, &frames, covered), 1, start, end);
+    tl_value envelope =
+        tl_slice_along(call, overlap_add(call, weights, &frames, covered), 1, start, end);
     bool has_gap = tl_holds_anywhere(call, TL_DO(call, "lt.Scalar",
                                                  TL_DO(call, "min", TL_DO(call, "abs", envelope)),
                                                  tl_float(1e-11)));
