@@ -56,6 +56,9 @@ static void build(tl_iterator *iterator, const tl_layout *const *operands, int o
              order == TL_MEMORY_ORDER && at > 0 && belongs_inside(iterator, at, at - 1); at--)
             swap_with_inner(iterator, at);
     }
+    /* Empty lines are visited too, and their strides may lead anywhere. */
+    if (skipped_dim >= 0 && skipped_dim < shape->rank && shape->sizes[skipped_dim] == 0)
+        for (int d = 0; d < rank; d++) iterator->steps[d][0] = 0;
     if (rank == 0 || iterator->count == 0) {
         iterator->rank = 1;
         iterator->sizes[0] = iterator->count;

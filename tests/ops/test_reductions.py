@@ -169,3 +169,12 @@ def test_negative_strides():
 )
 def test_bad_dims(source):
     assert not assert_expression(source, x=sample(2, 3))
+
+
+@pytest.mark.parametrize("source", ["x.sum(2)", "x.all(2)", "x.mean(2)", "x.sort(2)[0]"])
+def test_empty_lines_with_wild_strides(source):
+    """Under `make sanitize`, following such strides would overflow a pointer."""
+    compiled = compiled_expression(source, "x: Tensor")[0]
+    tame = np.zeros((3, 2, 0), np.float32)
+    wild = np.lib.stride_tricks.as_strided(tame, strides=(-(2**62), 2**62, 4))
+    np.testing.assert_array_equal(compiled(wild), compiled(tame))

@@ -243,9 +243,10 @@ tl_status tl_plan_reduction(tl_call *call, const tl_reduction_request *request) 
     tl_layout kept, line, shape, results[2];
     kept.dtype = line.dtype = input->dtype;
     kept.rank = line.rank = shape.rank = 0;
+    bool is_empty = tl_numel(input) == 0; /* then its strides may lead anywhere */
     for (int d = 0; d < input->rank; d++) {
         bool reduced = request->dims >> d & 1;
-        append_dim(reduced ? &line : &kept, input->sizes[d], input->strides[d]);
+        append_dim(reduced ? &line : &kept, input->sizes[d], is_empty ? 0 : input->strides[d]);
         if (!reduced || request->keepdim) append_dim(&shape, reduced ? 1 : input->sizes[d], 0);
     }
     for (int i = 0; i < call->result_count; i++) {
@@ -253,7 +254,7 @@ tl_status tl_plan_reduction(tl_call *call, const tl_reduction_request *request) 
         tl_contiguous_layout(&results[i], request->dtypes[i], kept.rank, kept.sizes);
     }
     /* An empty input can keep sizes whose product overflows. */
-    if (tl_numel(input) == 0) TL_TRY(tl_check_sizes(&kept, call->err));
+    if (is_empty) TL_TRY(tl_check_sizes(&kept, call->err));
     tl_iterator_init(&reduction->lines,
                      (const tl_layout *[]){&kept, results, &results[call->result_count - 1]},
                      OPERAND_COUNT, TL_MEMORY_ORDER);
