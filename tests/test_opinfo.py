@@ -50,7 +50,10 @@ MISSING = (
     "hash_tensor",
     "linalg.eig",
     "linalg.eigvals",
+    "linalg.matrix_sqrth",
+    "linalg.polar",
     "max_pool2d_with_indices_backward",
+    "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu",
     # In float64.
     "special.airy_ai",
     "special.bessel_j0",
@@ -161,6 +164,8 @@ def check_error(op, sample):
     """False if the sample cannot be scripted or passed. A refusal is as good as an error."""
     if op.name in LENIENT and "out" in sample.kwargs:
         return False
+    if op.name == "nn.functional.group_norm" and 0 in sample.input.shape[1:]:
+        return False  # PyTorch 2.14 raises, and 2.13 gives our empty result.
     try:
         compiled, scripted, args = script_call(op, sample)
         to_numpy(twin(args))

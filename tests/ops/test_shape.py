@@ -139,7 +139,7 @@ def test_padding_from_the_source(mode):
 @pytest.mark.parametrize("dtype", [torch.float32, *OTHER_DTYPES])
 def test_creation(dtype):
     witness = sample(dtype=dtype)  # makes the results torch tensors, where NumPy lacks the dtype
-    for a, b in [(0, 7), (9, 2), (0.5, 4.2), (3, 3), (-300, 5)]:
+    for a, b in [(0, 7), (9, 2), (0.5, 4.2), (-1.5, 2.5), (0.0, -3.000001), (3, 3), (-300, 5)]:
         for source in (
             "torch.full([2], a, dtype=t), torch.scalar_tensor(a, dtype=t)",
             "torch.tensor([[a], [a]], dtype=t), torch.tensor(b, dtype=t)",

@@ -9,7 +9,9 @@ typedef struct progression {
     double start, step;
 } progression;
 
-enum { OPEN, CLOSED };
+/* To count int64 steps, PyTorch 2.13 truncates float bounds first. Later versions keep their
+ * fractions, and the front end says so by naming another operator. */
+enum { OPEN, OPEN_WITH_FRACTIONS, CLOSED };
 
 static tl_status plan_arange(tl_call *call) {
     int given = call->arg_count - 4;
@@ -39,7 +41,8 @@ static tl_status plan_arange(tl_call *call) {
                "the bounds do not agree with the step's sign");
     double steps = (last - plan->start) / plan->step;
     int64_t count = tl_truncate_to_int(closed ? steps + 1 : ceil(steps)), span;
-    if (dtype == TL_INT64 && !closed) {
+    bool keeps_fractions = call->op->variant == OPEN_WITH_FRACTIONS && !all_integers;
+    if (dtype == TL_INT64 && !closed && !keeps_fractions) {
         TL_REQUIRE(call, plan->int_step != 0, "step must be nonzero");
         bool fits =
             tl_checked_sub(tl_number_as_int(end), plan->int_start, &span) && span != INT64_MIN;
@@ -141,24 +144,25 @@ static tl_status linspace(tl_call *call) {
     return TL_OK;
 }
 
+#define RANGE(head, kind)                                                                                              \
+    {                                                                                                                  \
+        TL_PLANNED(                                                                                                    \
+            head                                                                                                       \
+            ", *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor", \
+            TL_PURE, plan_arange, run_arange),                                                                         \
+            .variant = (kind)                                                                                          \
+    }
+
 static const tl_op rows[] = {
-    {TL_PLANNED(
-        "aten::arange(Scalar end, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        TL_PURE, plan_arange, run_arange)},
-    {TL_PLANNED(
-        "aten::arange.start(Scalar start, Scalar end, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        TL_PURE, plan_arange, run_arange)},
-    {TL_PLANNED(
-        "aten::arange.start_step(Scalar start, Scalar end, Scalar step=1, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        TL_PURE, plan_arange, run_arange)},
-    {TL_PLANNED(
-         "aten::range(Scalar start, Scalar end, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-         TL_PURE, plan_arange, run_arange),
-     .variant = CLOSED},
-    {TL_PLANNED(
-         "aten::range.step(Scalar start, Scalar end, Scalar step=1, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-         TL_PURE, plan_arange, run_arange),
-     .variant = CLOSED},
+    RANGE("aten::arange(Scalar end", OPEN),
+    RANGE("aten::arange.start(Scalar start, Scalar end", OPEN),
+    RANGE("aten::arange.start_step(Scalar start, Scalar end, Scalar step=1", OPEN),
+    RANGE("tl::fractional_arange(Scalar end", OPEN_WITH_FRACTIONS),
+    RANGE("tl::fractional_arange.start(Scalar start, Scalar end", OPEN_WITH_FRACTIONS),
+    RANGE("tl::fractional_arange.start_step(Scalar start, Scalar end, Scalar step=1",
+          OPEN_WITH_FRACTIONS),
+    RANGE("aten::range(Scalar start, Scalar end", CLOSED),
+    RANGE("aten::range.step(Scalar start, Scalar end, Scalar step=1", CLOSED),
     {TL_DIRECT(
          "aten::linspace(Scalar start, Scalar end, int steps, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
          TL_PURE, linspace),

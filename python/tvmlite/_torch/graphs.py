@@ -86,6 +86,11 @@ class Frame:
 
 
 # pybind ends each iteration with a C++ exception, which costs more than the rest of a node.
+def _keeps_fractions(arange: Any) -> bool:
+    may_be_fractional = any(v.type().kind() in ("FloatType", "NumberType") for v in _inputs(arange))
+    return may_be_fractional and torch.__version__ >= "2.14"
+
+
 def _inputs(node: Any) -> list[Any]:
     return [node.inputsAt(i) for i in range(node.inputsSize())]
 
@@ -190,6 +195,8 @@ class Walker:
         inputs = self._use(_inputs(node))
         if kind in MENDED_KINDS and (number := lost_number(node)) is not None:
             inputs[1] = self._wrapped_number(number)
+        elif kind == "aten::arange" and _keeps_fractions(node):
+            schema = schema.replace(kind, schemas.FRACTIONAL_ARANGE, 1)
         elif kind in _READ_LISTS and inputs[1] == self.builder.literal(None):
             # An empty list does not show its item type at run time.
             if dtype := _DTYPE_OF_ITEMS.get(parts(node.inputsAt(0).type())[-1].kind()):

@@ -12,6 +12,8 @@ GET_ATTR = "prim::GetAttr(Any object, str name) -> Any"
 SET_ATTR = "prim::SetAttr(Any(a!) object, str name, Any value) -> ()"
 CREATE_OBJECT = "prim::CreateObject(str class_name) -> Any"
 IS_INSTANCE = "prim::isinstance(Any value, Any type) -> bool"
+# What aten::arange means since PyTorch 2.14, which counts int64 steps between untruncated bounds.
+FRACTIONAL_ARANGE = "tl::fractional_arange"
 IS_TUPLE = "tl::is_tuple(Any value) -> bool"
 REFUSE = "tl::refuse(str message) -> ()"
 RAISE = "prim::RaiseException(str msg, str? cls=None) -> ()"
