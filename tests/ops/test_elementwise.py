@@ -6,7 +6,13 @@ import random
 
 import pytest
 import torch
-from comparison import assert_expression, script_source
+from comparison import (
+    assert_expression,
+    compiled_expression,
+    run_in_torch,
+    script_source,
+    tensors_in,
+)
 
 import tvmlite
 
@@ -245,6 +251,30 @@ def test_strides_and_broadcasts(source):
     cases = [dict(zip("xy", random_operands(chance))) for _ in range(20)]
     with_strides = f"z = {source}\nreturn z, z.stride() if z.numel() > 0 else [0]"
     check_all(with_strides, cases)
+
+
+def spread_out(chance, shape):
+    """Of any dtype, and expanded along any dims."""
+    dtype = chance.choice([torch.float32, torch.float64, torch.int64, torch.bool])
+    own = [size if chance.random() < 0.7 else 1 for size in shape]
+    return scrambled(chance, own, dtype).expand(shape)
+
+
+@pytest.mark.parametrize("source", UNARY + BINARY)
+def test_strides_of_operands_that_are_converted(source):
+    chance = random.Random(source)
+    ours, theirs = compiled_expression(source, "x: Tensor, y: Tensor")
+    compared = 0
+    for _ in range(60):
+        shape = [chance.choice([1, 2, 3, 3]) for _ in range(chance.randint(2, 4))]
+        args = spread_out(chance, shape), spread_out(chance, shape)
+        want = run_in_torch(theirs, *args)
+        if isinstance(want, Exception):
+            continue
+        for a, b in zip(tensors_in(ours(*args)), tensors_in(want), strict=True):
+            assert a.stride() == b.stride(), [(t.dtype, t.shape, t.stride()) for t in args]
+        compared += 1
+    assert compared
 
 
 @pytest.mark.parametrize(

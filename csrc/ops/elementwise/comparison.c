@@ -36,6 +36,20 @@ static tl_complex128 complex_is_close(const tl_complex128 *x) {
            (isfinite(error) && error <= creal(x[3]) + cabs(x[2] * x[1]));
 }
 
+/* Where the dtype alone gives the answer, PyTorch fills a tensor like the input. */
+static tl_status answer_like_self(tl_formula *formula, bool is_known) {
+    if (is_known) formula->flags = (formula->flags & ~(uint32_t)TL_COMPOSITE) | TL_LIKE_SELF;
+    return TL_OK;
+}
+
+static tl_status refine_infinity_test(tl_formula *formula) {
+    return answer_like_self(formula, !tl_dtype_is_inexact(formula->common));
+}
+
+static tl_status refine_isreal(tl_formula *formula) {
+    return answer_like_self(formula, !tl_dtype_is_complex(formula->common));
+}
+
 static tl_status refine_isclose(tl_formula *formula) {
     static const tl_function in_float32 = {.real_n = is_close_float32};
     TL_REQUIRE(formula, formula->args[2].f >= 0 && formula->args[3].f >= 0,
@@ -98,11 +112,11 @@ static const tl_op rows[] = {
     TL_BINARY_ROWS("greater_equal", &ge),
     TL_UNARY_ROW("isnan", ANY_TEST | TL_EXACT_OUT,
                  .function = {TL_IS_NAN, .complex1 = complex_is_nan}),
-    TL_UNARY_ROW("isinf", ANY_TEST | TL_EXACT_OUT,
+    TL_UNARY_ROW("isinf", ANY_TEST | TL_EXACT_OUT, .refine = refine_infinity_test,
                  .function = {TL_IS_INF, .complex1 = complex_is_inf}),
-    TL_UNARY_ROW("isfinite", ANY_TEST | TL_COMPOSITE,
+    TL_UNARY_ROW("isfinite", ANY_TEST | TL_COMPOSITE, .refine = refine_infinity_test,
                  .function = {TL_IS_FINITE, .complex1 = complex_is_finite}),
-    TL_UNARY_ROW("isreal", ANY_TEST, .function.complex1 = complex_is_real),
+    TL_UNARY_ROW("isreal", ANY_TEST, .refine = refine_isreal, .function.complex1 = complex_is_real),
     TL_UNARY_ROW("isposinf", REAL_TEST | TL_EXACT_OUT, .function.real1 = is_positive_infinity),
     TL_UNARY_ROW("isneginf", REAL_TEST | TL_EXACT_OUT, .function.real1 = is_negative_infinity),
     TL_UNARY_ROW("signbit", REAL_TEST | TL_EXACT_OUT, .function.real1 = has_sign_bit),

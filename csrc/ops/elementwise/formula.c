@@ -151,12 +151,19 @@ static void collect_operands(const char *roles, tl_formula *formula) {
 static tl_status lay_out_result(const tl_formula *formula, tl_layout *result) {
     static const tl_layout number = {.dtype = TL_FLOAT64, .rank = 0};
     const tl_layout *layouts[TL_MAX_ARITY] = {&number};
+    tl_layout converted[TL_MAX_ARITY];
     int count = 0;
     for (int i = 0; i < formula->arity; i++) {
         const tl_operand *operand = &formula->operands[i];
-        if (operand->shapes_result)
-            layouts[count++] =
-                tl_is_tensor(operand->value) ? &operand->value.tensor->layout : &number;
+        if (!operand->shapes_result) continue;
+        const tl_layout *own =
+            tl_is_tensor(operand->value) ? &operand->value.tensor->layout : &number;
+        /* PyTorch converts an operand first, so it is the dense copy that has a say. */
+        if (own->rank > 0 && own->dtype != (operand->is_condition ? TL_BOOL : formula->common)) {
+            TL_TRY(tl_layout_like(own, TL_PRESERVE_FORMAT, &converted[count], formula->err));
+            own = &converted[count];
+        }
+        layouts[count++] = own;
     }
     tl_layout_assign(result, layouts[0]);
     for (int i = 1; i < count; i++)
