@@ -184,7 +184,7 @@ class Writer:
         """In a branch or a loop, this makes a result or a carried value."""
         name = self.tensor()
         source = self.twin(name)
-        text = self.choice([source, self.expression(source), self.expression(name)])
+        text = source if self.integer(0, 2) == 0 else self.expression(self.choice([source, name]))
         if self.shape(text) != self.shape(name):
             raise ValueError("the shape would change")
         self.consume(name)
@@ -295,8 +295,10 @@ class Writer:
             self.exit_statement()
         else:
             for _ in range(ATTEMPTS):
+                unread = list(self.unread)
                 with contextlib.suppress(RuntimeError, IndexError, ValueError, TypeError):
                     return self.choice(kinds)()
+                self.unread = list(dict.fromkeys(unread + self.unread))  # it has read nothing
 
     def finish(self):
         returned = sorted({self.tensor() for _ in range(self.integer(0, 3))})
