@@ -63,6 +63,10 @@ MISSING = (
 )
 # These accept an `out=` that PyTorch rejects: one that overlaps an input, or of a narrower dtype.
 LENIENT = ("cat", "complex", "take")
+# PyTorch reads the weights of this as if they were contiguous.
+MISREAD = ("native_group_norm",)
+# Random, with so few outcomes that two runs of PyTorch often agree.
+COIN_TOSSES = ("bernoulli", "nn.functional.fractional_max_pool3d")
 
 ENTRIES = [
     op
@@ -147,6 +151,26 @@ def test_some_samples(op):
 @each_of(ENTRIES)
 def test_samples_in_every_dtype(op):
     check_samples(op, (s for dtype in dtypes_of(op) for s in spread(samples_of(op, dtype), 16)))
+
+
+def rearranged(value):
+    """The same elements in a random dim order, perhaps with gaps."""
+    if not isinstance(value, torch.Tensor) or value.layout != torch.strided or value.numel() < 2:
+        return value
+    order, step = torch.randperm(value.dim()), int(torch.randint(1, 3, ()))
+    whole = value.new_empty([value.size(d) * step for d in order.tolist()])
+    return (
+        whole[(slice(None, None, step),) * value.dim()]
+        .permute(order.argsort().tolist())
+        .copy_(value)
+    )
+
+
+@pytest.mark.slow
+@each_of([op for op in ENTRIES if op.name not in MISREAD + COIN_TOSSES])
+def test_samples_in_other_layouts(op):
+    samples = (s for dtype in dtypes_of(op) for s in spread(samples_of(op, dtype), 4))
+    check_samples(op, (sample.transform(rearranged) for sample in samples))
 
 
 def script_call(op, sample):
