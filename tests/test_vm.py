@@ -1,6 +1,7 @@
 """The interpreter: registers, plans, memory and the errors that it reports."""
 
 import gc
+import os
 from typing import List
 
 import numpy as np
@@ -28,6 +29,7 @@ class Recurrence(nn.Module):
         return x
 
 
+@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="ASan builds have no pool")
 @pytest.mark.parametrize("optimize", [True, False])
 def test_a_loop_of_steady_shapes_never_allocates(optimize):
     module, x = tvmlite.compile(Recurrence().eval(), optimize=optimize), randn(1, 8).numpy()
