@@ -33,7 +33,8 @@ def overlaps_partly(written, read):
 
 class Unspecified(TorchDispatchMode):
     """Notes whether a run did something whose result PyTorch leaves to chance: a write that
-    overlaps itself or its source in a way that PyTorch does not detect, or inexact arithmetic."""
+    overlaps itself or its source in a way that PyTorch does not detect, or inexact arithmetic. So
+    does a convolution whose dtypes differ, which PyTorch lets through if the input is empty."""
 
     found = False
 
@@ -45,6 +46,8 @@ class Unspecified(TorchDispatchMode):
             fills = operator.overloadpacket in (torch.ops.aten.fill_, torch.ops.aten.zero_)
             self.found |= not fills and overlaps_itself(written)
             self.found |= any(overlaps_partly(written, read) for read in tensors_in(args))
+        if operator.name().startswith("aten::conv"):
+            self.found |= args[0].dtype != args[1].dtype
         if "empty" not in operator.name():
             self.found |= any(
                 bool((t.double().abs() > LARGEST_EXACT).any()) for t in tensors_in(result)

@@ -122,3 +122,20 @@ def test_a_copy_refuses_a_callers_view_of_the_state(duplicate):
     assert module.count() == 1
     with pytest.raises(tvmlite.UnsupportedError, match="overlap"):
         duplicate(module)
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_an_empty_batch_cannot_bring_another_dtype_past_a_layer(optimize):
+    class Casts(nn.Module):
+        def __init__(self, layer):
+            super().__init__()
+            self.layer = layer
+
+        def forward(self, x: Tensor):
+            return self.layer(x).float()
+
+    for layer in (nn.Conv2d(3, 3, 1), nn.ConvTranspose2d(3, 3, 1), nn.Linear(3, 3, bias=False)):
+        module = tvmlite.compile(Casts(layer).eval(), optimize=optimize)
+        assert module(np.zeros((0, 3, 3, 3), np.float32)).dtype == np.float32
+        with pytest.raises(tvmlite.ExecutionError, match="float64"):
+            module(np.zeros((0, 3, 3, 3), np.float64))

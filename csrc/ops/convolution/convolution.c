@@ -151,7 +151,8 @@ static tl_status plan_convolution(tl_call *call) {
     bool is_empty = tl_size_product(input, 0, channel_dim + 1) == 0;
     TL_REQUIRE(call, is_empty || tl_numel(input) > 0,
                "only the batch or the channels may be empty");
-    if (!is_empty) TL_TRY(check_dtypes(call, shape));
+    /* PyTorch lets an empty input through, but the passes rely on the weight's dtype. */
+    TL_TRY(check_dtypes(call, shape));
     for (int d = 0; d < dims; d++)
         tl_window_axis(&shape->window, dims, d)->in = input->sizes[channel_dim + 1 + d];
     TL_TRY(count_outputs(call, shape, is_empty));
