@@ -77,6 +77,33 @@ TL_INLINE void transpose_octets(char *to, int64_t to_step, const char *from, int
 }
 #endif
 
+#ifdef TL_VEC_AVX512
+/* Rows of a whole cache line, zipped like quads. Each line is then read or written just once, so it
+ * does not matter if they all fall into one set of the cache. */
+TL_INLINE void transpose_lines(char *to, int64_t to_step, const char *from, int64_t from_step,
+                               int64_t size) {
+    int64_t side = LINE_BYTES / size;
+    int words = (int)size / 4;
+    tl_vi lane = tl_vi_lane_numbers();
+    tl_vi low = lane / words % 2 * TL_LANES + lane / (2 * words) * words + lane % words;
+    tl_vi high = low + TL_LANES / 2;
+    tl_vf rows[TL_LANES], zipped[TL_LANES];
+    TL_UNROLL
+    for (int64_t r = 0; r < side; r++) rows[r] = _mm512_loadu_ps(from + r * from_step);
+    TL_UNROLL
+    for (int round = 0; round < __builtin_ctzll((uint64_t)side); round++) {
+        TL_UNROLL
+        for (int64_t r = 0; r < side; r++)
+            zipped[r] = _mm512_permutex2var_ps(rows[r / 2], (__m512i)(r % 2 ? high : low),
+                                               rows[r / 2 + side / 2]);
+        TL_UNROLL
+        for (int64_t r = 0; r < side; r++) rows[r] = zipped[r];
+    }
+    TL_UNROLL
+    for (int64_t r = 0; r < side; r++) _mm512_storeu_ps(to + r * to_step, rows[r]);
+}
+#endif
+
 /* Covers the plane with squares, the last of which overlap their neighbours. They go in strips a
  * cache line wide, along the runs that lie furthest apart, so that few of those are open at once.
  */
@@ -95,6 +122,12 @@ TL_INLINE bool transpose_squares(char *to, int64_t to_step, const char *from, in
                 int64_t k = TL_MIN(across, width - side);
                 char *square_to = to + i * to_along + k * to_across;
                 const char *square_from = from + i * from_along + k * from_across;
+#ifdef TL_VEC_AVX512
+                if (side * size == LINE_BYTES) {
+                    transpose_lines(square_to, to_step, square_from, from_step, size);
+                    continue;
+                }
+#endif
 #ifdef __AVX2__
                 if (side * size > QUAD_BYTES) {
                     transpose_octets(square_to, to_step, square_from, from_step, size);
@@ -146,6 +179,9 @@ bool tl_transpose(char *to, int64_t to_step, const char *from, int64_t from_step
                   int64_t rows, int64_t size) {
 #define SQUARES(size, side) transpose_squares(to, to_step, from, from_step, count, rows, size, side)
     THIN_SHAPES(TRY_THIN)
+#ifdef TL_VEC_AVX512
+    if (size == 4 ? SQUARES(4, 16) : size == 8 && SQUARES(8, 8)) return true;
+#endif
 #ifdef __AVX2__
     if (size == 4 ? SQUARES(4, 8) : size == 8 && SQUARES(8, 4)) return true;
 #endif
