@@ -1,6 +1,8 @@
 import pytest
 import torch
 
+import tvmlite
+
 pytest.register_assert_rewrite("comparison")
 # Some tests fork, which PyTorch's OpenMP threads do not survive.
 torch.set_num_threads(1)
@@ -9,3 +11,11 @@ torch.set_num_threads(1)
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(params=[1, 2, 5], ids="{} threads".format)
+def thread_count(request):
+    before = tvmlite.get_num_threads()
+    tvmlite.set_num_threads(request.param)
+    yield request.param
+    tvmlite.set_num_threads(before)

@@ -127,7 +127,7 @@ def test_a_chain_longer_than_a_region():
         "x[:, 1:] = (x[:, :-1] > 0).double()",
     ],
 )
-def test_writes_over_its_sources_on_threads(update):
+def test_writes_over_its_sources_on_threads(update, thread_count):
     program = compile_body(f"for _ in range(2):\n    {update}\nreturn x")
     for shape in [(300, 301), (13, 200), (5000, 7), (5, 30_000)]:
         assert compare_programs(*program, operands(shape))

@@ -1,4 +1,6 @@
 /* Runs a loop, tile by tile. */
+#include <string.h>
+
 #include "base/threads.h"
 #include "kernels/move.h"
 #include "ops/elementwise/loop_plan.h"
@@ -187,53 +189,87 @@ tl_status tl_loop_run(const tl_loop *loop, char *const *bases, tl_error *err) {
 }
 
 /* Each thread takes one part of a line, and delivers a tile once it is `lag` tiles further on.
- * Until then the tile waits in a ring that stays in L1. A part's first and last tiles are also read
- * by its neighbours, so they wait until all parts are done. */
+ * Until then the tile waits in a ring that stays in L1. The tiles at a part's two edges and those
+ * of its neighbours read one another, so they are computed first, and wait until the neighbour's
+ * are. */
 typedef struct lagging_job {
     const tl_loop *loop;
     char *const *bases;
     const tl_stream *written;
     char *destination;
     int64_t lag, parts;
+    bool has_edges[TL_MAX_THREADS];    /* computed */
+    bool is_delivered[TL_MAX_THREADS]; /* with its edges */
 } lagging_job;
 
 static int64_t part_start(const lagging_job *job, int64_t part) {
     return job->loop->tile_count * part / job->parts;
 }
 
-/* The ring follows the part's first tiles, and its length is the power of two above the lag. */
-static inline char *waiting_place(const lagging_job *job, int64_t begin, int64_t tile) {
-    int64_t ring_start = begin + job->lag,
-            ring = (int64_t)2 << (63 - __builtin_clzll((uint64_t)job->lag));
-    if (tile > ring_start) tile = ring_start + ((tile - ring_start) & (ring - 1));
-    return job->bases[job->written->address.base] + tile * line_step(job->loop, job->written);
+/* The ring follows the part's first edge, and its length is the power of two above the lag. */
+static inline int64_t place_in_ring(const lagging_job *job, int64_t ring_start, int64_t tile) {
+    int64_t ring = (int64_t)2 << (63 - __builtin_clzll((uint64_t)job->lag));
+    return ring_start + ((tile - ring_start) & (ring - 1));
 }
 
-static inline void deliver(const lagging_job *job, int64_t begin, int64_t tile) {
-    tl_plane run = {job->written->size, 0};
-    tl_mover(run.step)(job->destination + tile * line_step(job->loop, job->written), run,
-                       waiting_place(job, begin, tile), run, line_count(job->loop, tile), 1);
+/* A place is a tile of the stand-in. */
+static inline char *address_of_place(const lagging_job *job, int64_t place) {
+    return job->bases[job->written->address.base] + place * line_step(job->loop, job->written);
+}
+
+static inline void compute(const lagging_job *job, workspace *work, int64_t tile, int64_t place) {
+    point_at_tile(job->loop, job->bases, work->slots, tile);
+    work->slots[job->written->value] = address_of_place(job, place);
+    run_steps(job->loop, work->slots, line_count(job->loop, tile));
+}
+
+static inline void deliver(const lagging_job *job, int64_t tile, int64_t place) {
+    memcpy(job->destination + tile * line_step(job->loop, job->written),
+           address_of_place(job, place),
+           (size_t)(line_count(job->loop, tile) * job->written->size));
+}
+
+static void deliver_edges(const lagging_job *job, int64_t part) {
+    int64_t begin = part_start(job, part), last = part_start(job, part + 1) - 1;
+    for (int64_t i = 0; i < job->lag; i++) {
+        deliver(job, begin + i, begin + i);
+        deliver(job, last - i, last - i);
+    }
+}
+
+static bool has_read_edges(const lagging_job *job, int64_t part) {
+    return part < 0 || part == job->parts ||
+           __atomic_load_n(&job->has_edges[part], __ATOMIC_ACQUIRE);
 }
 
 static void run_part(void *context, int64_t part, int thread) {
     (void)thread;
-    const lagging_job *job = context;
-    const tl_loop *loop = job->loop;
+    lagging_job *job = context;
     workspace work;
-    prepare(loop, job->bases, &work);
-    int64_t begin = part_start(job, part), end = part_start(job, part + 1);
-    for (int64_t tile = begin; tile < end; tile++) {
-        point_at_tile(loop, job->bases, work.slots, tile);
-        work.slots[job->written->value] = waiting_place(job, begin, tile);
-        run_steps(loop, work.slots, line_count(loop, tile));
-        if (tile - begin >= 2 * job->lag) deliver(job, begin, tile - job->lag);
+    prepare(job->loop, job->bases, &work);
+    int64_t lag = job->lag;
+    int64_t begin = part_start(job, part) + lag, end = part_start(job, part + 1) - lag;
+    for (int64_t i = 0; i < lag; i++) {
+        compute(job, &work, end + i, end + i);
+        compute(job, &work, begin - lag + i, begin - lag + i);
     }
+    __atomic_store_n(&job->has_edges[part], true, __ATOMIC_RELEASE);
+    for (int64_t tile = begin; tile < end + lag; tile++) {
+        if (tile < end) compute(job, &work, tile, place_in_ring(job, begin, tile));
+        if (tile - lag >= begin) deliver(job, tile - lag, place_in_ring(job, begin, tile - lag));
+    }
+    /* A neighbour may not even have started, so nobody waits for it. */
+    if (!has_read_edges(job, part - 1) || !has_read_edges(job, part + 1)) return;
+    deliver_edges(job, part);
+    job->is_delivered[part] = true;
 }
 
 bool tl_loop_run_lagging(const tl_loop *loop, char *const *bases, char *destination,
                          int64_t reach) {
     if (loop->tile_count <= 1 || !is_line(loop)) return false;
-    lagging_job job = {loop, bases, &loop->streams[loop->stream_count - 1], destination, 0, 0};
+    lagging_job job = {
+        .loop = loop, .bases = bases, .written = &loop->streams[loop->stream_count - 1]};
+    job.destination = destination;
     int64_t step = line_step(loop, job.written);
     if (step < loop->tile[0] * job.written->size) return false;
     job.lag = TL_MAX(tl_ceil_div(reach, step), 1);
@@ -243,12 +279,7 @@ bool tl_loop_run_lagging(const tl_loop *loop, char *const *bases, char *destinat
         TL_MIN(tl_thread_count(), loop->tile_count / TL_MAX(shortest_part, loop->tiles_per_thread)),
         1);
     tl_parallel_tasks(job.parts, (int)job.parts, run_part, &job);
-    for (int64_t part = 0; part < job.parts; part++) {
-        int64_t begin = part_start(&job, part), end = part_start(&job, part + 1);
-        for (int64_t i = 0; i < job.lag; i++) {
-            deliver(&job, begin, begin + i);
-            deliver(&job, begin, end - 1 - i);
-        }
-    }
+    for (int64_t part = 0; part < job.parts; part++)
+        if (!job.is_delivered[part]) deliver_edges(&job, part);
     return true;
 }
