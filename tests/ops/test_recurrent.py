@@ -123,6 +123,20 @@ def test_steps_large_enough_for_threads(kind, size, batch):
     assert run(name, randn(3, batch, 3), state=state, parameters=parameters, **options)
 
 
+@pytest.mark.parametrize("batch", [1, 8, 11, 24])
+@pytest.mark.parametrize(("layers", "both"), [(2, False), (3, False), (4, False), (2, True)])
+def test_threads_share_layers_directions_or_the_batch(layers, both, batch, thread_count):
+    class Stack(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.lstm = nn.LSTM(5, 48, layers, bidirectional=both)
+
+        def forward(self, x):
+            return self.lstm(x)
+
+    assert assert_same(Stack().eval(), randn(30, batch, 5))
+
+
 def test_half_precision():
     class Small(nn.Module):
         def __init__(self):

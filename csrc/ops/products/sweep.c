@@ -7,8 +7,8 @@
 enum {
     /* Short enough that stacked layers overlap for most of a sequence. */
     ROWS_OF_STACKED_SWEEPS = 24,
-    /* In multiply-adds: a step whose weights fit in one core's L2. */
-    LONGEST_SMALL_STEP = 1 << 19,
+    /* A step is small if it takes no longer than reading so many, which fit in one core's L2. */
+    WEIGHTS_OF_A_SMALL_STEP = 1 << 17,
     /* With this many rows, a thread does not wait for weights that it has to itself. */
     LEAST_ROWS_OF_A_PART = 4,
 };
@@ -96,8 +96,13 @@ void tl_run_sweeps(const tl_sweep *sweeps, int count) {
     const tl_recurrence *net = sweeps->net;
     double work = tl_cell_step_work(&sweeps->step);
     int threads = tl_threads_for_work(work * (double)net->steps);
-    bool in_parts = net->batch >= (int64_t)threads * LEAST_ROWS_OF_A_PART;
-    if (count > 1 && (threads == 1 || in_parts || work > LONGEST_SMALL_STEP)) {
+    bool fills_parts = net->batch >= (int64_t)threads * LEAST_ROWS_OF_A_PART;
+    /* Parts lower than a tile read the weights more often than whole sweeps would. */
+    bool has_low_parts = net->batch < (int64_t)threads * tl_gemms()->tile_rows;
+    bool by_sweeps = fills_parts ? has_low_parts && count % threads == 0
+                                 : work <= tl_gemm_work(1, 1, WEIGHTS_OF_A_SMALL_STEP);
+    bool in_parts = fills_parts && !by_sweeps;
+    if (count > 1 && (threads == 1 || !by_sweeps)) {
         for (int i = 0; i < count; i++) tl_run_sweeps(&sweeps[i], 1);
         return;
     }
