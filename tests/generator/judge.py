@@ -15,6 +15,13 @@ LARGEST_EXACT = 2048
 LOST_VALUE = re.compile("but got None|were no tensor arguments|[Uu]ndefined ?[Tt]ensor|ivalue.h")
 
 
+def has_lost_a_value(outcome):
+    """No generated program returns None of itself."""
+    if isinstance(outcome, (tuple, list)):
+        return any(map(has_lost_a_value, outcome))
+    return outcome is None or (isinstance(outcome, Exception) and LOST_VALUE.search(str(outcome)))
+
+
 def overlaps_itself(tensor):
     addresses = torch.arange(tensor.untyped_storage().nbytes()).as_strided(
         tensor.shape, tensor.stride()
@@ -70,7 +77,7 @@ def compare_runs(program):
     for index, call in enumerate(program.calls):
         theirs = twin(call)
         want = run_in_torch(scripted, *theirs)
-        if LOST_VALUE.search(str(want) if isinstance(want, Exception) else ""):
+        if has_lost_a_value(want):
             return False
         for optimize, module in modules.items():
             try:

@@ -184,13 +184,17 @@ class Writer:
         """In a branch or a loop, this makes a result or a carried value."""
         name = self.tensor()
         source = self.twin(name)
-        text = source if self.integer(0, 2) == 0 else self.expression(self.choice([source, name]))
-        if self.shape(text) != self.shape(name):
-            raise ValueError("the shape would change")
-        self.consume(name)
-        other = self.twin(name)
-        swaps = "self." not in name + other and self.integer(0, 4) == 0
-        self.run(f"{name}, {other} = {other}, {name}" if swaps else f"{name} = {text}")
+        if "self." not in name + source and self.integer(0, 4) == 0:
+            self.run(f"{name}, {source} = {source}, {name}")
+        else:
+            operand = self.choice([None, source, name])
+            text = self.expression(operand) if operand else source
+            if self.shape(text) != self.shape(name):
+                raise ValueError("the shape would change")
+            if operand != name:  # the old value may be unread, in this block or an outer one
+                self.unread.append(name)
+                self.consume(name)
+            self.run(f"{name} = {text}")
         self.unread += [name, source]
 
     def private_change(self):
