@@ -2,7 +2,15 @@ import pickle
 
 import pytest
 from comparison import compare, compare_call, run_in_torch
-from conformance import control_flow, dim_order, field_reports, mutation  # noqa: F401
+from conformance import (  # noqa: F401
+    control_flow,
+    dim_order,
+    layers,
+    mutation,
+    numerics,
+    pass_traps,
+    state,
+)
 from conformance.registry import CASES
 
 import tvmlite

@@ -1,8 +1,11 @@
 """clone, contiguous and to: the dim order that they give, and the copies that must stay."""
 
+from typing import List, Tuple
+
 import torch
 from torch import Tensor, nn, randn
 
+from conformance.inputs import nhwc, ramp
 from conformance.registry import case
 
 
@@ -131,3 +134,71 @@ class StrideOfOneChannelDecidesTheOrder(nn.Module):
 
     def forward(self, x: Tensor):
         return self.conv(x)
+
+
+@case(lambda: [(randn(2, 3, 4, 5),), (nhwc(2, 3, 4, 5),), (randn(2, 4, 6, 3)[:, :, ::2],)])
+def clone_changes_the_dim_order(x: Tensor) -> Tuple[Tensor, Tensor]:
+    """Each clone is a new buffer, also when the order is already the one asked for."""
+    return x.clone(memory_format=torch.channels_last), x.clone(
+        memory_format=torch.contiguous_format
+    )
+
+
+@case(
+    lambda: [
+        (nhwc(2, 3, 4, 5),),
+        (randn(2, 3, 4).permute(2, 0, 1),),
+        (randn(6, 8).t()[::2, 1:5],),
+        (randn(3, 1).expand(3, 4),),
+    ]
+)
+def clone_and_cast_preserve_the_dim_order(x: Tensor) -> Tuple[Tensor, Tensor]:
+    """Gaps and broadcast dims become dense, in the order of the source's strides."""
+    return x.clone(), x.to(torch.float64)
+
+
+@case(lambda: [(nhwc(2, 4, 6, 5),), (randn(2, 4, 6, 5),), (nhwc(1, 4, 3, 3),)])
+class ChannelsLastFlowsThroughAGate(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(4, 6, 3, padding=1)
+
+    def forward(self, x: Tensor) -> Tuple[Tensor, Tensor]:
+        y = self.conv(x)
+        gate = y.sigmoid().mean([-2, -1])
+        return y * gate[:, :, None, None], gate
+
+
+@case(
+    lambda: [
+        (ramp(2, 3, 2, 2),),
+        (nhwc(2, 3, 2, 2),),
+        (ramp(2, 3, 1, 1),),
+        (ramp(2, 3, 2, 4)[..., ::2],),
+    ]
+)
+def contiguous_copies_only_when_needed(x: Tensor) -> Tuple[Tensor, Tensor]:
+    """Whether the writes reach the argument depends on its strides."""
+    first, last = x.contiguous(), x.contiguous(memory_format=torch.channels_last)
+    first.add_(1.0)
+    last.mul_(2.0)
+    return first, last
+
+
+@case(
+    lambda: [
+        (nhwc(2, 3, 4, 5), randn(2, 3, 4, 5)),
+        (randn(3, 1, 1), nhwc(2, 3, 4, 5)),
+        (randn(4, 3).t(), randn(3, 4)),
+    ]
+)
+def elementwise_layout_follows_the_operands(a: Tensor, b: Tensor) -> List[Tensor]:
+    return [a + b, b + a, a > b, torch.where(b > 0.0, a, b)]
+
+
+@case(lambda: [(ramp(2, 3, 4),), (ramp(2, 4, 3).transpose(1, 2),), (ramp(4, 3, 4)[::2],)])
+def reshape_is_a_view_only_when_strides_allow(x: Tensor) -> Tuple[Tensor, Tensor]:
+    rows, flat = x.reshape(x.size(0), -1), x.flatten()
+    rows[:, 0] = -1.0
+    flat[-1] = -2.0
+    return rows, flat

@@ -1,10 +1,11 @@
 """copy_ and other writes: through views, across dtypes, and seen by every alias."""
 
-from typing import List
+from typing import List, Tuple
 
 import torch
-from torch import Tensor, nn, randn
+from torch import Tensor, nn, randn, tensor
 
+from conformance.inputs import ramp
 from conformance.registry import Call, case
 
 
@@ -190,3 +191,116 @@ class WrittenWeightIsNoConstant(nn.Module):
     @torch.jit.export
     def scale(self, by: float):
         self.linear.weight[0].mul_(by)
+
+
+@case(lambda: [(randn(5, 6), 2), (randn(7, 4).t(), 1), (randn(3, 3), 9)])
+def slice_assignment_reaches_the_base(x: Tensor, k: int) -> Tuple[Tensor, Tensor]:
+    """A view taken before the writes sees them too."""
+    last_row = x[-1]
+    x[k:, 1::2] = x[k:, 1::2] * 3.0 - 1.0
+    x[-1, :-k] = 0.25
+    return x, last_row + 1.0
+
+
+@case(
+    lambda: [
+        (torch.zeros(3, 4), tensor([1, -2, 3, -4])),
+        (torch.zeros(4, 2, dtype=torch.int32).t(), tensor([[2.9], [-2.9]])),
+        (torch.zeros(2, 3, dtype=torch.bool), tensor([0.0, 0.25, -1.0])),
+        (torch.zeros(2, 2, dtype=torch.float16), tensor(0.1, dtype=torch.float64)),
+    ]
+)
+def copy_broadcasts_and_casts(target: Tensor, source: Tensor) -> Tensor:
+    """The target keeps its dtype and strides, and is itself the result."""
+    return target.copy_(source)
+
+
+@case(
+    lambda: [(randn(12), tensor([True, False, False, True])), (randn(2, 3), tensor([False, True]))]
+)
+def masked_fill_through_a_discarded_view(x: Tensor, mask: Tensor) -> Tensor:
+    scores = x * 2.0
+    scores.view(-1, mask.numel()).t().masked_fill_(mask[:, None], float("-inf"))
+    return scores.softmax(-1)
+
+
+@case(
+    lambda: [(randn(4, 5), tensor([4, 0]), randn(3, 2)), (randn(2, 3), tensor([-2]), tensor(7.0))]
+)
+def index_put_through_a_slice(x: Tensor, columns: Tensor, values: Tensor) -> Tensor:
+    out = x.neg()
+    out[1:, columns] = values
+    return out
+
+
+@case(
+    lambda: [
+        (randn(2, 3, 4), tensor([[0, 2, 1], [2, 2, 0]]), randn(3, 4)),
+        (randn(1, 2, 2), tensor([[5, 5]]), randn(2, 2)),
+    ]
+)
+def masked_rows_add_in_place(tokens: Tensor, kinds: Tensor, offsets: Tensor) -> Tensor:
+    """The mask covers the leading dims only, and may select nothing."""
+    for kind in range(offsets.size(0)):
+        tokens[kinds == kind] += offsets[kind]
+    return tokens
+
+
+@case(
+    lambda: [
+        (tensor([0, 2, 0, 0, -1]), tensor([1, 3, 1, 1, 3]), randn(5)),
+        (tensor([[1], [1]]), tensor([0, 0, 2]), tensor(0.5)),
+    ]
+)
+def index_put_accumulates_duplicates(rows: Tensor, columns: Tensor, weights: Tensor) -> Tensor:
+    grid = torch.ones(3, 4)
+    grid.index_put_([rows, columns], weights, accumulate=True)
+    return grid
+
+
+@case(lambda: [([randn(2, 4), randn(3, 3)], [2.0, 0.5]), ([randn(1, 5)], [4.0]), ([], [])])
+def list_elements_are_mutated_in_a_loop(levels: List[Tensor], gains: List[float]) -> List[Tensor]:
+    heads: List[Tensor] = []
+    for level, gain in zip(levels, gains):
+        level[..., :2].sigmoid_().mul_(gain)
+        heads.append(level[..., 1:])
+    return heads
+
+
+@case(lambda: [(ramp(4, 3),)] * 3)
+def argument_mutation_accumulates_over_calls(x: Tensor) -> Tensor:
+    x[::3] *= 2.0
+    x[1, 1] -= 1.0
+    return x.sum(0)
+
+
+@case(lambda: [(ramp(4), ramp(4)), (x := ramp(4), x), (y := ramp(2, 2), y.t())])
+def arguments_may_share_memory(a: Tensor, b: Tensor) -> Tuple[Tensor, Tensor]:
+    before = b * 2.0
+    a.add_(10.0)
+    return before, b * 2.0
+
+
+@case(lambda: [(ramp(6), 3), (ramp(6), 1), (ramp(6), 0)], raises=True)
+def partly_overlapping_copy_raises(x: Tensor, shift: int) -> Tensor:
+    """Disjoint and identical ranges are accepted."""
+    x[shift : shift + 3] = x[:3]
+    return x
+
+
+@case(lambda: [(tensor([7, -7, 5]), tensor([2, -3]), tensor([1, 4]))])
+def augmented_assignment_follows_script(a: Tensor, b: Tensor, c: Tensor) -> List[Tensor]:
+    """Unlike eager, %= is an in-place fmod, while **= and |= leave their operand alone."""
+    a %= 3
+    b **= 2
+    c |= 2
+    return [a, b, c]
+
+
+@case(lambda: [(ramp(3, 2), tensor(1)), (ramp(2, 4), tensor(-1))])
+def zero_dim_tensor_index_copies(x: Tensor, row: Tensor) -> Tuple[Tensor, Tensor]:
+    """Unlike eager, only a Python int index gives a view."""
+    copied, viewed = x[row], x[int(row)]
+    copied.add_(100.0)
+    viewed.neg_()
+    return copied, viewed
