@@ -89,13 +89,7 @@ static tl_status read_along(tl_call *call) {
         TL_REQUIRE(call, selection.layout.sizes[0] == 1, "a 0-d tensor takes exactly one index");
         selection.layout.rank = selection.table.rank = 0;
     }
-    tl_layout layout;
-    tl_tensor *result;
-    tl_contiguous_layout(&layout, self->layout.dtype, selection.layout.rank,
-                         selection.layout.sizes);
-    TL_TRY(tl_new_result(call, 0, &layout, &result));
-    tl_read_selection(&selection, &layout, result->data);
-    return TL_OK;
+    return tl_selection_result(call, &selection);
 }
 
 typedef struct reduction {

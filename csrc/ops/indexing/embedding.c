@@ -17,13 +17,7 @@ static tl_status embedding(tl_call *call) {
     tl_add_table_dims(&selection, &index->layout);
     tl_add_selection_dim(&selection, weight->layout.sizes[1], weight->layout.strides[1], 0);
     selection.offsets = offsets;
-    tl_layout layout;
-    tl_tensor *result;
-    tl_contiguous_layout(&layout, weight->layout.dtype, selection.layout.rank,
-                         selection.layout.sizes);
-    TL_TRY(tl_new_result(call, 0, &layout, &result));
-    tl_read_selection(&selection, &layout, result->data);
-    return TL_OK;
+    return tl_selection_result(call, &selection);
 }
 
 /* A row that is named twice is written twice, with the same values. */

@@ -185,6 +185,16 @@ void tl_read_selection(const tl_selection *selection, const tl_layout *to, char 
                read_row, &unit);
 }
 
+tl_status tl_selection_result(tl_call *call, const tl_selection *selection) {
+    const tl_layout *shape = &selection->layout;
+    tl_layout layout;
+    tl_tensor *result;
+    tl_contiguous_layout(&layout, shape->dtype, shape->rank, shape->sizes);
+    TL_TRY(tl_new_result(call, 0, &layout, &result));
+    tl_read_selection(selection, &layout, result->data);
+    return TL_OK;
+}
+
 /* NaN wins a minimum or a maximum. Integers wrap, as they are computed in `wide`. */
 #define COMBINE_ROW(name, type, wide, load, store)                                                 \
     static void name(void *context, char *const *data, const int64_t *steps, int64_t count) {      \

@@ -54,6 +54,8 @@ tl_status tl_mask_offsets(tl_call *call, const tl_tensor *mask, const tl_layout 
 
 /* Copies the selected elements to `to`, which has their shape and dtype. */
 void tl_read_selection(const tl_selection *selection, const tl_layout *to, char *to_data);
+/* Stores a contiguous copy of the selected elements as the only result. */
+tl_status tl_selection_result(tl_call *call, const tl_selection *selection);
 
 /* Complex numbers have no TL_MINIMUM or TL_MAXIMUM. */
 typedef enum tl_combine { TL_ASSIGN, TL_ADD, TL_MULTIPLY, TL_MINIMUM, TL_MAXIMUM } tl_combine;
