@@ -30,7 +30,7 @@ endif
 
 sources = $(sort $(shell find $(1) -name '*.c'))
 SIMD_SOURCES := $(call sources,kernels/simd)
-CORE_SOURCES := $(filter-out $(SIMD_SOURCES),$(call sources,$(wildcard base kernels values ops ir convert passes vm format)))
+CORE_SOURCES := $(filter-out $(SIMD_SOURCES),$(call sources,$(wildcard base kernels values dispatch tiles ops ir convert passes vm format)))
 CORE_OBJECTS := $(CORE_SOURCES:%.c=$(BUILD)/%.o) $(foreach isa,$(ISAS),$(SIMD_SOURCES:%.c=$(BUILD)/%.$(isa).o))
 BINDING_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(wildcard binding) /dev/null))
 
@@ -48,8 +48,8 @@ $(BUILD)/flags: FORCE
 $(BUILD)/objects: FORCE
 	$(call update,echo $(CORE_OBJECTS) $(BINDING_OBJECTS))
 $(BUILD)/operator_families.inc: FORCE
-	$(call update,sed -n 's/^TL_OPERATORS.\([a-z0-9_]*\).*/TL_FAMILY(\1)/p' $(filter ops/%,$(CORE_SOURCES)) /dev/null)
-$(BUILD)/ops/table.o: $(BUILD)/operator_families.inc
+	$(call update,sed -n 's/^TL_OPERATORS.\([a-z0-9_]*\).*/TL_FAMILY(\1)/p' $(CORE_SOURCES) /dev/null)
+$(BUILD)/dispatch/table.o: $(BUILD)/operator_families.inc
 
 $(BUILD)/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)

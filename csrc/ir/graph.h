@@ -16,7 +16,7 @@
 #define TL_IR_GRAPH_H
 
 #include "base/arena.h"
-#include "ops/table.h"
+#include "dispatch/table.h"
 #include "values/type.h"
 
 typedef struct tl_graph tl_graph;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "ops/temporaries.h"
+#include "dispatch/temporaries.h"
 
 /* Only these can be trusted never to touch an element in a dry run. */
 static bool can_replay(const tl_op *row) {

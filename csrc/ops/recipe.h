@@ -7,7 +7,7 @@
 #ifndef TL_OPS_RECIPE_H
 #define TL_OPS_RECIPE_H
 
-#include "ops/exec.h"
+#include "dispatch/exec.h"
 
 typedef struct tl_recipe_step {
     /* With no operator the step is a check that the script made: the region declines unless the

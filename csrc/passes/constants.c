@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "ops/exec.h"
+#include "dispatch/exec.h"
 #include "passes/simplify.h"
 
 /* A result may always be this large. A larger one is worth keeping only in place of its inputs. */

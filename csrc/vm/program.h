@@ -2,7 +2,7 @@
 #ifndef TL_VM_PROGRAM_H
 #define TL_VM_PROGRAM_H
 
-#include "ops/exec.h"
+#include "dispatch/exec.h"
 #include "passes/pipeline.h"
 
 typedef struct tl_compiled_method {

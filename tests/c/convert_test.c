@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "convert/convert.h"
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 
 #define CHECK(condition)                                                                           \
     do {                                                                                           \

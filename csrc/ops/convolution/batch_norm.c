@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/threads.h"
+#include "dispatch/compose.h"
 #include "kernels/affine.h"
-#include "ops/compose.h"
 #include "ops/convolution/images.h"
 
 enum { INPUT, WEIGHT, BIAS };

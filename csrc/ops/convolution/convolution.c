@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
+#include "dispatch/compose.h"
 #include "kernels/convolution.h"
-#include "ops/compose.h"
 #include "ops/convolution/columns.h"
 #include "ops/convolution/images.h"
 #include "values/copy.h"

@@ -2,8 +2,8 @@
 #ifndef TL_OPS_CONVOLUTION_CONVOLUTION_H
 #define TL_OPS_CONVOLUTION_CONVOLUTION_H
 
+#include "dispatch/op.h"
 #include "kernels/window.h"
-#include "ops/op.h"
 
 enum { TL_CONVOLUTION_INPUT, TL_CONVOLUTION_WEIGHT, TL_CONVOLUTION_BIAS };
 

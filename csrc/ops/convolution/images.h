@@ -3,8 +3,8 @@
 #ifndef TL_OPS_CONVOLUTION_IMAGES_H
 #define TL_OPS_CONVOLUTION_IMAGES_H
 
+#include "dispatch/op.h"
 #include "kernels/window.h"
-#include "ops/op.h"
 
 /* The axis of spatial dim `d`. */
 static inline tl_axis *tl_window_axis(tl_window *window, int dims, int d) {

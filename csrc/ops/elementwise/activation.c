@@ -2,8 +2,8 @@
 #include <complex.h>
 #include <math.h>
 
-#include "ops/compose.h"
-#include "ops/elementwise/formula.h"
+#include "dispatch/compose.h"
+#include "tiles/formula.h"
 
 static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
 static tl_complex128 complex_sigmoid(tl_complex128 x) { return 1 / (1 + cexp(-x)); }

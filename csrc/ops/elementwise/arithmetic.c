@@ -2,8 +2,8 @@
 #include <complex.h>
 #include <math.h>
 
-#include "ops/compose.h"
-#include "ops/elementwise/formula.h"
+#include "dispatch/compose.h"
+#include "tiles/formula.h"
 
 static tl_complex128 complex_add(tl_complex128 a, tl_complex128 b) { return a + b; }
 static tl_complex128 complex_sub(tl_complex128 a, tl_complex128 b) { return a - b; }

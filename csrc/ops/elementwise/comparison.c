@@ -2,7 +2,7 @@
 #include <complex.h>
 #include <math.h>
 
-#include "ops/elementwise/formula.h"
+#include "tiles/formula.h"
 
 static tl_complex128 complex_eq(tl_complex128 a, tl_complex128 b) { return a == b; }
 static tl_complex128 complex_ne(tl_complex128 a, tl_complex128 b) { return a != b; }

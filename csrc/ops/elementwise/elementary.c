@@ -2,8 +2,8 @@
 #include <complex.h>
 #include <math.h>
 
-#include "ops/compose.h"
-#include "ops/elementwise/formula.h"
+#include "dispatch/compose.h"
+#include "tiles/formula.h"
 
 static tl_complex128 complex_neg(tl_complex128 x) { return -x; }
 static tl_complex128 complex_reciprocal(tl_complex128 x) { return 1 / x; }

@@ -5,8 +5,8 @@
 #ifndef TL_OPS_ELEMENTWISE_FUSED_H
 #define TL_OPS_ELEMENTWISE_FUSED_H
 
-#include "ops/elementwise/loop.h"
 #include "ops/recipe.h"
+#include "tiles/loop.h"
 
 #define TL_FUSED_OPERATOR "tl::fused_elementwise"
 /* For a region without views and writes, whose result may take over an argument's buffer. */

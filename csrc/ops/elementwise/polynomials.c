@@ -1,7 +1,7 @@
 /* Orthogonal polynomials of x and a degree, which is truncated; a negative degree gives 0. */
 #include <math.h>
 
-#include "ops/elementwise/formula.h"
+#include "tiles/formula.h"
 
 /* The four kinds share a recurrence, and differ in their first degree: 2x + offset, or x for T. */
 typedef enum chebyshev_kind { KIND_T, KIND_U, KIND_V, KIND_W } chebyshev_kind;

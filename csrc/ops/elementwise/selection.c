@@ -3,8 +3,8 @@
 #include <float.h>
 #include <math.h>
 
-#include "ops/compose.h"
-#include "ops/elementwise/formula.h"
+#include "dispatch/compose.h"
+#include "tiles/formula.h"
 
 static tl_complex128 complex_where(const tl_complex128 *x) { return x[0] != 0 ? x[1] : x[2]; }
 

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "ops/compose.h"
-#include "ops/elementwise/formula.h"
+#include "dispatch/compose.h"
+#include "tiles/formula.h"
 
 static double entropy(double x) { return x > 0 ? -x * log(x) : x == 0 ? 0 : x < 0 ? -INFINITY : x; }
 static double x_log_y(double x, double y) { return x == 0 && !isnan(y) ? 0 : x * log(y); }

@@ -1,5 +1,5 @@
 /* Indexing by a list of integer tensors and masks: x[i, :, j], to read and to write. */
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/indexing/selection.h"
 #include "ops/shape/geometry.h"
 #include "values/iterator.h"

@@ -2,7 +2,7 @@
  * scatter). The first three arguments are the tensor, the dim and the index. */
 #include <math.h>
 
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/indexing/selection.h"
 #include "ops/shape/geometry.h"
 

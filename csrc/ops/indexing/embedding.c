@@ -1,7 +1,7 @@
 /* Looking rows up in a table, and the encodings that go with it. */
 #include "base/threads.h"
+#include "dispatch/compose.h"
 #include "kernels/sampling.h"
-#include "ops/compose.h"
 #include "ops/indexing/selection.h"
 #include "ops/shape/geometry.h"
 

@@ -1,5 +1,5 @@
 /* Indexing that treats a tensor as one row-major sequence: by position, and by mask. */
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/indexing/selection.h"
 #include "ops/shape/geometry.h"
 

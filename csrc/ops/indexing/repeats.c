@@ -1,5 +1,5 @@
 /* Sequences whose indices are generated: repeated elements and combinations. */
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/indexing/selection.h"
 #include "ops/shape/geometry.h"
 

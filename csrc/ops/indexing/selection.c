@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/threads.h"
+#include "dispatch/compose.h"
 #include "kernels/half.h"
-#include "ops/compose.h"
 #include "ops/shape/copies.h"
 #include "ops/shape/geometry.h"
 #include "values/iterator.h"

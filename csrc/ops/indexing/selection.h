@@ -4,7 +4,7 @@
 #ifndef TL_OPS_INDEXING_SELECTION_H
 #define TL_OPS_INDEXING_SELECTION_H
 
-#include "ops/op.h"
+#include "dispatch/op.h"
 
 /* The element at an index lies at `data`, plus the index by the strides of `layout`, plus the
  * entry of `offsets` (in bytes) that the index has by the strides of `table`. Both layouts have the

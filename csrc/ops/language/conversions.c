@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/language/text.h"
 
 static tl_status run_bool(tl_call *call) {

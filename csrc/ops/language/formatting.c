@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "ops/exec.h"
+#include "dispatch/exec.h"
 #include "ops/language/text.h"
 
 static void write_float(tl_text *text, double x) {

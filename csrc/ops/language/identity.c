@@ -1,7 +1,7 @@
 /* What a value is: `is`, casts, enums and hashes. */
 #include <string.h>
 
-#include "ops/op.h"
+#include "dispatch/op.h"
 
 static tl_value enum_field(tl_value member, const char *name) {
     const tl_value *field = member.tag == TL_TAG_ENUM ? tl_object_field(member.object, name) : NULL;

@@ -1,7 +1,7 @@
 /* The operators that look at a list's items: searching, comparing, sorting and summing. */
 #include <string.h>
 
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/language/numbers.h"
 #include "ops/language/sequence.h"
 

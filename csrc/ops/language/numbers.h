@@ -5,7 +5,7 @@
 
 #include <complex.h>
 
-#include "ops/op.h"
+#include "dispatch/op.h"
 
 static inline double complex tl_number_as_complex(tl_value number) {
     double complex z;

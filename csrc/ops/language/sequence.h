@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "ops/op.h"
+#include "dispatch/op.h"
 
 /* Argument `i` as a position among `count` items, a negative one counting from the end. */
 static inline tl_status tl_arg_position(const tl_call *call, int i, int64_t count, const char *what,

@@ -2,7 +2,7 @@
  * TorchScript's. */
 #include <string.h>
 
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/language/sequence.h"
 #include "ops/language/text.h"
 

@@ -3,7 +3,7 @@
 #define TL_OPS_LANGUAGE_TEXT_H
 
 #include "base/text.h"
-#include "ops/op.h"
+#include "dispatch/op.h"
 
 static inline tl_status tl_return_bytes(tl_call *call, const char *bytes, int64_t length) {
     return tl_string_new(bytes, length, &call->results[0], call->err);

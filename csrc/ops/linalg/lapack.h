@@ -1,5 +1,6 @@
 /* Batches of column-major matrices, and calls of LAPACK on them. For direct operators that are
- * flagged TL_DATA_DEPENDENT; as in ops/compose.h, the first failure is kept in call->status. */
+ * flagged TL_DATA_DEPENDENT; as in dispatch/compose.h, the first failure is kept in call->status.
+ */
 #ifndef TL_OPS_LINALG_LAPACK_H
 #define TL_OPS_LINALG_LAPACK_H
 

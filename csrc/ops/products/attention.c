@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/products/heads.h"
 #include "ops/products/slots.h"
 #include "values/copy.h"

@@ -2,9 +2,9 @@
 #ifndef TL_OPS_PRODUCTS_CELL_H
 #define TL_OPS_PRODUCTS_CELL_H
 
+#include "dispatch/op.h"
 #include "kernels/gates.h"
 #include "kernels/gemm.h"
-#include "ops/op.h"
 
 /* A linear layer. */
 typedef struct tl_cell_layer {

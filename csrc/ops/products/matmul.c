@@ -1,5 +1,5 @@
 /* The matrix products, and the outer and inner products. */
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/products/product.h"
 #include "values/promotion.h"
 

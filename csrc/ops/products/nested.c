@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "values/copy.h"
 
 /* The owner of a nested tensor's storage. */

@@ -6,7 +6,7 @@
 #ifndef TL_OPS_PRODUCTS_NESTED_H
 #define TL_OPS_PRODUCTS_NESTED_H
 
-#include "ops/op.h"
+#include "dispatch/op.h"
 
 typedef struct tl_lengths {
     int64_t count;

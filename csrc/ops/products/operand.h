@@ -2,7 +2,7 @@
 #ifndef TL_OPS_PRODUCTS_OPERAND_H
 #define TL_OPS_PRODUCTS_OPERAND_H
 
-#include "ops/op.h"
+#include "dispatch/op.h"
 
 typedef struct tl_factor {
     tl_layout layout; /* of what the kernel reads */

@@ -1,7 +1,7 @@
 /* LSTMs, GRUs and plain RNNs, whole and as cells. A variant is a tl_cell; the payload, if there is
  * one, is a tl_weight_set. */
 #include "base/threads.h"
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/products/sequences.h"
 #include "ops/products/sweep.h"
 #include "values/copy.h"

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "values/copy.h"
 
 /* Gives a copy, which no other thread can change once it is checked. */

@@ -2,7 +2,7 @@
 #ifndef TL_OPS_PRODUCTS_SEQUENCES_H
 #define TL_OPS_PRODUCTS_SEQUENCES_H
 
-#include "ops/op.h"
+#include "dispatch/op.h"
 
 /* Reads argument `i` as the batch size of each step. Raises unless there is a step, and they are
  * positive, never grow, and add up to `rows`. */

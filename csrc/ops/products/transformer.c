@@ -2,7 +2,7 @@
  * Their payload, if they have one, is a tl_weight_set. */
 #include <math.h>
 
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/products/heads.h"
 #include "ops/products/nested.h"
 #include "ops/products/weights.h"

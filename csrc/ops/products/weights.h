@@ -2,8 +2,8 @@
 #ifndef TL_OPS_PRODUCTS_WEIGHTS_H
 #define TL_OPS_PRODUCTS_WEIGHTS_H
 
+#include "dispatch/op.h"
 #include "kernels/gemm.h"
-#include "ops/op.h"
 
 /* Packed when first used, so that a branch that never runs costs neither time nor memory. */
 typedef struct tl_packed_weights {

@@ -2,7 +2,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/random/draws.h"
 
 /* In order of the dtypes that they can fill: complex up to NORMAL, integers from GEOMETRIC on, and

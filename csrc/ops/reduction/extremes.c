@@ -1,7 +1,7 @@
 /* The largest and smallest elements, and where they are. A NaN wins, and of equals the first. */
 #include <math.h>
 
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/reduction/reduce.h"
 
 /* A row's variant and the reduction's mode. The value comes before the position. */

@@ -1,9 +1,9 @@
-/* Short names for composing operators out of arithmetic and views; see ops/compose.h. The first
- * operand is a tensor, and the second a tensor or a number. */
+/* Short names for composing operators out of arithmetic and views; see dispatch/compose.h. The
+ * first operand is a tensor, and the second a tensor or a number. */
 #ifndef TL_OPS_REDUCTION_FORMULAS_H
 #define TL_OPS_REDUCTION_FORMULAS_H
 
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 
 static inline tl_value tl_plus(tl_call *call, tl_value a, tl_value b) {
     return TL_DO(call, tl_is_tensor(b) ? "add.Tensor" : "add.Scalar", a, b);

@@ -1,8 +1,8 @@
 /* Normalisation over groups of channels: group_norm and instance_norm. */
 #include <math.h>
 
+#include "dispatch/compose.h"
 #include "kernels/columns.h"
-#include "ops/compose.h"
 #include "ops/reduction/normalization.h"
 
 /* Where a row's schema has its arguments. The bias follows the weight. */

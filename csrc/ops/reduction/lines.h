@@ -3,8 +3,8 @@
 #define TL_OPS_REDUCTION_LINES_H
 
 #include "base/threads.h"
+#include "dispatch/op.h"
 #include "kernels/columns.h"
-#include "ops/op.h"
 
 /* The elements of a line are `inner` apart, and that many lines start side by side. */
 typedef struct tl_lines {

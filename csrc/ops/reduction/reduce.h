@@ -7,8 +7,8 @@
 #ifndef TL_OPS_REDUCTION_REDUCE_H
 #define TL_OPS_REDUCTION_REDUCE_H
 
+#include "dispatch/op.h"
 #include "kernels/columns.h"
-#include "ops/op.h"
 #include "values/iterator.h"
 
 typedef struct tl_reduction tl_reduction;

@@ -1,7 +1,7 @@
 /* softmax and log_softmax. */
 #include <math.h>
 
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/reduction/lines.h"
 
 /* A row's variant. */

@@ -1,8 +1,8 @@
 /* Writing whole tensors, and copying them to another dtype or dim order. */
 #include "ops/shape/copies.h"
 
-#include "ops/compose.h"
-#include "ops/exec.h"
+#include "dispatch/compose.h"
+#include "dispatch/exec.h"
 #include "values/copy.h"
 
 tl_status tl_copy_result(tl_call *call, const tl_tensor *source, const tl_layout *layout) {

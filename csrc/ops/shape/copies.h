@@ -2,7 +2,7 @@
 #ifndef TL_OPS_SHAPE_COPIES_H
 #define TL_OPS_SHAPE_COPIES_H
 
-#include "ops/op.h"
+#include "dispatch/op.h"
 
 /* Stores a copy of `source` as the only result. `source` broadcasts to `layout`. */
 tl_status tl_copy_result(tl_call *call, const tl_tensor *source, const tl_layout *layout);

@@ -1,5 +1,5 @@
 /* New tensors that hold one value, or none yet. */
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/shape/geometry.h"
 #include "values/copy.h"
 

@@ -1,7 +1,7 @@
 /* Dropout, which outside training returns its input. */
 #include <math.h>
 
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/shape/geometry.h"
 
 enum { BY_FEATURE = 1, KEEPS_MOMENTS = 2, IN_PLACE = 4 };

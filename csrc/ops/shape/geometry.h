@@ -2,7 +2,7 @@
 #ifndef TL_OPS_SHAPE_GEOMETRY_H
 #define TL_OPS_SHAPE_GEOMETRY_H
 
-#include "ops/op.h"
+#include "dispatch/op.h"
 
 /* Beyond this a stride, which can only be that of a dim never stepped along, would overflow when
  * counted in bytes. */

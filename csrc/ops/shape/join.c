@@ -1,5 +1,5 @@
 /* Joining tensors. */
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/shape/geometry.h"
 #include "values/copy.h"
 #include "values/promotion.h"

@@ -1,6 +1,6 @@
 /* Tensors to numbers and lists, and back. */
-#include "ops/compose.h"
-#include "ops/exec.h"
+#include "dispatch/compose.h"
+#include "dispatch/exec.h"
 #include "ops/shape/copies.h"
 #include "ops/shape/geometry.h"
 

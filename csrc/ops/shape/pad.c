@@ -1,5 +1,5 @@
 /* Padding. Negative amounts crop. */
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/shape/geometry.h"
 #include "ops/shape/remap.h"
 #include "values/copy.h"

@@ -1,5 +1,5 @@
 /* Questions about a tensor's metadata, and about dtypes. */
-#include "ops/op.h"
+#include "dispatch/op.h"
 #include "values/promotion.h"
 
 static tl_status answer(tl_call *call, tl_value value) {

@@ -1,7 +1,7 @@
 /* Evenly spaced numbers. */
 #include <math.h>
 
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 
 typedef struct progression {
     bool is_integral;

@@ -1,5 +1,5 @@
 /* Copies that repeat, reverse, rotate or shuffle elements. */
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/shape/geometry.h"
 #include "values/copy.h"
 

@@ -3,7 +3,7 @@
 #ifndef TL_OPS_SHAPE_REMAP_H
 #define TL_OPS_SHAPE_REMAP_H
 
-#include "ops/op.h"
+#include "dispatch/op.h"
 
 /* The source's index along `dim` for the result's `index`. */
 typedef int64_t tl_index_map(const void *context, int dim, int64_t index);

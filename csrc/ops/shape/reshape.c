@@ -1,5 +1,5 @@
 /* Giving a tensor another shape: as a view where its strides allow, and by broadcasting. */
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/shape/copies.h"
 #include "ops/shape/geometry.h"
 

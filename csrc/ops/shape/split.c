@@ -1,5 +1,5 @@
 /* Cutting a tensor into a list of views. */
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/shape/geometry.h"
 
 static tl_status split_dim(tl_call *call, int i, int *dim, int64_t *size) {

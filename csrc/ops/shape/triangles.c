@@ -1,6 +1,6 @@
 /* The triangles and diagonals of matrices. */
-#include "ops/compose.h"
-#include "ops/exec.h"
+#include "dispatch/compose.h"
+#include "dispatch/exec.h"
 #include "ops/shape/copies.h"
 #include "ops/shape/geometry.h"
 #include "values/copy.h"

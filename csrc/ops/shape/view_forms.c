@@ -3,7 +3,7 @@
  * same way. */
 #include <string.h>
 
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/shape/geometry.h"
 
 static tl_value named_view(tl_call *call) {

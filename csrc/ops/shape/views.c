@@ -1,5 +1,5 @@
 /* Views that pick elements or reorder dims. */
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/shape/copies.h"
 #include "ops/shape/geometry.h"
 

@@ -2,8 +2,8 @@
 #ifndef TL_OPS_SORTING_KEYS_H
 #define TL_OPS_SORTING_KEYS_H
 
+#include "dispatch/op.h"
 #include "kernels/half.h"
-#include "ops/op.h"
 
 /* Above every number. Zeros of either sign share a key too. */
 #define TL_NAN_KEY UINT64_MAX

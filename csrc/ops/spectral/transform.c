@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/threads.h"
-#include "ops/exec.h"
+#include "dispatch/exec.h"
 #include "values/iterator.h"
 
 enum {

@@ -1,5 +1,5 @@
-/* Fourier transforms of tensors, for compositions (see ops/compose.h). Results have the strides
- * that PyTorch's MKL back end gives them. */
+/* Fourier transforms of tensors, for compositions (see dispatch/compose.h). Results have the
+ * strides that PyTorch's MKL back end gives them. */
 #ifndef TL_OPS_SPECTRAL_TRANSFORM_H
 #define TL_OPS_SPECTRAL_TRANSFORM_H
 

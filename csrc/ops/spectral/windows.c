@@ -1,7 +1,7 @@
 /* Window functions. */
 #include <math.h>
 
-#include "ops/op.h"
+#include "dispatch/op.h"
 
 typedef enum window_kind { BARTLETT, BLACKMAN, HAMMING, HANN, KAISER } window_kind;
 

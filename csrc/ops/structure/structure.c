@@ -1,7 +1,7 @@
 /* Building containers and objects and taking them apart: the nodes that PyTorch gives no schema. */
 #include <inttypes.h>
 
-#include "ops/op.h"
+#include "dispatch/op.h"
 #include "values/type.h"
 
 static tl_status construct_sequence(tl_call *call) {

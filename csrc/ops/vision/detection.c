@@ -1,8 +1,8 @@
 /* torchvision's operators. Those that sample read the image channels-last, so that all the
  * channels of a pixel are blended as vectors. */
 #include "base/threads.h"
+#include "dispatch/compose.h"
 #include "kernels/sampling.h"
-#include "ops/compose.h"
 #include "ops/vision/coordinates.h"
 #include "values/copy.h"
 

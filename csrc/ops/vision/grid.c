@@ -1,7 +1,7 @@
 /* Reading an image at the points of a grid, and making a grid from an affine map. */
 #include "base/threads.h"
+#include "dispatch/compose.h"
 #include "kernels/sampling.h"
-#include "ops/compose.h"
 #include "ops/vision/coordinates.h"
 
 enum { THREAD_WORK = 4096, MOST_TAPS = 16, OUTSIDE = -1 };

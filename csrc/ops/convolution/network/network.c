@@ -1,6 +1,6 @@
 /* The operator of a convolutional network's region. */
 #include "base/threads.h"
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 #include "ops/convolution/network/plan.h"
 #include "values/copy.h"
 

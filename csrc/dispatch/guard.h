@@ -1,8 +1,8 @@
 /* A record of the arguments' metadata, which tells whether a plan still holds. */
-#ifndef TL_OPS_GUARD_H
-#define TL_OPS_GUARD_H
+#ifndef TL_DISPATCH_GUARD_H
+#define TL_DISPATCH_GUARD_H
 
-#include "ops/op.h"
+#include "dispatch/op.h"
 
 /* Zero-initialise. Each value is a head word, which fixes how many words follow it. */
 typedef struct tl_guard {

@@ -1,9 +1,9 @@
 /* Reading PyTorch's operator schemas. */
-#ifndef TL_OPS_SCHEMA_H
-#define TL_OPS_SCHEMA_H
+#ifndef TL_DISPATCH_SCHEMA_H
+#define TL_DISPATCH_SCHEMA_H
 
 #include "base/arena.h"
-#include "ops/table.h"
+#include "dispatch/table.h"
 
 /* Fills in all of `op` but its row and family, with memory and defaults that `arena` owns. Fails
  * with TL_ERR_UNSUPPORTED for text that it cannot read. */

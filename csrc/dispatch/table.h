@@ -1,9 +1,9 @@
 /* The operator table: every family's rows with their parsed schemas, found by schema or by name. */
-#ifndef TL_OPS_TABLE_H
-#define TL_OPS_TABLE_H
+#ifndef TL_DISPATCH_TABLE_H
+#define TL_DISPATCH_TABLE_H
 
 #include "base/text.h"
-#include "ops/op.h"
+#include "dispatch/op.h"
 
 /* An argument or a result in a schema. */
 typedef struct tl_parameter {

@@ -1,6 +1,6 @@
 /* Turns a loop's runs of simple float32 steps into chains. */
 #include "kernels/chain.h"
-#include "ops/elementwise/loop_plan.h"
+#include "tiles/loop_plan.h"
 
 typedef struct chain_form {
     uint8_t links[2]; /* the second takes a third operand */

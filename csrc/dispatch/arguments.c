@@ -1,7 +1,7 @@
-/* The readers of ops/op.h for arguments that need checking. */
+/* The readers of dispatch/op.h for arguments that need checking. */
 #include <inttypes.h>
 
-#include "ops/op.h"
+#include "dispatch/op.h"
 
 tl_status tl_arg_ints(const tl_call *call, int i, tl_ints *ints) {
     ints->count = 0;

@@ -1,5 +1,5 @@
 /* Builds a loop: its steps, the order of its dims, the shape of its tiles and their buffers. */
-#include "ops/elementwise/loop_plan.h"
+#include "tiles/loop_plan.h"
 
 #include "kernels/chain.h"
 #include "kernels/move.h"

@@ -6,10 +6,10 @@
  * What these functions return is borrowed until the call ends. The first failure is kept in
  * call->status; from then on they do nothing and give an empty 1-d float32 tensor, whose layout is
  * safe to read. Check call->status before you touch elements or read a value as anything else. */
-#ifndef TL_OPS_COMPOSE_H
-#define TL_OPS_COMPOSE_H
+#ifndef TL_DISPATCH_COMPOSE_H
+#define TL_DISPATCH_COMPOSE_H
 
-#include "ops/op.h"
+#include "dispatch/op.h"
 
 /* `name` is the schema's, with its overload and without "aten::". "add_.Tensor" is the in-place
  * form of "add.Tensor". Arguments left out at the end take their defaults. Several results come as

@@ -1,9 +1,9 @@
-#include "ops/compose.h"
+#include "dispatch/compose.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "ops/temporaries.h"
+#include "dispatch/temporaries.h"
 
 enum { MAX_ARGS = 32, MAX_RESULTS = 8 };
 

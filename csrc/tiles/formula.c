@@ -1,4 +1,4 @@
-#include "ops/elementwise/formula.h"
+#include "tiles/formula.h"
 
 #include "values/promotion.h"
 

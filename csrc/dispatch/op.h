@@ -8,12 +8,12 @@
  * only allocates the results and calls `run`.
  *
  * A direct operator has only a `run`, which makes its own results: views, scalars and containers,
- * results whose shape depends on data, and operators composed of others (ops/compose.h).
+ * results whose shape depends on data, and operators composed of others (dispatch/compose.h).
  *
  * The in-place and `out=` forms come from the functional row, and need no rows of their own. Write
  * one (it then wins) only where computing and copying would be wrong or cost more than PyTorch. */
-#ifndef TL_OPS_OP_H
-#define TL_OPS_OP_H
+#ifndef TL_DISPATCH_OP_H
+#define TL_DISPATCH_OP_H
 
 #include "base/checked.h"
 #include "values/containers.h"

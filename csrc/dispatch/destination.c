@@ -1,6 +1,6 @@
-#include "ops/destination.h"
+#include "dispatch/destination.h"
 
-#include "ops/temporaries.h"
+#include "dispatch/temporaries.h"
 #include "values/copy.h"
 #include "values/promotion.h"
 

@@ -1,4 +1,4 @@
-#include "ops/temporaries.h"
+#include "dispatch/temporaries.h"
 
 #include "base/alloc.h"
 #include "values/copy.h"

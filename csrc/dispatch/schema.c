@@ -1,4 +1,4 @@
-#include "ops/schema.h"
+#include "dispatch/schema.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "ops/guard.h"
+#include "dispatch/guard.h"
 
 #include <string.h>
 

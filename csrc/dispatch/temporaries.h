@@ -1,9 +1,9 @@
 /* What a call holds until it ends, on a stack in its tl_exec. For the dispatcher and its helpers.
  */
-#ifndef TL_OPS_TEMPORARIES_H
-#define TL_OPS_TEMPORARIES_H
+#ifndef TL_DISPATCH_TEMPORARIES_H
+#define TL_DISPATCH_TEMPORARIES_H
 
-#include "ops/exec.h"
+#include "dispatch/exec.h"
 
 /* One of: a value; a tensor that stands in for `result`; a block of scratch. */
 typedef struct tl_temporary {

@@ -1,8 +1,8 @@
 /* Delivering a result into the destination of an in-place or `out=` form. For the dispatcher. */
-#ifndef TL_OPS_DESTINATION_H
-#define TL_OPS_DESTINATION_H
+#ifndef TL_DISPATCH_DESTINATION_H
+#define TL_DISPATCH_DESTINATION_H
 
-#include "ops/exec.h"
+#include "dispatch/exec.h"
 
 /* Raises what PyTorch raises before it writes to `destination`, given the call's arguments. Says
  * whether the operator could write there while it is still reading them. */

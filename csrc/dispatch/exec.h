@@ -1,8 +1,8 @@
 /* Calling operators: the state of one thread's run, and the plan that each call site keeps. */
-#ifndef TL_OPS_EXEC_H
-#define TL_OPS_EXEC_H
+#ifndef TL_DISPATCH_EXEC_H
+#define TL_DISPATCH_EXEC_H
 
-#include "ops/table.h"
+#include "dispatch/table.h"
 
 /* What a running program asks of whoever called it. Any function may be NULL: then printing goes to
  * stdout, warnings go to stderr, and nothing interrupts. A false return stops the run with

@@ -1,8 +1,8 @@
 /* The inside of a tl_loop, shared by the files that build it and run it. */
-#ifndef TL_OPS_ELEMENTWISE_LOOP_PLAN_H
-#define TL_OPS_ELEMENTWISE_LOOP_PLAN_H
+#ifndef TL_TILES_LOOP_PLAN_H
+#define TL_TILES_LOOP_PLAN_H
 
-#include "ops/elementwise/loop.h"
+#include "tiles/loop.h"
 
 enum {
     /* An operand and its two casts; a result and its three. */

@@ -1,4 +1,4 @@
-#include "ops/table.h"
+#include "dispatch/table.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/cpu.h"
-#include "ops/schema.h"
+#include "dispatch/schema.h"
 
 #define TL_FAMILY(name) extern const tl_op_family tl_family_##name;
 #include "operator_families.inc"

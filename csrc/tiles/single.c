@@ -1,6 +1,6 @@
 /* An elementwise operator on its own: a loop of one formula. */
-#include "ops/elementwise/loop.h"
-#include "ops/exec.h"
+#include "dispatch/exec.h"
+#include "tiles/loop.h"
 
 /* The arguments' base pointers follow the result's. */
 enum { RESULT_BASE = 0, FIRST_ARG_BASE = 1 };

@@ -1,10 +1,10 @@
 /* What an elementwise call computes, worked out from its row's rule and its arguments' metadata.
  * Single operators and fused regions both start here, so they cannot disagree. */
-#ifndef TL_OPS_ELEMENTWISE_FORMULA_H
-#define TL_OPS_ELEMENTWISE_FORMULA_H
+#ifndef TL_TILES_FORMULA_H
+#define TL_TILES_FORMULA_H
 
+#include "dispatch/op.h"
 #include "kernels/primitive.h"
-#include "ops/op.h"
 
 typedef double _Complex tl_complex128;
 

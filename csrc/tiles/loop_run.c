@@ -3,7 +3,7 @@
 
 #include "base/threads.h"
 #include "kernels/move.h"
-#include "ops/elementwise/loop_plan.h"
+#include "tiles/loop_plan.h"
 
 tl_status tl_loop_bind(tl_loop *loop, const tl_value *args, tl_error *err) {
     if (!loop->has_late_numbers) return TL_OK;

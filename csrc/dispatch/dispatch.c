@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "ops/destination.h"
-#include "ops/guard.h"
-#include "ops/temporaries.h"
+#include "dispatch/destination.h"
+#include "dispatch/guard.h"
+#include "dispatch/temporaries.h"
 #include "values/promotion.h"
 
 enum { UNDECLARED = -1, MAX_FACTORY_ARGS = 16 };

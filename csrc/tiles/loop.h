@@ -3,10 +3,10 @@
  * A tile is a run of the innermost dim, or several whole runs where those are short. An operand
  * whose tile is contiguous is used where it lies; the others are gathered and scattered. Memory is
  * named by the index of a base pointer, given at run time, and an offset. */
-#ifndef TL_OPS_ELEMENTWISE_LOOP_H
-#define TL_OPS_ELEMENTWISE_LOOP_H
+#ifndef TL_TILES_LOOP_H
+#define TL_TILES_LOOP_H
 
-#include "ops/elementwise/formula.h"
+#include "tiles/formula.h"
 
 /* The most that one loop takes, in formulas and in their operands together. */
 enum { TL_LOOP_FORMULAS = 20, TL_LOOP_OPERANDS = 56 };
