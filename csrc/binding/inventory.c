@@ -1,7 +1,7 @@
 /* What the displays of a module need to know beyond its listing. */
 #include "binding/instance.h"
 
-#include "ir/effects.h"
+#include "analysis/effects.h"
 
 /* Adds the storages under `value` to a dict of their sizes by address. */
 static bool note_storages(tl_value value, int depth, PyObject *sizes) {

@@ -6,9 +6,9 @@
  * be a write to any. */
 #include "passes/attributes.h"
 
+#include "analysis/flow.h"
 #include "base/alloc.h"
-#include "ir/flow.h"
-#include "passes/rewrite.h"
+#include "ir/rewrite.h"
 
 /* A storage, a container, or a field of an object. */
 typedef struct thing {

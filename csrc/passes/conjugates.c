@@ -1,6 +1,6 @@
 #include "passes/conjugates.h"
 
-#include "ir/alias.h"
+#include "analysis/alias.h"
 
 static bool is_written_later(const tl_aliases *aliases, const tl_graph *graph,
                              const tl_node *node) {

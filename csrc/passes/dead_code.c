@@ -1,7 +1,7 @@
 /* Removes what no result and no effect needs: calls, outputs of an If, and carried values. */
+#include "analysis/effects.h"
 #include "base/alloc.h"
-#include "ir/effects.h"
-#include "passes/rewrite.h"
+#include "ir/rewrite.h"
 
 typedef struct liveness {
     tl_pass_context *context;

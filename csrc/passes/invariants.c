@@ -3,8 +3,8 @@
  * What may raise moves only if the first trip would have reached it before any print, any check of
  * the script's and any write that outlasts an error; and then under a test that there is a first
  * trip. */
-#include "passes/reuse.h"
-#include "passes/rewrite.h"
+#include "analysis/reuse.h"
+#include "ir/rewrite.h"
 
 /* A guard adds a level, and each level looks at all that it holds. */
 enum { MOST_DEPTH = 16 };

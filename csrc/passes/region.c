@@ -1,6 +1,6 @@
 #include "passes/region.h"
 
-#include "ir/effects.h"
+#include "analysis/effects.h"
 #include "values/containers.h"
 
 bool tl_is_check(const tl_node *node) {

@@ -2,8 +2,8 @@
 #ifndef TL_PASSES_REGION_H
 #define TL_PASSES_REGION_H
 
+#include "ir/pass.h"
 #include "ops/recipe.h"
-#include "passes/pass.h"
 
 /* Whether the node is an If with no outputs that raises in one branch and does nothing in the
  * other. A region may hold such checks, and declines when one would fail. */

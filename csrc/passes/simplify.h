@@ -3,10 +3,10 @@
 #ifndef TL_PASSES_SIMPLIFY_H
 #define TL_PASSES_SIMPLIFY_H
 
-#include "ir/alias.h"
-#include "passes/facts.h"
-#include "passes/observers.h"
-#include "passes/rewrite.h"
+#include "analysis/alias.h"
+#include "analysis/facts.h"
+#include "analysis/observers.h"
+#include "ir/rewrite.h"
 
 typedef struct tl_simplifier {
     tl_pass_context *context;

@@ -1,7 +1,7 @@
 /* Lets a pure call serve for a later one of the same operator on the same inputs. */
+#include "analysis/reuse.h"
 #include "base/alloc.h"
-#include "passes/reuse.h"
-#include "passes/rewrite.h"
+#include "ir/rewrite.h"
 
 /* The calls that have run for sure, as a stack that is also chained by hash. */
 typedef struct entry {

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "analysis/effects.h"
 #include "base/alloc.h"
-#include "ir/effects.h"
 #include "passes/activation.h"
 #include "passes/convolution/weights.h"
 

@@ -2,8 +2,8 @@
 #ifndef TL_PASSES_CONVOLUTION_LAYERS_H
 #define TL_PASSES_CONVOLUTION_LAYERS_H
 
+#include "ir/pass.h"
 #include "ops/convolution/network.h"
-#include "passes/pass.h"
 
 /* Whether the node can be a layer, and of which kind. It may be in place. */
 bool tl_layer_kind_of(const tl_node *node, tl_layer_kind *kind);

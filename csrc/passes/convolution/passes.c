@@ -3,8 +3,8 @@
  * A stretch starts at a convolution with constant weights, and takes in every layer that follows
  * from it, until a node that is no layer needs one of its results or has an effect. Its layers
  * write nothing but their own results, so they can all wait for the last. */
+#include "analysis/effects.h"
 #include "base/alloc.h"
-#include "ir/effects.h"
 #include "passes/convolution/layers.h"
 #include "passes/region.h"
 

@@ -2,8 +2,8 @@
  * stays, to be fused as the elementwise operator that it is. */
 #include <string.h>
 
-#include "passes/dim_order/steps.h"
-#include "passes/rewrite.h"
+#include "analysis/copy_steps.h"
+#include "ir/rewrite.h"
 
 /* Takes `value`, which `status` says was made. */
 static tl_var *keep(tl_pass_context *context, tl_status status, const tl_value *value,

@@ -1,8 +1,8 @@
 /* Makes one copy of two in a row. The steps of the first are kept, for their errors and for the
  * strides that they hand to the second. */
-#include "ir/alias.h"
-#include "passes/dim_order/steps.h"
-#include "passes/rewrite.h"
+#include "analysis/alias.h"
+#include "analysis/copy_steps.h"
+#include "ir/rewrite.h"
 
 enum { MOST_STEPS = 8 };
 

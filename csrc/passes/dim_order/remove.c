@@ -3,9 +3,9 @@
  *
  * The walk goes up the graph, so a copy is judged by its uses as they are once the later copies
  * have gone. */
-#include "passes/dim_order/steps.h"
-#include "passes/observers.h"
-#include "passes/rewrite.h"
+#include "analysis/copy_steps.h"
+#include "analysis/observers.h"
+#include "ir/rewrite.h"
 
 typedef struct judgement {
     const tl_aliases *aliases;

@@ -2,7 +2,7 @@
  * member uses it and it can move down to the group. Shapes and dtypes are left to the plan. */
 #include <string.h>
 
-#include "ir/alias.h"
+#include "analysis/alias.h"
 #include "ops/elementwise/fused.h"
 #include "passes/region.h"
 

@@ -3,7 +3,7 @@
 #ifndef TL_PASSES_PRODUCTS_CHAIN_H
 #define TL_PASSES_PRODUCTS_CHAIN_H
 
-#include "ir/alias.h"
+#include "analysis/alias.h"
 #include "ops/products/weights.h"
 #include "passes/region.h"
 

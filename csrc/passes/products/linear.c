@@ -5,11 +5,11 @@
  *
  * Each value inside has one use, so no view or write sees it, and an in-place call changes nothing
  * else. */
+#include "ir/rewrite.h"
 #include "ops/products/dense.h"
 #include "ops/products/slots.h"
 #include "passes/activation.h"
 #include "passes/products/chain.h"
-#include "passes/rewrite.h"
 
 enum { LONGEST_CHAIN = 6, FARTHEST_SIBLING = 32 };
 

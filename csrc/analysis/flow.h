@@ -4,10 +4,10 @@
  * all that this holds at any depth. References flow one way along edges between cells, whatever the
  * order of the program; containers that may be the same share one cell for what they hold. Two
  * cells may alias if some origin reaches both. Solving takes linear time. */
-#ifndef TL_IR_FLOW_H
-#define TL_IR_FLOW_H
+#ifndef TL_ANALYSIS_FLOW_H
+#define TL_ANALYSIS_FLOW_H
 
-#include "ir/effects.h"
+#include "analysis/effects.h"
 
 /* What may happen to a value. */
 enum tl_fate {

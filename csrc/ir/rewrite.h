@@ -1,9 +1,9 @@
 /* Editing a graph from a pass. When memory runs out these note it in the context and give NULL or
  * false; they accept NULL for a variable and then do the same, so a rewrite is one expression. */
-#ifndef TL_PASSES_REWRITE_H
-#define TL_PASSES_REWRITE_H
+#ifndef TL_IR_REWRITE_H
+#define TL_IR_REWRITE_H
 
-#include "passes/pass.h"
+#include "ir/pass.h"
 
 /* Passes `pointer` on, and notes a lack of memory if it is NULL. */
 void *tl_allocated(tl_pass_context *context, void *pointer);

@@ -1,8 +1,8 @@
 /* What a node does besides defining its outputs. These read the operator table in the light of the
  * node's constant inputs, so prefer them to a row's flags: batch_norm and dropout with a constant
  * `training=False` neither write nor draw. */
-#ifndef TL_IR_EFFECTS_H
-#define TL_IR_EFFECTS_H
+#ifndef TL_ANALYSIS_EFFECTS_H
+#define TL_ANALYSIS_EFFECTS_H
 
 #include "ir/graph.h"
 

@@ -1,6 +1,6 @@
 /* The ranks and dtypes of operators' results, where they follow from those of the inputs. */
-#ifndef TL_PASSES_INFERENCE_H
-#define TL_PASSES_INFERENCE_H
+#ifndef TL_ANALYSIS_INFERENCE_H
+#define TL_ANALYSIS_INFERENCE_H
 
 #include "ir/graph.h"
 

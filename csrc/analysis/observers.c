@@ -1,9 +1,9 @@
-#include "passes/observers.h"
+#include "analysis/observers.h"
 
+#include "analysis/copy_steps.h"
+#include "analysis/flow.h"
 #include "base/alloc.h"
-#include "ir/flow.h"
-#include "passes/dim_order/steps.h"
-#include "passes/rewrite.h"
+#include "ir/rewrite.h"
 
 /* Their results are contiguous, whatever the inputs' strides. */
 static const char forget_order[] =

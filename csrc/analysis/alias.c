@@ -1,7 +1,7 @@
-#include "ir/alias.h"
+#include "analysis/alias.h"
 
+#include "analysis/flow.h"
 #include "base/alloc.h"
-#include "ir/flow.h"
 
 struct tl_aliases {
     tl_flow flow;

@@ -1,11 +1,11 @@
 /* Whose strides matter. view, stride, as_strided and is_contiguous see a tensor's strides, and so
  * do the caller and the state. Most operators pass dim order on, so they see it if their result is
  * seen. */
-#ifndef TL_PASSES_OBSERVERS_H
-#define TL_PASSES_OBSERVERS_H
+#ifndef TL_ANALYSIS_OBSERVERS_H
+#define TL_ANALYSIS_OBSERVERS_H
 
-#include "ir/alias.h"
-#include "passes/pass.h"
+#include "analysis/alias.h"
+#include "ir/pass.h"
 
 typedef enum tl_observation {
     TL_UNOBSERVED = 0,

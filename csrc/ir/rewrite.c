@@ -1,4 +1,4 @@
-#include "passes/rewrite.h"
+#include "ir/rewrite.h"
 
 void *tl_allocated(tl_pass_context *context, void *pointer) {
     if (!pointer) context->out_of_memory = true;

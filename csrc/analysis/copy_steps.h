@@ -1,6 +1,6 @@
 /* Reading the calls of clone_dim_order that lowering makes; their steps are constants. */
-#ifndef TL_PASSES_DIM_ORDER_STEPS_H
-#define TL_PASSES_DIM_ORDER_STEPS_H
+#ifndef TL_ANALYSIS_COPY_STEPS_H
+#define TL_ANALYSIS_COPY_STEPS_H
 
 #include "ir/graph.h"
 #include "ops/dim_order/clone_dim_order.h"

@@ -1,4 +1,4 @@
-#include "passes/reuse.h"
+#include "analysis/reuse.h"
 
 bool tl_may_see_write(const tl_aliases *aliases, const tl_node *node, int i) {
     const tl_var *input = tl_input(node, i);

@@ -1,4 +1,4 @@
-#include "ir/effects.h"
+#include "analysis/effects.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "ir/flow.h"
+#include "analysis/flow.h"
 
 #include <string.h>
 

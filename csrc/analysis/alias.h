@@ -7,10 +7,10 @@
  * The answers stay true while nodes are moved, removed or wrapped in regions, so a pass analyses
  * once. A variable made later gets the worst answers, unless it is a constant or a region's output.
  * Analysing takes linear time and a query constant time, unless it says otherwise. */
-#ifndef TL_IR_ALIAS_H
-#define TL_IR_ALIAS_H
+#ifndef TL_ANALYSIS_ALIAS_H
+#define TL_ANALYSIS_ALIAS_H
 
-#include "ir/effects.h"
+#include "analysis/effects.h"
 
 typedef struct tl_aliases tl_aliases;
 

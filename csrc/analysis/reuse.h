@@ -1,8 +1,8 @@
 /* When one run of a pure call can serve for several. */
-#ifndef TL_PASSES_REUSE_H
-#define TL_PASSES_REUSE_H
+#ifndef TL_ANALYSIS_REUSE_H
+#define TL_ANALYSIS_REUSE_H
 
-#include "ir/alias.h"
+#include "analysis/alias.h"
 
 /* Whether a write to input `i`, anywhere in the graph, could change what the call gives. */
 bool tl_may_see_write(const tl_aliases *aliases, const tl_node *node, int i);

@@ -1,11 +1,11 @@
 /* What is known of variables at one point of a walk down the graph: from the operators that made
  * them, from the branch that the walk is in, and from the checks that it has passed. */
-#ifndef TL_PASSES_FACTS_H
-#define TL_PASSES_FACTS_H
+#ifndef TL_ANALYSIS_FACTS_H
+#define TL_ANALYSIS_FACTS_H
 
-#include "ir/alias.h"
-#include "passes/inference.h"
-#include "passes/pass.h"
+#include "analysis/alias.h"
+#include "analysis/inference.h"
+#include "ir/pass.h"
 
 /* Set the first two, and zero the rest. A lack of memory is noted in the context. */
 struct tl_facts {

@@ -1,6 +1,6 @@
 /* What a pass is. */
-#ifndef TL_PASSES_PASS_H
-#define TL_PASSES_PASS_H
+#ifndef TL_IR_PASS_H
+#define TL_IR_PASS_H
 
 #include "ir/module.h"
 
@@ -10,7 +10,7 @@ typedef struct tl_pass_context {
     tl_error *err;
     const char *pass_name;
     tl_text *report; /* may be NULL */
-    /* Set by the helpers of passes/rewrite.h. Running out of memory fails the pass. */
+    /* Set by the helpers of ir/rewrite.h. Running out of memory fails the pass. */
     int change_count;
     bool out_of_memory;
 } tl_pass_context;

@@ -1,6 +1,6 @@
-#include "passes/inference.h"
+#include "analysis/inference.h"
 
-#include "passes/facts.h"
+#include "analysis/facts.h"
 
 /* Operators whose results have the rank and the dtype of their first input. */
 static const char same_kind[] =

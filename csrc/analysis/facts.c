@@ -1,10 +1,10 @@
-#include "passes/facts.h"
+#include "analysis/facts.h"
 
 #include <string.h>
 
+#include "analysis/flow.h"
 #include "base/alloc.h"
-#include "ir/flow.h"
-#include "passes/rewrite.h"
+#include "ir/rewrite.h"
 
 typedef struct tl_fact {
     tl_var *value;     /* what it equals, or NULL */
