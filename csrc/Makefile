@@ -30,7 +30,7 @@ endif
 
 sources = $(sort $(shell find $(1) -name '*.c'))
 SIMD_SOURCES := $(call sources,kernels/simd)
-CORE_SOURCES := $(filter-out $(SIMD_SOURCES),$(call sources,$(wildcard base kernels values dispatch tiles ops ir analysis convert passes vm format)))
+CORE_SOURCES := $(filter-out $(SIMD_SOURCES),$(call sources,$(wildcard base kernels values dispatch tiles ops ir analysis passes regions frontend vm format)))
 CORE_OBJECTS := $(CORE_SOURCES:%.c=$(BUILD)/%.o) $(foreach isa,$(ISAS),$(SIMD_SOURCES:%.c=$(BUILD)/%.$(isa).o))
 BINDING_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(wildcard binding) /dev/null))
 

@@ -1,6 +1,6 @@
 #include "binding/description.h"
 
-#include "convert/convert.h"
+#include "frontend/description/convert.h"
 
 /* Turns the pending Python exception into a status. */
 static tl_status python_failure(PyObject *object, tl_error *err) {

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "ir/inspect.h"
-#include "passes/simplify.h"
+#include "passes/simplify/simplify.h"
 
 /* What runs at each node of the simplifying walk, in this order. */
 static const tl_simplification *const simplifications[] = {

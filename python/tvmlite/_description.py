@@ -1,4 +1,4 @@
-"""Builds the plain description of a model, which csrc/convert/convert.h specifies."""
+"""Builds the plain description of a model, which csrc/frontend/description/convert.h specifies."""
 
 from __future__ import annotations
 

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "convert/convert.h"
 #include "dispatch/compose.h"
+#include "frontend/description/convert.h"
 
 #define CHECK(condition)                                                                           \
     do {                                                                                           \

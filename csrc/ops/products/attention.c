@@ -1,11 +1,11 @@
 /* scaled_dot_product_attention, and the region that stands for attention spelled out. */
-#include "ops/products/attention.h"
+#include "regions/attention/attention.h"
 
 #include <math.h>
 
 #include "dispatch/compose.h"
 #include "ops/products/heads.h"
-#include "ops/products/slots.h"
+#include "regions/slots.h"
 #include "values/copy.h"
 
 enum { QUERY, KEY, VALUE, MASK, DROPOUT, IS_CAUSAL, SCALE, GROUPED };

@@ -1,0 +1,41 @@
+/* The tables of a description (frontend/description/convert.h), converted, and the way to read its
+ * rows. */
+#ifndef TL_FRONTEND_DESCRIPTION_TABLES_H
+#define TL_FRONTEND_DESCRIPTION_TABLES_H
+
+#include "ir/module.h"
+
+/* What the nodes that name an operator have in common. */
+typedef struct tl_node_pattern {
+    tl_node_kind kind;
+    tl_callee callee;
+    const char *label, *advice;
+} tl_node_pattern;
+
+/* Each count is of the rows converted so far. */
+typedef struct tl_tables {
+    tl_module *module;
+    tl_error *err;
+    tl_arena scratch;
+    int64_t type_count, value_count, source_count, operator_count;
+    const tl_type **types;
+    tl_value *values;
+    tl_source *sources;
+    tl_node_pattern *operators;
+} tl_tables;
+
+/* Takes a row apart. There is a letter and a pointer for each field:
+ *   i int64_t   b bool   l const tl_list *   * tl_value   k const char *, borrowed
+ *   s const char *, in the module's arena    t const tl_type *    v tl_value, a borrowed row
+ * After `?` a field may be None, which leaves its target alone. A `.` accepts further fields. */
+tl_status tl_read_row(tl_tables *tables, tl_value row, const char *fields, ...);
+/* Reads the position of one of `count` rows. */
+tl_status tl_read_position(tl_tables *tables, tl_value field, int64_t count, int64_t *position);
+#define tl_malformed(tables, what)                                                                 \
+    tl_fail((tables)->err, TL_ERR_FORMAT, "the model's description has a malformed " what)
+
+tl_status tl_convert_tables(tl_tables *tables, const tl_list *types, const tl_list *values,
+                            const tl_list *sources, const tl_list *operators);
+void tl_tables_release(tl_tables *tables);
+
+#endif

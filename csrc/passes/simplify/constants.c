@@ -1,0 +1,120 @@
+/* Runs the pure calls whose inputs are all constants. One that fails stays, to raise if it is ever
+ * reached. */
+#include <string.h>
+
+#include "base/alloc.h"
+#include "dispatch/exec.h"
+#include "passes/simplify/simplify.h"
+
+/* A result may always be this large. A larger one is worth keeping only in place of its inputs. */
+enum { SMALL_BYTES = 4 << 20, GROWTH = 4 };
+
+/* The memory of the value's own, which a view of a constant lacks. */
+static int64_t bytes_of(tl_value value, bool with_constants) {
+    if (value.tag == TL_TAG_STRING) return value.string->length;
+    if (tl_is_tensor(value)) {
+        int64_t low = 0, high = 0;
+        if (!with_constants && value.tensor->storage->access == TL_CONSTANT) return 0;
+        return tl_byte_extent(&value.tensor->layout, &low, &high) ? TL_MIN(high - low, 1LL << 36)
+                                                                  : 0;
+    }
+    if (value.tag != TL_TAG_LIST) return 0;
+    int64_t bytes = value.list->count * (int64_t)sizeof(tl_value);
+    for (int64_t i = 0; i < value.list->count && bytes < 1LL << 36; i++)
+        if (tl_is_tensor(value.list->items[i]))
+            bytes += bytes_of(value.list->items[i], with_constants);
+    return bytes;
+}
+
+static bool is_worth_keeping(const tl_node *node, const tl_value *results) {
+    int64_t made = 0, allowed = SMALL_BYTES;
+    for (int i = 0; i < node->output_count; i++)
+        if (tl_is_counted(results[i]) && !results[i].counted->frozen)
+            made += bytes_of(results[i], false);
+    for (int i = 0; i < node->input_count && made > allowed; i++)
+        allowed += GROWTH * bytes_of(tl_input(node, i)->constant, true);
+    return made <= allowed;
+}
+
+/* One constant serves every run, so it cannot stand for a new value that anyone could tell from the
+ * last run's. */
+static bool can_stand_for(const tl_simplifier *s, tl_value result, const tl_var *output) {
+    return !tl_is_counted(result) || result.counted->frozen ||
+           tl_is_plain_value(s->aliases, output);
+}
+
+/* On success the caller releases the results. */
+static bool evaluate(const tl_node *node, const tl_value *args, tl_value *results, bool dry) {
+    tl_error ignored;
+    tl_exec exec = {.err = &ignored, .dry = dry};
+    tl_status status =
+        tl_invoke(node->callee, &exec, args, node->input_count, results, node->output_count);
+    tl_exec_release(&exec);
+    return status == TL_OK;
+}
+
+static bool results_fit(const tl_simplifier *s, const tl_node *node, const tl_value *results) {
+    for (int i = 0; i < node->output_count; i++)
+        if (!can_stand_for(s, results[i], node->outputs[i])) return false;
+    return is_worth_keeping(node, results);
+}
+
+/* Reading it would be more work than its memory suggests, perhaps for a branch that never runs. */
+static bool is_vastly_expanded(tl_value value) {
+    return tl_is_tensor(value) &&
+           tl_numel(&value.tensor->layout) > SMALL_BYTES + value.tensor->storage->bytes;
+}
+
+static bool fold(tl_simplifier *s, tl_node *node, const tl_value *args, tl_value *results) {
+    for (int i = 0; i < node->input_count; i++)
+        if (is_vastly_expanded(args[i]) && !tl_node_has_flag(node, TL_METADATA_ONLY)) return false;
+    /* A planned operator tells what it would make, before any work is spent on it. */
+    if (node->callee.op->row->plan) {
+        if (!evaluate(node, args, results, true)) return false;
+        bool fits = results_fit(s, node, results);
+        for (int i = 0; i < node->output_count; i++) tl_release(results[i]);
+        if (!fits) return false;
+    }
+    if (!evaluate(node, args, results, false)) return false;
+    bool fits = results_fit(s, node, results);
+    for (int i = 0; i < node->output_count; i++) {
+        tl_var *output = node->outputs[i];
+        tl_var *constant = fits ? tl_new_constant(s->context, results[i], output->type) : NULL;
+        if (constant) tl_replace_uses(output, constant);
+        else fits = false;
+        tl_release(results[i]);
+    }
+    return fits && tl_drop_node(s->context, node);
+}
+
+/* The operators of this family (is_cuda, device, requires_grad) answer alike for every tensor. */
+static bool ignores_input(const tl_node *node, int i) {
+    const tl_operator *op = node->callee.op;
+    return strcmp(op->family, "environment") == 0 &&
+           (i >= op->arg_count || tl_input(node, i)->type->kind == TL_TYPE_TENSOR);
+}
+
+static bool fold_call(tl_simplifier *s, tl_node *node) {
+    bool needs_stand_in = false;
+    for (int i = 0; i < node->input_count; i++) {
+        const tl_var *input = tl_input(node, i);
+        if (input->is_undefined || (!input->is_constant && !ignores_input(node, i))) return false;
+        needs_stand_in |= !input->is_constant;
+    }
+    if (!tl_node_is_pure(node)) return false;
+    tl_tensor *stand_in = NULL;
+    if (needs_stand_in &&
+        tl_tensor_new(&(tl_layout){.dtype = TL_FLOAT32}, &stand_in, s->context->err) != TL_OK)
+        return tl_allocated(s->context, NULL);
+    size_t count = (size_t)node->input_count + (size_t)node->output_count;
+    tl_value *values = tl_allocated(s->context, tl_calloc(count, sizeof(tl_value)));
+    for (int i = 0; values && i < node->input_count; i++)
+        values[i] = tl_input(node, i)->is_constant ? tl_input(node, i)->constant
+                                                   : tl_tensor_value(stand_in);
+    bool folded = values && fold(s, node, values, values + node->input_count);
+    tl_free(values);
+    tl_tensor_release(stand_in);
+    return folded;
+}
+
+const tl_simplification tl_fold_constants = {"constants", .call = fold_call};

@@ -1,0 +1,129 @@
+/* Answers `x.size(d)` with a constant, or with the int that x was made to have, by following x back
+ * to where that dim came from. */
+#include "passes/simplify/simplify.h"
+
+enum { MOST_STEPS = 16 };
+
+static const char same_shape[] =
+    "clone contiguous to type_as detach softmax log_softmax layer_norm batch_norm "
+    "group_norm zeros_like ones_like empty_like full_like triu tril";
+
+/* A dim of a tensor, counted from the end if it is negative. */
+typedef struct axis {
+    const tl_var *tensor;
+    int64_t dim;
+} axis;
+
+static int rank_of(const tl_simplifier *s, const tl_var *tensor) {
+    return tl_only_member(tl_known_kinds(s->facts, tensor).ranks);
+}
+
+/* Whether it is known if `dim`, an input of the tensor's maker, names the axis; and if so, whether
+ * it does. */
+static bool compare_dim(const tl_simplifier *s, axis a, const tl_var *dim, bool *same) {
+    int rank = rank_of(s, a.tensor);
+    if (!tl_is_constant_of(dim, TL_TAG_INT) || (rank <= 0 && (dim->constant.i < 0) != (a.dim < 0)))
+        return false;
+    *same = dim->constant.i == a.dim ||
+            (rank > 0 && (dim->constant.i == a.dim - rank || dim->constant.i == a.dim + rank));
+    return true;
+}
+
+/* -1 if there is none. */
+static int64_t position_among(int64_t count, int64_t dim) {
+    return dim < -count || dim >= count ? -1 : dim < 0 ? dim + count : dim;
+}
+
+static tl_var *constant_size(tl_simplifier *s, const tl_var *tensor, int64_t dim) {
+    if (!tl_is_constant_of(tensor, TL_TAG_TENSOR)) return NULL;
+    const tl_layout *layout = &tensor->constant.tensor->layout;
+    int64_t at = position_among(layout->rank, dim);
+    return at < 0 ? NULL : tl_new_int(s->context, layout->sizes[at]);
+}
+
+/* An item of a list of sizes, in which -1 stands for whatever fits if `has_wildcards`. */
+static tl_var *listed_size(tl_simplifier *s, const tl_var *list, int64_t dim, bool has_wildcards) {
+    tl_var *size = NULL;
+    const tl_node *maker = tl_defined_by(list, "prim::ListConstruct");
+    if (tl_is_constant_of(list, TL_TAG_LIST)) {
+        int64_t at = position_among(list->constant.list->count, dim);
+        if (at >= 0) size = tl_new_int(s->context, list->constant.list->items[at].i);
+    } else if (maker && !tl_may_be_rearranged(s->aliases, list)) {
+        int64_t at = position_among(maker->input_count, dim);
+        if (at >= 0) size = tl_input(maker, (int)at);
+    }
+    return size && (!has_wildcards || tl_is_never_negative(size)) ? size : NULL;
+}
+
+static tl_var *size_of(tl_simplifier *s, axis a, int steps);
+
+static tl_var *size_of_chunk(tl_simplifier *s, axis a, const tl_node *chunk, int steps) {
+    const tl_var *count = tl_input(chunk, 1);
+    bool is_split;
+    if (!tl_is_constant_of(count, TL_TAG_INT) || count->constant.i <= 0 ||
+        !compare_dim(s, a, tl_input(chunk, 2), &is_split))
+        return NULL;
+    tl_var *whole = size_of(s, (axis){tl_input(chunk, 0), a.dim}, steps);
+    if (!whole || !is_split) return whole;
+    bool is_even =
+        tl_is_constant_of(whole, TL_TAG_INT) && whole->constant.i % count->constant.i == 0;
+    return is_even ? tl_new_int(s->context, whole->constant.i / count->constant.i) : NULL;
+}
+
+static tl_var *size_of_transpose(tl_simplifier *s, axis a, const tl_node *node, int steps) {
+    bool is_first, is_second;
+    if (!compare_dim(s, a, tl_input(node, 1), &is_first) ||
+        !compare_dim(s, a, tl_input(node, 2), &is_second))
+        return NULL;
+    int64_t dim = is_first    ? tl_input(node, 2)->constant.i
+                  : is_second ? tl_input(node, 1)->constant.i
+                              : a.dim;
+    return size_of(s, (axis){tl_input(node, 0), dim}, steps);
+}
+
+static tl_var *size_of(tl_simplifier *s, axis a, int steps) {
+    const tl_node *node = a.tensor->producer;
+    if (!node) return constant_size(s, a.tensor, a.dim);
+    if (steps-- == 0 || node->kind != TL_NODE_CALL || node->input_count == 0 ||
+        tl_may_be_reshaped(s->aliases, a.tensor))
+        return NULL;
+    const tl_var *first = tl_input(node, 0);
+    int rank = rank_of(s, a.tensor);
+    if (rank >= 0 && position_among(rank, a.dim) < 0) return NULL;
+    if (tl_node_is_one_of(node, "zeros ones empty full rand randn"))
+        return listed_size(s, first, a.dim, false);
+    if (tl_node_is_one_of(node, "view reshape expand new_zeros new_ones new_empty new_full"))
+        return listed_size(s, tl_input(node, 1), a.dim, true);
+    if (tl_node_calls(node, "prim::ListUnpack", TL_FORM_PLAIN) &&
+        tl_defined_by(first, "aten::chunk") && !tl_may_be_rearranged(s->aliases, first))
+        return size_of_chunk(s, a, first->producer, steps);
+    if (tl_node_is_one_of(node, "transpose.int")) return size_of_transpose(s, a, node, steps);
+    if (tl_node_is_one_of(node, "linear embedding")) {
+        bool is_linear = tl_node_is_one_of(node, "linear");
+        const tl_var *weight = tl_input(node, is_linear ? 1 : 0);
+        bool is_last = a.dim == -1 || (rank > 0 && a.dim == rank - 1);
+        return is_last && rank_of(s, weight) == 2 ? constant_size(s, weight, is_linear ? 0 : 1)
+                                                  : NULL;
+    }
+    if (tl_node_is_one_of(node, "conv1d conv2d conv3d")) {
+        int weight_rank = rank_of(s, tl_input(node, 1));
+        return rank > 0 && rank == weight_rank && position_among(rank, a.dim) == 1
+                   ? constant_size(s, tl_input(node, 1), 0)
+                   : NULL;
+    }
+    bool keeps_shape =
+        tl_returns_destination(node) || tl_node_is_one_of(node, same_shape) ||
+        (tl_node_has_flag(node, TL_ELEMENTWISE) && tl_input_of_same_rank(s->facts, node));
+    return keeps_shape ? size_of(s, (axis){first, a.dim}, steps) : NULL;
+}
+
+static bool fold_size(tl_simplifier *s, tl_node *node) {
+    if (!tl_node_is_one_of(node, "size.int") || !tl_is_constant_of(tl_input(node, 1), TL_TAG_INT))
+        return false;
+    int64_t dim = tl_input(node, 1)->constant.i;
+    return dim >= -TL_MAX_RANK && dim < TL_MAX_RANK &&
+           tl_replace_node(s->context, node,
+                           size_of(s, (axis){tl_input(node, 0), dim}, MOST_STEPS));
+}
+
+const tl_simplification tl_fold_sizes = {"sizes", .call = fold_size};

@@ -1,0 +1,120 @@
+#include "regions/chain.h"
+
+#include "base/alloc.h"
+
+static tl_status match_in(tl_pass_context *context, const tl_aliases *aliases, tl_block *block,
+                          tl_match_fn *match, void *data) {
+    for (tl_node *node = block->first, *next; node; node = next) {
+        for (int i = 0; node->kind != TL_NODE_REGION && i < node->block_count; i++)
+            TL_TRY(match_in(context, aliases, node->blocks[i], match, data));
+        /* A match takes the node away, and later ones too, but none before it. */
+        tl_node *previous = node->previous;
+        if (node->kind == TL_NODE_CALL) TL_TRY(match(context, aliases, node, data));
+        next = node->block == block ? node->next : previous ? previous->next : block->first;
+    }
+    return TL_OK;
+}
+
+tl_status tl_match_calls(tl_pass_context *context, tl_match_fn *match, void *data) {
+    tl_aliases *aliases;
+    TL_TRY(tl_analyse_aliases(context->graph, &aliases, context->err));
+    tl_status status = match_in(context, aliases, context->graph->body, match, data);
+    tl_aliases_free(aliases);
+    return status;
+}
+
+tl_node *tl_sole_user(const tl_node *node) {
+    if (node->output_count != 1 || node->outputs[0]->use_count != 1) return NULL;
+    tl_node *user = node->outputs[0]->uses->user;
+    return user->kind == TL_NODE_CALL && user->block == node->block && user->output_count == 1
+               ? user
+               : NULL;
+}
+
+bool tl_applies_to(const tl_node *node, const char *name, const tl_var *var) {
+    return (tl_node_calls(node, name, TL_FORM_PLAIN) ||
+            tl_node_calls(node, name, TL_FORM_IN_PLACE)) &&
+           tl_input(node, 0) == var;
+}
+
+bool tl_is_constant_one(const tl_var *var) {
+    return (tl_is_constant_of(var, TL_TAG_INT) || tl_is_constant_of(var, TL_TAG_FLOAT)) &&
+           tl_number_as_float(var->constant) == 1;
+}
+
+/* The other operand of a commutative operator. */
+static tl_var *partner_of(const tl_node *node, const char *name, const tl_var *var) {
+    if (tl_applies_to(node, name, var)) return tl_input(node, 1);
+    return tl_node_calls(node, name, TL_FORM_PLAIN) && tl_input(node, 1) == var ? tl_input(node, 0)
+                                                                                : NULL;
+}
+
+tl_var *tl_added_to(const tl_node *node, const tl_var *var) {
+    tl_var *addend = partner_of(node, "aten::add.Tensor", var);
+    return addend && tl_is_constant_one(tl_input(node, 2)) ? addend : NULL;
+}
+
+tl_var *tl_factor_of(const tl_node *node, const tl_var *var, bool *divides) {
+    *divides = tl_applies_to(node, "aten::div.Scalar", var) ||
+               tl_applies_to(node, "aten::div.Tensor", var);
+    if (*divides || tl_applies_to(node, "aten::mul.Scalar", var)) return tl_input(node, 1);
+    return partner_of(node, "aten::mul.Tensor", var);
+}
+
+static bool is_among(const tl_node *node, tl_node *const *nodes, int count) {
+    for (int i = 0; i < count; i++)
+        if (nodes[i] == node) return true;
+    return false;
+}
+
+bool tl_can_gather(const tl_aliases *aliases, tl_node *const *nodes, int count) {
+    enum { FARTHEST = 256 };
+    int moving = 0;
+    int passed = 0;
+    for (const tl_node *node = nodes[0]; node != nodes[count - 1]; node = node->next) {
+        if (is_among(node, nodes, count)) {
+            moving++;
+            continue;
+        }
+        if (++passed > FARTHEST) return false;
+        for (int i = 0; i < moving; i++)
+            if (!tl_nodes_commute(aliases, nodes[i], node)) return false;
+    }
+    return true;
+}
+
+int tl_slot_of(const tl_node *region, const tl_recipe *recipe, const tl_var *var) {
+    const tl_node *node = region->blocks[0]->first;
+    for (int step = 0; step < recipe->step_count; step++, node = node->next)
+        for (int i = 0; i < node->input_count; i++)
+            if (tl_input(node, i) == var) return recipe->steps[step].inputs[i];
+    return -1;
+}
+
+const tl_tensor *tl_weight_matrix(tl_value value) {
+    if (!tl_is_tensor(value)) return NULL;
+    const tl_layout *layout = &value.tensor->layout;
+    return layout->dtype == TL_FLOAT32 && layout->rank == 2 && tl_numel(layout) > 0 ? value.tensor
+                                                                                    : NULL;
+}
+
+typedef struct tl_indexed_weights {
+    tl_packed_weights weights;
+    struct tl_indexed_weights *next;
+} indexed_weights;
+
+static void free_packed(void *weights) { tl_free(((tl_packed_weights *)weights)->packed); }
+
+tl_packed_weights *tl_intern_weights(tl_pass_context *context, tl_weight_index *index,
+                                     tl_packed_weights weights) {
+    uint64_t hash = tl_hash_bytes((const void *)&weights.matrix.data, sizeof weights.matrix.data);
+    indexed_weights **bucket = &index->buckets[hash % TL_COUNT_OF(index->buckets)];
+    for (indexed_weights *entry = *bucket; entry; entry = entry->next)
+        if (tl_same_weights(&entry->weights, &weights)) return &entry->weights;
+    tl_arena *arena = &context->graph->arena;
+    indexed_weights *entry = TL_ARENA_NEW(arena, indexed_weights, 1);
+    if (!entry || !tl_arena_defer(arena, free_packed, &entry->weights)) return NULL;
+    *entry = (indexed_weights){weights, *bucket};
+    *bucket = entry;
+    return &entry->weights;
+}

@@ -1,0 +1,91 @@
+/* Runs a fused region. Whatever depends on addresses is decided here, on every call. */
+#include "regions/elementwise/fused_plan.h"
+#include "values/copy.h"
+
+/* How far from an element of the destination, in bytes, the loops still read when it is computed.
+ */
+enum { NO_OVERLAP = 0, READ_AFTER_WRITE = -1 };
+#define ANYWHERE INT64_MAX
+
+static int64_t find_reach(const tl_fused_plan *plan, const char *destination) {
+    int64_t reach = NO_OVERLAP;
+    for (const tl_outside_read *read = plan->reads; read < plan->reads + plan->read_count; read++) {
+        int64_t gap =
+            (int64_t)((uintptr_t)(plan->bases[read->address.base] + read->address.offset) -
+                      (uintptr_t)destination);
+        if (gap + read->low >= plan->destination_high || gap + read->high <= plan->destination_low)
+            continue;
+        if (read->follows_write) return READ_AFTER_WRITE;
+        reach = read->is_in_step ? TL_MAX(reach, tl_wrapping_abs(gap)) : ANYWHERE;
+    }
+    return reach;
+}
+
+static tl_status run_loops(tl_call *call, const tl_fused_plan *plan, int begin, int end) {
+    for (int i = begin; i < end; i++) TL_TRY(tl_loop_run(plan->loops[i], plan->bases, call->err));
+    return TL_OK;
+}
+
+static tl_status run_with_destination(tl_call *call, const tl_fused_plan *plan) {
+    enum { SPARSEST_STAND_IN = 8, SMALL_STAND_IN = 1 << 16 };
+    const tl_layout *layout = &plan->destination_layout;
+    char *destination = plan->bases[plan->destination.base] + plan->destination.offset;
+    int64_t reach = find_reach(plan, destination);
+    if (reach == READ_AFTER_WRITE ||
+        tl_begin_write(tl_arg_tensor(call, plan->destination.base), call->err) != TL_OK)
+        return TL_DECLINED;
+    plan->bases[plan->destination_base] = destination;
+    if (reach == NO_OVERLAP) return run_loops(call, plan, 0, plan->loop_count);
+
+    /* The stand-in has the destination's strides, so that the same loop serves. */
+    int64_t bytes = plan->destination_high - plan->destination_low;
+    if (bytes > SMALL_STAND_IN &&
+        bytes / SPARSEST_STAND_IN / tl_dtype_size(layout->dtype) > tl_numel(layout))
+        return TL_DECLINED;
+    char *stand_in = tl_scratch(call, bytes, 1);
+    if (!stand_in) return TL_ERR_MEMORY;
+    stand_in -= plan->destination_low;
+    plan->bases[plan->destination_base] = stand_in;
+    int last = plan->loop_count - 1;
+    TL_TRY(run_loops(call, plan, 0, last));
+    if (reach != ANYWHERE && plan->destination_loop == last &&
+        tl_loop_run_lagging(plan->loops[last], plan->bases, destination, reach))
+        return TL_OK;
+    TL_TRY(run_loops(call, plan, last, last + 1));
+    tl_copy_elements(layout, destination, layout, stand_in);
+    return TL_OK;
+}
+
+static tl_status run_fused(tl_call *call) {
+    const tl_fused_plan *plan = call->plan;
+    const tl_recipe *recipe = ((const tl_fused_region *)call->payload)->recipe;
+    for (int i = 0; call->site->late_args && i < plan->loop_count; i++)
+        if (tl_loop_bind(plan->loops[i], call->args, call->err) != TL_OK) return TL_DECLINED;
+    for (int i = 0; i < call->arg_count; i++)
+        if (tl_is_tensor(call->args[i])) plan->bases[i] = call->args[i].tensor->data;
+    for (int r = 0; r < call->result_count; r++) {
+        int index = plan->results[r].index;
+        if (plan->results[r].kind == TL_RESULT_NEW)
+            plan->bases[index] = tl_result_tensor(call, r)->data;
+        else if (plan->results[r].kind == TL_RESULT_REPEATED)
+            call->results[r] = tl_retain(call->results[index]);
+        else
+            call->results[r] =
+                tl_retain(index < call->arg_count ? call->args[index]
+                                                  : recipe->constants[index - call->arg_count]);
+    }
+    if (plan->scratch_bytes) {
+        plan->bases[plan->scratch_base] = tl_scratch(call, plan->scratch_bytes, 1);
+        if (!plan->bases[plan->scratch_base]) return TL_ERR_MEMORY;
+    }
+    return plan->has_destination ? run_with_destination(call, plan)
+                                 : run_loops(call, plan, 0, plan->loop_count);
+}
+
+static const tl_op rows[] = {
+    {TL_PLANNED(TL_FUSED_OPERATOR "(...) -> ...", TL_MAY_ALIAS | TL_MAY_WRITE, tl_plan_fused,
+                run_fused)},
+    {TL_PLANNED(TL_FUSED_PURE_OPERATOR "(...) -> ...", TL_MAY_ALIAS | TL_ELEMENTWISE, tl_plan_fused,
+                run_fused)},
+};
+TL_OPERATORS(elementwise_fused, rows);

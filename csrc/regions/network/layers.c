@@ -1,0 +1,223 @@
+#include "regions/network/layers.h"
+
+#include <string.h>
+
+#include "analysis/effects.h"
+#include "base/alloc.h"
+#include "regions/activation.h"
+#include "regions/network/weights.h"
+
+/* Besides the elementwise ones: operators whose values do not depend on strides, and which run well
+ * on channels-last images. A name that ends in '*' is a prefix. */
+static const char *const image_operators[] = {
+    "aten::max_pool*",
+    "aten::avg_pool*",
+    "aten::adaptive_avg_pool*",
+    "aten::_adaptive_avg_pool*",
+    "aten::upsample_*",
+    "aten::_upsample_nearest*",
+    "aten::pad",
+    "aten::constant_pad_nd",
+    "aten::reflection_pad*",
+    "aten::replication_pad*",
+    "aten::mean",
+    "aten::prelu",
+    "aten::batch_norm",
+    "aten::group_norm",
+    "aten::instance_norm",
+    "aten::pixel_shuffle",
+    "aten::pixel_unshuffle",
+};
+
+static bool has_name(const tl_node *node, const char *pattern) {
+    size_t length = strcspn(pattern, "*");
+    return strncmp(node->callee.op->name, pattern, length + !pattern[length]) == 0;
+}
+
+static bool is_number(const tl_var *var, double number) {
+    return (tl_is_constant_of(var, TL_TAG_INT) || tl_is_constant_of(var, TL_TAG_FLOAT)) &&
+           tl_number_as_float(var->constant) == number;
+}
+
+static bool pads_with_zeros(const tl_node *node) {
+    if (has_name(node, "aten::constant_pad_nd")) return is_number(tl_input(node, 2), 0);
+    return has_name(node, "aten::pad") && tl_is_constant_of(tl_input(node, 2), TL_TAG_STRING) &&
+           tl_string_is(tl_input(node, 2)->constant.string, "constant") &&
+           (tl_is_constant_of(tl_input(node, 3), TL_TAG_NONE) || is_number(tl_input(node, 3), 0));
+}
+
+static bool concatenates_channels(const tl_node *node) {
+    if (!tl_node_calls(node, "aten::cat", TL_FORM_PLAIN) &&
+        !tl_node_calls(node, "aten::concat", TL_FORM_PLAIN))
+        return false;
+    const tl_node *list = tl_defined_by(tl_input(node, 0), "prim::ListConstruct");
+    for (int i = 0; list && i < list->input_count; i++)
+        if (!tl_is_tensor_var(tl_input(list, i))) return false;
+    return list && list->input_count > 0 && is_number(tl_input(node, 1), 1);
+}
+
+static bool can_be_called(const tl_node *node) {
+    const tl_operator *op = node->callee.op;
+    uint32_t allowed =
+        TL_EFFECT_MAY_RAISE | (node->callee.form == TL_FORM_IN_PLACE ? TL_EFFECT_WRITES : 0);
+    /* The replay's tensors have no memory; prelu is direct, but only composes planned operators. */
+    if (!(op->row->plan || has_name(node, "aten::prelu")) || tl_node_effects(node) & ~allowed ||
+        op->written_args || op->first_out_arg != op->arg_count || op->variadic_args ||
+        op->results[0].alias_set ||
+        tl_node_has_flag(node, TL_MAY_ALIAS | TL_SEES_LAYOUT | TL_DATA_DEPENDENT))
+        return false;
+    for (size_t i = 0; i < TL_COUNT_OF(image_operators); i++)
+        if (has_name(node, image_operators[i])) return true;
+    return tl_node_has_flag(node, TL_ELEMENTWISE);
+}
+
+bool tl_layer_kind_of(const tl_node *node, tl_layer_kind *kind) {
+    tl_convolution_shape shape;
+    tl_activation activation;
+    if (node->kind != TL_NODE_CALL || node->callee.form == TL_FORM_OUT || node->input_count == 0 ||
+        node->output_count != 1 || !tl_is_tensor_var(node->outputs[0]))
+        return false;
+    *kind = TL_LAYER_CONCATENATION;
+    if (concatenates_channels(node)) return true;
+    if (!tl_is_tensor_var(tl_input(node, 0))) return false;
+    *kind = TL_LAYER_CONVOLUTION;
+    if (tl_is_constant_convolution(node, &shape)) return true;
+    if (!can_be_called(node)) return false;
+    bool has_two_images = node->input_count > 1 && tl_is_tensor_var(tl_input(node, 1));
+    if (tl_match_activation(node, &activation) || tl_constant_norm_channels(node))
+        *kind = TL_LAYER_AFFINE;
+    else if (has_name(node, "aten::add") && has_two_images && is_number(tl_input(node, 2), 1))
+        *kind = TL_LAYER_SUM;
+    else if (has_name(node, "aten::mul") && has_two_images) *kind = TL_LAYER_PRODUCT;
+    else if (has_name(node, "aten::mean") || has_name(node, "aten::adaptive_avg_pool*"))
+        *kind = TL_LAYER_MEAN;
+    else *kind = pads_with_zeros(node) ? TL_LAYER_PADDING : TL_LAYER_CALL;
+    return true;
+}
+
+/* What only building needs to know of a layer. */
+typedef struct layer_source {
+    const tl_node *node;
+    int folds;
+    int64_t floats;
+} layer_source;
+
+typedef struct builder {
+    tl_arena *arena;
+    tl_node *const *nodes;
+    tl_network *network;
+    layer_source *sources; /* by layer */
+    bool *is_folded;       /* by step */
+} builder;
+
+static int image_in(tl_network *network, int slot) {
+    if (network->image_in_slot[slot] < 0) {
+        network->image_in_slot[slot] = network->image_count;
+        network->images[network->image_count++].slot = slot;
+    }
+    return network->image_in_slot[slot];
+}
+
+/* The region holds the node; the search starts at step `from` and goes in the direction `by`. */
+static int step_of(const builder *it, const tl_node *node, int from, int by) {
+    while (it->nodes[from] != node) from += by;
+    return from;
+}
+
+static bool read_inputs(const builder *it, int s, tl_layer *layer) {
+    if (layer->kind == TL_LAYER_CONCATENATION)
+        s = step_of(it, tl_input(it->nodes[s], 0)->producer, s, -1);
+    const tl_recipe *recipe = it->network->recipe;
+    const tl_recipe_step *step = &recipe->steps[s];
+    bool has_weights = layer->kind == TL_LAYER_CONVOLUTION || layer->kind == TL_LAYER_AFFINE;
+    int count = has_weights ? 1 : step->input_count;
+    layer->inputs = TL_ARENA_NEW(it->arena, int, count);
+    for (int i = 0; layer->inputs && i < count; i++) {
+        if (!tl_is_tensor_var(tl_input(it->nodes[s], i)) &&
+            it->network->image_in_slot[step->inputs[i]] < 0)
+            continue;
+        int image = image_in(it->network, step->inputs[i]);
+        layer->inputs[layer->input_count++] = image;
+        it->network->images[image].readers++;
+    }
+    return layer->inputs != NULL;
+}
+
+/* Returns the last step that is folded into it. */
+static int read_convolution(const builder *it, int s, tl_layer *layer, layer_source *source) {
+    tl_convolution_shape shape;
+    tl_is_constant_convolution(source->node, &shape);
+    layer->window = shape.window;
+    layer->dims = shape.dims;
+    layer->filter = tl_describe_filter(&shape.window, shape.transposed, shape.groups, shape.inputs,
+                                       shape.outputs);
+    source->floats = tl_filter_floats(&layer->filter);
+    for (const tl_node *reader; (reader = tl_foldable_reader(it->nodes[s]->outputs[0], &shape));
+         source->folds++) {
+        s = step_of(it, reader, s, 1);
+        it->is_folded[s] = true;
+    }
+    return s;
+}
+
+static bool read_layers(const builder *it) {
+    tl_network *network = it->network;
+    const tl_recipe *recipe = network->recipe;
+    for (int s = 0; s < recipe->step_count; s++) {
+        tl_layer layer = {.step = &recipe->steps[s]};
+        layer_source source = {.node = it->nodes[s]};
+        if (it->is_folded[s] || !tl_layer_kind_of(source.node, &layer.kind)) continue;
+        if (!read_inputs(it, s, &layer)) return false;
+        int last =
+            layer.kind == TL_LAYER_CONVOLUTION ? read_convolution(it, s, &layer, &source) : s;
+        if (layer.kind == TL_LAYER_AFFINE &&
+            !tl_match_activation(source.node, &layer.affine.activation))
+            source.floats = tl_round_up(2 * tl_constant_norm_channels(source.node),
+                                        TL_ALIGNMENT / sizeof(float));
+        layer.output = image_in(network, recipe->steps[last].first_output);
+        it->sources[network->layer_count] = source;
+        network->layers[network->layer_count++] = layer;
+    }
+    for (int i = 0; i < recipe->result_count; i++)
+        if (network->image_in_slot[recipe->results[i]] >= 0)
+            network->images[network->image_in_slot[recipe->results[i]]].readers++;
+    return true;
+}
+
+/* Into one block, in the order that a run reads them. */
+static bool pack_weights(const builder *it) {
+    int64_t floats = 0;
+    for (int i = 0; i < it->network->layer_count; i++) floats += it->sources[i].floats;
+    float *packed = tl_malloc_aligned((size_t)floats * sizeof(float));
+    if (!packed || !tl_arena_defer(it->arena, tl_free, packed)) return false;
+    for (int i = 0; i < it->network->layer_count; i++) {
+        tl_layer *layer = &it->network->layers[i];
+        const layer_source *source = &it->sources[i];
+        if (layer->kind == TL_LAYER_CONVOLUTION) {
+            if (!tl_pack_convolution(source->node, source->folds, &layer->filter, packed))
+                return false;
+        } else if (source->floats > 0) {
+            tl_pack_norm(source->node, &layer->affine, packed);
+        }
+        packed += source->floats;
+    }
+    return true;
+}
+
+tl_network *tl_build_network(tl_pass_context *context, tl_node *const *nodes,
+                             const tl_recipe *recipe) {
+    tl_arena *arena = &context->graph->arena;
+    tl_network *network = TL_ARENA_NEW(arena, tl_network, 1);
+    if (!network) return NULL;
+    *network = (tl_network){.recipe = recipe,
+                            .layers = TL_ARENA_NEW(arena, tl_layer, recipe->step_count),
+                            .images = TL_ARENA_NEW(arena, tl_network_image, recipe->slot_count),
+                            .image_in_slot = TL_ARENA_NEW(arena, int, recipe->slot_count)};
+    builder it = {arena, nodes, network, TL_ARENA_NEW(arena, layer_source, recipe->step_count),
+                  TL_ARENA_NEW(arena, bool, recipe->step_count)};
+    if (!network->layers || !network->images || !network->image_in_slot || !it.sources ||
+        !it.is_folded)
+        return NULL;
+    for (int slot = 0; slot < recipe->slot_count; slot++) network->image_in_slot[slot] = -1;
+    return read_layers(&it) && pack_weights(&it) ? network : NULL;
+}

@@ -1,0 +1,166 @@
+/* Finds the stretches of a graph that can run as a channels-last network.
+ *
+ * A stretch starts at a convolution with constant weights, and takes in every layer that follows
+ * from it, until a node that is no layer needs one of its results or has an effect. Its layers
+ * write nothing but their own results, so they can all wait for the last. */
+#include "analysis/effects.h"
+#include "base/alloc.h"
+#include "regions/network/layers.h"
+#include "regions/region.h"
+
+enum { MOST_NODES = 4096 };
+
+typedef struct stretch {
+    tl_pass_context *context;
+    tl_node **nodes;
+    int count;
+    int kept;  /* the nodes after these are elementwise calls, which are better left to be fused */
+    int *tags; /* by node id: the number of the last stretch that took it */
+    int tag_count, tag;
+} stretch;
+
+static bool holds(const stretch *it, const tl_node *node) {
+    return node && node->id < it->tag_count && it->tags[node->id] == it->tag;
+}
+
+static bool reads_from(const stretch *it, const tl_node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (holds(it, tl_input(node, i)->producer)) return true;
+    return false;
+}
+
+static bool depends_on(const stretch *it, const tl_node *node) {
+    for (int b = 0; b < node->block_count; b++) {
+        TL_EACH_NODE(inner, node->blocks[b]) {
+            if (reads_from(it, inner)) return true;
+        }
+    }
+    return reads_from(it, node);
+}
+
+static bool is_numeric(const tl_type *type) {
+    if (type->kind == TL_TYPE_LIST) type = type->items[0];
+    return type->kind == TL_TYPE_INT || type->kind == TL_TYPE_BOOL || type->kind == TL_TYPE_FLOAT;
+}
+
+/* Whether it works out numbers, or new lists of them, from shapes and other numbers. */
+static bool is_shape_arithmetic(const tl_node *node) {
+    if (node->kind != TL_NODE_CALL || !tl_node_is_pure(node) || node->output_count == 0)
+        return false;
+    if (tl_node_calls(node, "aten::dim", TL_FORM_PLAIN) ||
+        tl_node_calls(node, "aten::size", TL_FORM_PLAIN))
+        return true;
+    for (int i = 0; i < node->input_count; i++)
+        if (!is_numeric(tl_input(node, i)->type) &&
+            !tl_is_constant_of(tl_input(node, i), TL_TAG_NONE))
+            return false;
+    for (int i = 0; i < node->output_count; i++) {
+        const tl_type *type = node->outputs[i]->type;
+        if (!is_numeric(type)) return false;
+        if (type->kind == TL_TYPE_LIST &&
+            !tl_node_calls(node, "prim::ListConstruct", TL_FORM_PLAIN) &&
+            !tl_node_calls(node, "aten::slice", TL_FORM_PLAIN))
+            return false;
+    }
+    return true;
+}
+
+/* Whether it makes a list for the next node alone, which concatenates it. */
+static bool lists_parts(const tl_node *node) {
+    tl_layer_kind kind;
+    return tl_node_calls(node, "prim::ListConstruct", TL_FORM_PLAIN) &&
+           node->outputs[0]->use_count == 1 && node->outputs[0]->uses->user == node->next &&
+           tl_layer_kind_of(node->next, &kind) && kind == TL_LAYER_CONCATENATION;
+}
+
+/* A layer in place can make a new image instead, if nothing sees the old one afterwards. */
+static bool overwrites_unseen(const stretch *it, const tl_node *node) {
+    const tl_var *destination = tl_input(node, 0);
+    for (const tl_use *use = destination->uses; use; use = use->next) {
+        const tl_node *user = use->user;
+        while (user && user->block != node->block) user = user->block->owner;
+        if (user != node && !holds(it, user)) return false;
+    }
+    return holds(it, destination->producer);
+}
+
+static void take(stretch *it, tl_node *node, bool is_worth_keeping) {
+    it->tags[node->id] = it->tag;
+    it->nodes[it->count++] = node;
+    if (is_worth_keeping) it->kept = it->count;
+}
+
+/* Takes the node, or passes over it. False if the stretch must end before it. */
+static bool extend(stretch *it, tl_node *node) {
+    tl_layer_kind kind;
+    bool is_layer = tl_layer_kind_of(node, &kind);
+    if (it->count >= MOST_NODES - 1 && !(is_layer && kind == TL_LAYER_CONCATENATION)) return false;
+    if (is_layer && (kind == TL_LAYER_CONVOLUTION || reads_from(it, node))) {
+        if (node->callee.form == TL_FORM_IN_PLACE && !overwrites_unseen(it, node)) return false;
+        take(it, node, kind != TL_LAYER_CALL || !tl_node_has_flag(node, TL_ELEMENTWISE));
+        return true;
+    }
+    if (reads_from(it, node) &&
+        (tl_is_check(node) || is_shape_arithmetic(node) || lists_parts(node))) {
+        take(it, node, false);
+        return true;
+    }
+    return node->kind != TL_NODE_YIELD && !depends_on(it, node) &&
+           (tl_node_is_pure(node) || tl_is_check(node));
+}
+
+/* `*node` starts a stretch, and becomes its region. */
+static tl_status make_network(stretch *it, tl_node **node) {
+    it->tag++;
+    it->count = 0;
+    for (tl_node *next = *node; extend(it, next);) next = next->next;
+    const tl_recipe *recipe;
+    TL_TRY(tl_make_region(it->context, it->nodes, it->kept, TL_NETWORK_OPERATOR, node, &recipe));
+    const tl_network *network = tl_build_network(it->context, it->nodes, recipe);
+    if (!network) return tl_fail_memory(it->context->err);
+    (*node)->payload = network;
+    tl_pass_note(it->context, it->nodes[0], "%d operators run as %d channels-last layers", it->kept,
+                 network->layer_count);
+    return TL_OK;
+}
+
+static tl_status visit_block(stretch *it, tl_block *block) {
+    for (tl_node *node = block->first; node; node = node->next) {
+        tl_layer_kind kind;
+        if (tl_layer_kind_of(node, &kind) && kind == TL_LAYER_CONVOLUTION)
+            TL_TRY(make_network(it, &node));
+    }
+    for (tl_node *node = block->first; node; node = node->next)
+        for (int b = 0; node->kind != TL_NODE_REGION && b < node->block_count; b++)
+            TL_TRY(visit_block(it, node->blocks[b]));
+    return TL_OK;
+}
+
+static tl_status find_networks(tl_pass_context *context) {
+    stretch it = {.context = context,
+                  .nodes = tl_malloc(MOST_NODES * sizeof(tl_node *)),
+                  .tags = tl_calloc((size_t)context->graph->node_count, sizeof(int)),
+                  .tag_count = context->graph->node_count};
+    tl_status status =
+        it.nodes && it.tags ? visit_block(&it, context->graph->body) : tl_fail_memory(context->err);
+    tl_free(it.nodes);
+    tl_free(it.tags);
+    return status;
+}
+
+/* A pass of its own so that it can be switched off: it rounds differently, by an amount that
+ * depends on the largest inputs nearby. */
+static tl_status allow_winograd(tl_pass_context *context) {
+    TL_EACH_NODE(node, context->graph->body) {
+        if (node->kind == TL_NODE_REGION &&
+            node->callee.op == tl_find_operator(TL_NETWORK_OPERATOR))
+            ((tl_network *)node->payload)->allows_winograd = true;
+    }
+    return TL_OK;
+}
+
+const tl_pass *const tl_convolution_passes[] = {
+    &(const tl_pass){"convolutional_networks", find_networks},
+    &(const tl_pass){"winograd", allow_winograd},
+    NULL,
+};

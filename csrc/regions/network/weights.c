@@ -1,0 +1,200 @@
+#include "regions/network/weights.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "values/copy.h"
+
+enum { NORM_WEIGHT = 1, NORM_BIAS, NORM_MEAN, NORM_VARIANCE, NORM_TRAINING, NORM_EPS = 7 };
+enum { MOST_ARGS = 16 };
+
+static const tl_tensor *constant_tensor(const tl_node *node, int i) {
+    return tl_is_constant_of(tl_input(node, i), TL_TAG_TENSOR) ? tl_input(node, i)->constant.tensor
+                                                               : NULL;
+}
+
+/* A file may hold any value under any type. */
+static bool fits_parameter(tl_value value, const tl_parameter *parameter) {
+    for (int64_t i = 0; value.tag == TL_TAG_LIST && i < value.list->count; i++)
+        if (!(parameter->item_tags >> value.list->items[i].tag & 1)) return false;
+    return parameter->tags >> value.tag & 1;
+}
+
+/* Whether every input after the first is a constant that fits, and each tensor dense float32. */
+static bool has_constant_parameters(const tl_node *node) {
+    for (int i = 1; i < node->input_count; i++) {
+        const tl_tensor *tensor = constant_tensor(node, i);
+        if (!tl_input(node, i)->is_constant ||
+            !fits_parameter(tl_input(node, i)->constant, &node->callee.op->args[i]))
+            return false;
+        if (tensor && (tensor->layout.dtype != TL_FLOAT32 || !tl_is_dense(&tensor->layout) ||
+                       tl_numel(&tensor->layout) == 0))
+            return false;
+    }
+    return true;
+}
+
+bool tl_is_constant_convolution(const tl_node *node, tl_convolution_shape *shape) {
+    if (node->kind != TL_NODE_CALL || node->callee.form != TL_FORM_PLAIN ||
+        !tl_is_convolution(node->callee.op->row) || !has_constant_parameters(node))
+        return false;
+    tl_value args[MOST_ARGS] = {0};
+    for (int i = 1; i < node->input_count; i++) args[i] = tl_input(node, i)->constant;
+    tl_error ignored;
+    tl_call call = {.op = node->callee.op->row, .args = args, .err = &ignored};
+    return tl_read_convolution(&call, shape) == TL_OK;
+}
+
+int64_t tl_constant_norm_channels(const tl_node *node) {
+    if (!tl_node_calls(node, "aten::batch_norm", TL_FORM_PLAIN) || !has_constant_parameters(node) ||
+        tl_input(node, NORM_TRAINING)->constant.i || !constant_tensor(node, NORM_MEAN) ||
+        !constant_tensor(node, NORM_VARIANCE))
+        return 0;
+    int64_t channels = tl_numel(&constant_tensor(node, NORM_MEAN)->layout);
+    for (int i = NORM_WEIGHT; i <= NORM_VARIANCE; i++) {
+        const tl_tensor *tensor = constant_tensor(node, i);
+        if (tensor && (tensor->layout.rank != 1 || tensor->layout.sizes[0] != channels)) return 0;
+    }
+    return channels;
+}
+
+/* x * scale + shift, for one channel. */
+typedef struct channel_map {
+    double scale, shift;
+} channel_map;
+
+static double norm_parameter(const tl_node *node, int i, int64_t channel, double absent) {
+    const tl_tensor *tensor = constant_tensor(node, i);
+    return tensor ? ((const float *)tensor->data)[channel] : absent;
+}
+
+static channel_map norm_map(const tl_node *node, int64_t channel) {
+    double eps = tl_number_as_float(tl_input(node, NORM_EPS)->constant);
+    double scale = norm_parameter(node, NORM_WEIGHT, channel, 1) /
+                   sqrt(norm_parameter(node, NORM_VARIANCE, channel, 0) + eps);
+    return (channel_map){scale, norm_parameter(node, NORM_BIAS, channel, 0) -
+                                    norm_parameter(node, NORM_MEAN, channel, 0) * scale};
+}
+
+/* Whether a constant has one real value for each channel, or one for all, and leaves the dtype and
+ * the shape of a batch of images alone. */
+static bool is_by_channel(const tl_var *var, const tl_convolution_shape *shape) {
+    if (tl_is_constant_of(var, TL_TAG_INT) || tl_is_constant_of(var, TL_TAG_FLOAT)) return true;
+    if (!tl_is_constant_of(var, TL_TAG_TENSOR)) return false;
+    const tl_layout *layout = &var->constant.tensor->layout;
+    if (layout->rank == 0) return !tl_dtype_is_complex(layout->dtype);
+    int channel_dim = layout->rank - shape->dims - 1;
+    int64_t count = tl_numel(layout);
+    return layout->dtype == TL_FLOAT32 && channel_dim <= 1 && tl_is_dense(layout) &&
+           (count == 1 || (channel_dim >= 0 && layout->sizes[channel_dim] == count &&
+                           count == shape->groups * shape->outputs));
+}
+
+static double value_by_channel(const tl_var *var, int64_t channel) {
+    if (!tl_is_tensor(var->constant)) return (float)tl_number_as_float(var->constant);
+    const tl_tensor *tensor = var->constant.tensor;
+    if (tl_numel(&tensor->layout) > 1) return ((const float *)tensor->data)[channel];
+    return (float)tl_load_as_float(tensor->layout.dtype, tensor->data);
+}
+
+static bool is_named(const tl_node *node, const char *name) {
+    return strcmp(node->callee.op->name, name) == 0;
+}
+
+/* The constant operand of arithmetic with one; NULL for any other call. */
+static const tl_var *constant_operand(const tl_node *node) {
+    bool adds = is_named(node, "aten::add") || is_named(node, "aten::sub");
+    if (!adds && !is_named(node, "aten::mul") && !is_named(node, "aten::div")) return NULL;
+    if (node->input_count != 2 + adds ||
+        (adds &&
+         !(tl_is_constant_of(tl_input(node, 2), TL_TAG_INT) && tl_input(node, 2)->constant.i == 1)))
+        return NULL;
+    bool commutes = node->callee.form == TL_FORM_PLAIN &&
+                    (is_named(node, "aten::add") || is_named(node, "aten::mul"));
+    if (commutes && tl_input(node, 0)->is_constant) return tl_input(node, 0);
+    return tl_input(node, 1)->is_constant ? tl_input(node, 1) : NULL;
+}
+
+static channel_map map_of(const tl_node *node, int64_t channel) {
+    if (is_named(node, "aten::batch_norm")) return norm_map(node, channel);
+    double value = value_by_channel(constant_operand(node), channel);
+    if (is_named(node, "aten::mul")) return (channel_map){value, 0};
+    if (is_named(node, "aten::div")) return (channel_map){1 / value, 0};
+    return (channel_map){1, is_named(node, "aten::add") ? value : -value};
+}
+
+/* A rank check may stand between a convolution and its norm. */
+static tl_node *sole_reader(const tl_var *image) {
+    tl_node *reader = NULL;
+    for (const tl_use *use = image->uses; use; use = use->next) {
+        if (tl_node_calls(use->user, "aten::dim", TL_FORM_PLAIN) ||
+            tl_node_calls(use->user, "aten::size", TL_FORM_PLAIN))
+            continue;
+        if (reader) return NULL;
+        reader = use->user;
+    }
+    return reader;
+}
+
+/* Adding a far larger number rounds the sum, and a script may count on just that. */
+enum { LARGEST_SHIFT = 1024 };
+
+tl_node *tl_foldable_reader(const tl_var *image, const tl_convolution_shape *shape) {
+    tl_node *node = sole_reader(image);
+    int64_t channels = shape->groups * shape->outputs;
+    if (!node || node->kind != TL_NODE_CALL || node->callee.form == TL_FORM_OUT ||
+        node->block != image->producer->block)
+        return NULL;
+    const tl_var *operand = constant_operand(node);
+    if (operand ? !is_by_channel(operand, shape) : tl_constant_norm_channels(node) != channels)
+        return NULL;
+    for (int64_t c = 0; c < channels; c++) {
+        channel_map map = map_of(node, c);
+        if (!isfinite((float)map.scale) || !isfinite((float)map.shift)) return NULL;
+        if (operand && fabs(map.shift) > LARGEST_SHIFT) return NULL;
+    }
+    return node;
+}
+
+bool tl_pack_convolution(const tl_node *node, int folds, tl_filter *filter, float *packed) {
+    const tl_tensor *weight = constant_tensor(node, TL_CONVOLUTION_WEIGHT);
+    const tl_tensor *bias = constant_tensor(node, TL_CONVOLUTION_BIAS);
+    int64_t channels = filter->groups * filter->outputs;
+    int64_t copied = tl_is_contiguous(&weight->layout) ? 0 : tl_numel(&weight->layout);
+    double *scales =
+        tl_malloc((size_t)channels * sizeof(double) + (size_t)(channels + copied) * sizeof(float));
+    if (!scales) return false;
+    float *shifts = (float *)(scales + channels);
+    for (int64_t c = 0; c < channels; c++) {
+        channel_map whole = {1, bias ? ((const float *)bias->data)[c] : 0};
+        const tl_node *folded = node;
+        for (int i = 0; i < folds; i++) {
+            folded = sole_reader(folded->outputs[0]);
+            channel_map map = map_of(folded, c);
+            whole = (channel_map){whole.scale * map.scale, whole.shift * map.scale + map.shift};
+        }
+        scales[c] = whole.scale;
+        shifts[c] = (float)whole.shift;
+    }
+    const float *weights = (const float *)weight->data;
+    if (copied) {
+        tl_layout contiguous = weight->layout;
+        tl_set_contiguous(&contiguous);
+        tl_copy_elements(&contiguous, shifts + channels, &weight->layout, weight->data);
+        weights = shifts + channels;
+    }
+    tl_pack_filter(filter, packed, weights, scales, shifts);
+    tl_free(scales);
+    return true;
+}
+
+void tl_pack_norm(const tl_node *node, tl_affine *affine, float *packed) {
+    int64_t channels = tl_constant_norm_channels(node);
+    for (int64_t c = 0; c < channels; c++) {
+        channel_map map = norm_map(node, c);
+        packed[c] = (float)map.scale;
+        packed[channels + c] = (float)map.shift;
+    }
+    *affine = (tl_affine){.scale = packed, .shift = packed + channels};
+}
