@@ -1,5 +1,5 @@
-/* Several float32 primitives as one step. A chain interprets its links on a block of vectors that
- * stays in registers, so a result that only the next link needs never reaches memory. */
+/* Several float32 primitives as one tile op. A chain interprets its links on a block of vectors
+ * that stays in registers, so a result that only the next link needs never reaches memory. */
 #ifndef TL_KERNELS_CHAIN_H
 #define TL_KERNELS_CHAIN_H
 
@@ -29,7 +29,7 @@ typedef enum tl_link_kind {
      * block out of its registers for all links. */
     TL_LINK_CALL,
     TL_LINK_STORE,
-    TL_LINK_END, /* stores into the step's output */
+    TL_LINK_END, /* stores into the tile op's output */
 } tl_link_kind;
 
 typedef struct tl_link {
@@ -37,7 +37,7 @@ typedef struct tl_link {
 } tl_link;
 
 typedef struct tl_chain_kernels {
-    tl_step_fn *run; /* the step's data is its links, which end with TL_LINK_END */
+    tl_tile_op_fn *run; /* the tile op's data is its links, which end with TL_LINK_END */
 } tl_chain_kernels;
 TL_DECLARE_KERNELS(tl_chain_kernels, tl_chain)
 

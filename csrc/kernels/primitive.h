@@ -92,16 +92,16 @@ static inline bool tl_primitive_may_fail(tl_primitive primitive) {
 
 enum { TL_MAX_ARITY = 5 };
 
-typedef struct tl_step tl_step;
+typedef struct tl_tile_op tl_tile_op;
 
 /* Computes `count` elements. The output may be the very memory of an input, and otherwise overlaps
  * none. False means a division by zero. */
-typedef bool tl_step_fn(const tl_step *step, char *const *slots, int64_t count);
+typedef bool tl_tile_op_fn(const tl_tile_op *op, char *const *slots, int64_t count);
 
-/* One instruction of a tile program. `out` and `in` index the slots. */
-struct tl_step {
-    tl_step_fn *run;
-    const void *data; /* for steps that are not primitives */
+/* One operation on a whole tile. `out` and `in` index the slots. */
+struct tl_tile_op {
+    tl_tile_op_fn *run;
+    const void *data; /* for tile ops that are not primitives */
     uint8_t out, arity, in[TL_MAX_ARITY];
     uint8_t primitive;
     bool is_chained;
@@ -109,18 +109,18 @@ struct tl_step {
 
 /* NULL where a primitive has no loop for the dtype. */
 typedef struct tl_arithmetic_kernels {
-    tl_step_fn *by_dtype[TL_FLOAT64 + 1][TL_PRIMITIVE_COUNT];
+    tl_tile_op_fn *by_dtype[TL_FLOAT64 + 1][TL_PRIMITIVE_COUNT];
 } tl_arithmetic_kernels;
 TL_DECLARE_KERNELS(tl_arithmetic_kernels, tl_arithmetic)
 
 typedef struct tl_transcendental_kernels {
-    tl_step_fn *float32[TL_PRIMITIVE_COUNT];
+    tl_tile_op_fn *float32[TL_PRIMITIVE_COUNT];
 } tl_transcendental_kernels;
 TL_DECLARE_KERNELS(tl_transcendental_kernels, tl_transcendental)
 
-static inline tl_step_fn *tl_find_primitive(tl_primitive primitive, tl_dtype dtype) {
+static inline tl_tile_op_fn *tl_find_primitive(tl_primitive primitive, tl_dtype dtype) {
     if (dtype > TL_FLOAT64) return NULL;
-    tl_step_fn *found = tl_arithmetic()->by_dtype[dtype][primitive];
+    tl_tile_op_fn *found = tl_arithmetic()->by_dtype[dtype][primitive];
     return found || dtype != TL_FLOAT32 ? found : tl_transcendental()->float32[primitive];
 }
 

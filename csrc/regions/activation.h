@@ -1,6 +1,6 @@
 /* Recognises the calls that a kernel can apply as its epilogue. */
-#ifndef TL_PASSES_FUSION_ACTIVATION_H
-#define TL_PASSES_FUSION_ACTIVATION_H
+#ifndef TL_REGIONS_ACTIVATION_H
+#define TL_REGIONS_ACTIVATION_H
 
 #include "ir/graph.h"
 #include "kernels/activation.h"

@@ -9,22 +9,22 @@ bool tl_is_check(const tl_node *node) {
            (tl_block_is_empty(node->blocks[1]) && tl_block_raises(node->blocks[0]));
 }
 
-typedef struct builder {
+typedef struct recipe_builder {
     tl_pass_context *context;
     tl_node *const *nodes;
     int count;
     tl_node *region;
     tl_recipe *recipe;
     tl_dict *slots; /* by variable id; a table for the whole graph would make fusing quadratic */
-} builder;
+} recipe_builder;
 
-static const tl_value *slot_of(const builder *it, const tl_var *var) {
-    return tl_dict_find(it->slots, tl_int(var->id));
+static const tl_value *slot_of(const recipe_builder *builder, const tl_var *var) {
+    return tl_dict_find(builder->slots, tl_int(var->id));
 }
 
-static bool give_slot(builder *it, const tl_var *var) {
-    return tl_dict_set(it->slots, tl_int(var->id), tl_int(it->recipe->slot_count++),
-                       it->context->err) == TL_OK;
+static bool give_slot(recipe_builder *builder, const tl_var *var) {
+    return tl_dict_set(builder->slots, tl_int(var->id), tl_int(builder->recipe->slot_count++),
+                       builder->context->err) == TL_OK;
 }
 
 static bool is_inside(const tl_node *node, const tl_node *region) {
@@ -33,87 +33,89 @@ static bool is_inside(const tl_node *node, const tl_node *region) {
     return node && node->block == region->blocks[0];
 }
 
-static bool add_inputs(builder *it) {
-    for (int n = 0; n < it->count; n++) {
-        for (int i = 0; i < it->nodes[n]->input_count; i++) {
-            tl_var *var = tl_input(it->nodes[n], i);
-            if (var->is_constant || slot_of(it, var) || is_inside(var->producer, it->region))
+static bool add_inputs(recipe_builder *builder) {
+    for (int n = 0; n < builder->count; n++) {
+        for (int i = 0; i < builder->nodes[n]->input_count; i++) {
+            tl_var *var = tl_input(builder->nodes[n], i);
+            if (var->is_constant || slot_of(builder, var) ||
+                is_inside(var->producer, builder->region))
                 continue;
-            if (!give_slot(it, var) || !tl_add_input(it->context->graph, it->region, var))
+            if (!give_slot(builder, var) ||
+                !tl_add_input(builder->context->graph, builder->region, var))
                 return false;
         }
     }
-    it->recipe->arg_count = it->recipe->slot_count;
+    builder->recipe->arg_count = builder->recipe->slot_count;
     return true;
 }
 
 /* The plain subgraph keeps them alive. */
-static bool add_constants(builder *it) {
+static bool add_constants(recipe_builder *builder) {
     int most = 0;
-    for (int n = 0; n < it->count; n++)
-        for (int i = 0; i < it->nodes[n]->input_count; i++)
-            most += tl_input(it->nodes[n], i)->is_constant;
-    tl_value *constants = TL_ARENA_NEW(&it->context->graph->arena, tl_value, most);
-    it->recipe->constants = constants;
-    for (int n = 0; constants && n < it->count; n++) {
-        for (int i = 0; i < it->nodes[n]->input_count; i++) {
-            const tl_var *var = tl_input(it->nodes[n], i);
-            if (!var->is_constant || slot_of(it, var)) continue;
-            constants[it->recipe->constant_count++] = var->constant;
-            if (!give_slot(it, var)) return false;
+    for (int n = 0; n < builder->count; n++)
+        for (int i = 0; i < builder->nodes[n]->input_count; i++)
+            most += tl_input(builder->nodes[n], i)->is_constant;
+    tl_value *constants = TL_ARENA_NEW(&builder->context->graph->arena, tl_value, most);
+    builder->recipe->constants = constants;
+    for (int n = 0; constants && n < builder->count; n++) {
+        for (int i = 0; i < builder->nodes[n]->input_count; i++) {
+            const tl_var *var = tl_input(builder->nodes[n], i);
+            if (!var->is_constant || slot_of(builder, var)) continue;
+            constants[builder->recipe->constant_count++] = var->constant;
+            if (!give_slot(builder, var)) return false;
         }
     }
     return constants != NULL;
 }
 
-static bool add_steps(builder *it) {
-    tl_arena *arena = &it->context->graph->arena;
-    tl_recipe_step *steps = TL_ARENA_NEW(arena, tl_recipe_step, it->count);
-    it->recipe->steps = steps;
-    it->recipe->step_count = it->count;
-    for (int n = 0; steps && n < it->count; n++) {
-        const tl_node *node = it->nodes[n];
+static bool add_steps(recipe_builder *builder) {
+    tl_arena *arena = &builder->context->graph->arena;
+    tl_recipe_step *steps = TL_ARENA_NEW(arena, tl_recipe_step, builder->count);
+    builder->recipe->steps = steps;
+    builder->recipe->step_count = builder->count;
+    for (int n = 0; steps && n < builder->count; n++) {
+        const tl_node *node = builder->nodes[n];
         int *inputs = TL_ARENA_NEW(arena, int, node->input_count);
         if (!inputs) return false;
         for (int i = 0; i < node->input_count; i++)
-            inputs[i] = (int)slot_of(it, tl_input(node, i))->i;
+            inputs[i] = (int)slot_of(builder, tl_input(node, i))->i;
         steps[n] = (tl_recipe_step){.input_count = node->input_count,
                                     .output_count = node->output_count,
                                     .inputs = inputs,
-                                    .first_output = it->recipe->slot_count};
+                                    .first_output = builder->recipe->slot_count};
         if (node->kind == TL_NODE_CALL) steps[n].callee = node->callee;
         else steps[n].expected = tl_block_is_empty(node->blocks[0]);
         for (int i = 0; i < node->output_count; i++)
-            if (!give_slot(it, node->outputs[i])) return false;
+            if (!give_slot(builder, node->outputs[i])) return false;
     }
     return steps != NULL;
 }
 
 /* Sends the uses of `var` that are outside the region through an output of it. */
-static bool export_var(builder *it, tl_var *var, int *results) {
-    tl_graph *graph = it->context->graph;
+static bool export_var(recipe_builder *builder, tl_var *var, int *results) {
+    tl_graph *graph = builder->context->graph;
     tl_var *output = NULL;
     for (tl_use *use = var->uses, *next; use; use = next) {
         next = use->next;
-        if (is_inside(use->user, it->region)) continue;
-        if (!output) output = tl_add_output(graph, it->region, var->type);
+        if (is_inside(use->user, builder->region)) continue;
+        if (!output) output = tl_add_output(graph, builder->region, var->type);
         if (!output) return false;
         tl_set_input(use->user, (int)(use - use->user->inputs), output);
     }
     if (!output) return true;
     output->name = var->name;
-    results[it->recipe->result_count++] = (int)slot_of(it, var)->i;
-    return tl_add_input(graph, it->region->blocks[0]->yield, var);
+    results[builder->recipe->result_count++] = (int)slot_of(builder, var)->i;
+    return tl_add_input(graph, builder->region->blocks[0]->yield, var);
 }
 
-static bool add_outputs(builder *it) {
-    tl_recipe *recipe = it->recipe;
-    int *results = TL_ARENA_NEW(&it->context->graph->arena, int,
+static bool add_outputs(recipe_builder *builder) {
+    tl_recipe *recipe = builder->recipe;
+    int *results = TL_ARENA_NEW(&builder->context->graph->arena, int,
                                 recipe->slot_count - recipe->arg_count - recipe->constant_count);
     recipe->results = results;
-    for (int n = 0; results && n < it->count; n++)
-        for (int i = 0; i < it->nodes[n]->output_count; i++)
-            if (!export_var(it, it->nodes[n]->outputs[i], results)) return false;
+    for (int n = 0; results && n < builder->count; n++)
+        for (int i = 0; i < builder->nodes[n]->output_count; i++)
+            if (!export_var(builder, builder->nodes[n]->outputs[i], results)) return false;
     return results != NULL;
 }
 
@@ -122,23 +124,24 @@ tl_status tl_make_region(tl_pass_context *context, tl_node *const *nodes, int co
     const tl_operator *op = tl_find_operator(operator_name);
     if (!op)
         return tl_fail(context->err, TL_ERR_INTERNAL, "no operator is called %s", operator_name);
-    builder it = {context,
-                  nodes,
-                  count,
-                  tl_node_new(context->graph, TL_NODE_REGION, NULL, 0),
-                  TL_ARENA_NEW(&context->graph->arena, tl_recipe, 1),
-                  NULL};
+    recipe_builder builder = {context,
+                              nodes,
+                              count,
+                              tl_node_new(context->graph, TL_NODE_REGION, NULL, 0),
+                              TL_ARENA_NEW(&context->graph->arena, tl_recipe, 1),
+                              NULL};
     tl_value slots;
-    if (!it.region || !it.recipe) return tl_fail_memory(context->err);
+    if (!builder.region || !builder.recipe) return tl_fail_memory(context->err);
     TL_TRY(tl_dict_new(&slots, context->err));
-    it.slots = slots.dict;
-    it.region->callee = (tl_callee){op, TL_FORM_PLAIN};
-    it.region->source = nodes[count - 1]->source;
-    tl_insert_before(it.region, nodes[count - 1]);
-    for (int n = 0; n < count; n++) tl_insert_before(nodes[n], it.region->blocks[0]->yield);
-    bool built = add_inputs(&it) && add_constants(&it) && add_steps(&it) && add_outputs(&it);
+    builder.slots = slots.dict;
+    builder.region->callee = (tl_callee){op, TL_FORM_PLAIN};
+    builder.region->source = nodes[count - 1]->source;
+    tl_insert_before(builder.region, nodes[count - 1]);
+    for (int n = 0; n < count; n++) tl_insert_before(nodes[n], builder.region->blocks[0]->yield);
+    bool built = add_inputs(&builder) && add_constants(&builder) && add_steps(&builder) &&
+                 add_outputs(&builder);
     tl_release(slots);
-    *region = it.region;
-    *recipe = it.recipe;
+    *region = builder.region;
+    *recipe = builder.recipe;
     return built ? TL_OK : tl_fail_memory(context->err);
 }

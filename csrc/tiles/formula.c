@@ -4,16 +4,16 @@
 
 /* Steps that call a tl_function for each element. */
 
-#define OPERAND(k) (((const element *)(const void *)slots[step->in[k]])[i])
+#define OPERAND(k) (((const element *)(const void *)slots[op->in[k]])[i])
 #define SCALAR_STEP(name, type, ...)                                                               \
-    static bool call_##name(const tl_step *step, char *const *slots, int64_t count) {              \
+    static bool call_##name(const tl_tile_op *op, char *const *slots, int64_t count) {             \
         typedef type element;                                                                      \
-        const tl_function *function = step->data;                                                  \
-        element *out = (void *)slots[step->out];                                                   \
+        const tl_function *function = op->data;                                                    \
+        element *out = (void *)slots[op->out];                                                     \
         for (int64_t i = 0; i < count; i++) out[i] = function->name(__VA_ARGS__);                  \
         return true;                                                                               \
     }
-/* A step repeats its first input in the places that it does not use. */
+/* A tile op repeats its first input in the places that it does not use. */
 #define ALL_OPERANDS                                                                               \
     (const element[]) { OPERAND(0), OPERAND(1), OPERAND(2), OPERAND(3), OPERAND(4) }
 SCALAR_STEP(integer2, int64_t, OPERAND(0), OPERAND(1))
@@ -24,7 +24,7 @@ SCALAR_STEP(complex1, tl_complex128, OPERAND(0))
 SCALAR_STEP(complex2, tl_complex128, OPERAND(0), OPERAND(1))
 SCALAR_STEP(complex_n, tl_complex128, ALL_OPERANDS)
 
-static tl_step_fn *scalar_step(const tl_function *function, tl_dtype dtype) {
+static tl_tile_op_fn *scalar_step(const tl_function *function, tl_dtype dtype) {
     if (dtype == TL_INT64) return function->integer2 ? call_integer2 : NULL;
     if (dtype == TL_FLOAT64) {
         if (function->real1) return call_real1;

@@ -51,7 +51,7 @@ enum tl_rule_flag {
     TL_CONTIGUOUS = 1 << 13,     /* the result is contiguous */
     TL_EXACT_OUT = 1 << 14,      /* `out=` must have the result's dtype */
     TL_COMPOSITE =
-        1 << 15, /* PyTorch combines two results, which settles the strides of length-1 dims */
+        1 << 15, /* PyTorch combines two results, which decides the strides of length-1 dims */
 };
 
 typedef struct tl_formula tl_formula;
@@ -94,7 +94,7 @@ struct tl_formula {
     int arity;
     tl_operand operands[TL_MAX_ARITY];
 
-    tl_step_fn *run; /* NULL if `function` is */
+    tl_tile_op_fn *run; /* NULL if `function` is */
     bool is_primitive;
     tl_dtype computed; /* what `run` gives */
 };

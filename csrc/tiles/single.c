@@ -1,6 +1,6 @@
-/* An elementwise operator on its own: a loop of one formula. */
+/* An elementwise operator on its own: a tiling of one formula. */
 #include "dispatch/exec.h"
-#include "tiles/loop.h"
+#include "tiles/tiling.h"
 
 /* The arguments' base pointers follow the result's. */
 enum { RESULT_BASE = 0, FIRST_ARG_BASE = 1 };
@@ -18,19 +18,19 @@ tl_status tl_plan_elementwise(tl_call *call) {
                    tl_dtype_name(out), tl_dtype_name(formula.result_dtype));
     }
     const tl_layout *destination = tl_plan_any_destination(call);
-    tl_loop *loop = tl_loop_new(call, destination, 1, formula.arity);
-    if (!loop) return TL_ERR_MEMORY;
+    tl_tiling *tiling = tl_tiling_new(call, destination, 1, formula.arity);
+    if (!tiling) return TL_ERR_MEMORY;
     int inputs[TL_MAX_ARITY], value = 0;
     for (int i = 0; i < formula.arity; i++) {
         const tl_operand *operand = &formula.operands[i];
         inputs[i] = operand->arg;
         if (tl_is_tensor(operand->value))
-            inputs[i] = tl_loop_read(loop, &operand->value.tensor->layout,
-                                     (tl_address){.base = FIRST_ARG_BASE + operand->arg});
+            inputs[i] = tl_tiling_read(tiling, &operand->value.tensor->layout,
+                                       (tl_address){.base = FIRST_ARG_BASE + operand->arg});
     }
-    TL_TRY(tl_loop_apply(loop, &formula, inputs, &value));
-    tl_loop_write(loop, value, destination, (tl_address){.base = RESULT_BASE}, true);
-    tl_loop_finish(loop);
+    TL_TRY(tl_tiling_apply(tiling, &formula, inputs, &value));
+    tl_tiling_write(tiling, value, destination, (tl_address){.base = RESULT_BASE}, true);
+    tl_tiling_finish(tiling);
     return TL_OK;
 }
 
@@ -39,6 +39,6 @@ tl_status tl_run_elementwise(tl_call *call) {
     bases[RESULT_BASE] = tl_result_tensor(call, 0)->data;
     for (int i = 0; i < call->arg_count; i++)
         if (tl_is_tensor(call->args[i])) bases[FIRST_ARG_BASE + i] = call->args[i].tensor->data;
-    TL_TRY(tl_loop_bind(call->plan, call->args, call->err));
-    return tl_loop_run(call->plan, bases, call->err);
+    TL_TRY(tl_tiling_bind(call->plan, call->args, call->err));
+    return tl_tiling_run(call->plan, bases, call->err);
 }

@@ -62,9 +62,9 @@ static void measure(const struct function *function, const float *inputs, int co
     for (int isa = 0; isa < TL_ISA_COUNT; isa++) {
         if (!tl_isa_runs_here((tl_isa)isa)) continue;
         tl_active_isa = (tl_isa)isa;
-        tl_step step = {.out = 1};
+        tl_tile_op op = {.out = 1};
         tl_find_primitive(function->primitive,
-                          TL_FLOAT32)(&step, (char *[]){(char *)inputs, (char *)outputs}, count);
+                          TL_FLOAT32)(&op, (char *[]){(char *)inputs, (char *)outputs}, count);
         for (int i = 0; i < count; i++)
             worst[isa] = fmax(worst[isa], error_of(function, outputs[i], wanted[i]));
     }

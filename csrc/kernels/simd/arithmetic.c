@@ -16,13 +16,11 @@
 #define C (((const element *)third)[i])
 #define D (((const element *)fourth)[i])
 #define LOOP(name, type, result_type, ...)                                                         \
-    static bool name##_##type(const tl_step *step, char *const *slots, int64_t count) {            \
+    static bool name##_##type(const tl_tile_op *op, char *const *slots, int64_t count) {           \
         typedef type element;                                                                      \
-        __attribute__((unused)) const char *first = slots[step->in[0]],                            \
-                                           *second = slots[step->in[1]],                           \
-                                           *third = slots[step->in[2]],                            \
-                                           *fourth = slots[step->in[3]];                           \
-        void *out = slots[step->out];                                                              \
+        __attribute__((unused)) const char *first = slots[op->in[0]], *second = slots[op->in[1]],  \
+                                           *third = slots[op->in[2]], *fourth = slots[op->in[3]];  \
+        void *out = slots[op->out];                                                                \
         INDEPENDENT                                                                                \
         for (int64_t i = 0; i < count; i++) ((result_type *)out)[i] = (result_type)(__VA_ARGS__);  \
         return true;                                                                               \
@@ -167,10 +165,10 @@ INT64S(MAP, TEST)
 BYTES(MAP, TEST)
 
 #define DIVISION(primitive, type, expression)                                                      \
-    static bool primitive##_##type(const tl_step *step, char *const *slots, int64_t count) {       \
+    static bool primitive##_##type(const tl_tile_op *op, char *const *slots, int64_t count) {      \
         typedef type element;                                                                      \
-        const char *first = slots[step->in[0]], *second = slots[step->in[1]];                      \
-        void *out = slots[step->out];                                                              \
+        const char *first = slots[op->in[0]], *second = slots[op->in[1]];                          \
+        void *out = slots[op->out];                                                                \
         for (int64_t i = 0; i < count; i++) {                                                      \
             if (B == 0) return false;                                                              \
             ((element *)out)[i] = (expression);                                                    \

@@ -24,9 +24,9 @@ COMMON_FUNCTIONS(DEFINE_FOR_BLOCK)
 
 TL_INLINE void call_primitive(tl_primitive primitive, tl_vf *vectors, int count) {
     COMMON_FUNCTIONS(TRY_FOR_BLOCK)
-    static const tl_step in_place = {0};
+    static const tl_tile_op in_place = {0};
     char *slot = (char *)vectors;
-    tl_step_fn *run = TL_FOR_THIS_ISA(tl_transcendental).float32[primitive];
+    tl_tile_op_fn *run = TL_FOR_THIS_ISA(tl_transcendental).float32[primitive];
     if (!run) run = TL_FOR_THIS_ISA(tl_arithmetic).by_dtype[TL_FLOAT32][primitive];
     run(&in_place, &slot, (int64_t)count * TL_LANES);
 }
@@ -135,12 +135,12 @@ static __attribute__((noinline)) void run_lanes(const tl_link *links, char *cons
     run_block(links, slots, out, start, NULL, 1, lanes);
 }
 
-static bool run_chain(const tl_step *step, char *const *slots, int64_t count) {
+static bool run_chain(const tl_tile_op *op, char *const *slots, int64_t count) {
     int64_t rest = (int64_t)((uint64_t)count % BLOCK), whole = count - rest;
-    float *out = (void *)slots[step->out];
-    if (whole > 0) run_whole_blocks(step->data, slots, out, whole);
-    if (rest > TL_LANES) run_short_block(step->data, slots, out, whole, rest);
-    else if (rest > 0) run_lanes(step->data, slots, out, whole, (int)rest);
+    float *out = (void *)slots[op->out];
+    if (whole > 0) run_whole_blocks(op->data, slots, out, whole);
+    if (rest > TL_LANES) run_short_block(op->data, slots, out, whole, rest);
+    else if (rest > 0) run_lanes(op->data, slots, out, whole, (int)rest);
     return true;
 }
 

@@ -70,10 +70,10 @@ TL_INLINE tl_vf vector_softplus(tl_vf x, tl_vf beta, tl_vf threshold) {
 
 #define IN(k) (whole ? tl_vf_load(in[k] + i) : tl_vf_load_first(in[k] + i, (int)(count - i)))
 #define LOOP(primitive, ...)                                                                       \
-    static bool run_##primitive(const tl_step *step, char *const *slots, int64_t count) {          \
-        const float *in[] = {(void *)slots[step->in[0]], (void *)slots[step->in[1]],               \
-                             (void *)slots[step->in[2]], (void *)slots[step->in[3]]};              \
-        float *out = (void *)slots[step->out];                                                     \
+    static bool run_##primitive(const tl_tile_op *op, char *const *slots, int64_t count) {         \
+        const float *in[] = {(void *)slots[op->in[0]], (void *)slots[op->in[1]],                   \
+                             (void *)slots[op->in[2]], (void *)slots[op->in[3]]};                  \
+        float *out = (void *)slots[op->out];                                                       \
         int64_t i = 0;                                                                             \
         for (const bool whole = true; i + TL_LANES <= count; i += TL_LANES)                        \
             tl_vf_store(out + i, __VA_ARGS__);                                                     \

@@ -6,7 +6,7 @@
 #define TL_REGIONS_ELEMENTWISE_FUSED_H
 
 #include "regions/recipe.h"
-#include "tiles/loop.h"
+#include "tiles/tiling.h"
 
 #define TL_FUSED_OPERATOR "tl::fused_elementwise"
 /* For a region without views and writes, whose result may take over an argument's buffer. */

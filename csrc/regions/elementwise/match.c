@@ -45,7 +45,7 @@ static tl_member_kind kind_of(const tl_node *node) {
     return is_fixed_view(node) || is_unpacking(node) ? TL_MEMBER_VIEW : TL_NOT_A_MEMBER;
 }
 
-typedef struct group {
+typedef struct member_group {
     const tl_aliases *aliases;
     /* Filled from the end, so that the members are in order. */
     tl_node *nodes[MOST_MEMBERS];
@@ -56,15 +56,15 @@ typedef struct group {
     /* What the members write, as far back as it is known. NULL if they make all that they write. */
     const tl_var *destination;
     bool writes_through_view;
-} group;
+} member_group;
 
 /* A view joins only if nothing else uses it, since a region returns no views. */
-static bool is_wanted(const group *it, const tl_node *node, tl_member_kind kind) {
+static bool is_wanted(const member_group *group, const tl_node *node, tl_member_kind kind) {
     int uses = 0, inside = 0;
     for (int i = 0; i < node->output_count; i++) uses += node->outputs[i]->use_count;
-    for (int m = it->first; m < MOST_MEMBERS; m++)
-        for (int i = 0; i < it->nodes[m]->input_count; i++)
-            inside += tl_input(it->nodes[m], i)->producer == node;
+    for (int m = group->first; m < MOST_MEMBERS; m++)
+        for (int i = 0; i < group->nodes[m]->input_count; i++)
+            inside += tl_input(group->nodes[m], i)->producer == node;
     return inside > 0 && (kind != TL_MEMBER_VIEW || inside == uses);
 }
 
@@ -74,10 +74,10 @@ static int varying_inputs(const tl_node *node) {
     return count;
 }
 
-static bool has_room(const group *it, const tl_node *node) {
-    return it->first > 0 && it->computations < TL_FUSED_COMPUTATIONS &&
-           it->slots + node->input_count + node->output_count <= TL_FUSED_SLOTS &&
-           it->args + varying_inputs(node) <= TL_FUSED_ARGS;
+static bool has_room(const member_group *group, const tl_node *node) {
+    return group->first > 0 && group->computations < TL_FUSED_COMPUTATIONS &&
+           group->slots + node->input_count + node->output_count <= TL_FUSED_SLOTS &&
+           group->args + varying_inputs(node) <= TL_FUSED_ARGS;
 }
 
 static bool writes(const tl_node *node, tl_member_kind kind) {
@@ -85,50 +85,50 @@ static bool writes(const tl_node *node, tl_member_kind kind) {
 }
 
 /* A region has one destination, and cannot write through a view of what it computes. */
-static bool suits_destination(const group *it, const tl_node *node, tl_member_kind kind) {
-    if (!it->destination) return true;
-    if (it->destination->producer != node) return !writes(node, kind);
-    return kind == TL_MEMBER_VIEW || !it->writes_through_view;
+static bool suits_destination(const member_group *group, const tl_node *node, tl_member_kind kind) {
+    if (!group->destination) return true;
+    if (group->destination->producer != node) return !writes(node, kind);
+    return kind == TL_MEMBER_VIEW || !group->writes_through_view;
 }
 
-static void join(group *it, tl_node *node, tl_member_kind kind) {
-    bool makes_destination = it->destination && it->destination->producer == node;
+static void join(member_group *group, tl_node *node, tl_member_kind kind) {
+    bool makes_destination = group->destination && group->destination->producer == node;
     if (writes(node, kind) || (makes_destination && kind != TL_MEMBER_FORMULA))
-        it->destination = tl_input(node, 0);
-    else if (makes_destination) it->destination = NULL;
-    it->writes_through_view |= makes_destination && kind == TL_MEMBER_VIEW;
-    if (it->first < MOST_MEMBERS) tl_insert_before(node, it->nodes[it->first]);
-    it->first--;
-    it->nodes[it->first] = node;
-    it->kinds[it->first] = kind;
-    it->slots += node->input_count + node->output_count;
-    it->args += varying_inputs(node);
-    it->computations += kind != TL_MEMBER_VIEW;
-    it->formulas += kind == TL_MEMBER_FORMULA;
-    it->has_views |= kind == TL_MEMBER_VIEW;
+        group->destination = tl_input(node, 0);
+    else if (makes_destination) group->destination = NULL;
+    group->writes_through_view |= makes_destination && kind == TL_MEMBER_VIEW;
+    if (group->first < MOST_MEMBERS) tl_insert_before(node, group->nodes[group->first]);
+    group->first--;
+    group->nodes[group->first] = node;
+    group->kinds[group->first] = kind;
+    group->slots += node->input_count + node->output_count;
+    group->args += varying_inputs(node);
+    group->computations += kind != TL_MEMBER_VIEW;
+    group->formulas += kind == TL_MEMBER_FORMULA;
+    group->has_views |= kind == TL_MEMBER_VIEW;
 }
 
 /* The unpacking of a list joins only if the view that makes the list will follow it at once. */
-static bool brings_its_list(const group *it, const tl_node *unpacking) {
+static bool brings_its_list(const member_group *group, const tl_node *unpacking) {
     const tl_node *maker = tl_input(unpacking, 0)->producer;
     return maker && maker == unpacking->previous && maker->outputs[0]->use_count == 1 &&
-           kind_of(maker) == TL_MEMBER_VIEW && !is_unpacking(maker) && it->first > 1 &&
-           it->args + 2 <= TL_FUSED_ARGS &&
-           it->slots + unpacking->output_count + maker->input_count + 2 <= TL_FUSED_SLOTS;
+           kind_of(maker) == TL_MEMBER_VIEW && !is_unpacking(maker) && group->first > 1 &&
+           group->args + 2 <= TL_FUSED_ARGS &&
+           group->slots + unpacking->output_count + maker->input_count + 2 <= TL_FUSED_SLOTS;
 }
 
-static void grow(group *it, tl_node *last) {
-    join(it, last, kind_of(last));
+static void grow(member_group *group, tl_node *last) {
+    join(group, last, kind_of(last));
     int passed_over = 0;
     for (tl_node *node = last->previous, *previous; node && passed_over < MOST_PASSED_OVER;
          node = previous) {
         previous = node->previous;
         tl_member_kind kind = kind_of(node);
-        if (kind != TL_NOT_A_MEMBER && has_room(it, node) && is_wanted(it, node, kind) &&
-            suits_destination(it, node, kind) &&
-            (!is_unpacking(node) || brings_its_list(it, node)) &&
-            tl_can_move_down(it->aliases, node, it->nodes[it->first]))
-            join(it, node, kind);
+        if (kind != TL_NOT_A_MEMBER && has_room(group, node) && is_wanted(group, node, kind) &&
+            suits_destination(group, node, kind) &&
+            (!is_unpacking(node) || brings_its_list(group, node)) &&
+            tl_can_move_down(group->aliases, node, group->nodes[group->first]))
+            join(group, node, kind);
         else passed_over++;
     }
 }
@@ -149,16 +149,18 @@ static uint64_t find_late_inputs(const tl_recipe *recipe, const tl_member_kind *
     return late & ~early;
 }
 
-static tl_status make_region(tl_pass_context *context, const group *it, tl_node **region) {
-    int count = MOST_MEMBERS - it->first;
+static tl_status make_region(tl_pass_context *context, const member_group *group,
+                             tl_node **region) {
+    int count = MOST_MEMBERS - group->first;
     tl_fused_region *payload = TL_ARENA_NEW(&context->graph->arena, tl_fused_region, 1);
     tl_member_kind *kinds = TL_ARENA_NEW(&context->graph->arena, tl_member_kind, count);
     if (!payload || !kinds) return tl_fail_memory(context->err);
-    memcpy(kinds, it->kinds + it->first, (size_t)count * sizeof *kinds);
+    memcpy(kinds, group->kinds + group->first, (size_t)count * sizeof *kinds);
     payload->kinds = kinds;
     const char *name =
-        it->has_views || it->destination ? TL_FUSED_OPERATOR : TL_FUSED_PURE_OPERATOR;
-    TL_TRY(tl_make_region(context, it->nodes + it->first, count, name, region, &payload->recipe));
+        group->has_views || group->destination ? TL_FUSED_OPERATOR : TL_FUSED_PURE_OPERATOR;
+    TL_TRY(tl_make_region(context, group->nodes + group->first, count, name, region,
+                          &payload->recipe));
     (*region)->payload = payload;
     (*region)->late_inputs = find_late_inputs(payload->recipe, kinds);
     tl_pass_note(context, *region, "fused %d calls", count);
@@ -169,9 +171,10 @@ static tl_status make_region(tl_pass_context *context, const group *it, tl_node 
  * the caller recurses. */
 static __attribute__((noinline)) tl_status
 fuse_ending_at(tl_pass_context *context, const tl_aliases *aliases, tl_node **last) {
-    group it = {.aliases = aliases, .first = MOST_MEMBERS};
-    grow(&it, *last);
-    return it.formulas > 0 && it.first < MOST_MEMBERS - 1 ? make_region(context, &it, last) : TL_OK;
+    member_group group = {.aliases = aliases, .first = MOST_MEMBERS};
+    grow(&group, *last);
+    return group.formulas > 0 && group.first < MOST_MEMBERS - 1 ? make_region(context, &group, last)
+                                                                : TL_OK;
 }
 
 static tl_status fuse_block(tl_pass_context *context, const tl_aliases *aliases, tl_block *block) {

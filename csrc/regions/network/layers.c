@@ -102,13 +102,13 @@ typedef struct layer_source {
     int64_t floats;
 } layer_source;
 
-typedef struct builder {
+typedef struct network_builder {
     tl_arena *arena;
     tl_node *const *nodes;
     tl_network *network;
     layer_source *sources; /* by layer */
     bool *is_folded;       /* by step */
-} builder;
+} network_builder;
 
 static int image_in(tl_network *network, int slot) {
     if (network->image_in_slot[slot] < 0) {
@@ -119,32 +119,33 @@ static int image_in(tl_network *network, int slot) {
 }
 
 /* The region holds the node; the search starts at step `from` and goes in the direction `by`. */
-static int step_of(const builder *it, const tl_node *node, int from, int by) {
-    while (it->nodes[from] != node) from += by;
+static int step_of(const network_builder *builder, const tl_node *node, int from, int by) {
+    while (builder->nodes[from] != node) from += by;
     return from;
 }
 
-static bool read_inputs(const builder *it, int s, tl_layer *layer) {
+static bool read_inputs(const network_builder *builder, int s, tl_layer *layer) {
     if (layer->kind == TL_LAYER_CONCATENATION)
-        s = step_of(it, tl_input(it->nodes[s], 0)->producer, s, -1);
-    const tl_recipe *recipe = it->network->recipe;
+        s = step_of(builder, tl_input(builder->nodes[s], 0)->producer, s, -1);
+    const tl_recipe *recipe = builder->network->recipe;
     const tl_recipe_step *step = &recipe->steps[s];
     bool has_weights = layer->kind == TL_LAYER_CONVOLUTION || layer->kind == TL_LAYER_AFFINE;
     int count = has_weights ? 1 : step->input_count;
-    layer->inputs = TL_ARENA_NEW(it->arena, int, count);
+    layer->inputs = TL_ARENA_NEW(builder->arena, int, count);
     for (int i = 0; layer->inputs && i < count; i++) {
-        if (!tl_is_tensor_var(tl_input(it->nodes[s], i)) &&
-            it->network->image_in_slot[step->inputs[i]] < 0)
+        if (!tl_is_tensor_var(tl_input(builder->nodes[s], i)) &&
+            builder->network->image_in_slot[step->inputs[i]] < 0)
             continue;
-        int image = image_in(it->network, step->inputs[i]);
+        int image = image_in(builder->network, step->inputs[i]);
         layer->inputs[layer->input_count++] = image;
-        it->network->images[image].readers++;
+        builder->network->images[image].readers++;
     }
     return layer->inputs != NULL;
 }
 
 /* Returns the last step that is folded into it. */
-static int read_convolution(const builder *it, int s, tl_layer *layer, layer_source *source) {
+static int read_convolution(const network_builder *builder, int s, tl_layer *layer,
+                            layer_source *source) {
     tl_convolution_shape shape;
     tl_is_constant_convolution(source->node, &shape);
     layer->window = shape.window;
@@ -152,30 +153,30 @@ static int read_convolution(const builder *it, int s, tl_layer *layer, layer_sou
     layer->filter = tl_describe_filter(&shape.window, shape.transposed, shape.groups, shape.inputs,
                                        shape.outputs);
     source->floats = tl_filter_floats(&layer->filter);
-    for (const tl_node *reader; (reader = tl_foldable_reader(it->nodes[s]->outputs[0], &shape));
-         source->folds++) {
-        s = step_of(it, reader, s, 1);
-        it->is_folded[s] = true;
+    for (const tl_node *reader;
+         (reader = tl_foldable_reader(builder->nodes[s]->outputs[0], &shape)); source->folds++) {
+        s = step_of(builder, reader, s, 1);
+        builder->is_folded[s] = true;
     }
     return s;
 }
 
-static bool read_layers(const builder *it) {
-    tl_network *network = it->network;
+static bool read_layers(const network_builder *builder) {
+    tl_network *network = builder->network;
     const tl_recipe *recipe = network->recipe;
     for (int s = 0; s < recipe->step_count; s++) {
         tl_layer layer = {.step = &recipe->steps[s]};
-        layer_source source = {.node = it->nodes[s]};
-        if (it->is_folded[s] || !tl_layer_kind_of(source.node, &layer.kind)) continue;
-        if (!read_inputs(it, s, &layer)) return false;
+        layer_source source = {.node = builder->nodes[s]};
+        if (builder->is_folded[s] || !tl_layer_kind_of(source.node, &layer.kind)) continue;
+        if (!read_inputs(builder, s, &layer)) return false;
         int last =
-            layer.kind == TL_LAYER_CONVOLUTION ? read_convolution(it, s, &layer, &source) : s;
+            layer.kind == TL_LAYER_CONVOLUTION ? read_convolution(builder, s, &layer, &source) : s;
         if (layer.kind == TL_LAYER_AFFINE &&
             !tl_match_activation(source.node, &layer.affine.activation))
             source.floats = tl_round_up(2 * tl_constant_norm_channels(source.node),
                                         TL_ALIGNMENT / sizeof(float));
         layer.output = image_in(network, recipe->steps[last].first_output);
-        it->sources[network->layer_count] = source;
+        builder->sources[network->layer_count] = source;
         network->layers[network->layer_count++] = layer;
     }
     for (int i = 0; i < recipe->result_count; i++)
@@ -185,14 +186,14 @@ static bool read_layers(const builder *it) {
 }
 
 /* Into one block, in the order that a run reads them. */
-static bool pack_weights(const builder *it) {
+static bool pack_weights(const network_builder *builder) {
     int64_t floats = 0;
-    for (int i = 0; i < it->network->layer_count; i++) floats += it->sources[i].floats;
+    for (int i = 0; i < builder->network->layer_count; i++) floats += builder->sources[i].floats;
     float *packed = tl_malloc_aligned((size_t)floats * sizeof(float));
-    if (!packed || !tl_arena_defer(it->arena, tl_free, packed)) return false;
-    for (int i = 0; i < it->network->layer_count; i++) {
-        tl_layer *layer = &it->network->layers[i];
-        const layer_source *source = &it->sources[i];
+    if (!packed || !tl_arena_defer(builder->arena, tl_free, packed)) return false;
+    for (int i = 0; i < builder->network->layer_count; i++) {
+        tl_layer *layer = &builder->network->layers[i];
+        const layer_source *source = &builder->sources[i];
         if (layer->kind == TL_LAYER_CONVOLUTION) {
             if (!tl_pack_convolution(source->node, source->folds, &layer->filter, packed))
                 return false;
@@ -213,11 +214,12 @@ tl_network *tl_build_network(tl_pass_context *context, tl_node *const *nodes,
                             .layers = TL_ARENA_NEW(arena, tl_layer, recipe->step_count),
                             .images = TL_ARENA_NEW(arena, tl_network_image, recipe->slot_count),
                             .image_in_slot = TL_ARENA_NEW(arena, int, recipe->slot_count)};
-    builder it = {arena, nodes, network, TL_ARENA_NEW(arena, layer_source, recipe->step_count),
-                  TL_ARENA_NEW(arena, bool, recipe->step_count)};
-    if (!network->layers || !network->images || !network->image_in_slot || !it.sources ||
-        !it.is_folded)
+    network_builder builder = {arena, nodes, network,
+                               TL_ARENA_NEW(arena, layer_source, recipe->step_count),
+                               TL_ARENA_NEW(arena, bool, recipe->step_count)};
+    if (!network->layers || !network->images || !network->image_in_slot || !builder.sources ||
+        !builder.is_folded)
         return NULL;
     for (int slot = 0; slot < recipe->slot_count; slot++) network->image_in_slot[slot] = -1;
-    return read_layers(&it) && pack_weights(&it) ? network : NULL;
+    return read_layers(&builder) && pack_weights(&builder) ? network : NULL;
 }

@@ -10,32 +10,32 @@
 
 enum { MOST_NODES = 4096 };
 
-typedef struct stretch {
+typedef struct node_stretch {
     tl_pass_context *context;
     tl_node **nodes;
     int count;
     int kept;  /* the nodes after these are elementwise calls, which are better left to be fused */
     int *tags; /* by node id: the number of the last stretch that took it */
     int tag_count, tag;
-} stretch;
+} node_stretch;
 
-static bool holds(const stretch *it, const tl_node *node) {
-    return node && node->id < it->tag_count && it->tags[node->id] == it->tag;
+static bool holds(const node_stretch *stretch, const tl_node *node) {
+    return node && node->id < stretch->tag_count && stretch->tags[node->id] == stretch->tag;
 }
 
-static bool reads_from(const stretch *it, const tl_node *node) {
+static bool reads_from(const node_stretch *stretch, const tl_node *node) {
     for (int i = 0; i < node->input_count; i++)
-        if (holds(it, tl_input(node, i)->producer)) return true;
+        if (holds(stretch, tl_input(node, i)->producer)) return true;
     return false;
 }
 
-static bool depends_on(const stretch *it, const tl_node *node) {
+static bool depends_on(const node_stretch *stretch, const tl_node *node) {
     for (int b = 0; b < node->block_count; b++) {
         TL_EACH_NODE(inner, node->blocks[b]) {
-            if (reads_from(it, inner)) return true;
+            if (reads_from(stretch, inner)) return true;
         }
     }
-    return reads_from(it, node);
+    return reads_from(stretch, node);
 }
 
 static bool is_numeric(const tl_type *type) {
@@ -74,77 +74,80 @@ static bool lists_parts(const tl_node *node) {
 }
 
 /* A layer in place can make a new image instead, if nothing sees the old one afterwards. */
-static bool overwrites_unseen(const stretch *it, const tl_node *node) {
+static bool overwrites_unseen(const node_stretch *stretch, const tl_node *node) {
     const tl_var *destination = tl_input(node, 0);
     for (const tl_use *use = destination->uses; use; use = use->next) {
         const tl_node *user = use->user;
         while (user && user->block != node->block) user = user->block->owner;
-        if (user != node && !holds(it, user)) return false;
+        if (user != node && !holds(stretch, user)) return false;
     }
-    return holds(it, destination->producer);
+    return holds(stretch, destination->producer);
 }
 
-static void take(stretch *it, tl_node *node, bool is_worth_keeping) {
-    it->tags[node->id] = it->tag;
-    it->nodes[it->count++] = node;
-    if (is_worth_keeping) it->kept = it->count;
+static void take(node_stretch *stretch, tl_node *node, bool is_worth_keeping) {
+    stretch->tags[node->id] = stretch->tag;
+    stretch->nodes[stretch->count++] = node;
+    if (is_worth_keeping) stretch->kept = stretch->count;
 }
 
 /* Takes the node, or passes over it. False if the stretch must end before it. */
-static bool extend(stretch *it, tl_node *node) {
+static bool extend(node_stretch *stretch, tl_node *node) {
     tl_layer_kind kind;
     bool is_layer = tl_layer_kind_of(node, &kind);
-    if (it->count >= MOST_NODES - 1 && !(is_layer && kind == TL_LAYER_CONCATENATION)) return false;
-    if (is_layer && (kind == TL_LAYER_CONVOLUTION || reads_from(it, node))) {
-        if (node->callee.form == TL_FORM_IN_PLACE && !overwrites_unseen(it, node)) return false;
-        take(it, node, kind != TL_LAYER_CALL || !tl_node_has_flag(node, TL_ELEMENTWISE));
+    if (stretch->count >= MOST_NODES - 1 && !(is_layer && kind == TL_LAYER_CONCATENATION))
+        return false;
+    if (is_layer && (kind == TL_LAYER_CONVOLUTION || reads_from(stretch, node))) {
+        if (node->callee.form == TL_FORM_IN_PLACE && !overwrites_unseen(stretch, node))
+            return false;
+        take(stretch, node, kind != TL_LAYER_CALL || !tl_node_has_flag(node, TL_ELEMENTWISE));
         return true;
     }
-    if (reads_from(it, node) &&
+    if (reads_from(stretch, node) &&
         (tl_is_check(node) || is_shape_arithmetic(node) || lists_parts(node))) {
-        take(it, node, false);
+        take(stretch, node, false);
         return true;
     }
-    return node->kind != TL_NODE_YIELD && !depends_on(it, node) &&
+    return node->kind != TL_NODE_YIELD && !depends_on(stretch, node) &&
            (tl_node_is_pure(node) || tl_is_check(node));
 }
 
 /* `*node` starts a stretch, and becomes its region. */
-static tl_status make_network(stretch *it, tl_node **node) {
-    it->tag++;
-    it->count = 0;
-    for (tl_node *next = *node; extend(it, next);) next = next->next;
+static tl_status make_network(node_stretch *stretch, tl_node **node) {
+    stretch->tag++;
+    stretch->count = 0;
+    for (tl_node *next = *node; extend(stretch, next);) next = next->next;
     const tl_recipe *recipe;
-    TL_TRY(tl_make_region(it->context, it->nodes, it->kept, TL_NETWORK_OPERATOR, node, &recipe));
-    const tl_network *network = tl_build_network(it->context, it->nodes, recipe);
-    if (!network) return tl_fail_memory(it->context->err);
+    TL_TRY(tl_make_region(stretch->context, stretch->nodes, stretch->kept, TL_NETWORK_OPERATOR,
+                          node, &recipe));
+    const tl_network *network = tl_build_network(stretch->context, stretch->nodes, recipe);
+    if (!network) return tl_fail_memory(stretch->context->err);
     (*node)->payload = network;
-    tl_pass_note(it->context, it->nodes[0], "%d operators run as %d channels-last layers", it->kept,
-                 network->layer_count);
+    tl_pass_note(stretch->context, stretch->nodes[0], "%d operators run as %d channels-last layers",
+                 stretch->kept, network->layer_count);
     return TL_OK;
 }
 
-static tl_status visit_block(stretch *it, tl_block *block) {
+static tl_status visit_block(node_stretch *stretch, tl_block *block) {
     for (tl_node *node = block->first; node; node = node->next) {
         tl_layer_kind kind;
         if (tl_layer_kind_of(node, &kind) && kind == TL_LAYER_CONVOLUTION)
-            TL_TRY(make_network(it, &node));
+            TL_TRY(make_network(stretch, &node));
     }
     for (tl_node *node = block->first; node; node = node->next)
         for (int b = 0; node->kind != TL_NODE_REGION && b < node->block_count; b++)
-            TL_TRY(visit_block(it, node->blocks[b]));
+            TL_TRY(visit_block(stretch, node->blocks[b]));
     return TL_OK;
 }
 
 static tl_status find_networks(tl_pass_context *context) {
-    stretch it = {.context = context,
-                  .nodes = tl_malloc(MOST_NODES * sizeof(tl_node *)),
-                  .tags = tl_calloc((size_t)context->graph->node_count, sizeof(int)),
-                  .tag_count = context->graph->node_count};
-    tl_status status =
-        it.nodes && it.tags ? visit_block(&it, context->graph->body) : tl_fail_memory(context->err);
-    tl_free(it.nodes);
-    tl_free(it.tags);
+    node_stretch stretch = {.context = context,
+                            .nodes = tl_malloc(MOST_NODES * sizeof(tl_node *)),
+                            .tags = tl_calloc((size_t)context->graph->node_count, sizeof(int)),
+                            .tag_count = context->graph->node_count};
+    tl_status status = stretch.nodes && stretch.tags ? visit_block(&stretch, context->graph->body)
+                                                     : tl_fail_memory(context->err);
+    tl_free(stretch.nodes);
+    tl_free(stretch.tags);
     return status;
 }
 

@@ -1,7 +1,7 @@
 /* The payload of the region tl::convolutional_network: its recipe, read as layers that pass images
  * to one another. Inside the region every image is channels-last, and none is written twice.
  *
- * Only what changes weights is settled here. Whatever depends on shapes, which layers run as one
+ * Only what changes weights is decided here. Whatever depends on shapes, which layers run as one
  * included, is left to the plan. */
 #ifndef TL_REGIONS_NETWORK_NETWORK_H
 #define TL_REGIONS_NETWORK_NETWORK_H

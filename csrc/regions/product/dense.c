@@ -88,16 +88,16 @@ static tl_status run_dense(tl_call *call) {
     return TL_OK;
 }
 
-/* Few rows leave a product waiting for its weights, so those of the coming steps are done with
+/* Few rows leave a product waiting for its weights, so those of the coming trips are done with
  * them.
  */
-enum { STEPS_AHEAD = 24 };
+enum { TRIPS_AHEAD = 24 };
 
 typedef struct ahead_plan {
     tl_gemm gemm;         /* for one row of the batch */
-    int64_t steps, batch; /* the input's sizes */
+    int64_t trips, batch; /* the input's sizes */
     int64_t batch_stride;
-    int64_t first, end; /* the steps whose results are ready */
+    int64_t first, end; /* the trips whose results are ready */
     float *results;
 } ahead_plan;
 
@@ -106,11 +106,11 @@ static tl_status plan_ahead(tl_call *call) {
     if (!dense) return tl_refuse(call, "only the optimizer may call this operator");
     const tl_dense_layer *layer = dense->layers;
     const tl_tensor *tensor = tl_slot_tensor(call, dense->recipe, dense->input);
-    if (!tensor || tl_slot_value(call, dense->recipe, dense->step).tag != TL_TAG_INT)
+    if (!tensor || tl_slot_value(call, dense->recipe, dense->trip).tag != TL_TAG_INT)
         return TL_DECLINED;
     const tl_layout *input = &tensor->layout;
     int last = input->rank - 1;
-    int64_t dim = dense->step_dim;
+    int64_t dim = dense->sequence_dim;
     if (input->dtype != TL_FLOAT32 || last > 2 || dim >= last ||
         input->sizes[last] != layer->weights->k ||
         (input->strides[last] != 1 && layer->weights->k > 1))
@@ -118,7 +118,7 @@ static tl_status plan_ahead(tl_call *call) {
 
     TL_NEW_PLAN(call, ahead_plan, plan);
     int64_t n = layer->weights->n;
-    *plan = (ahead_plan){.steps = input->sizes[dim],
+    *plan = (ahead_plan){.trips = input->sizes[dim],
                          .batch = last == 2 ? input->sizes[1 - dim] : 1,
                          .batch_stride = last == 2 ? input->strides[1 - dim] : 0};
     const int64_t sizes[] = {plan->batch, n};
@@ -129,18 +129,18 @@ static tl_status plan_ahead(tl_call *call) {
                            .epilogue = {.bias = layer->bias, .activation = layer->activation}};
     TL_TRY(tl_pack_weights(layer->weights, &plan->gemm.packed_b, call->err));
     if (plan->batch > TL_MOST_GEMMS_AT_ONCE) return TL_OK;
-    plan->results = tl_plan_alloc(call, (size_t)(STEPS_AHEAD * plan->batch * n) * sizeof(float));
+    plan->results = tl_plan_alloc(call, (size_t)(TRIPS_AHEAD * plan->batch * n) * sizeof(float));
     return plan->results ? TL_OK : TL_ERR_MEMORY;
 }
 
 static tl_status run_ahead(tl_call *call) {
     const tl_dense *dense = call->payload;
     ahead_plan *plan = call->plan;
-    int64_t step = tl_slot_value(call, dense->recipe, dense->step).i;
-    if (step < 0 || step >= plan->steps) return TL_DECLINED;
+    int64_t trip = tl_slot_value(call, dense->recipe, dense->trip).i;
+    if (trip < 0 || trip >= plan->trips) return TL_DECLINED;
     if (plan->batch == 0) return TL_OK;
     const float *input = (const float *)tl_slot_tensor(call, dense->recipe, dense->input)->data +
-                         step * plan->gemm.a_stride;
+                         trip * plan->gemm.a_stride;
     float *result = (float *)tl_result_tensor(call, 0)->data;
     int64_t n = plan->gemm.n;
     if (!plan->results) {
@@ -153,21 +153,21 @@ static tl_status run_ahead(tl_call *call) {
         tl_gemm_parallel(&gemm);
         return TL_OK;
     }
-    /* At step 0 the loop has begun anew, perhaps on other elements. */
-    if (step == 0 || step < plan->first || step >= plan->end) {
-        plan->first = step;
-        plan->end = step + TL_MIN(plan->steps - step, STEPS_AHEAD);
+    /* At trip 0 the loop has begun anew, perhaps on other elements. */
+    if (trip == 0 || trip < plan->first || trip >= plan->end) {
+        plan->first = trip;
+        plan->end = trip + TL_MIN(plan->trips - trip, TRIPS_AHEAD);
         tl_gemm gemms[TL_MOST_GEMMS_AT_ONCE];
         for (int64_t i = 0; i < plan->batch; i++) {
             gemms[i] = plan->gemm;
-            gemms[i].m = plan->end - step;
+            gemms[i].m = plan->end - trip;
             gemms[i].a = input + i * plan->batch_stride;
             gemms[i].c = plan->results + i * n;
             gemms[i].c_stride = plan->batch * n;
         }
         tl_gemm_parallel_all(gemms, (int)plan->batch);
     }
-    memcpy(result, plan->results + (step - plan->first) * plan->batch * n,
+    memcpy(result, plan->results + (trip - plan->first) * plan->batch * n,
            (size_t)(plan->batch * n) * sizeof(float));
     return TL_OK;
 }

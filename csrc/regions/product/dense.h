@@ -19,11 +19,11 @@ typedef struct tl_dense {
     int input; /* its slot */
     int layer_count;
     tl_dense_layer layers[TL_MOST_GEMMS_AT_ONCE];
-    /* Of tl::linear_ahead, whose one layer has no residual and reads `input.select(step_dim,
-     * step)`. It runs on every trip of a loop that does not write the input, and `step` is the slot
+    /* Of tl::linear_ahead, whose one layer has no residual and reads `input.select(sequence_dim,
+     * trip)`. It runs on every trip of a loop that does not write the input, and `trip` is the slot
      * of the loop's counter. */
-    int step;
-    int64_t step_dim;
+    int trip;
+    int64_t sequence_dim;
 } tl_dense;
 
 #endif

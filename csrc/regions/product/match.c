@@ -1,50 +1,50 @@
 /* A product with a constant matrix becomes a region on packed weights, which takes in what follows:
  * constant factors and vectors, one residual, one activation. Products of one input, such as the
- * queries, keys and values of attention, share a region. So does a product with the step of a
- * sequence that a loop selects for it, to be computed several steps ahead.
+ * queries, keys and values of attention, share a region. So does a product with the item of a
+ * sequence that a loop selects for it, to be computed several trips ahead.
  *
  * Each value inside has one use, so no view or write sees it, and an in-place call changes nothing
  * else. */
 #include "ir/rewrite.h"
 #include "regions/activation.h"
-#include "regions/chain.h"
+#include "regions/matching.h"
 #include "regions/product/dense.h"
 #include "regions/slots.h"
 
-enum { LONGEST_CHAIN = 6, FARTHEST_SIBLING = 32 };
+enum { MOST_LAYER_NODES = 6, FARTHEST_SIBLING = 32 };
 
 /* Applied to the bias in order. */
-typedef struct bias_step {
+typedef struct bias_change {
     double factor;
     const tl_tensor *addend; /* may be NULL */
-} bias_step;
+} bias_change;
 
-typedef struct layer {
+typedef struct matched_layer {
     tl_var *input, *residual;
     tl_packed_weights weights;
     tl_activation activation;
     int count;
-    tl_node *nodes[LONGEST_CHAIN];
-    bias_step steps[LONGEST_CHAIN]; /* one for each node */
-} layer;
+    tl_node *nodes[MOST_LAYER_NODES];
+    bias_change bias_changes[MOST_LAYER_NODES]; /* one for each node */
+} matched_layer;
 
-static const tl_tensor *constant_bias(const layer *it, const tl_var *var) {
+static const tl_tensor *constant_bias(const matched_layer *layer, const tl_var *var) {
     if (!tl_is_constant_of(var, TL_TAG_TENSOR)) return NULL;
     const tl_layout *layout = &var->constant.tensor->layout;
     bool fits =
-        layout->dtype == TL_FLOAT32 && layout->rank == 1 && layout->sizes[0] == it->weights.n;
+        layout->dtype == TL_FLOAT32 && layout->rank == 1 && layout->sizes[0] == layer->weights.n;
     return fits ? var->constant.tensor : NULL;
 }
 
-static bool take_addend(layer *it, tl_var *addend) {
-    it->steps[it->count].addend = constant_bias(it, addend);
-    if (it->steps[it->count].addend) return true;
-    if (it->residual) return false;
-    it->residual = addend;
+static bool take_addend(matched_layer *layer, tl_var *addend) {
+    layer->bias_changes[layer->count].addend = constant_bias(layer, addend);
+    if (layer->bias_changes[layer->count].addend) return true;
+    if (layer->residual) return false;
+    layer->residual = addend;
     return true;
 }
 
-static bool match_product(tl_node *node, layer *it) {
+static bool match_product(tl_node *node, matched_layer *layer) {
     bool is_linear = tl_node_calls(node, "aten::linear", TL_FORM_PLAIN);
     bool is_addmm = tl_node_calls(node, "aten::addmm", TL_FORM_PLAIN) &&
                     tl_is_constant_one(tl_input(node, 3)) && tl_is_constant_one(tl_input(node, 4));
@@ -54,36 +54,36 @@ static bool match_product(tl_node *node, layer *it) {
     const tl_var *matrix = tl_input(node, is_addmm + 1);
     const tl_tensor *weight = matrix->is_constant ? tl_weight_matrix(matrix->constant) : NULL;
     if (!weight || node->output_count != 1 || node->outputs[0]->use_count == 0) return false;
-    *it = (layer){.input = tl_input(node, is_addmm),
-                  .weights = tl_weights_of(weight, is_linear),
-                  .nodes = {node},
-                  .steps = {{.factor = 1}}};
+    *layer = (matched_layer){.input = tl_input(node, is_addmm),
+                             .weights = tl_weights_of(weight, is_linear),
+                             .nodes = {node},
+                             .bias_changes = {{.factor = 1}}};
     tl_var *addend = is_linear ? tl_input(node, 2) : is_addmm ? tl_input(node, 0) : NULL;
-    if (addend && !tl_is_constant_of(addend, TL_TAG_NONE)) take_addend(it, addend);
-    it->count = 1;
+    if (addend && !tl_is_constant_of(addend, TL_TAG_NONE)) take_addend(layer, addend);
+    layer->count = 1;
     return true;
 }
 
-static bool take_factor(layer *it, const tl_node *node, const tl_var *product) {
+static bool take_factor(matched_layer *layer, const tl_node *node, const tl_var *product) {
     bool divides;
     const tl_var *var = tl_factor_of(node, product, &divides);
     double factor;
-    if (!var || it->residual || !var->is_constant || !tl_as_real_factor(var->constant, &factor) ||
-        !tl_is_moderate_factor(factor))
+    if (!var || layer->residual || !var->is_constant ||
+        !tl_as_real_factor(var->constant, &factor) || !tl_is_moderate_factor(factor))
         return false;
-    it->steps[it->count].factor = divides ? 1 / factor : factor;
-    it->weights.scale *= (float)it->steps[it->count].factor;
+    layer->bias_changes[layer->count].factor = divides ? 1 / factor : factor;
+    layer->weights.scale *= (float)layer->bias_changes[layer->count].factor;
     return true;
 }
 
-static void extend(const tl_aliases *aliases, layer *it, bool may_add_residual) {
-    while (it->count < LONGEST_CHAIN && it->activation.kind == TL_ACTIVATION_NONE) {
-        tl_node *last = it->nodes[it->count - 1];
+static void extend(const tl_aliases *aliases, matched_layer *layer, bool may_add_residual) {
+    while (layer->count < MOST_LAYER_NODES && layer->activation.kind == TL_ACTIVATION_NONE) {
+        tl_node *last = layer->nodes[layer->count - 1];
         tl_node *node = tl_sole_user(last);
         if (!node || node->outputs[0]->use_count == 0) return;
-        layer longer = *it;
-        longer.nodes[it->count] = node;
-        longer.steps[it->count].factor = 1;
+        matched_layer longer = *layer;
+        longer.nodes[layer->count] = node;
+        longer.bias_changes[layer->count].factor = 1;
         tl_var *addend = tl_added_to(node, last->outputs[0]);
         bool matches = addend ? take_addend(&longer, addend)
                               : take_factor(&longer, node, last->outputs[0]) ||
@@ -92,27 +92,28 @@ static void extend(const tl_aliases *aliases, layer *it, bool may_add_residual) 
         if (!matches || (longer.residual && !may_add_residual) ||
             !tl_can_gather(aliases, longer.nodes, longer.count))
             return;
-        *it = longer;
+        *layer = longer;
     }
 }
 
 /* Whether the layer's nodes can all move up to just after `position`. */
-static bool can_raise(const tl_aliases *aliases, const layer *it, const tl_node *position) {
+static bool can_raise(const tl_aliases *aliases, const matched_layer *layer,
+                      const tl_node *position) {
     int next = 0;
-    for (const tl_node *node = position->next; next < it->count; node = node->next) {
-        if (node == it->nodes[next]) {
+    for (const tl_node *node = position->next; next < layer->count; node = node->next) {
+        if (node == layer->nodes[next]) {
             next++;
             continue;
         }
-        for (int i = next; i < it->count; i++)
-            if (!tl_nodes_commute(aliases, node, it->nodes[i])) return false;
+        for (int i = next; i < layer->count; i++)
+            if (!tl_nodes_commute(aliases, node, layer->nodes[i])) return false;
     }
     return true;
 }
 
 /* Finds a later layer over the same input, and moves it up to just after `last`. */
 static bool raise_sibling(const tl_aliases *aliases, const tl_var *input, tl_node *last,
-                          layer *sibling) {
+                          matched_layer *sibling) {
     tl_node *node = last->next;
     for (int distance = 0; node && distance < FARTHEST_SIBLING; distance++, node = node->next) {
         if (!match_product(node, sibling) || sibling->input != input || sibling->residual) continue;
@@ -125,16 +126,16 @@ static bool raise_sibling(const tl_aliases *aliases, const tl_var *input, tl_nod
     return false;
 }
 
-static bool fold_bias(tl_pass_context *context, const layer *it, const float **folded) {
+static bool fold_bias(tl_pass_context *context, const matched_layer *layer, const float **folded) {
     float *bias = NULL;
-    for (int i = 0; i < it->count; i++) {
-        const tl_tensor *addend = it->steps[i].addend;
+    for (int i = 0; i < layer->count; i++) {
+        const tl_tensor *addend = layer->bias_changes[i].addend;
         if (addend && !bias) {
-            bias = TL_ARENA_NEW(&context->graph->arena, float, (size_t)it->weights.n);
+            bias = TL_ARENA_NEW(&context->graph->arena, float, (size_t)layer->weights.n);
             if (!bias) return false;
         }
-        for (int64_t j = 0; bias && j < it->weights.n; j++) {
-            bias[j] *= (float)it->steps[i].factor;
+        for (int64_t j = 0; bias && j < layer->weights.n; j++) {
+            bias[j] *= (float)layer->bias_changes[i].factor;
             if (addend) bias[j] += ((const float *)addend->data)[j * addend->layout.strides[0]];
         }
     }
@@ -143,9 +144,9 @@ static bool fold_bias(tl_pass_context *context, const layer *it, const float **f
 }
 
 /* `select`, unless it is NULL, makes the one layer's input and joins the region. */
-static tl_status make_region(tl_pass_context *context, tl_weight_index *index, const layer *layers,
-                             int layer_count, tl_node *select) {
-    tl_node *nodes[TL_MOST_GEMMS_AT_ONCE * LONGEST_CHAIN];
+static tl_status make_region(tl_pass_context *context, tl_weight_index *index,
+                             const matched_layer *layers, int layer_count, tl_node *select) {
+    tl_node *nodes[TL_MOST_GEMMS_AT_ONCE * MOST_LAYER_NODES];
     int count = 0;
     if (select) nodes[count++] = select;
     for (int i = 0; i < layer_count; i++)
@@ -159,9 +160,9 @@ static tl_status make_region(tl_pass_context *context, tl_weight_index *index, c
     dense->input =
         tl_slot_of(region, dense->recipe, select ? tl_input(select, 0) : layers[0].input);
     if (select) {
-        dense->step = tl_slot_of(region, dense->recipe, tl_input(select, 2));
-        dense->step_dim = tl_input(select, 1)->constant.i;
-        region->late_inputs = (uint64_t)1 << dense->step;
+        dense->trip = tl_slot_of(region, dense->recipe, tl_input(select, 2));
+        dense->sequence_dim = tl_input(select, 1)->constant.i;
+        region->late_inputs = (uint64_t)1 << dense->trip;
     }
     dense->layer_count = layer_count;
     for (int i = 0; i < layer_count; i++) {
@@ -177,10 +178,10 @@ static tl_status make_region(tl_pass_context *context, tl_weight_index *index, c
     return TL_OK;
 }
 
-/* Whether `node` takes one step of a sequence on every trip of a loop that leaves the sequence
+/* Whether `node` takes one item of a sequence on every trip of a loop that leaves the sequence
  * alone.
  */
-static bool selects_step(const tl_aliases *aliases, const tl_node *node) {
+static bool selects_item(const tl_aliases *aliases, const tl_node *node) {
     const tl_block *body = node->block;
     if (!tl_node_calls(node, "aten::select.int", TL_FORM_PLAIN) || !body->owner ||
         body->owner->kind != TL_NODE_LOOP)
@@ -196,27 +197,28 @@ static bool selects_step(const tl_aliases *aliases, const tl_node *node) {
 static tl_status match_ahead(tl_pass_context *context, const tl_aliases *aliases, tl_node *select,
                              void *index) {
     tl_node *node = tl_sole_user(select);
-    layer it;
-    if (!node || !match_product(node, &it) || it.input != select->outputs[0] || it.residual ||
+    matched_layer layer;
+    if (!node || !match_product(node, &layer) || layer.input != select->outputs[0] ||
+        layer.residual ||
         !(tl_node_calls(node, "aten::linear", TL_FORM_PLAIN) ||
           tl_node_calls(node, "aten::matmul", TL_FORM_PLAIN)) ||
-        !selects_step(aliases, select))
+        !selects_item(aliases, select))
         return TL_OK;
-    extend(aliases, &it, false);
-    tl_node *nodes[1 + LONGEST_CHAIN] = {select};
-    for (int i = 0; i < it.count; i++) nodes[1 + i] = it.nodes[i];
-    if (!tl_can_gather(aliases, nodes, 1 + it.count)) return TL_OK;
-    return make_region(context, index, &it, 1, select);
+    extend(aliases, &layer, false);
+    tl_node *nodes[1 + MOST_LAYER_NODES] = {select};
+    for (int i = 0; i < layer.count; i++) nodes[1 + i] = layer.nodes[i];
+    if (!tl_can_gather(aliases, nodes, 1 + layer.count)) return TL_OK;
+    return make_region(context, index, &layer, 1, select);
 }
 
 static tl_status match_layers(tl_pass_context *context, const tl_aliases *aliases, tl_node *node,
                               void *index) {
-    layer layers[TL_MOST_GEMMS_AT_ONCE];
+    matched_layer layers[TL_MOST_GEMMS_AT_ONCE];
     if (!match_product(node, &layers[0])) return match_ahead(context, aliases, node, index);
     extend(aliases, &layers[0], true);
     int count = 1;
     for (; count < TL_MOST_GEMMS_AT_ONCE; count++) {
-        const layer *previous = &layers[count - 1];
+        const matched_layer *previous = &layers[count - 1];
         if (!raise_sibling(aliases, previous->input, previous->nodes[previous->count - 1],
                            &layers[count]))
             break;

@@ -1,6 +1,6 @@
 /* Gives the recurrent and transformer operators their constant weights in packed form. The calls
  * stay as they are, and find the weights in their payload. */
-#include "regions/chain.h"
+#include "regions/matching.h"
 
 static bool takes_weight_set(const tl_node *node) {
     static const char *const names[] = {"aten::lstm",

@@ -1,8 +1,8 @@
 /* Runs a fused region. Whatever depends on addresses is decided here, on every call. */
-#include "regions/elementwise/fused_plan.h"
+#include "regions/elementwise/plan.h"
 #include "values/copy.h"
 
-/* How far from an element of the destination, in bytes, the loops still read when it is computed.
+/* How far from an element of the destination, in bytes, the tilings still read when it is computed.
  */
 enum { NO_OVERLAP = 0, READ_AFTER_WRITE = -1 };
 #define ANYWHERE INT64_MAX
@@ -16,13 +16,14 @@ static int64_t find_reach(const tl_fused_plan *plan, const char *destination) {
         if (gap + read->low >= plan->destination_high || gap + read->high <= plan->destination_low)
             continue;
         if (read->follows_write) return READ_AFTER_WRITE;
-        reach = read->is_in_step ? TL_MAX(reach, tl_wrapping_abs(gap)) : ANYWHERE;
+        reach = read->is_aligned ? TL_MAX(reach, tl_wrapping_abs(gap)) : ANYWHERE;
     }
     return reach;
 }
 
-static tl_status run_loops(tl_call *call, const tl_fused_plan *plan, int begin, int end) {
-    for (int i = begin; i < end; i++) TL_TRY(tl_loop_run(plan->loops[i], plan->bases, call->err));
+static tl_status run_tilings(tl_call *call, const tl_fused_plan *plan, int begin, int end) {
+    for (int i = begin; i < end; i++)
+        TL_TRY(tl_tiling_run(plan->tilings[i], plan->bases, call->err));
     return TL_OK;
 }
 
@@ -35,9 +36,9 @@ static tl_status run_with_destination(tl_call *call, const tl_fused_plan *plan) 
         tl_begin_write(tl_arg_tensor(call, plan->destination.base), call->err) != TL_OK)
         return TL_DECLINED;
     plan->bases[plan->destination_base] = destination;
-    if (reach == NO_OVERLAP) return run_loops(call, plan, 0, plan->loop_count);
+    if (reach == NO_OVERLAP) return run_tilings(call, plan, 0, plan->tiling_count);
 
-    /* The stand-in has the destination's strides, so that the same loop serves. */
+    /* The stand-in has the destination's strides, so that the same tiling serves. */
     int64_t bytes = plan->destination_high - plan->destination_low;
     if (bytes > SMALL_STAND_IN &&
         bytes / SPARSEST_STAND_IN / tl_dtype_size(layout->dtype) > tl_numel(layout))
@@ -46,12 +47,12 @@ static tl_status run_with_destination(tl_call *call, const tl_fused_plan *plan) 
     if (!stand_in) return TL_ERR_MEMORY;
     stand_in -= plan->destination_low;
     plan->bases[plan->destination_base] = stand_in;
-    int last = plan->loop_count - 1;
-    TL_TRY(run_loops(call, plan, 0, last));
-    if (reach != ANYWHERE && plan->destination_loop == last &&
-        tl_loop_run_lagging(plan->loops[last], plan->bases, destination, reach))
+    int last = plan->tiling_count - 1;
+    TL_TRY(run_tilings(call, plan, 0, last));
+    if (reach != ANYWHERE && plan->destination_tiling == last &&
+        tl_tiling_run_lagging(plan->tilings[last], plan->bases, destination, reach))
         return TL_OK;
-    TL_TRY(run_loops(call, plan, last, last + 1));
+    TL_TRY(run_tilings(call, plan, last, last + 1));
     tl_copy_elements(layout, destination, layout, stand_in);
     return TL_OK;
 }
@@ -59,8 +60,8 @@ static tl_status run_with_destination(tl_call *call, const tl_fused_plan *plan) 
 static tl_status run_fused(tl_call *call) {
     const tl_fused_plan *plan = call->plan;
     const tl_recipe *recipe = ((const tl_fused_region *)call->payload)->recipe;
-    for (int i = 0; call->site->late_args && i < plan->loop_count; i++)
-        if (tl_loop_bind(plan->loops[i], call->args, call->err) != TL_OK) return TL_DECLINED;
+    for (int i = 0; call->site->late_args && i < plan->tiling_count; i++)
+        if (tl_tiling_bind(plan->tilings[i], call->args, call->err) != TL_OK) return TL_DECLINED;
     for (int i = 0; i < call->arg_count; i++)
         if (tl_is_tensor(call->args[i])) plan->bases[i] = call->args[i].tensor->data;
     for (int r = 0; r < call->result_count; r++) {
@@ -79,7 +80,7 @@ static tl_status run_fused(tl_call *call) {
         if (!plan->bases[plan->scratch_base]) return TL_ERR_MEMORY;
     }
     return plan->has_destination ? run_with_destination(call, plan)
-                                 : run_loops(call, plan, 0, plan->loop_count);
+                                 : run_tilings(call, plan, 0, plan->tiling_count);
 }
 
 static const tl_op rows[] = {

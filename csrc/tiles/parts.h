@@ -1,13 +1,13 @@
-/* The inside of a tl_loop, shared by the files that build it and run it. */
-#ifndef TL_TILES_LOOP_PLAN_H
-#define TL_TILES_LOOP_PLAN_H
+/* The inside of a tl_tiling, shared by the files that build it and run it. */
+#ifndef TL_TILES_PARTS_H
+#define TL_TILES_PARTS_H
 
-#include "tiles/loop.h"
+#include "tiles/tiling.h"
 
 enum {
     /* An operand and its two casts; a result and its three. */
-    TL_LOOP_VALUES = 3 * TL_LOOP_OPERANDS + 4 * TL_LOOP_FORMULAS,
-    TL_LOOP_STREAMS = TL_LOOP_OPERANDS + TL_LOOP_FORMULAS,
+    TL_TILING_VALUES = 3 * TL_TILING_OPERANDS + 4 * TL_TILING_FORMULAS,
+    TL_TILING_STREAMS = TL_TILING_OPERANDS + TL_TILING_FORMULAS,
     TL_TILE_MEMORY = 32 << 10,
 };
 
@@ -16,8 +16,8 @@ typedef struct tl_stream {
     tl_address address;
     uint8_t value, size;
     bool is_written, is_shared;
-    bool is_direct;             /* the value's slot points into it */
-    int64_t steps[TL_MAX_RANK]; /* bytes */
+    bool is_direct;               /* the value's slot points into it */
+    int64_t strides[TL_MAX_RANK]; /* bytes */
 } tl_stream;
 
 /* A value that is the same everywhere: a number, or a tensor of one element. */
@@ -32,21 +32,21 @@ typedef struct tl_uniform {
     bool must_fit;
 } tl_uniform;
 
-typedef struct tl_loop_value {
+typedef struct tl_tiling_value {
     uint8_t dtype;
     uint8_t buffer;
-    uint8_t last_use; /* a step, or TL_LIVES_ON */
+    uint8_t last_use; /* a tile op, or TL_LIVES_ON */
     bool is_computed;
     bool is_unused_uniform;
     bool is_placed;    /* it needs no buffer */
     bool is_single;    /* one float stands for its tile, which only chains can take */
     bool needs_memory; /* more than the next link of a chain uses it */
-} tl_loop_value;
+} tl_tiling_value;
 enum { TL_LIVES_ON = UINT8_MAX };
 
-struct tl_loop {
+struct tl_tiling {
     int rank; /* dim 0 is the innermost; once finished there are at least two */
-    int stream_count, uniform_count, step_count, value_count;
+    int stream_count, uniform_count, op_count, value_count;
     bool has_late_numbers;
     bool is_direct;       /* every stream is */
     int64_t cost;         /* of an element, in units of one float32 addition */
@@ -56,20 +56,20 @@ struct tl_loop {
     int64_t tile_count, tiles_per_thread;
     tl_stream *streams;
     tl_uniform *uniforms;
-    tl_step *steps;
-    tl_loop_value *values;
+    tl_tile_op *ops;
+    tl_tiling_value *values;
     struct tl_link *links;
     int64_t sizes[TL_MAX_RANK];
     int8_t
         axes[TL_MAX_RANK]; /* while building: each dim's place in a layout, counted from its end */
 };
 
-enum { TL_LINKS_PER_STEP = 4 };
-/* Decides which steps go into chains, and settles `is_single` and `needs_memory`. Returns whether
- * any does. */
-bool tl_mark_chains(tl_loop *loop);
-/* Replaces each run of such steps with one. */
-void tl_link_chains(tl_loop *loop);
+enum { TL_LINKS_PER_OP = 4 };
+/* Decides which tile ops go into chains, and gives final values to `is_single` and `needs_memory`.
+ * Returns whether any does. */
+bool tl_mark_chains(tl_tiling *tiling);
+/* Replaces each run of such tile ops with one. */
+void tl_link_chains(tl_tiling *tiling);
 
 /* Converts `number` into the uniform's element. */
 tl_status tl_set_uniform(tl_uniform *uniform, tl_value number, tl_error *err);

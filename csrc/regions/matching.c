@@ -1,4 +1,4 @@
-#include "regions/chain.h"
+#include "regions/matching.h"
 
 #include "base/alloc.h"
 

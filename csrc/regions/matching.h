@@ -1,7 +1,7 @@
 /* What the passes over matrix products share: following a value from one call to the next, and
  * keeping one packed copy of each weight. */
-#ifndef TL_REGIONS_CHAIN_H
-#define TL_REGIONS_CHAIN_H
+#ifndef TL_REGIONS_MATCHING_H
+#define TL_REGIONS_MATCHING_H
 
 #include "analysis/alias.h"
 #include "ops/products/weights.h"

@@ -1,6 +1,6 @@
-/* The plan of a fused region: loops that run in order, one for each shape that it computes. */
-#ifndef TL_REGIONS_ELEMENTWISE_FUSED_PLAN_H
-#define TL_REGIONS_ELEMENTWISE_FUSED_PLAN_H
+/* The plan of a fused region: tilings that run in order, one for each shape that it computes. */
+#ifndef TL_REGIONS_ELEMENTWISE_PLAN_H
+#define TL_REGIONS_ELEMENTWISE_PLAN_H
 
 #include "regions/elementwise/fused.h"
 
@@ -9,7 +9,8 @@ typedef struct tl_outside_read {
     tl_address address;
     int64_t low, high; /* its extent in bytes, around the address */
     bool follows_write;
-    bool is_in_step; /* it has the destination's layout, and is read in the loop that writes that */
+    bool is_aligned; /* it has the destination's layout, and is read in the tiling that writes that
+                      */
 } tl_outside_read;
 
 typedef struct tl_fused_result {
@@ -26,14 +27,14 @@ typedef struct tl_fused_plan {
 
     bool has_destination;
     tl_address destination; /* in an argument */
-    int destination_loop;
+    int destination_tiling;
     tl_layout destination_layout;
     int64_t destination_low, destination_high;
     int read_count;
     tl_outside_read *reads;
 
-    int loop_count;
-    tl_loop *loops[TL_FUSED_COMPUTATIONS];
+    int tiling_count;
+    tl_tiling *tilings[TL_FUSED_COMPUTATIONS];
 } tl_fused_plan;
 
 tl_status tl_plan_fused(tl_call *call);
