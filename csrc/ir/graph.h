@@ -33,6 +33,9 @@ typedef struct tl_source {
     int line;
     const char *text;  /* that line of the script */
     const char *scope; /* the submodule's path: "layer1.0.conv1" */
+    /* For the linker: the node is of a trace that has been saved, which turned its Python numbers
+     * into plain tensors. */
+    bool is_saved_trace;
 } tl_source;
 
 /* An input of a node, and a link in its variable's list of uses. */

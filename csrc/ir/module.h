@@ -9,7 +9,10 @@ typedef struct tl_argument {
     const tl_type *type;
     bool keyword_only, has_default;
     tl_value default_value; /* the module holds a reference */
+    int broadcast_length;   /* of a BroadcastingList, for which one number may be passed; else 0 */
 } tl_argument;
+
+typedef struct tl_class tl_class; /* see ir/script.h */
 
 typedef struct tl_method {
     const char *name;
@@ -34,6 +37,9 @@ typedef struct tl_module {
     /* Every member of every enum that a signature names, for arguments to be looked up in: a list,
      * or None. */
     tl_value enum_members;
+    /* The first of the script's classes, or NULL for a module that was not linked from one. */
+    const tl_class *classes;
+    const char *warning; /* for whoever compiles it; may be NULL */
 } tl_module;
 
 /* Empty, with None for a root. NULL means no memory. */

@@ -5,22 +5,9 @@ void *tl_allocated(tl_pass_context *context, void *pointer) {
     return pointer;
 }
 
-static const tl_type *type_of_constant(tl_value value, const tl_type *otherwise) {
-    switch (value.tag) {
-    case TL_TAG_NONE: return tl_simple_type(TL_TYPE_NONE);
-    case TL_TAG_BOOL: return tl_simple_type(TL_TYPE_BOOL);
-    case TL_TAG_INT: return tl_simple_type(TL_TYPE_INT);
-    case TL_TAG_FLOAT: return tl_simple_type(TL_TYPE_FLOAT);
-    case TL_TAG_STRING: return tl_simple_type(TL_TYPE_STRING);
-    case TL_TAG_DEVICE: return tl_simple_type(TL_TYPE_DEVICE);
-    case TL_TAG_TENSOR: return tl_simple_type(TL_TYPE_TENSOR);
-    default: return otherwise;
-    }
-}
-
 tl_var *tl_new_constant(tl_pass_context *context, tl_value value, const tl_type *type) {
     return tl_allocated(context,
-                        tl_constant_new(context->graph, value, type_of_constant(value, type)));
+                        tl_constant_new(context->graph, value, tl_type_of_constant(value, type)));
 }
 
 /* NULL if it, or one of the inputs, is missing. */

@@ -32,6 +32,20 @@ static const struct {
 
 const tl_type *tl_simple_type(tl_type_kind kind) { return &kinds[kind].type; }
 
+const tl_type *tl_type_of_constant(tl_value value, const tl_type *otherwise) {
+    switch (value.tag) {
+    case TL_TAG_NONE: return tl_simple_type(TL_TYPE_NONE);
+    case TL_TAG_BOOL: return tl_simple_type(TL_TYPE_BOOL);
+    case TL_TAG_INT: return tl_simple_type(TL_TYPE_INT);
+    case TL_TAG_FLOAT: return tl_simple_type(TL_TYPE_FLOAT);
+    case TL_TAG_COMPLEX: return tl_simple_type(TL_TYPE_COMPLEX);
+    case TL_TAG_STRING: return tl_simple_type(TL_TYPE_STRING);
+    case TL_TAG_DEVICE: return tl_simple_type(TL_TYPE_DEVICE);
+    case TL_TAG_TENSOR: return tl_simple_type(TL_TYPE_TENSOR);
+    default: return otherwise;
+    }
+}
+
 tl_type *tl_type_new(tl_arena *arena, tl_type_kind kind, const tl_type *const *items, int count) {
     tl_type *type = TL_ARENA_NEW(arena, tl_type, 1);
     const tl_type **copy = TL_ARENA_NEW(arena, const tl_type *, count);
