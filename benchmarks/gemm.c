@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/os/clock.h"
 #include "base/threads.h"
 #include "kernels/blas.h"
 #include "kernels/gemm.h"

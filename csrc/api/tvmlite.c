@@ -1,12 +1,9 @@
 /* The C API. A tvmlite_module is an instance. */
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "api/values.h"
 #include "base/alloc.h"
+#include "base/os/files.h"
 #include "base/threads.h"
 #include "format/file.h"
 #include "kernels/blas.h"
@@ -32,16 +29,10 @@ static tvmlite_status report(tl_status status, const tl_error *err) {
 static tl_status load_path(const char *path, tl_instance **instance, tl_error *err) {
     if (!path) return tl_fail(err, TL_ERR_ARGUMENT, "the path is NULL");
     TL_TRY(tl_initialize(err));
-    /* Opening a pipe would otherwise wait for a writer. */
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0) return tl_fail(err, TL_ERR_IO, "cannot open %s: %s", path, strerror(errno));
-    struct stat file;
-    tl_status status =
-        fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode)
-            ? tl_load(&(tl_file_source){.descriptor = descriptor, .size = file.st_size}, instance,
-                      err)
-            : tl_fail(err, TL_ERR_IO, "%s is not a regular file", path);
-    close(descriptor);
+    tl_file_source source = {0};
+    TL_TRY(tl_open_file(path, &source.descriptor, &source.size, err));
+    tl_status status = tl_load(&source, instance, err);
+    tl_close_file(source.descriptor);
     return status;
 }
 

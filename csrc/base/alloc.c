@@ -1,11 +1,11 @@
 #include "base/alloc.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
+#include "base/os/memory.h"
+#include "base/os/sync.h"
 #include "base/status.h"
 
 static _Atomic int64_t allocation_count, live_count;
@@ -54,15 +54,7 @@ void *tl_realloc(void *block, size_t bytes) {
 }
 
 void *tl_malloc_aligned(size_t bytes) {
-    enum { HUGE_PAGE = 2 << 20 };
-    void *block;
-    size_t alignment = bytes >= HUGE_PAGE ? HUGE_PAGE : TL_ALIGNMENT;
-    if (!may_allocate(bytes) || posix_memalign(&block, alignment, bytes + !bytes)) return NULL;
-#ifdef MADV_HUGEPAGE
-    /* Whole pages only, so that the tail costs no more memory than it uses. */
-    if (bytes >= HUGE_PAGE) madvise(block, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-#endif
-    return counted(block);
+    return may_allocate(bytes) ? counted(tl_allocate_aligned(bytes + !bytes, TL_ALIGNMENT)) : NULL;
 }
 
 void tl_free(void *block) {
@@ -135,18 +127,17 @@ typedef struct thread_cache {
 static _Thread_local thread_cache local;
 
 static struct {
-    pthread_mutex_t lock;
+    tl_mutex lock;
     size_t bytes;
     int count;
     struct {
         void *block;
         size_t bytes;
     } blocks[SHARED_CACHE_BLOCKS]; /* oldest first */
-} shared = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} shared = {.lock = TL_MUTEX_INIT};
 
-static pthread_once_t hooks_once = PTHREAD_ONCE_INIT;
-static pthread_key_t exit_key;
-static bool exit_key_exists;
+static tl_once hooks_once = TL_ONCE_INIT;
+static tl_exit_hook thread_exit;
 
 static void empty_thread_cache(void *data) {
     thread_cache *cache = data;
@@ -160,12 +151,12 @@ static void empty_thread_cache(void *data) {
     cache->room = 0;
 }
 
-static void lock_shared(void) { pthread_mutex_lock(&shared.lock); }
-static void unlock_shared(void) { pthread_mutex_unlock(&shared.lock); }
+static void lock_shared(void) { tl_mutex_lock(&shared.lock); }
+static void unlock_shared(void) { tl_mutex_unlock(&shared.lock); }
 
 static void install_hooks(void) {
-    exit_key_exists = pthread_key_create(&exit_key, empty_thread_cache) == 0;
-    pthread_atfork(lock_shared, unlock_shared, unlock_shared);
+    tl_exit_hook_init(&thread_exit, empty_thread_cache);
+    tl_on_fork(lock_shared, unlock_shared, unlock_shared);
 }
 
 static void *take_shared(int i) {
@@ -181,7 +172,7 @@ static __attribute__((noinline)) void *allocate_uncached(size_t bytes) {
     size_t rounded = class_of(bytes).bytes;
     void *block = NULL;
     if (bytes > SMALL_LIMIT && !failure_is_armed()) {
-        pthread_once(&hooks_once, install_hooks);
+        tl_run_once(&hooks_once, install_hooks);
         lock_shared();
         for (int i = shared.count - 1; i >= 0 && !block; i--)
             if (shared.blocks[i].bytes == rounded) block = take_shared(i);
@@ -210,7 +201,7 @@ static __attribute__((noinline)) void free_large(void *block, size_t bytes) {
         return;
     }
     bytes = class_of(bytes).bytes;
-    pthread_once(&hooks_once, install_hooks);
+    tl_run_once(&hooks_once, install_hooks);
     lock_shared();
     while (shared.count == SHARED_CACHE_BLOCKS || shared.bytes + bytes > SHARED_CACHE_BYTES)
         tl_free(take_shared(0));
@@ -224,8 +215,8 @@ static __attribute__((noinline)) void free_large(void *block, size_t bytes) {
  */
 static __attribute__((noinline)) void restart_thread_cache(thread_cache *cache) {
     empty_thread_cache(cache);
-    pthread_once(&hooks_once, install_hooks);
-    if (exit_key_exists) pthread_setspecific(exit_key, cache);
+    tl_run_once(&hooks_once, install_hooks);
+    tl_exit_hook_arm(&thread_exit, cache);
     cache->room = THREAD_CACHE_BYTES;
 }
 

@@ -1,4 +1,4 @@
-/* What the CPU offers: the instruction set that the kernels use, and how many cores we may use. */
+/* The instruction set that the kernels use. */
 #ifndef TL_BASE_CPU_H
 #define TL_BASE_CPU_H
 
@@ -32,11 +32,5 @@ const char *tl_isa_name(tl_isa isa);
 bool tl_isa_runs_here(tl_isa isa);
 /* Activates the set called `name`, or the best one for NULL or "". */
 tl_status tl_select_isa(const char *name, tl_error *err);
-
-/* By the affinity mask and the CPU quota; at least 1. */
-int tl_usable_cpu_count(void);
-/* How many cores' time the cgroups listed in the file `membership` allow, going by the hierarchy at
- * `mount`; infinity if they set no limit. */
-double tl_cpu_quota(const char *membership, const char *mount);
 
 #endif

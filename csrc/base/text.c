@@ -1,10 +1,10 @@
 #include "base/text.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/os/numbers.h"
 
 static bool make_room(tl_text *text, size_t more) {
     if (!text->failed && !tl_grow(&text->bytes, &text->capacity, text->length + more + 1, 1))
@@ -27,11 +27,11 @@ void tl_text_printf(tl_text *text, const char *format, ...) {
     va_list arguments, again;
     va_start(arguments, format);
     va_copy(again, arguments);
-    int length = vsnprintf(NULL, 0, format, arguments);
+    int length = tl_format_list(NULL, 0, format, arguments);
     if (length < 0) text->failed = true;
     else if (make_room(text, (size_t)length))
         text->length +=
-            (size_t)vsnprintf(text->bytes + text->length, (size_t)length + 1, format, again);
+            (size_t)tl_format_list(text->bytes + text->length, (size_t)length + 1, format, again);
     va_end(again);
     va_end(arguments);
 }

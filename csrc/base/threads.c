@@ -1,15 +1,15 @@
 #include "base/threads.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "base/checked.h"
-#include "base/cpu.h"
+#include "base/os/clock.h"
+#include "base/os/cores.h"
+#include "base/os/process.h"
+#include "base/os/sync.h"
+#include "base/status.h"
 
 enum {
     CACHE_LINE = 128,
@@ -41,17 +41,11 @@ static struct {
     int worker_count;
     _Atomic int thread_count; /* 0 until it is first asked for */
     _Atomic int sleepers;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    tl_mutex lock;
+    tl_condition wake;
 
     share shares[TL_MAX_THREADS];
 } pool;
-
-int64_t tl_now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
-}
 
 void tl_set_thread_count(int count) {
     pool.thread_count = TL_MAX(1, TL_MIN(count, TL_MAX_THREADS));
@@ -59,7 +53,7 @@ void tl_set_thread_count(int count) {
 
 int tl_thread_count(void) {
     if (TL_UNLIKELY(pool.thread_count == 0)) {
-        const char *setting = getenv("TVMLITE_NUM_THREADS");
+        const char *setting = tl_environment("TVMLITE_NUM_THREADS");
         long count = setting ? strtol(setting, NULL, 10) : 0;
         tl_set_thread_count(count > 0 ? (int)TL_MIN(count, TL_MAX_THREADS) : tl_usable_cpu_count());
     }
@@ -74,7 +68,7 @@ static bool relax(unsigned *turns) {
     __asm__ volatile("yield");
 #endif
     if (++*turns % PAUSES_PER_YIELD) return false;
-    sched_yield();
+    tl_yield();
     return true;
 }
 
@@ -99,11 +93,12 @@ static uint64_t await_job_after(uint64_t last_job, bool spin) {
         if (!deadline) deadline = tl_now_ns() + SPIN_NS;
         spin = tl_now_ns() < deadline;
     }
-    pthread_mutex_lock(&pool.lock);
+    tl_mutex_lock(&pool.lock);
     pool.sleepers++;
-    while ((gate = pool.gate) / GATE_JOB == last_job) pthread_cond_wait(&pool.wake, &pool.lock);
+    while ((gate = pool.gate) / GATE_JOB == last_job)
+        tl_wait(&pool.wake, &pool.lock, TL_NO_DEADLINE);
     pool.sleepers--;
-    pthread_mutex_unlock(&pool.lock);
+    tl_mutex_unlock(&pool.lock);
     return gate;
 }
 
@@ -128,30 +123,24 @@ static void reset_pool(void) {
     pool.worker_count = 0;
     pool.sleepers = 0;
     pool.busy = false;
-    pthread_mutex_init(&pool.lock, NULL);
-    pthread_cond_init(&pool.wake, NULL);
+    tl_mutex_init(&pool.lock);
+    tl_condition_init(&pool.wake);
 }
 
 static void prepare_pool(void) {
     reset_pool();
-    pthread_atfork(NULL, NULL, reset_pool);
+    tl_on_fork(NULL, NULL, reset_pool);
 }
 
-/* As many as the system lets us have. Signals are for the host's threads. */
+/* As many as the system lets us have. */
 static void start_workers(int count) {
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &previous);
-    for (pthread_t thread; pool.worker_count < count; pool.worker_count++) {
-        if (pthread_create(&thread, NULL, work, &pool.shares[pool.worker_count + 1])) break;
-        pthread_detach(thread);
-    }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    while (pool.worker_count < count && tl_start_worker(work, &pool.shares[pool.worker_count + 1]))
+        pool.worker_count++;
 }
 
 static bool claim_pool(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, prepare_pool);
+    static tl_once once = TL_ONCE_INIT;
+    tl_run_once(&once, prepare_pool);
     return !atomic_exchange_explicit(&pool.busy, true, memory_order_acquire);
 }
 
@@ -172,9 +161,9 @@ void tl_parallel_tasks(int64_t count, int max_threads, tl_task_fn *task, void *c
     atomic_store_explicit(&pool.job_threads, threads, memory_order_relaxed);
     pool.gate += GATE_JOB + GATE_OPEN;
     if (pool.sleepers > 0) {
-        pthread_mutex_lock(&pool.lock);
-        pthread_cond_broadcast(&pool.wake);
-        pthread_mutex_unlock(&pool.lock);
+        tl_mutex_lock(&pool.lock);
+        tl_wake_all(&pool.wake);
+        tl_mutex_unlock(&pool.lock);
     }
     do_tasks(0, threads);
     uint64_t gate = atomic_fetch_sub(&pool.gate, GATE_OPEN);

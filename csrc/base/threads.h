@@ -27,7 +27,4 @@ typedef void tl_range_fn(void *context, int64_t begin, int64_t end);
  */
 void tl_parallel_for(int64_t count, int64_t grain, tl_range_fn *range, void *context);
 
-/* A monotonic clock. */
-int64_t tl_now_ns(void);
-
 #endif

@@ -1,11 +1,12 @@
 #include "dispatch/table.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/cpu.h"
+#include "base/os/process.h"
+#include "base/os/sync.h"
 #include "dispatch/schema.h"
 
 #define TL_FAMILY(name) extern const tl_op_family tl_family_##name;
@@ -28,13 +29,13 @@ typedef struct link {
 } link;
 
 static struct {
-    pthread_mutex_t lock;
+    tl_mutex lock;
     bool ready;
     tl_arena arena;
     tl_operator *operators;
     size_t count;
     const link *buckets[BUCKET_COUNT];
-} table = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} table = {.lock = TL_MUTEX_INIT};
 
 static const char *without_aten(const char *name) {
     return strncmp(name, "aten::", 6) == 0 ? name + 6 : name;
@@ -76,14 +77,14 @@ static tl_status build_table(tl_error *err) {
 tl_status tl_initialize(tl_error *err) {
     if (__atomic_load_n(&table.ready, __ATOMIC_ACQUIRE)) return TL_OK;
     tl_status status = TL_OK;
-    pthread_mutex_lock(&table.lock);
+    tl_mutex_lock(&table.lock);
     if (!table.ready) {
-        status = tl_select_isa(getenv("TVMLITE_ISA"), err);
+        status = tl_select_isa(tl_environment("TVMLITE_ISA"), err);
         if (status == TL_OK) status = build_table(err);
         if (status != TL_OK) tl_arena_release(&table.arena);
         __atomic_store_n(&table.ready, status == TL_OK, __ATOMIC_RELEASE);
     }
-    pthread_mutex_unlock(&table.lock);
+    tl_mutex_unlock(&table.lock);
     return status;
 }
 

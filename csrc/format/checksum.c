@@ -1,6 +1,6 @@
 #include "format/checksum.h"
 
-#include <pthread.h>
+#include "base/os/sync.h"
 
 enum { STRIDE = 16 };
 static const uint32_t reflected_polynomial = 0xedb88320U;
@@ -8,7 +8,7 @@ static const uint32_t reflected_polynomial = 0xedb88320U;
 /* remainders[n][b] is what byte b leaves once n more bytes have followed it, so the bytes of one
  * stride are looked up independently of each other. */
 static uint32_t remainders[STRIDE][256];
-static pthread_once_t tables_once = PTHREAD_ONCE_INIT;
+static tl_once tables_once = TL_ONCE_INIT;
 
 static uint32_t step(uint32_t state, uint8_t byte) {
     return remainders[0][(state ^ byte) & 0xff] ^ (state >> 8);
@@ -27,7 +27,7 @@ static void build_tables(void) {
 }
 
 uint32_t tl_crc32(uint32_t checksum, const void *bytes, size_t length) {
-    (void)pthread_once(&tables_once, build_tables);
+    tl_run_once(&tables_once, build_tables);
     const uint8_t *at = bytes;
     uint32_t state = ~checksum;
     for (; length >= STRIDE; length -= STRIDE, at += STRIDE) {

@@ -1,10 +1,9 @@
 #include "format/envelope.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/os/files.h"
 #include "format/checksum.h"
 
 /* The first three members are the same in every version, so that a newer file can be told from a
@@ -36,18 +35,8 @@ void tl_encode_header(const tl_header *header, uint8_t bytes[TL_HEADER_BYTES]) {
 
 tl_status tl_read_bytes(const tl_file_source *source, int64_t offset, void *bytes, int64_t length,
                         tl_error *err) {
-    if (source->bytes) {
-        memcpy(bytes, source->bytes + offset, (size_t)length);
-        return TL_OK;
-    }
-    for (int64_t done = 0; done < length;) {
-        ssize_t got =
-            pread(source->descriptor, (char *)bytes + done, (size_t)(length - done), offset + done);
-        if (got == 0) return tl_fail(err, TL_ERR_FORMAT, "the file was truncated as it was read");
-        if (got < 0 && errno != EINTR)
-            return tl_fail(err, TL_ERR_IO, "cannot read the file: %s", strerror(errno));
-        done += TL_MAX(got, 0);
-    }
+    if (!source->bytes) return tl_read_file(source->descriptor, offset, bytes, length, err);
+    memcpy(bytes, source->bytes + offset, (size_t)length);
     return TL_OK;
 }
 

@@ -1,17 +1,7 @@
 #include "format/weights.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <unistd.h>
-#ifdef __linux__
-#include <linux/magic.h>
-#include <sys/vfs.h>
-#endif
-
 #include "base/alloc.h"
+#include "base/os/files.h"
 #include "format/checksum.h"
 
 enum {
@@ -22,26 +12,6 @@ enum {
 
 static bool is_mapped(const tl_stored_storage *item) {
     return item->is_constant && item->bytes >= MAPPED_STORAGE_BYTES;
-}
-
-/* A new file on a disk, or -1. One in a file system in memory would only hide its cost. */
-static int open_temporary(int64_t bytes) {
-#ifdef __linux__
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < (rlim_t)bytes) return -1;
-    const char *chosen = secure_getenv("TMPDIR");
-    const char *const folders[] = {chosen ? chosen : "/tmp", chosen ? NULL : "/var/tmp"};
-    for (size_t i = 0; i < TL_COUNT_OF(folders) && folders[i]; i++) {
-        struct statfs system;
-        if (statfs(folders[i], &system) != 0 || system.f_type == TMPFS_MAGIC) continue;
-        int descriptor = open(folders[i], O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
-        if (descriptor < 0) continue;
-        if (fallocate(descriptor, 0, 0, bytes) == 0 || errno == EOPNOTSUPP) return descriptor;
-        close(descriptor);
-    }
-#endif
-    (void)bytes;
-    return -1;
 }
 
 typedef struct data_reader {
@@ -76,7 +46,7 @@ static tl_status read_to_mapping(data_reader *r, tl_stored_storage *item) {
     for (int64_t done = 0; done < item->bytes; done += CHUNK_BYTES) {
         int64_t length = TL_MIN(item->bytes - done, CHUNK_BYTES);
         TL_TRY(read_chunk(r, r->chunk, length));
-        if (pwrite(r->descriptor, r->chunk, (size_t)length, r->mapped_bytes + done) != length)
+        if (!tl_write_file(r->descriptor, r->mapped_bytes + done, r->chunk, length))
             return TL_DECLINED;
     }
     TL_TRY(tl_storage_wrap(r->mapping->data + r->mapped_bytes, item->bytes, TL_CONSTANT,
@@ -98,11 +68,11 @@ static tl_status read_all(data_reader *r, tl_weights *weights) {
 
 /* The mapping is made first, and sees the writes that follow. */
 static tl_status read_through_file(data_reader r, tl_weights *weights, int64_t bytes) {
-    char *data = mmap(NULL, (size_t)bytes, PROT_READ, MAP_SHARED, r.descriptor, 0);
-    if (data == MAP_FAILED) return TL_DECLINED;
+    char *data = tl_map_file(r.descriptor, (size_t)bytes);
+    if (!data) return TL_DECLINED;
     r.mapping = weights->mapping = tl_malloc(sizeof *r.mapping);
     if (!r.mapping) {
-        munmap(data, (size_t)bytes);
+        tl_unmap_file(data, (size_t)bytes);
         return tl_fail_memory(r.err);
     }
     *r.mapping = (tl_mapping){1, data, (size_t)bytes};
@@ -119,10 +89,10 @@ tl_status tl_load_weights(tl_weights *weights, const tl_file_source *source, int
     for (int64_t i = 0; i < weights->count; i++)
         if (is_mapped(&weights->items[i]))
             bytes += tl_round_up(weights->items[i].bytes, TL_ALIGNMENT);
-    r.descriptor = bytes >= MAPPED_TOTAL_BYTES ? open_temporary(bytes) : -1;
+    r.descriptor = bytes >= MAPPED_TOTAL_BYTES ? tl_open_temporary_file(bytes) : -1;
     if (r.descriptor >= 0) {
         tl_status status = read_through_file(r, weights, bytes);
-        close(r.descriptor);
+        tl_close_file(r.descriptor);
         if (status != TL_DECLINED) return status;
         tl_release_storages(weights);
         tl_evict_mapping(weights->mapping);
@@ -140,6 +110,6 @@ void tl_release_storages(tl_weights *weights) {
 
 void tl_evict_mapping(tl_mapping *mapping) {
     if (!mapping) return;
-    madvise(mapping->data, mapping->bytes, MADV_DONTNEED);
+    tl_evict_pages(mapping->data, mapping->bytes);
     tl_release_mapping(mapping);
 }

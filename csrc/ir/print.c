@@ -1,8 +1,8 @@
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os/numbers.h"
 #include "ir/inspect.h"
 
 enum { SHOWN_ITEMS = 16, SHOWN_DEPTH = 3, SHOWN_BYTES = 60 };
@@ -11,8 +11,8 @@ enum { SHOWN_ITEMS = 16, SHOWN_DEPTH = 3, SHOWN_BYTES = 60 };
 static void print_float(tl_text *text, double x) {
     char digits[32];
     for (int precision = 15; precision <= 17; precision++) {
-        (void)snprintf(digits, sizeof digits, "%.*g", precision, x);
-        if (strtod(digits, NULL) == x) break;
+        tl_format(digits, sizeof digits, "%.*g", precision, x);
+        if (tl_parse_float(digits, NULL) == x) break;
     }
     tl_text_printf(text, "%s%s", digits, strpbrk(digits, ".en") ? "" : ".0");
 }

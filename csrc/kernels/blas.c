@@ -1,24 +1,21 @@
 #include "kernels/blas.h"
 
-#include <dlfcn.h>
 #include <limits.h>
-#include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/os/cores.h"
+#include "base/os/library.h"
+#include "base/os/sync.h"
+
 enum { PATH_CAPACITY = 4096, ROW_MAJOR = 101, AS_IT_IS = 111, TRANSPOSED = 112 };
 
-#ifdef __APPLE__
-static const char system_library[] = "libopenblas.dylib";
-#else
-static const char system_library[] = "libopenblas.so.0";
-#endif
+static const char system_library[] = TL_LIBRARY_FILE("openblas", "0");
 
 static char library_path[PATH_CAPACITY];
-static pthread_once_t loaded = PTHREAD_ONCE_INIT;
+static tl_once loaded = TL_ONCE_INIT;
 static void *library;
-static char load_failure[TL_MESSAGE_CAPACITY / 2];
+static tl_error load_failure;
 static tl_blas_routine gemms[TL_DTYPE_LIMIT], gemvs[TL_DTYPE_LIMIT];
 
 void tl_blas_set_library(const char *path) {
@@ -29,39 +26,20 @@ void tl_blas_set_library(const char *path) {
 static tl_blas_routine find(const char *name) {
     char prefixed[64];
     (void)snprintf(prefixed, sizeof prefixed, "scipy_%s", name);
-    void *symbol = dlsym(library, prefixed);
-    if (!symbol) symbol = dlsym(library, name);
-    tl_blas_routine routine;
-    memcpy((void *)&routine, (const void *)&symbol, sizeof routine);
-    return routine;
+    tl_blas_routine routine = tl_find_function(library, prefixed);
+    return routine ? routine : tl_find_function(library, name);
 }
 
 /* As it loads, OpenBLAS starts a worker for each further CPU that the loading thread may run on,
  * and has no call to end them. Its environment variable would do too, but setenv races with every
  * other thread of the process. */
-static void *open_without_workers(const char *path) {
-#ifdef __linux__
-    cpu_set_t allowed;
-    cpu_set_t current;
-    CPU_ZERO(&current);
-    int cpu = sched_getcpu();
-    if (cpu >= 0) CPU_SET(cpu, &current);
-    bool pinned = sched_getaffinity(0, sizeof allowed, &allowed) == 0 &&
-                  sched_setaffinity(0, sizeof current, &current) == 0;
-#endif
-    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-#ifdef __linux__
-    if (pinned) (void)sched_setaffinity(0, sizeof allowed, &allowed);
-#endif
-    return handle;
+static void open_library(void *err) {
+    library = tl_open_library(library_path[0] ? library_path : system_library, err);
 }
 
 static void load(void) {
-    library = open_without_workers(library_path[0] ? library_path : system_library);
-    if (!library) {
-        (void)snprintf(load_failure, sizeof load_failure, "%s", dlerror());
-        return;
-    }
+    tl_run_on_one_core(open_library, &load_failure);
+    if (!library) return;
     tl_blas_routine set_threads = find("openblas_set_num_threads");
     if (set_threads) ((void (*)(int))set_threads)(1);
     static const tl_dtype dtypes[] = {TL_FLOAT32, TL_FLOAT64, TL_COMPLEX64, TL_COMPLEX128};
@@ -75,10 +53,10 @@ static void load(void) {
 }
 
 tl_status tl_blas_find(const char *name, tl_blas_routine *routine, tl_error *err) {
-    (void)pthread_once(&loaded, load);
+    tl_run_once(&loaded, load);
     if (!library)
         return tl_fail(err, TL_ERR_UNSUPPORTED, "this needs OpenBLAS, which did not load: %s",
-                       load_failure);
+                       load_failure.message);
     *routine = find(name);
     if (!*routine) return tl_fail(err, TL_ERR_UNSUPPORTED, "this OpenBLAS has no %s", name);
     return TL_OK;
@@ -94,7 +72,7 @@ static bool fit_stride(tl_blas_matrix *matrix, int64_t rows, int64_t columns) {
 
 bool tl_blas_gemm(tl_dtype dtype, int64_t m, int64_t n, int64_t k, tl_blas_matrix a,
                   tl_blas_matrix b, void *c, int64_t c_stride) {
-    (void)pthread_once(&loaded, load);
+    tl_run_once(&loaded, load);
     tl_blas_matrix result = {.data = c, .stride = c_stride};
     if (!gemms[dtype] || !fit_stride(&a, m, k) || !fit_stride(&b, k, n) ||
         !fit_stride(&result, m, n))

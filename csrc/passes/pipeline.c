@@ -1,9 +1,9 @@
 #include "passes/pipeline.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
+#include "base/os/numbers.h"
 #include "ir/inspect.h"
 #include "passes/simplify/simplify.h"
 
@@ -39,7 +39,7 @@ void tl_pass_note(tl_pass_context *context, const tl_node *node, const char *for
     char note[TL_MESSAGE_CAPACITY];
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(note, sizeof note, format, arguments);
+    (void)tl_format_list(note, sizeof note, format, arguments);
     va_end(arguments);
     tl_text_printf(context->report, "%s: %s", context->pass_name, note);
     const tl_source *source = node ? node->source : NULL;

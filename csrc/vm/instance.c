@@ -1,77 +1,67 @@
 /* A program's state, and the lock under which calls take turns with it. */
 #include "vm/instance.h"
 
-#include <errno.h>
-#include <pthread.h>
-#include <time.h>
-
 #include "base/alloc.h"
+#include "base/os/clock.h"
+#include "base/os/sync.h"
 #include "values/deep_copy.h"
 #include "vm/code.h"
 
 struct tl_instance {
     tl_program *program;
     tl_value root;
-    pthread_mutex_t mutex; /* held only to look at `is_locked` and `holder` */
-    pthread_cond_t unlocked;
+    tl_mutex mutex; /* held only to look at `is_locked` and `holder` */
+    tl_condition unlocked;
     bool is_locked;
-    pthread_t holder;
+    tl_thread holder;
     uint64_t process; /* the value of `forks` when the lock was set up */
 };
 
 /* A child inherits locks that threads which it does not have were holding. Each instance notices by
  * this count, and sets its lock up again. */
 static uint64_t forks;
-static pthread_mutex_t set_up_mutex = PTHREAD_MUTEX_INITIALIZER;
+static tl_mutex set_up_mutex = TL_MUTEX_INIT;
 
 static void note_fork(void) {
     forks++;
-    pthread_mutex_init(&set_up_mutex, NULL);
+    tl_mutex_init(&set_up_mutex);
 }
 
-static void watch_forks(void) { pthread_atfork(NULL, NULL, note_fork); }
+static void watch_forks(void) { tl_on_fork(NULL, NULL, note_fork); }
 
 static void set_up_lock(tl_instance *instance) {
-    pthread_mutex_init(&instance->mutex, NULL);
-    pthread_cond_init(&instance->unlocked, NULL);
+    tl_mutex_init(&instance->mutex);
+    tl_condition_init(&instance->unlocked);
     instance->is_locked = false;
     __atomic_store_n(&instance->process, forks, __ATOMIC_RELEASE);
 }
 
 static void enter_mutex(tl_instance *instance) {
     if (TL_UNLIKELY(__atomic_load_n(&instance->process, __ATOMIC_ACQUIRE) != forks)) {
-        pthread_mutex_lock(&set_up_mutex);
+        tl_mutex_lock(&set_up_mutex);
         if (instance->process != forks) set_up_lock(instance);
-        pthread_mutex_unlock(&set_up_mutex);
+        tl_mutex_unlock(&set_up_mutex);
     }
-    pthread_mutex_lock(&instance->mutex);
+    tl_mutex_lock(&instance->mutex);
 }
 
 static void wait_until_unlocked(tl_instance *instance, int64_t timeout_ns) {
-    const int64_t second = 1000000000;
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += timeout_ns / second + (deadline.tv_nsec + timeout_ns % second) / second;
-    deadline.tv_nsec = (deadline.tv_nsec + timeout_ns % second) % second;
-    while (instance->is_locked) {
-        if (timeout_ns < 0) pthread_cond_wait(&instance->unlocked, &instance->mutex);
-        else if (pthread_cond_timedwait(&instance->unlocked, &instance->mutex, &deadline) ==
-                 ETIMEDOUT)
-            return;
-    }
+    int64_t deadline = timeout_ns < 0 ? TL_NO_DEADLINE : tl_now_ns() + timeout_ns;
+    while (instance->is_locked && tl_wait(&instance->unlocked, &instance->mutex, deadline))
+        continue;
 }
 
 tl_status tl_instance_lock(tl_instance *instance, int64_t timeout_ns, tl_error *err) {
     enter_mutex(instance);
-    bool is_ours = instance->is_locked && pthread_equal(instance->holder, pthread_self());
+    bool is_ours = instance->is_locked && tl_is_this_thread(instance->holder);
     if (instance->is_locked && !is_ours && timeout_ns != 0)
         wait_until_unlocked(instance, timeout_ns);
     bool is_free = !instance->is_locked;
     if (is_free) {
         instance->is_locked = true;
-        instance->holder = pthread_self();
+        instance->holder = tl_this_thread();
     }
-    pthread_mutex_unlock(&instance->mutex);
+    tl_mutex_unlock(&instance->mutex);
     if (is_ours)
         return tl_fail(err, TL_ERR_RUNTIME,
                        "a module with state was used again from inside its own call");
@@ -81,13 +71,13 @@ tl_status tl_instance_lock(tl_instance *instance, int64_t timeout_ns, tl_error *
 void tl_instance_unlock(tl_instance *instance) {
     enter_mutex(instance);
     instance->is_locked = false;
-    pthread_cond_signal(&instance->unlocked);
-    pthread_mutex_unlock(&instance->mutex);
+    tl_wake_one(&instance->unlocked);
+    tl_mutex_unlock(&instance->mutex);
 }
 
 tl_status tl_instance_new(tl_program *program, tl_value root, tl_instance **out, tl_error *err) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
+    static tl_once once = TL_ONCE_INIT;
+    tl_run_once(&once, watch_forks);
     tl_instance *instance = tl_calloc(1, sizeof *instance);
     if (!instance) return tl_fail_memory(err);
     __atomic_add_fetch(&program->references, 1, __ATOMIC_RELAXED);
@@ -109,8 +99,8 @@ tl_status tl_instance_copy(tl_instance *instance, tl_instance **out, tl_error *e
 void tl_instance_free(tl_instance *instance) {
     if (!instance) return;
     if (instance->process == forks) {
-        pthread_cond_destroy(&instance->unlocked);
-        pthread_mutex_destroy(&instance->mutex);
+        tl_condition_destroy(&instance->unlocked);
+        tl_mutex_destroy(&instance->mutex);
     }
     tl_release(instance->root);
     tl_program_release(instance->program);

@@ -1,9 +1,7 @@
 /* Runs bytecode in frames, which hold all that a call changes and keep their plans between calls.
  */
-#include <time.h>
-
 #include "base/alloc.h"
-#include "base/threads.h"
+#include "base/os/clock.h"
 #include "vm/code.h"
 #include "vm/diagnostics.h"
 
@@ -65,21 +63,10 @@ static void give_frame_back(tl_code *code, frame *it) {
     free_frame(code, it);
 }
 
-/* Good to a few milliseconds, and cheap enough to read on every turn of a loop. */
-static inline int64_t rough_now_ns(void) {
-#ifdef CLOCK_MONOTONIC_COARSE
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
-#else
-    return tl_now_ns();
-#endif
-}
-
 static inline tl_status poll_host(frame *it) {
     const tl_host *host = it->exec.host;
     if (!host || !host->poll) return TL_OK;
-    int64_t now = rough_now_ns();
+    int64_t now = tl_rough_now_ns();
     if (TL_LIKELY(now < it->next_poll_ns)) return TL_OK;
     bool is_due = it->next_poll_ns != 0;
     it->next_poll_ns = now + POLL_INTERVAL_NS;

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/cpu.h"
+#include "base/os/cores.h"
 #include "base/threads.h"
 #include "expect.h"
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/os/numbers.h"
 #include "dispatch/compose.h"
 #include "ops/language/text.h"
 
@@ -35,7 +36,7 @@ static tl_status run_parse(tl_call *call) {
     char *end;
     errno = 0;
     tl_value number = call->op->variant == TL_TAG_INT ? tl_int(strtoll(text->bytes, &end, 10))
-                                                      : tl_float(strtod(text->bytes, &end));
+                                                      : tl_float(tl_parse_float(text->bytes, &end));
     TL_REQUIRE(call, !errno && text->length && end == text->bytes + text->length,
                "ValueError: could not convert string to %s: '%s'", tl_tag_name(number.tag),
                text->bytes);

@@ -1,9 +1,9 @@
 /* str, format and %, and the statements that speak: print, warn and raise. */
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
+#include "base/os/process.h"
 #include "dispatch/exec.h"
 #include "ops/language/text.h"
 
@@ -162,7 +162,7 @@ static tl_status print_line(tl_call *call, tl_text *line) {
     const tl_host *host = call->exec->host;
     if (host && host->print)
         return host->print(host->data, line->bytes, line->length) ? TL_OK : interrupted(call);
-    (void)fwrite(line->bytes, 1, line->length, stdout);
+    tl_write_output(line->bytes, line->length);
     return TL_OK;
 }
 
@@ -179,7 +179,7 @@ static tl_status run_warn(tl_call *call) {
     if (host && host->warn)
         return host->warn(host->data, message->bytes, (size_t)message->length) ? TL_OK
                                                                                : interrupted(call);
-    (void)fprintf(stderr, "warning: %s\n", message->bytes);
+    tl_write_warning(message->bytes);
     return TL_OK;
 }
 

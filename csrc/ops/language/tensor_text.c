@@ -1,10 +1,10 @@
 /* A tensor as TorchScript prints it, which is libtorch's way and not Python's. */
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os/numbers.h"
 #include "ops/language/text.h"
 
 enum { LINE_WIDTH = 80 };
@@ -39,8 +39,8 @@ static style choose_style(const double *values, int64_t count) {
 static void write_shortest(tl_text *text, double x) {
     char digits[32];
     int decimals = -1;
-    do (void)snprintf(digits, sizeof digits, "%.*e", ++decimals, x);
-    while (isfinite(x) && decimals < 16 && strtod(digits, NULL) != x);
+    do tl_format(digits, sizeof digits, "%.*e", ++decimals, x);
+    while (isfinite(x) && decimals < 16 && tl_parse_float(digits, NULL) != x);
     int exponent = isfinite(x) ? (int)strtol(strchr(digits, 'e') + 1, NULL, 10) : INT32_MAX;
     if (exponent < -4 || exponent >= 16) tl_text_put(text, digits);
     else tl_text_printf(text, "%.*f", TL_MAX(decimals - exponent, 0), x);

@@ -1,8 +1,9 @@
 #include "ops/random/draws.h"
 
 #include <math.h>
-#include <pthread.h>
 #include <stdbool.h>
+
+#include "base/os/sync.h"
 
 /* Counts up to here are drawn one event at a time. */
 static const double FEW = 16;
@@ -12,7 +13,7 @@ static const double FEW = 16;
 enum { LAYERS = 128 };
 static const double TAIL_START = 3.442619855899;
 static double widths[LAYERS + 1];
-static pthread_once_t widths_once = PTHREAD_ONCE_INIT;
+static tl_once widths_once = TL_ONCE_INIT;
 
 static double bell(double x) { return exp(-x * x / 2); }
 
@@ -24,7 +25,7 @@ static void stack_layers(void) {
         widths[k + 1] = sqrt(-2 * log(bell(widths[k]) + area / widths[k]));
 }
 
-void tl_prepare_draws(void) { pthread_once(&widths_once, stack_layers); }
+void tl_prepare_draws(void) { tl_run_once(&widths_once, stack_layers); }
 
 static double draw_tail(tl_random_stream *stream) {
     for (;;) {

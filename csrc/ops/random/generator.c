@@ -1,15 +1,13 @@
 #include "ops/random/generator.h"
 
-#include <pthread.h>
-#include <unistd.h>
-
-#include "base/threads.h"
+#include "base/os/process.h"
+#include "base/os/sync.h"
 
 /* The generator is one position in a Weyl sequence. Taking a stream is an atomic addition, so
  * there is no lock for a fork to inherit. */
 static const uint64_t WEYL_STEP = 0x9e3779b97f4a7c15U;
 static uint64_t position;
-static pthread_once_t default_seed_once = PTHREAD_ONCE_INIT;
+static tl_once default_seed_once = TL_ONCE_INIT;
 
 /* SplitMix64's bijection. */
 static uint64_t scramble(uint64_t x) {
@@ -22,15 +20,15 @@ static void set_seed(uint64_t seed) {
     __atomic_store_n(&position, scramble(seed), __ATOMIC_RELAXED);
 }
 
-static void set_default_seed(void) { set_seed((uint64_t)tl_now_ns() ^ (uint64_t)getpid() << 40); }
+static void set_default_seed(void) { set_seed(tl_entropy()); }
 
 void tl_manual_seed(uint64_t seed) {
-    pthread_once(&default_seed_once, set_default_seed);
+    tl_run_once(&default_seed_once, set_default_seed);
     set_seed(seed);
 }
 
 tl_random_stream tl_next_random_stream(void) {
-    pthread_once(&default_seed_once, set_default_seed);
+    tl_run_once(&default_seed_once, set_default_seed);
     uint64_t start = __atomic_fetch_add(&position, 4 * WEYL_STEP, __ATOMIC_RELAXED);
     tl_random_stream stream;
     for (uint64_t i = 0; i < 4; i++) stream.state[i] = scramble(start + (i + 1) * WEYL_STEP);

@@ -1,0 +1,84 @@
+#include "base/os/cores.h"
+
+#include <math.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/os/numbers.h"
+
+enum { PATH_CAPACITY = 1024 };
+
+/* Up to two numbers from the start of a file; those that are missing stay as they were. */
+static void read_numbers(const char *folder, const char *name, double numbers[2]) {
+    char path[2 * PATH_CAPACITY], line[64];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (!file) return;
+    char *next = fgets(line, sizeof line, file);
+    for (int i = 0; next && i < 2; i++) {
+        char *end;
+        double number = tl_parse_float(next, &end);
+        if (end == next) break;
+        numbers[i] = number;
+        next = end;
+    }
+    fclose(file);
+}
+
+static double quota_in(const char *folder) {
+    double limit[2] = {0, 0}, period[2] = {0, 0};
+    read_numbers(folder, "cpu.max", limit);
+    if (limit[0] > 0 && limit[1] > 0) return limit[0] / limit[1];
+    read_numbers(folder, "cpu.cfs_quota_us", limit);
+    read_numbers(folder, "cpu.cfs_period_us", period);
+    return limit[0] > 0 && period[0] > 0 ? limit[0] / period[0] : INFINITY;
+}
+
+double tl_cpu_quota(const char *membership, const char *mount) {
+    double quota = INFINITY;
+    FILE *file = fopen(membership, "re");
+    if (!file) return quota;
+    char line[PATH_CAPACITY / 2], folder[PATH_CAPACITY];
+    while (fgets(line, sizeof line, file)) {
+        /* "0::/path" in version 2 of cgroups; "3:cpu,cpuacct:/path" in version 1. */
+        bool unified = strncmp(line, "0::", 3) == 0;
+        char *group = strchr(line, '/');
+        if (!group || !(unified || strstr(line, ":cpu,") || strstr(line, "cpu:"))) continue;
+        group[strcspn(group, "\n")] = '\0';
+        /* Every ancestor limits the group too, and in a container only some of them are visible. */
+        for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
+            *end = '\0';
+            snprintf(folder, sizeof folder, "%s%s%s", mount, unified ? "" : "/cpu", group);
+            quota = fmin(quota, quota_in(folder));
+        }
+    }
+    fclose(file);
+    return quota;
+}
+
+int tl_usable_cpu_count(void) {
+    double count = (double)sysconf(_SC_NPROCESSORS_ONLN);
+#ifdef __linux__
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
+    count = fmin(count, ceil(tl_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup")));
+#endif
+    return (int)fmax(count, 1);
+}
+
+void tl_run_on_one_core(void (*function)(void *data), void *data) {
+#ifdef __linux__
+    cpu_set_t allowed, current;
+    CPU_ZERO(&current);
+    int cpu = sched_getcpu();
+    if (cpu >= 0) CPU_SET(cpu, &current);
+    bool pinned = sched_getaffinity(0, sizeof allowed, &allowed) == 0 &&
+                  sched_setaffinity(0, sizeof current, &current) == 0;
+#endif
+    function(data);
+#ifdef __linux__
+    if (pinned) (void)sched_setaffinity(0, sizeof allowed, &allowed);
+#endif
+}

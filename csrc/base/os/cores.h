@@ -1,0 +1,14 @@
+/* Which cores the process may use, and for how much of their time. */
+#ifndef TL_BASE_OS_CORES_H
+#define TL_BASE_OS_CORES_H
+
+/* By the affinity mask and the CPU quota; at least 1. */
+int tl_usable_cpu_count(void);
+/* How many cores' time the cgroups listed in the file `membership` allow, going by the hierarchy at
+ * `mount`; infinity if they set no limit. */
+double tl_cpu_quota(const char *membership, const char *mount);
+
+/* Calls `function` with this thread confined to one core, where the system can do that. */
+void tl_run_on_one_core(void (*function)(void *data), void *data);
+
+#endif

@@ -1,0 +1,26 @@
+/* Files, by their descriptors, and read-only mappings of them. */
+#ifndef TL_BASE_OS_FILES_H
+#define TL_BASE_OS_FILES_H
+
+#include "base/status.h"
+
+/* For reading. Anything but a regular file fails with TL_ERR_IO, without waiting for a writer. */
+tl_status tl_open_file(const char *path, int *descriptor, int64_t *size, tl_error *err);
+/* A new file without a name that has room for `bytes` on a disk, or -1. It is never in a file
+ * system in memory, which would only hide its cost. */
+int tl_open_temporary_file(int64_t bytes);
+void tl_close_file(int descriptor);
+
+/* Reads all `length` bytes. A file that ends before them fails with TL_ERR_FORMAT. */
+tl_status tl_read_file(int descriptor, int64_t offset, void *bytes, int64_t length, tl_error *err);
+/* Whether all `length` bytes were written. */
+bool tl_write_file(int descriptor, int64_t offset, const void *bytes, int64_t length);
+
+/* Maps the first `bytes` of a file, or gives NULL. The mapping outlives the descriptor and sees
+ * later writes. Touching it after someone has shortened the file kills the process. */
+char *tl_map_file(int descriptor, size_t bytes);
+void tl_unmap_file(char *data, size_t bytes);
+/* Gives back the pages that hold these bytes of a mapped file. The next touch reads them again. */
+void tl_evict_pages(char *data, size_t bytes);
+
+#endif
