@@ -69,7 +69,7 @@ format: $(VENV)/installed
 test-isas:
 	$(MAKE_CORE) $(STRICT) check
 	$(MAKE_CORE) BUILD=../build/aarch64 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar \
-	    EXTRA_FLAGS=-Werror RUNNER='qemu-aarch64 -L /usr/aarch64-linux-gnu' check
+	    EXTRA_FLAGS=-Werror ZLIB= RUNNER='qemu-aarch64 -L /usr/aarch64-linux-gnu' check
 
 fuzz: fuzz-programs fuzz-files
 

@@ -8,7 +8,9 @@ WARNINGS ?= -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 # machines, a switch that goes another way than last time costs several times a few comparisons.
 FLAGS = -std=c11 -D_GNU_SOURCE -pthread -fPIC -fvisibility=hidden -ffp-contract=off -fno-math-errno \
         -fno-jump-tables -I. -I$(BUILD) $(OPTIMIZE) $(WARNINGS) $(EXTRA_FLAGS)
-LIBRARIES = -lm -ldl
+# The C tests open no file, so a cross build of them can do without zlib.
+ZLIB ?= -lz
+LIBRARIES = -lm -ldl $(ZLIB)
 
 # GCC's -O2 vectorises only loops without a remainder unless it is told otherwise.
 VECTORIZE := -ftree-vectorize -fno-trapping-math \

@@ -5,7 +5,7 @@ SPECIMEN = tests/deploy/version1.tvml
 API_SOURCES = $(wildcard csrc/api/*.c)
 # $(call link,compiler and flags,folder of a core,sources,output)
 link = mkdir -p $(dir $(4)) && $(1) -std=c11 -D_GNU_SOURCE -pthread -Icsrc $(3) \
-       csrc/$(2)/libtvmlite_core.a -lm -ldl -o $(4)
+       csrc/$(2)/libtvmlite_core.a -lm -ldl -lz -o $(4)
 
 # It needs no Python, but shares the extension's objects where there are some.
 LIB_CORE = $(if $(wildcard $(PYTHON)),$(CORE),../build/core)

@@ -3,10 +3,13 @@
 #include <limits.h>
 #include <string.h>
 
+#include "frontend/archive/spill.h"
+
 void tl_decoder_release(tl_decoder *d) {
     for (int64_t i = 0; i < d->shared_count; i++) tl_release(d->shared[i].value);
     for (int64_t i = 0; i < d->string_count; i++) tl_release(d->strings[i].value);
-    tl_release_storages(&d->weights);
+    for (int64_t i = 0; i < d->storage_count; i++)
+        if (d->storages[i].storage) tl_storage_release(d->storages[i].storage);
     tl_arena_release(&d->arena);
 }
 
@@ -109,20 +112,53 @@ tl_status tl_get_name(tl_decoder *d, const char **name) {
     return *name ? TL_OK : tl_fail_damaged(d->err, "a name is missing");
 }
 
+typedef struct data_reader {
+    const tl_file_source *source;
+    int64_t offset;
+    uint32_t checksum;
+} data_reader;
+
+static tl_status read_data(void *data, char *bytes, int64_t length, tl_error *err) {
+    data_reader *reader = data;
+    TL_TRY(tl_read_bytes(reader->source, reader->offset, bytes, length, err));
+    reader->offset += length;
+    reader->checksum = tl_crc32(reader->checksum, bytes, (size_t)length);
+    return TL_OK;
+}
+
+static tl_status read_storages(tl_decoder *d, data_reader *reader, tl_spill *spill) {
+    for (int64_t i = 0; i < d->storage_count; i++) {
+        tl_decoded_storage *item = &d->storages[i];
+        TL_TRY(tl_spill_read(spill, &(tl_byte_stream){read_data, reader}, item->bytes,
+                             &item->storage, d->err));
+        if (!item->is_constant) continue;
+        item->storage->access = TL_CONSTANT;
+        item->storage->is_shared = true;
+    }
+    uint32_t expected;
+    TL_TRY(tl_read_bytes(reader->source, reader->offset, &expected, sizeof expected, d->err));
+    if (reader->checksum != expected) return tl_fail_damaged(d->err, "its data fails its checksum");
+    return TL_OK;
+}
+
 static tl_status get_storages(tl_decoder *d, const tl_file_source *source,
                               const tl_header *header) {
-    tl_weights *weights = &d->weights;
     int count;
-    TL_TRY(tl_get_array(d, &d->arena, sizeof *weights->items, (void *)&weights->items, &count));
-    weights->count = count;
+    TL_TRY(tl_get_array(d, &d->arena, sizeof *d->storages, (void *)&d->storages, &count));
+    d->storage_count = count;
     int64_t left = header->data_bytes;
-    for (tl_stored_storage *item = weights->items; item < weights->items + count; item++) {
+    tl_spill spill = {0};
+    for (tl_decoded_storage *item = d->storages; item < d->storages + count; item++) {
         TL_TRY(tl_get_below(d, left + 1, &item->bytes));
         TL_TRY(tl_get_flag(d, &item->is_constant));
+        tl_spill_expect(&spill, item->bytes);
         left -= item->bytes;
     }
     if (left != 0) return tl_fail_damaged(d->err, "its storages do not add up to its data");
-    return tl_load_weights(weights, source, TL_HEADER_BYTES + header->program_bytes, d->err);
+    data_reader reader = {source, .offset = TL_HEADER_BYTES + header->program_bytes};
+    tl_status status = read_storages(d, &reader, &spill);
+    tl_spill_release(&spill);
+    return status;
 }
 
 static tl_status add_bulk(tl_decoder *d, tl_bulk *whole, tl_bulk part, int max_parts) {
@@ -257,8 +293,8 @@ static tl_status get_tensor(tl_decoder *d, tl_value *value) {
     int64_t index, offset;
     tl_layout layout = {0};
     bool wrapped_number;
-    TL_TRY(tl_get_below(d, d->weights.count, &index));
-    tl_storage *storage = d->weights.items[index].storage;
+    TL_TRY(tl_get_below(d, d->storage_count, &index));
+    tl_storage *storage = d->storages[index].storage;
     TL_TRY(tl_get_below(d, storage->bytes + 1, &offset));
     TL_TRY(get_layout(d, &layout, &wrapped_number));
     if (offset % tl_dtype_size(tl_dtype_real(layout.dtype)) != 0)

@@ -2,7 +2,13 @@
 #ifndef TL_FORMAT_DECODER_H
 #define TL_FORMAT_DECODER_H
 
-#include "format/weights.h"
+#include "format/envelope.h"
+
+typedef struct tl_decoded_storage {
+    int64_t bytes;
+    bool is_constant;
+    tl_storage *storage; /* once it is read */
+} tl_decoded_storage;
 
 typedef struct tl_decoded_string {
     tl_value value;
@@ -33,8 +39,8 @@ typedef struct tl_decoder {
     tl_error *err;
 
     tl_arena arena; /* the tables */
-    tl_weights weights;
-    int64_t string_count, type_count, shared_count, operator_count, source_count;
+    int64_t storage_count, string_count, type_count, shared_count, operator_count, source_count;
+    tl_decoded_storage *storages;
     tl_decoded_string *strings;
     tl_decoded_type *types;
     tl_decoded_value *shared;
@@ -44,7 +50,7 @@ typedef struct tl_decoder {
 
 /* Reads the tables, and the data with them. */
 tl_status tl_get_tables(tl_decoder *d, const tl_file_source *source, const tl_header *header);
-/* Releases all but the module and the mapping. */
+/* Releases all but the module. */
 void tl_decoder_release(tl_decoder *d);
 
 /* A number below `limit`. */

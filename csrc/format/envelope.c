@@ -3,9 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/os/files.h"
-#include "format/checksum.h"
-
 /* The first three members are the same in every version, so that a newer file can be told from a
  * damaged one. */
 typedef struct stored_header {
@@ -31,13 +28,6 @@ void tl_encode_header(const tl_header *header, uint8_t bytes[TL_HEADER_BYTES]) {
     stored.version_checksum = CHECKSUM_BEFORE(&stored, version_checksum);
     stored.header_checksum = CHECKSUM_BEFORE(&stored, header_checksum);
     memcpy(bytes, &stored, sizeof stored);
-}
-
-tl_status tl_read_bytes(const tl_file_source *source, int64_t offset, void *bytes, int64_t length,
-                        tl_error *err) {
-    if (!source->bytes) return tl_read_file(source->descriptor, offset, bytes, length, err);
-    memcpy(bytes, source->bytes + offset, (size_t)length);
-    return TL_OK;
 }
 
 static tl_status name_other_kind(const char *start, tl_error *err) {

@@ -2,6 +2,7 @@
 #ifndef TL_FORMAT_FILE_H
 #define TL_FORMAT_FILE_H
 
+#include "frontend/archive/source.h"
 #include "vm/program.h"
 
 /* Where a file's bytes go, in order. A false return ends the save with TL_ERR_IO. */
@@ -12,13 +13,6 @@ typedef struct tl_file_sink {
 
 /* Writes the folded program and the current state. Hold the instance's lock. */
 tl_status tl_save(const tl_instance *instance, const tl_file_sink *sink, tl_error *err);
-
-/* A whole file: `bytes`, or if that is NULL the regular file open as `descriptor`. */
-typedef struct tl_file_source {
-    const uint8_t *bytes;
-    int descriptor;
-    int64_t size;
-} tl_file_source;
 
 /* Verifies and compiles. The instance keeps nothing of the source, which may then change. As with
  * tl_compile_module, the caller looks for unsupported nodes. */

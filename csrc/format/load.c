@@ -1,7 +1,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "format/checksum.h"
 #include "format/decoder.h"
 #include "ir/inspect.h"
 
@@ -214,6 +213,5 @@ tl_status tl_load(const tl_file_source *source, tl_instance **out, tl_error *err
     tl_decoder_release(&d);
     if (status == TL_OK) status = tl_compile_module(d.module, &options, out, err);
     else tl_module_free(d.module);
-    tl_evict_mapping(d.weights.mapping);
     return status;
 }

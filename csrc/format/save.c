@@ -1,7 +1,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "format/checksum.h"
 #include "format/encoder.h"
 
 /* A file numbers a graph's variables in the order that it defines them. */

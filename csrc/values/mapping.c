@@ -11,6 +11,7 @@ void tl_release_mapping(void *mapping) {
 }
 
 void tl_evict_storage(const tl_storage *storage) {
-    if (storage->release == tl_release_mapping)
+    if (storage->release == tl_release_mapping && storage->access == TL_CONSTANT &&
+        !storage->written)
         tl_evict_pages(storage->data, (size_t)storage->bytes);
 }

@@ -5,7 +5,6 @@
 
 #include "base/alloc.h"
 #include "base/threads.h"
-#include "format/checksum.h"
 #include "format/encoder.h"
 
 enum { MOST_STEPS = 200, MOST_BYTES = 1 << 20, MOST_DEPTH = 4, DATA_SIZE_OFFSET = 24 };

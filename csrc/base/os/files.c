@@ -64,13 +64,13 @@ bool tl_write_file(int descriptor, int64_t offset, const void *bytes, int64_t le
 }
 
 char *tl_map_file(int descriptor, size_t bytes) {
-    char *data = mmap(NULL, bytes, PROT_READ, MAP_SHARED, descriptor, 0);
+    char *data =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor, 0);
     return data == MAP_FAILED ? NULL : data;
 }
 
 void tl_unmap_file(char *data, size_t bytes) { munmap(data, bytes); }
 
-void tl_evict_pages(char *data, size_t bytes) {
-    size_t lead = (uintptr_t)data % (uintptr_t)sysconf(_SC_PAGESIZE);
-    madvise(data - lead, lead + bytes, MADV_DONTNEED);
-}
+size_t tl_page_bytes(void) { return (size_t)sysconf(_SC_PAGESIZE); }
+
+void tl_evict_pages(char *data, size_t bytes) { madvise(data, bytes, MADV_DONTNEED); }

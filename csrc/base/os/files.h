@@ -1,4 +1,4 @@
-/* Files, by their descriptors, and read-only mappings of them. */
+/* Files, by their descriptors, and private mappings of them. */
 #ifndef TL_BASE_OS_FILES_H
 #define TL_BASE_OS_FILES_H
 
@@ -16,11 +16,14 @@ tl_status tl_read_file(int descriptor, int64_t offset, void *bytes, int64_t leng
 /* Whether all `length` bytes were written. */
 bool tl_write_file(int descriptor, int64_t offset, const void *bytes, int64_t length);
 
-/* Maps the first `bytes` of a file, or gives NULL. The mapping outlives the descriptor and sees
- * later writes. Touching it after someone has shortened the file kills the process. */
+/* Maps the first `bytes` of a file, or gives NULL. The mapping outlives the descriptor. A page sees
+ * later writes to the file until it is itself written, which the file never sees. Touching it after
+ * someone has shortened the file kills the process. */
 char *tl_map_file(int descriptor, size_t bytes);
 void tl_unmap_file(char *data, size_t bytes);
-/* Gives back the pages that hold these bytes of a mapped file. The next touch reads them again. */
+size_t tl_page_bytes(void);
+/* Gives back the pages of a mapping from the one that `data` starts, and so forgets writes to them.
+ * The next touch reads them again. */
 void tl_evict_pages(char *data, size_t bytes);
 
 #endif

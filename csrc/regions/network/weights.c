@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "values/copy.h"
+#include "values/mapping.h"
 
 enum { NORM_WEIGHT = 1, NORM_BIAS, NORM_MEAN, NORM_VARIANCE, NORM_TRAINING, NORM_EPS = 7 };
 enum { MOST_ARGS = 16 };
@@ -185,6 +186,7 @@ bool tl_pack_convolution(const tl_node *node, int folds, tl_filter *filter, floa
         weights = shifts + channels;
     }
     tl_pack_filter(filter, packed, weights, scales, shifts);
+    tl_evict_storage(weight->storage);
     tl_free(scales);
     return true;
 }
