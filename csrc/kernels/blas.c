@@ -26,8 +26,8 @@ void tl_blas_set_library(const char *path) {
 static tl_blas_routine find(const char *name) {
     char prefixed[64];
     (void)snprintf(prefixed, sizeof prefixed, "scipy_%s", name);
-    tl_blas_routine routine = tl_find_function(library, prefixed);
-    return routine ? routine : tl_find_function(library, name);
+    tl_blas_routine routine = tl_library_symbol(library, prefixed);
+    return routine ? routine : tl_library_symbol(library, name);
 }
 
 /* As it loads, OpenBLAS starts a worker for each further CPU that the loading thread may run on,

@@ -9,7 +9,7 @@ void *tl_open_library(const char *path, tl_error *err) {
     return library;
 }
 
-tl_library_function tl_find_function(void *library, const char *name) {
+tl_library_function tl_library_symbol(void *library, const char *name) {
     void *symbol = dlsym(library, name);
     tl_library_function function;
     memcpy((void *)&function, (const void *)&symbol, sizeof function);

@@ -16,6 +16,6 @@ typedef void (*tl_library_function)(void);
 /* Its symbols stay out of the host's sight. On failure it gives NULL and the system's reason. */
 void *tl_open_library(const char *path, tl_error *err);
 /* NULL if there is none of that name. */
-tl_library_function tl_find_function(void *library, const char *name);
+tl_library_function tl_library_symbol(void *library, const char *name);
 
 #endif
