@@ -71,7 +71,7 @@ tl_status tl_deliver(tl_call *call, tl_form form, tl_tensor *destination, const 
         TL_REQUIRE(call, form == TL_FORM_OUT && !(is_also_read && is_elementwise(call)),
                    "output with shape %s doesn't match the broadcast shape %s",
                    tl_shape_text(&destination->layout).text, tl_shape_text(&result->layout).text);
-        if (call->exec->dry) return TL_DECLINED;
+        if (call->exec->dry) return tl_decline(call, "it resizes an `out=` tensor");
         TL_TRY(resize(call, destination, &result->layout));
     }
     if (call->exec->dry) return TL_OK;

@@ -22,7 +22,8 @@ typedef struct planned_result {
 
 typedef struct tl_cached_plan {
     bool holds; /* for arguments that the guard accepts */
-    bool declined, writes_destination;
+    bool writes_destination;
+    const char *decline_reason; /* NULL unless it declined */
     tl_guard guard;
     tl_guard_scope scope;
     uint64_t reusable_args; /* dying, and laid out like the result */
@@ -44,7 +45,8 @@ static void forget_plan(cached_plan *plan) {
     }
     plan->main = NULL;
     plan->reusable_args = 0;
-    plan->holds = plan->declined = plan->writes_destination = false;
+    plan->decline_reason = NULL;
+    plan->holds = plan->writes_destination = false;
 }
 
 void tl_site_release(tl_site *site) {
@@ -166,8 +168,8 @@ static __attribute__((noinline)) tl_status make_plan(tl_call *call, const tl_val
     tl_status status = call->op->plan(call);
     if (status == TL_OK) status = call->status;
     if (call->exec->temporary_count > mark) tl_pop_temporaries(call->exec, mark, false);
-    plan->declined = status == TL_DECLINED;
-    if (status != TL_OK && !plan->declined) return status;
+    if (status == TL_DECLINED) plan->decline_reason = call->exec->decline_reason;
+    if (status != TL_OK && !plan->decline_reason) return status;
 
     for (int i = 0; status == TL_OK && i < site->result_count; i++)
         if (plan->results[i].bytes != UNDECLARED)
@@ -190,7 +192,7 @@ ensure_plan(tl_call *call, const tl_value *site_args, const tl_tensor *destinati
                     !tl_guard_holds(&plan->guard, site_args, site->arg_count, plan->scope)))
         return make_plan(call, site_args, destination);
     call->plan = plan->main;
-    return plan->declined ? TL_DECLINED : TL_OK;
+    return plan->decline_reason ? tl_decline(call, plan->decline_reason) : TL_OK;
 }
 
 /* Whether nobody else can see the tensor, and nobody could tell it from a new one. */

@@ -19,9 +19,14 @@ typedef struct tl_host {
 struct tl_exec {
     tl_error *err;
     const tl_host *host; /* may be NULL */
-    /* Metadata only: planned operators give tensors with no memory behind them, and do not run. */
+    /* A dry run works out metadata only, and no element may be read or written: the tensors that it
+     * makes have no memory behind them, while its arguments may be the caller's real ones. The
+     * dispatcher sees to planned operators, which plan and get such results but do not run. A
+     * direct operator does run. Views and compositions need no care; one that touches elements
+     * itself must skip that here, or else be kept out of regions. */
     bool dry;
-    uint64_t phantom_bytes; /* of address space, given to such tensors so far */
+    uint64_t phantom_bytes;     /* of address space, given to such tensors so far */
+    const char *decline_reason; /* from the last tl_decline */
     /* Set while profiling. A long region calls it as it finishes a step of its recipe, so that the
      * time goes to that step's operator and line. */
     void (*lap)(tl_exec *exec, int step);
@@ -31,11 +36,18 @@ struct tl_exec {
 
 void tl_exec_release(tl_exec *exec);
 
+/* For a region's operator: leaves this call to the plain subgraph. `reason` is a static string for
+ * the user, which goes on from "declined because " and may end in advice after a semicolon. */
+static inline tl_status tl_decline(const tl_call *call, const char *reason) {
+    call->exec->decline_reason = reason;
+    return TL_DECLINED;
+}
+
 /* One place that calls an operator again and again. Zero-initialise, then set the first group. */
 struct tl_site {
     tl_callee callee;
     int arg_count, result_count;
-    const void *payload;
+    const void *payload; /* see tl_call.payload */
     /* Sets of `1 << argument`, for the first 64. */
     uint64_t constant_args; /* never change, so no guard looks at them */
     uint64_t late_args;     /* numbers that the plan depends on by tag only */

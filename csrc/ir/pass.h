@@ -27,9 +27,4 @@ void tl_pass_note(tl_pass_context *context, const tl_node *node, const char *for
 extern const tl_pass tl_remove_dead_code, tl_share_subexpressions, tl_hoist_invariants,
     tl_lower_copies, tl_merge_copies, tl_remove_clones;
 
-/* The stages that make regions, in the order that they run. Each list ends with NULL. */
-extern const tl_pass *const tl_convolution_passes[];
-extern const tl_pass *const tl_product_passes[];
-extern const tl_pass *const tl_fusion_passes[];
-
 #endif

@@ -15,17 +15,16 @@ static const tl_simplification *const simplifications[] = {
     &tl_purify};
 enum { SIMPLIFICATION_COUNT = TL_COUNT_OF(simplifications) };
 
-/* Each list ends with NULL. The first takes turns with the walk until the graph settles; that is
- * done before the second, and again before the rest. */
+/* Each list ends with NULL. The first takes turns with the walk until nothing changes; that is
+ * done before the second, and again after it. */
 static const tl_pass *const cleaning_passes[] = {&tl_remove_dead_code, &tl_share_subexpressions,
                                                  NULL};
 static const tl_pass *const moving_passes[] = {&tl_lower_copies, &tl_merge_copies,
                                                &tl_remove_clones, &tl_hoist_invariants, NULL};
-static const tl_pass *const *const stages[] = {
-    cleaning_passes, moving_passes, tl_convolution_passes, tl_product_passes, tl_fusion_passes};
-enum { FIRST_REGION_STAGE = 2, MOST_ROUNDS = 8 };
+static const tl_pass *const *const stages[] = {cleaning_passes, moving_passes};
+enum { MOST_ROUNDS = 8 };
 
-const char *tl_pass_name(int index) {
+const char *tl_rewrite_name(int index) {
     if (index >= 0 && index < SIMPLIFICATION_COUNT) return simplifications[index]->name;
     index -= SIMPLIFICATION_COUNT;
     for (size_t stage = 0; stage < TL_COUNT_OF(stages); stage++)
@@ -48,7 +47,7 @@ void tl_pass_note(tl_pass_context *context, const tl_node *node, const char *for
     tl_text_put(context->report, "\n");
 }
 
-static bool is_enabled(const tl_options *options, const char *name) {
+bool tl_pass_is_enabled(const tl_options *options, const char *name) {
     for (int i = 0; i < options->disabled_count; i++)
         if (strcmp(options->disabled[i], name) == 0) return false;
     return true;
@@ -63,7 +62,14 @@ static tl_status verify(const tl_pass_context *context) {
     return TL_ERR_INTERNAL;
 }
 
-/* `change_counts` is indexed as tl_pass_name is. */
+tl_status tl_run_pass(tl_pass_context *context, const tl_options *options, const tl_pass *pass) {
+    if (!tl_pass_is_enabled(options, pass->name)) return TL_OK;
+    context->pass_name = pass->name;
+    TL_TRY(pass->run(context));
+    return verify(context);
+}
+
+/* `change_counts` is indexed as tl_rewrite_name is. */
 typedef struct pipeline {
     tl_pass_context context;
     const tl_options *options;
@@ -73,22 +79,20 @@ typedef struct pipeline {
 
 static tl_status run_stage(pipeline *p, const tl_pass *const *passes) {
     for (; *passes; passes++) {
-        if (!is_enabled(p->options, (*passes)->name)) continue;
         int before = p->context.change_count;
-        p->context.pass_name = (*passes)->name;
-        TL_TRY((*passes)->run(&p->context));
-        TL_TRY(verify(&p->context));
+        TL_TRY(tl_run_pass(&p->context, p->options, *passes));
         for (int i = 0; i < (int)TL_COUNT_OF(p->change_counts); i++)
-            if (tl_pass_name(i) == (*passes)->name)
+            if (tl_rewrite_name(i) == (*passes)->name)
                 p->change_counts[i] += p->context.change_count - before;
     }
     return TL_OK;
 }
 
-static tl_status settle(pipeline *p) {
+static tl_status simplify_fully(pipeline *p) {
     const tl_simplification *steps[SIMPLIFICATION_COUNT];
     for (int i = 0; i < SIMPLIFICATION_COUNT; i++)
-        steps[i] = is_enabled(p->options, simplifications[i]->name) ? simplifications[i] : NULL;
+        steps[i] =
+            tl_pass_is_enabled(p->options, simplifications[i]->name) ? simplifications[i] : NULL;
     for (int round = 0, before = -1; round < MOST_ROUNDS && before != p->context.change_count;
          round++) {
         before = p->context.change_count;
@@ -103,7 +107,7 @@ static tl_status settle(pipeline *p) {
 static void note_change_counts(pipeline *p) {
     for (int i = 0; i < (int)TL_COUNT_OF(p->change_counts); i++) {
         int count = p->change_counts[i];
-        p->context.pass_name = tl_pass_name(i);
+        p->context.pass_name = tl_rewrite_name(i);
         if (count > 0) tl_pass_note(&p->context, NULL, "%d change%s", count, count == 1 ? "" : "s");
     }
 }
@@ -113,12 +117,10 @@ tl_status tl_optimize_graph(tl_module *module, tl_graph *graph, const tl_options
     if (!options->optimize) return TL_OK;
     pipeline p = {.context = {.module = module, .graph = graph, .err = err, .report = report},
                   .options = options};
-    TL_TRY(settle(&p));
-    int settled = p.context.change_count;
+    TL_TRY(simplify_fully(&p));
+    int simplified = p.context.change_count;
     TL_TRY(run_stage(&p, moving_passes));
-    if (p.context.change_count != settled) TL_TRY(settle(&p));
+    if (p.context.change_count != simplified) TL_TRY(simplify_fully(&p));
     note_change_counts(&p);
-    for (size_t stage = FIRST_REGION_STAGE; stage < TL_COUNT_OF(stages); stage++)
-        TL_TRY(run_stage(&p, stages[stage]));
     return report && report->failed ? tl_fail_memory(err) : TL_OK;
 }

@@ -1,8 +1,9 @@
-/* The passes, in the order that they run. */
+/* The passes that rewrite a graph, in the order that they run. Those that make regions come after
+ * them, in regions/kinds.h. */
 #ifndef TL_PASSES_PIPELINE_H
 #define TL_PASSES_PIPELINE_H
 
-#include "ir/module.h"
+#include "ir/pass.h"
 
 typedef struct tl_options {
     bool optimize;
@@ -10,8 +11,12 @@ typedef struct tl_options {
     const char *const *disabled; /* names of passes */
 } tl_options;
 
-/* The names that tl_options.disabled accepts, each once; NULL past the last. */
-const char *tl_pass_name(int index);
+bool tl_pass_is_enabled(const tl_options *options, const char *name);
+/* Runs a pass unless it is disabled, and verifies the graph after it. */
+tl_status tl_run_pass(tl_pass_context *context, const tl_options *options, const tl_pass *pass);
+
+/* The names of the passes that tl_optimize_graph runs, each once; NULL past the last. */
+const char *tl_rewrite_name(int index);
 
 /* The folding that every compile does: attributes that no method writes become constants and leave
  * the root, constants propagate, and dead branches go. Folding again changes no meaning. */

@@ -7,7 +7,7 @@
 #include "ops/products/weights.h"
 #include "regions/region.h"
 
-extern const tl_pass tl_attention_pass, tl_linear_pass, tl_pack_weights_pass;
+extern const tl_pass tl_pack_weights_pass;
 
 /* May make a region of `node` and later nodes. */
 typedef tl_status tl_match_fn(tl_pass_context *context, const tl_aliases *aliases, tl_node *node,

@@ -77,6 +77,7 @@ static bool add_steps(recipe_builder *builder) {
         const tl_node *node = builder->nodes[n];
         int *inputs = TL_ARENA_NEW(arena, int, node->input_count);
         if (!inputs) return false;
+        builder->recipe->most_inputs = TL_MAX(builder->recipe->most_inputs, node->input_count);
         for (int i = 0; i < node->input_count; i++)
             inputs[i] = (int)slot_of(builder, tl_input(node, i))->i;
         steps[n] = (tl_recipe_step){.input_count = node->input_count,
@@ -144,4 +145,23 @@ tl_status tl_make_region(tl_pass_context *context, tl_node *const *nodes, int co
     *region = builder.region;
     *recipe = builder.recipe;
     return built ? TL_OK : tl_fail_memory(context->err);
+}
+
+tl_status tl_plan_region(tl_call *call) {
+    const tl_region_operator *region = call->op->data;
+    if (!call->payload) return tl_refuse(call, "only a region can call this operator");
+    call->exec->decline_reason = NULL;
+    tl_status status = region->plan(call);
+    if (status == TL_OK || status == TL_ERR_MEMORY) return status;
+    if (status == TL_DECLINED && call->exec->decline_reason) return status;
+    return tl_decline(call, "one of its operators does not accept these arguments");
+}
+
+const tl_node *tl_main_node(const tl_node *region) {
+    const tl_region_operator *op = region->callee.op->row->data;
+    if (op->main_node) return op->main_node(region);
+    const tl_block *block = region->blocks[0];
+    for (const tl_node *node = block->first; node != block->yield; node = node->next)
+        if (node->kind != TL_NODE_CALL || !tl_node_has_flag(node, TL_METADATA_ONLY)) return node;
+    return block->first;
 }

@@ -50,6 +50,8 @@ static tl_status optimize_method(tl_program *program, tl_compiled_method *compil
     compiled->optimized = graph;
     tl_text report = {0};
     tl_status status = tl_optimize_graph(program->module, graph, &program->options, &report, err);
+    if (status == TL_OK)
+        status = tl_form_regions(program->module, graph, &program->options, &report, err);
     compiled->report = tl_arena_string(&program->arena, report.bytes, report.length);
     if (status == TL_OK && (report.failed || !compiled->report)) status = tl_fail_memory(err);
     tl_text_release(&report);

@@ -3,7 +3,7 @@
 #define TL_VM_PROGRAM_H
 
 #include "dispatch/exec.h"
-#include "passes/pipeline.h"
+#include "regions/kinds.h"
 
 typedef struct tl_compiled_method {
     const tl_method *method;   /* the signature, and the folded graph */

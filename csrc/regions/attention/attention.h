@@ -3,7 +3,7 @@
 #define TL_REGIONS_ATTENTION_ATTENTION_H
 
 #include "kernels/attention.h"
-#include "regions/recipe.h"
+#include "regions/region.h"
 
 /* The payload of tl::attention: softmax(query @ key_columns, scaled and masked) @ value. The ints
  * are the recipe's slots of arguments or constants, and -1 where there is none. */

@@ -136,4 +136,5 @@ static tl_status fuse_attention(tl_pass_context *context) {
     return tl_match_calls(context, match_attention, NULL);
 }
 
-const tl_pass tl_attention_pass = {"fuse_attention", fuse_attention};
+static const tl_pass *const passes[] = {&(const tl_pass){"fuse_attention", fuse_attention}, NULL};
+const tl_region_kind tl_attention_regions = {.passes = passes};

@@ -30,34 +30,43 @@ static bool have_same_batch(const tl_layout *a, const tl_layout *b) {
 
 static tl_status plan_spelled(tl_call *call) {
     const tl_spelled_attention *spelled = call->payload;
-    if (!spelled) return tl_refuse(call, "only the optimizer may call this operator");
     tl_attention_layouts layouts;
     tl_attention_rules rules = {.mask = spelled->mask_kind, .fill = spelled->fill};
     if (!read_matrices(call, spelled, spelled->query, &layouts.query) ||
         !read_matrices(call, spelled, spelled->key_columns, &layouts.key) ||
-        !read_matrices(call, spelled, spelled->value, &layouts.value) ||
-        !read_scale(call, spelled, &rules.scale))
-        return TL_DECLINED;
+        !read_matrices(call, spelled, spelled->value, &layouts.value))
+        return tl_decline(call,
+                          "its queries, keys and values are not all float32 matrices; convert "
+                          "them with .float(), or call scaled_dot_product_attention");
+    if (!read_scale(call, spelled, &rules.scale))
+        return tl_decline(call, "its scale is not a real number between 1/1024 and 1024; scale the "
+                                "queries instead of the scores");
     int rank = TL_MAX(layouts.query.rank, layouts.key.rank);
-    if (spelled->softmax_dim != -1 && spelled->softmax_dim != rank - 1) return TL_DECLINED;
+    if (spelled->softmax_dim != -1 && spelled->softmax_dim != rank - 1)
+        return tl_decline(call, "its softmax is not over the last dim");
     if (spelled->required_rank &&
         (rank != spelled->required_rank || !have_same_batch(&layouts.query, &layouts.key) ||
          !have_same_batch(&layouts.query, &layouts.value)))
-        return TL_DECLINED;
+        return tl_raise(call, "the factors of mm and bmm do not broadcast");
 
     const tl_layout *mask = NULL;
     if (spelled->mask >= 0) {
         const tl_tensor *tensor = tl_slot_tensor(call, spelled->recipe, spelled->mask);
         tl_dtype wanted = rules.mask == TL_MASK_ADDED ? TL_FLOAT32 : TL_BOOL;
+        if (!tensor || tensor->layout.dtype != wanted)
+            return tl_decline(
+                call, "its mask has another dtype; add a float32 mask, or fill by a bool one");
         /* The mask must fit the scores, which the values have no part in broadcasting. */
-        if (!tensor || tensor->layout.dtype != wanted ||
-            !have_same_batch(&layouts.key, &layouts.value))
-            return TL_DECLINED;
+        if (!have_same_batch(&layouts.key, &layouts.value))
+            return tl_decline(
+                call,
+                "it has a mask, and its keys and values have different batch dims; expand them alike");
         mask = &tensor->layout;
     }
     tl_transpose_matrices(&layouts.key);
     if (tl_arrange_heads(&layouts, mask, false, tl_plan_result(call, 0), call->err) != TL_OK)
-        return TL_DECLINED;
+        return tl_decline(
+            call, "the shapes of its queries, keys, values and mask do not fit one another");
     TL_NEW_PLAN(call, tl_heads, heads);
     tl_plan_heads(heads, &layouts, rules);
     return TL_OK;
@@ -75,6 +84,6 @@ static tl_status run_spelled(tl_call *call) {
 }
 
 static const tl_op rows[] = {
-    {TL_PLANNED("tl::attention(...) -> ...", TL_PURE, plan_spelled, run_spelled)},
+    {TL_REGION_ROW("tl::attention", TL_PURE, run_spelled, .plan = plan_spelled)},
 };
 TL_OPERATORS(spelled_attention, rows);

@@ -5,7 +5,7 @@
 #ifndef TL_REGIONS_ELEMENTWISE_FUSED_H
 #define TL_REGIONS_ELEMENTWISE_FUSED_H
 
-#include "regions/recipe.h"
+#include "regions/region.h"
 #include "tiles/tiling.h"
 
 #define TL_FUSED_OPERATOR "tl::fused_elementwise"

@@ -197,5 +197,5 @@ static tl_status run(tl_pass_context *context) {
     return status;
 }
 
-static const tl_pass fuse_elementwise = {"fuse_elementwise", run};
-const tl_pass *const tl_fusion_passes[] = {&fuse_elementwise, NULL};
+static const tl_pass *const passes[] = {&(const tl_pass){"fuse_elementwise", run}, NULL};
+const tl_region_kind tl_elementwise_regions = {.passes = passes};

@@ -32,9 +32,11 @@ static tl_status run_with_destination(tl_call *call, const tl_fused_plan *plan) 
     const tl_layout *layout = &plan->destination_layout;
     char *destination = plan->bases[plan->destination.base] + plan->destination.offset;
     int64_t reach = find_reach(plan, destination);
-    if (reach == READ_AFTER_WRITE ||
-        tl_begin_write(tl_arg_tensor(call, plan->destination.base), call->err) != TL_OK)
-        return TL_DECLINED;
+    if (reach == READ_AFTER_WRITE)
+        return tl_decline(call, "after writing a tensor it reads another that shares its memory; "
+                                "pass tensors that do not overlap");
+    if (tl_begin_write(tl_arg_tensor(call, plan->destination.base), call->err) != TL_OK)
+        return tl_decline(call, "the tensor that it writes is read-only");
     plan->bases[plan->destination_base] = destination;
     if (reach == NO_OVERLAP) return run_tilings(call, plan, 0, plan->tiling_count);
 
@@ -42,7 +44,9 @@ static tl_status run_with_destination(tl_call *call, const tl_fused_plan *plan) 
     int64_t bytes = plan->destination_high - plan->destination_low;
     if (bytes > SMALL_STAND_IN &&
         bytes / SPARSEST_STAND_IN / tl_dtype_size(layout->dtype) > tl_numel(layout))
-        return TL_DECLINED;
+        return tl_decline(
+            call,
+            "it writes a tensor with wide gaps between its elements, and reads the same memory; clone what it reads");
     char *stand_in = tl_scratch(call, bytes, 1);
     if (!stand_in) return TL_ERR_MEMORY;
     stand_in -= plan->destination_low;
@@ -61,7 +65,8 @@ static tl_status run_fused(tl_call *call) {
     const tl_fused_plan *plan = call->plan;
     const tl_recipe *recipe = ((const tl_fused_region *)call->payload)->recipe;
     for (int i = 0; call->site->late_args && i < plan->tiling_count; i++)
-        if (tl_tiling_bind(plan->tilings[i], call->args, call->err) != TL_OK) return TL_DECLINED;
+        if (tl_tiling_bind(plan->tilings[i], call->args, call->err) != TL_OK)
+            return tl_decline(call, "a number does not fit the dtype of its operator");
     for (int i = 0; i < call->arg_count; i++)
         if (tl_is_tensor(call->args[i])) plan->bases[i] = call->args[i].tensor->data;
     for (int r = 0; r < call->result_count; r++) {
@@ -84,9 +89,9 @@ static tl_status run_fused(tl_call *call) {
 }
 
 static const tl_op rows[] = {
-    {TL_PLANNED(TL_FUSED_OPERATOR "(...) -> ...", TL_MAY_ALIAS | TL_MAY_WRITE, tl_plan_fused,
-                run_fused)},
-    {TL_PLANNED(TL_FUSED_PURE_OPERATOR "(...) -> ...", TL_MAY_ALIAS | TL_ELEMENTWISE, tl_plan_fused,
-                run_fused)},
+    {TL_REGION_ROW(TL_FUSED_OPERATOR, TL_MAY_ALIAS | TL_MAY_WRITE, run_fused,
+                   .plan = tl_plan_fused)},
+    {TL_REGION_ROW(TL_FUSED_PURE_OPERATOR, TL_MAY_ALIAS | TL_ELEMENTWISE, run_fused,
+                   .plan = tl_plan_fused)},
 };
 TL_OPERATORS(elementwise_fused, rows);

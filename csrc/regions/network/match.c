@@ -162,8 +162,9 @@ static tl_status allow_winograd(tl_pass_context *context) {
     return TL_OK;
 }
 
-const tl_pass *const tl_convolution_passes[] = {
+static const tl_pass *const passes[] = {
     &(const tl_pass){"convolutional_networks", find_networks},
     &(const tl_pass){"winograd", allow_winograd},
     NULL,
 };
+const tl_region_kind tl_network_regions = {.passes = passes};

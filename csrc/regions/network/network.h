@@ -7,7 +7,7 @@
 #define TL_REGIONS_NETWORK_NETWORK_H
 
 #include "kernels/convolution.h"
-#include "regions/recipe.h"
+#include "regions/region.h"
 
 #define TL_NETWORK_OPERATOR "tl::convolutional_network"
 

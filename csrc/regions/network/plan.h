@@ -41,7 +41,7 @@ typedef struct tl_network_plan {
 } tl_network_plan;
 
 /* Fills in the stages and the images' producers from the images' layouts, or declines. */
-tl_status tl_plan_stages(tl_network_plan *plan, const tl_value *slots);
+tl_status tl_plan_stages(tl_call *call, tl_network_plan *plan, const tl_value *slots);
 /* Finds every image a place, and gives it the strides that it has there. */
 tl_status tl_plan_memory(tl_call *call, tl_network_plan *plan);
 

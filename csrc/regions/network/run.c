@@ -31,7 +31,8 @@ static tl_status read_slots(tl_call *call, tl_network_plan *plan, const tl_value
     const tl_recipe *recipe = network->recipe;
     for (int i = 0; i < network->image_count; i++) {
         tl_value value = slots[network->images[i].slot];
-        if (!tl_is_tensor(value) || tl_numel(&value.tensor->layout) == 0) return TL_DECLINED;
+        if (!tl_is_tensor(value) || tl_numel(&value.tensor->layout) == 0)
+            return tl_decline(call, "one of its images is empty");
         plan->images[i] = (tl_planned_image){.layout = value.tensor->layout,
                                              .producer = -1,
                                              .result = -1,
@@ -44,7 +45,8 @@ static tl_status read_slots(tl_call *call, tl_network_plan *plan, const tl_value
         int image = network->image_in_slot[recipe->results[i]];
         if (image == TL_NO_IMAGE) {
             if (plan->facts[recipe->results[i]].tag != slots[recipe->results[i]].tag)
-                return TL_DECLINED;
+                return tl_decline(call,
+                                  "one of its results is neither an image nor made of numbers");
             continue;
         }
         plan->images[image].result = i;
@@ -56,7 +58,6 @@ static tl_status read_slots(tl_call *call, tl_network_plan *plan, const tl_value
 static tl_status plan_network(tl_call *call) {
     const tl_network *network = call->payload;
     const tl_value *slots;
-    TL_REQUIRE(call, network, "only a region can call this operator");
     TL_TRY(tl_replay_recipe(call, network->recipe, &slots));
     TL_NEW_PLAN(call, tl_network_plan, plan);
     *plan = (tl_network_plan){
@@ -67,7 +68,7 @@ static tl_status plan_network(tl_call *call) {
     };
     if (!plan->stages || !plan->images || !plan->facts) return TL_ERR_MEMORY;
     TL_TRY(read_slots(call, plan, slots));
-    TL_TRY(tl_plan_stages(plan, slots));
+    TL_TRY(tl_plan_stages(call, plan, slots));
     return tl_plan_memory(call, plan);
 }
 
@@ -254,6 +255,6 @@ static tl_status run_network(tl_call *call) {
 }
 
 static const tl_op rows[] = {
-    {TL_PLANNED(TL_NETWORK_OPERATOR "(...) -> ...", TL_PURE, plan_network, run_network)},
+    {TL_REGION_ROW(TL_NETWORK_OPERATOR, TL_PURE, run_network, .plan = plan_network)},
 };
 TL_OPERATORS(convolutional_network, rows);

@@ -88,13 +88,16 @@ static void absorb_expansion(const tl_network_plan *plan, tl_stage *stage) {
     source->is_absorbed = true;
 }
 
-static tl_status plan_convolution(const tl_network_plan *plan, const tl_value *slots,
+static tl_status plan_convolution(tl_call *call, const tl_network_plan *plan, const tl_value *slots,
                                   tl_stage *stage) {
     const tl_layer *layer = stage->layer;
     const tl_layout *input = layout_of(plan, stage->input);
     const tl_layout *output = layout_of(plan, stage->output);
-    if (input->dtype != TL_FLOAT32 || input->rank != layer->dims + 2 || output->dtype != TL_FLOAT32)
-        return TL_DECLINED;
+    if (input->dtype != TL_FLOAT32 || output->dtype != TL_FLOAT32)
+        return tl_decline(call, "the input of a convolution is not float32");
+    if (input->rank != layer->dims + 2)
+        return tl_decline(
+            call, "the input of a convolution has no batch dim; add one with .unsqueeze(0)");
     tl_convolution *convolution = &stage->convolution;
     *convolution = (tl_convolution){.filter = &layer->filter,
                                     .window = layer->window,
@@ -172,14 +175,16 @@ static void plan_mean(const tl_network_plan *plan, tl_stage *stage) {
     stage->is_absorbed = true;
 }
 
-static tl_status check_concatenation(const tl_network_plan *plan, const tl_layer *layer) {
+static tl_status check_concatenation(tl_call *call, const tl_network_plan *plan,
+                                     const tl_layer *layer) {
     const tl_layout *output = layout_of(plan, layer->output);
     for (int i = 0; i < layer->input_count; i++)
-        if (layout_of(plan, layer->inputs[i])->rank != output->rank) return TL_DECLINED;
+        if (layout_of(plan, layer->inputs[i])->rank != output->rank)
+            return tl_decline(call, "it concatenates tensors of different ranks");
     return TL_OK;
 }
 
-tl_status tl_plan_stages(tl_network_plan *plan, const tl_value *slots) {
+tl_status tl_plan_stages(tl_call *call, tl_network_plan *plan, const tl_value *slots) {
     for (int s = 0; s < plan->network->layer_count; s++) {
         const tl_layer *layer = &plan->network->layers[s];
         tl_stage *stage = &plan->stages[s];
@@ -193,8 +198,8 @@ tl_status tl_plan_stages(tl_network_plan *plan, const tl_value *slots) {
                        .means = TL_NO_IMAGE};
         plan->images[layer->output].producer = s;
         switch (layer->kind) {
-        case TL_LAYER_CONVOLUTION: TL_TRY(plan_convolution(plan, slots, stage)); break;
-        case TL_LAYER_CONCATENATION: TL_TRY(check_concatenation(plan, layer)); break;
+        case TL_LAYER_CONVOLUTION: TL_TRY(plan_convolution(call, plan, slots, stage)); break;
+        case TL_LAYER_CONCATENATION: TL_TRY(check_concatenation(call, plan, layer)); break;
         case TL_LAYER_AFFINE: plan_affine(plan, stage); break;
         case TL_LAYER_SUM: plan_sum(plan, stage); break;
         case TL_LAYER_MEAN: plan_mean(plan, stage); break;

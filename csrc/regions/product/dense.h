@@ -3,7 +3,7 @@
 #define TL_REGIONS_PRODUCT_DENSE_H
 
 #include "ops/products/weights.h"
-#include "regions/recipe.h"
+#include "regions/region.h"
 
 /* activation(input @ weights + bias + residual). */
 typedef struct tl_dense_layer {

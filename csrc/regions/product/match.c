@@ -230,4 +230,6 @@ static tl_status fuse_linear(tl_pass_context *context) {
     return tl_match_calls(context, match_layers, &(tl_weight_index){0});
 }
 
-const tl_pass tl_linear_pass = {"fuse_linear", fuse_linear};
+static const tl_pass *const passes[] = {&(const tl_pass){"fuse_linear", fuse_linear},
+                                        &tl_pack_weights_pass, NULL};
+const tl_region_kind tl_product_regions = {.passes = passes};

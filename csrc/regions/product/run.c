@@ -16,7 +16,6 @@ typedef struct dense_plan {
 
 static tl_status plan_dense(tl_call *call) {
     const tl_dense *dense = call->payload;
-    if (!dense) return tl_refuse(call, "only the optimizer may call this operator");
     const tl_recipe *recipe = dense->recipe;
     const tl_value *slots;
     TL_TRY(tl_replay_recipe(call, recipe, &slots));
@@ -25,7 +24,8 @@ static tl_status plan_dense(tl_call *call) {
     dense_plan *plan =
         tl_plan_alloc(call, sizeof(dense_plan) + (size_t)dense->layer_count * sizeof(tl_gemm));
     if (!plan) return TL_ERR_MEMORY;
-    if (input->dtype != TL_FLOAT32 || tl_numel(input) == 0) return TL_DECLINED;
+    if (input->dtype != TL_FLOAT32) return tl_decline(call, "its input is not float32");
+    if (tl_numel(input) == 0) return tl_decline(call, "its input is empty");
     tl_plan_rows(&plan->input, input, TL_FLOAT32);
 
     for (int i = 0; i < dense->layer_count; i++) {
@@ -33,10 +33,14 @@ static tl_status plan_dense(tl_call *call) {
         tl_layout *result = tl_plan_result(call, i);
         tl_layout_assign(result, &slots[recipe->results[i]].tensor->layout);
         /* A residual may have promoted the product, or broadcast it. */
-        if (result->dtype != TL_FLOAT32 || result->rank != input->rank ||
-            result->sizes[last] != layer->weights->n ||
+        if (result->dtype != TL_FLOAT32)
+            return tl_decline(
+                call,
+                "the tensor added to its product has a wider dtype than float32; convert that with .float()");
+        if (result->rank != input->rank || result->sizes[last] != layer->weights->n ||
             tl_size_product(result, 0, last) != plan->input.layout.sizes[0])
-            return TL_DECLINED;
+            return tl_decline(
+                call, "the tensor added to its product broadcasts the product to a larger shape");
         tl_gemm *gemm = &plan->gemms[i];
         *gemm = (tl_gemm){.m = plan->input.layout.sizes[0],
                           .n = layer->weights->n,
@@ -53,8 +57,8 @@ static tl_status plan_dense(tl_call *call) {
     if (!plan->has_residual) return TL_OK;
     const tl_tensor *residual = tl_slot_tensor(call, recipe, dense->layers[0].residual);
     tl_layout expanded;
-    if (!residual || tl_broadcast_to(&residual->layout, first, &expanded, call->err) != TL_OK)
-        return TL_DECLINED;
+    if (!residual) return tl_decline(call, "what is added to its product is no tensor");
+    TL_TRY(tl_broadcast_to(&residual->layout, first, &expanded, call->err));
     tl_plan_rows(&plan->residual, &expanded, TL_FLOAT32);
     plan->gemms[0].epilogue.residual_stride = plan->residual.layout.strides[0];
     return TL_OK;
@@ -103,18 +107,23 @@ typedef struct ahead_plan {
 
 static tl_status plan_ahead(tl_call *call) {
     const tl_dense *dense = call->payload;
-    if (!dense) return tl_refuse(call, "only the optimizer may call this operator");
     const tl_dense_layer *layer = dense->layers;
     const tl_tensor *tensor = tl_slot_tensor(call, dense->recipe, dense->input);
-    if (!tensor || tl_slot_value(call, dense->recipe, dense->trip).tag != TL_TAG_INT)
-        return TL_DECLINED;
+    TL_REQUIRE(call, tensor && tl_slot_value(call, dense->recipe, dense->trip).tag == TL_TAG_INT,
+               "select takes a tensor and an int");
     const tl_layout *input = &tensor->layout;
     int last = input->rank - 1;
     int64_t dim = dense->sequence_dim;
-    if (input->dtype != TL_FLOAT32 || last > 2 || dim >= last ||
-        input->sizes[last] != layer->weights->k ||
-        (input->strides[last] != 1 && layer->weights->k > 1))
-        return TL_DECLINED;
+    if (input->dtype != TL_FLOAT32) return tl_decline(call, "its input is not float32");
+    if (last > 2 || dim >= last)
+        return tl_decline(
+            call,
+            "its sequence is not of 2 or 3 dims with the features last; flatten or permute it before the loop");
+    TL_REQUIRE(call, input->sizes[last] == layer->weights->k, "the shapes cannot be multiplied");
+    if (input->strides[last] != 1 && layer->weights->k > 1)
+        return tl_decline(
+            call,
+            "the features of its sequence have a stride other than 1; call .contiguous() on it before the loop");
 
     TL_NEW_PLAN(call, ahead_plan, plan);
     int64_t n = layer->weights->n;
@@ -137,7 +146,8 @@ static tl_status run_ahead(tl_call *call) {
     const tl_dense *dense = call->payload;
     ahead_plan *plan = call->plan;
     int64_t trip = tl_slot_value(call, dense->recipe, dense->trip).i;
-    if (trip < 0 || trip >= plan->trips) return TL_DECLINED;
+    if (trip < 0 || trip >= plan->trips)
+        return tl_decline(call, "the loop has run past the end of its sequence");
     if (plan->batch == 0) return TL_OK;
     const float *input = (const float *)tl_slot_tensor(call, dense->recipe, dense->input)->data +
                          trip * plan->gemm.a_stride;
@@ -153,7 +163,7 @@ static tl_status run_ahead(tl_call *call) {
         tl_gemm_parallel(&gemm);
         return TL_OK;
     }
-    /* At trip 0 the loop has begun anew, perhaps on other elements. */
+    /* On trip 0 the loop has begun anew, perhaps on other elements. */
     if (trip == 0 || trip < plan->first || trip >= plan->end) {
         plan->first = trip;
         plan->end = trip + TL_MIN(plan->trips - trip, TRIPS_AHEAD);
@@ -173,7 +183,7 @@ static tl_status run_ahead(tl_call *call) {
 }
 
 static const tl_op rows[] = {
-    {TL_PLANNED("tl::linear(...) -> ...", TL_PURE, plan_dense, run_dense)},
-    {TL_PLANNED("tl::linear_ahead(...) -> ...", TL_PURE, plan_ahead, run_ahead)},
+    {TL_REGION_ROW("tl::linear", TL_PURE, run_dense, .plan = plan_dense)},
+    {TL_REGION_ROW("tl::linear_ahead", TL_PURE, run_ahead, .plan = plan_ahead)},
 };
 TL_OPERATORS(dense, rows);
