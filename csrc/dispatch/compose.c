@@ -99,8 +99,8 @@ static tl_value wrap_number(tl_call *call, tl_value number) {
 
 tl_value tl_do(tl_call *call, const char *name, const tl_value *args, int count) {
     if (call->status != TL_OK) return placeholder();
-    tl_callee callee;
-    if (!tl_find_callee(name, &callee))
+    tl_callee callee = tl_callee_named(name);
+    if (!callee.op)
         return fail(call,
                     tl_refuse(call, "it needs the operator %s, which is not supported", name));
     const tl_operator *op = callee.op;

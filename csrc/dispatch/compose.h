@@ -11,9 +11,9 @@
 
 #include "dispatch/op.h"
 
-/* `name` is the schema's, with its overload and without "aten::". "add_.Tensor" is the in-place
- * form of "add.Tensor". Arguments left out at the end take their defaults. Several results come as
- * a tuple. A number may stand for a Tensor, as in Python. */
+/* `name` is a literal: the schema's name, with its overload and without "aten::". "add_.Tensor" is
+ * the in-place form of "add.Tensor". Arguments left out at the end take their defaults. Several
+ * results come as a tuple. A number may stand for a Tensor, as in Python. */
 tl_value tl_do(tl_call *call, const char *name, const tl_value *args, int count);
 #define TL_VALUES(...)                                                                             \
     (const tl_value[]){__VA_ARGS__}, (int)(sizeof((tl_value[]){__VA_ARGS__}) / sizeof(tl_value))

@@ -16,6 +16,7 @@
 #define TL_DISPATCH_OP_H
 
 #include "base/checked.h"
+#include "dispatch/facts.h"
 #include "values/containers.h"
 #include "values/scalar.h"
 #include "values/tensor.h"
@@ -57,6 +58,12 @@ enum tl_op_flag {
     /* The plan depends on the tags of its Scalar and float arguments, not on their values, so it
      * survives a change of them. `run` reads and checks them. */
     TL_LATE_SCALARS = 1 << 10,
+    /* Can tell a value from an equal one: is, id, hash. */
+    TL_SEES_IDENTITY = 1 << 11,
+    /* The result is new memory in which several indices may name one element: empty_strided. */
+    TL_MAY_OVERLAP = 1 << 12,
+    /* Gives a conjugate, which in PyTorch is a view that later writes show through. */
+    TL_CONJUGATES = 1 << 13,
 };
 
 typedef struct tl_op {
@@ -67,6 +74,7 @@ typedef struct tl_op {
     /* Tell apart the rows that share functions. */
     int variant;
     const void *data;
+    tl_op_facts facts; /* written with TL_FACTS */
 } tl_op;
 
 /* Ends a file of operators: `TL_OPERATORS(softmax, rows);` at the start of a line, with a name that

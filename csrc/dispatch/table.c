@@ -137,6 +137,39 @@ bool tl_find_callee(const char *name, tl_callee *callee) {
     return callee->op && has_form(callee->op, callee->form);
 }
 
+/* The names that tl_callee_named has seen, by their address. A thread claims a free slot by setting
+ * `name`, and publishes the callee by setting `op` last. */
+static struct known_name {
+    const char *name;
+    const tl_operator *op;
+    tl_form form;
+} known_names[4096];
+
+tl_callee tl_callee_named(const char *name) {
+    enum { MOST_PROBES = 16 };
+    size_t first = (size_t)((uint64_t)(uintptr_t)name * 0x9e3779b97f4a7c15U >> 40);
+    struct known_name *claimed = NULL;
+    for (size_t at = first; at < first + MOST_PROBES && !claimed; at++) {
+        struct known_name *slot = &known_names[at % TL_COUNT_OF(known_names)];
+        const char *held = __atomic_load_n(&slot->name, __ATOMIC_RELAXED);
+        if (held == name) {
+            const tl_operator *op = __atomic_load_n(&slot->op, __ATOMIC_ACQUIRE);
+            if (op) return (tl_callee){op, slot->form};
+            break;
+        }
+        if (!held && __atomic_compare_exchange_n(&slot->name, &held, name, false, __ATOMIC_RELAXED,
+                                                 __ATOMIC_RELAXED))
+            claimed = slot;
+    }
+    tl_callee callee;
+    if (!tl_find_callee(name, &callee)) callee.op = NULL;
+    if (claimed) {
+        claimed->form = callee.form;
+        __atomic_store_n(&claimed->op, callee.op, __ATOMIC_RELEASE);
+    }
+    return callee;
+}
+
 static int fixed_arg_count(tl_callee callee) {
     const tl_operator *op = callee.op;
     return callee.form == TL_FORM_OUT ? op->first_out_arg + op->result_count : op->arg_count;

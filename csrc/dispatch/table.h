@@ -64,6 +64,10 @@ void tl_print_callee_name(tl_text *text, tl_callee callee);
 
 /* As tl_do names it: "add_.Tensor" for the in-place form of "aten::add.Tensor". */
 bool tl_find_callee(const char *name, tl_callee *callee);
+/* The same for a name that the code spells out, or any other string that never changes or moves: it
+ * is looked up only once. `op` is NULL if there is none; a test checks the names that are spelled.
+ */
+tl_callee tl_callee_named(const char *name);
 /* By full name, "aten::add.Tensor"; NULL if there is none. */
 const tl_operator *tl_find_operator(const char *full_name);
 const tl_operator *tl_all_operators(size_t *count);

@@ -4,6 +4,14 @@
 
 #include "base/alloc.h"
 
+bool tl_calls_any(const tl_node *node, const char *const *names) {
+    for (; node->kind == TL_NODE_CALL && *names; names++) {
+        tl_callee callee = tl_callee_named(*names);
+        if (node->callee.op == callee.op && node->callee.form == callee.form) return true;
+    }
+    return false;
+}
+
 bool tl_node_calls(const tl_node *node, const char *name, tl_form form) {
     if (node->kind != TL_NODE_CALL || node->callee.form != form) return false;
     const tl_operator *op = node->callee.op;

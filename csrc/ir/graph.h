@@ -118,6 +118,12 @@ struct tl_graph {
 
 static inline tl_var *tl_input(const tl_node *node, int i) { return node->inputs[i].var; }
 
+/* Whether the node calls one of these operators: TL_CALLS(node, "aten::len.t", "aten::len.any").
+ * Each is a literal with a full name, as tl_callee_named takes it. Where several operators could do
+ * the same thing, ask for facts instead (analysis/operator_facts.h). */
+#define TL_CALLS(node, ...) tl_calls_any((node), (const char *const[]){__VA_ARGS__, NULL})
+bool tl_calls_any(const tl_node *node, const char *const *names);
+
 /* Whether the node calls this operator in this form. A name with no overload ("aten::add") stands
  * for all of them. */
 bool tl_node_calls(const tl_node *node, const char *name, tl_form form);

@@ -124,21 +124,25 @@ static inline const tl_elementwise_rule *tl_rule_of(const tl_op *row) {
 }
 
 /* Rows. TL_ROW is for a rule whose `refine` reads the values of numbers; the others make them late.
- */
+ * The rule may be followed by TL_FACTS, except in TL_UNARY_ROW, which takes the rule's members. */
 #define TL_RULE(...) (&(const tl_elementwise_rule){__VA_ARGS__})
-#define TL_FLAGGED_ROW(schema, flags, rule)                                                        \
+#define TL_FLAGGED_ROW(schema, flags, ...)                                                         \
     {                                                                                              \
         TL_PLANNED("aten::" schema " -> Tensor", TL_ELEMENTWISE | (flags), tl_plan_elementwise,    \
                    tl_run_elementwise),                                                            \
-            .data = (rule)                                                                         \
+            .data = __VA_ARGS__                                                                    \
     }
-#define TL_ROW(schema, rule) TL_FLAGGED_ROW(schema, 0, rule)
-#define TL_LATE_ROW(schema, rule) TL_FLAGGED_ROW(schema, TL_LATE_SCALARS, rule)
+#define TL_ROW(schema, ...) TL_FLAGGED_ROW(schema, 0, __VA_ARGS__)
+#define TL_LATE_ROW(schema, ...) TL_FLAGGED_ROW(schema, TL_LATE_SCALARS, __VA_ARGS__)
 #define TL_UNARY_ROW(name, ...) TL_ROW(name "(Tensor self)", TL_RULE("x", __VA_ARGS__))
-#define TL_BINARY_ROW(name, rule) TL_ROW(name "(Tensor self, Tensor other)", rule)
-#define TL_SCALAR_ROW(name, rule) TL_LATE_ROW(name "(Tensor self, Scalar other)", rule)
-#define TL_SCALAR_FIRST_ROW(name, rule) TL_LATE_ROW(name "(Scalar self, Tensor other)", rule)
-#define TL_BINARY_ROWS(name, rule)                                                                 \
-    TL_BINARY_ROW(name ".Tensor", rule), TL_SCALAR_ROW(name ".Scalar", rule)
+#define TL_BINARY_ROW(name, ...) TL_ROW(name "(Tensor self, Tensor other)", __VA_ARGS__)
+#define TL_SCALAR_ROW(name, ...) TL_LATE_ROW(name "(Tensor self, Scalar other)", __VA_ARGS__)
+#define TL_SCALAR_FIRST_ROW(name, ...) TL_LATE_ROW(name "(Scalar self, Tensor other)", __VA_ARGS__)
+#define TL_BINARY_ROWS(name, ...)                                                                  \
+    TL_BINARY_ROW(name ".Tensor", __VA_ARGS__), TL_SCALAR_ROW(name ".Scalar", __VA_ARGS__)
+/* The facts of an activation or of arithmetic, which keep any dtype that they accept or only a
+ * floating one. A row needs neither if it has no role and its rule has no `refine`. */
+#define TL_KEEPS_DTYPE(role_) TL_FACTS(TL_BROADCAST, TL_SAME_DTYPE, .role = (role_))
+#define TL_KEEPS_FLOATS(role_) TL_FACTS(TL_BROADCAST, TL_SAME_FLOAT_DTYPE, .role = (role_))
 
 #endif

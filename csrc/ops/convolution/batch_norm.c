@@ -262,7 +262,7 @@ static const tl_op rows[] = {
     {TL_PLANNED("aten::batch_norm" HEAD OPTIONAL
                 "bool training, float momentum, float eps, bool cudnn_enabled) -> Tensor",
                 TL_MAY_WRITE, plan_batch_norm, run_batch_norm),
-     .data = &usual},
+     .data = &usual, TL_FACTS(TL_SAME_SIZES, TL_SAME_DTYPE, .traits = TL_SUITS_IMAGES)},
     {TL_PLANNED("aten::native_batch_norm" HEAD OPTIONAL "bool training, " TAIL ")", TL_MAY_WRITE,
                 plan_batch_norm, run_batch_norm),
      .data = &usual},

@@ -285,10 +285,13 @@ static tl_status run_conv_tbc(tl_call *call) {
                            tl_int(TL_CONTIGUOUS_FORMAT)));
 }
 
-#define CONVOLUTION(schema, dims, spelling_)                                                       \
+#define CONVOLUTION(schema, dims_, spelling_)                                                      \
     {                                                                                              \
         TL_PLANNED(schema " -> Tensor", TL_PURE, plan_convolution, run_convolution),               \
-            .variant = (dims), .data = &(spelling_)                                                \
+            .variant = (dims_), .data = &(spelling_),                                              \
+            TL_FACTS((dims_) ? TL_SPATIAL : TL_SAME_RANK, TL_SAME_DTYPE,                           \
+                     .role = TL_ROLE_CONVOLUTION, .dims = (dims_),                                 \
+                     .weights = 1 << TL_CONVOLUTION_WEIGHT)                                        \
     }
 #define HEAD(n) "(Tensor input, Tensor weight, Tensor? bias=None, SymInt[" #n "] stride=1, "
 #define PLAIN(n)                                                                                   \

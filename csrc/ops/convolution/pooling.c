@@ -346,13 +346,17 @@ static tl_status run_pooling(tl_call *call) {
     return TL_OK;
 }
 
+/* Indices are a second result, of another dtype. */
+#define POOLS(n, keeps_dtype)                                                                      \
+    TL_FACTS(TL_SPATIAL, (keeps_dtype) ? TL_SAME_DTYPE : TL_UNKNOWN_DTYPE,                         \
+             .traits = TL_SUITS_IMAGES, .dims = (n))
 #define MAX_POOL(n, suffix, results, variant_)                                                     \
     {                                                                                              \
         TL_PLANNED("aten::max_pool" #n "d" suffix "(Tensor self, int[" #n "] kernel_size, int[" #n \
                    "] stride=[], int[" #n "] padding=0, int[" #n                                   \
                    "] dilation=1, bool ceil_mode=False) -> " results,                              \
                    TL_PURE, plan_sliding, run_pooling),                                            \
-            .variant = (n) | (variant_)                                                            \
+            .variant = (n) | (variant_), POOLS(n, (variant_) != GIVES_INDICES)                     \
     }
 #define AVG_POOL(n, divisor)                                                                       \
     {                                                                                              \
@@ -361,14 +365,15 @@ static tl_status run_pooling(tl_call *call) {
                    "] padding=0, bool ceil_mode=False, bool count_include_pad=True" divisor        \
                    ") -> Tensor",                                                                  \
                    TL_PURE, plan_sliding, run_pooling),                                            \
-            .variant = (n) | AVERAGES                                                              \
+            .variant = (n) | AVERAGES, POOLS(n, true)                                              \
     }
-#define ADAPTIVE_POOL(n, name, results, variant_)                                                  \
+#define ADAPTIVE_POOL(n, name, results, ...)                                                       \
     {                                                                                              \
         TL_PLANNED("aten::" name "_pool" #n "d(Tensor self, int[" #n "] output_size) -> " results, \
                    TL_PURE, plan_adaptive, run_pooling),                                           \
-            .variant = (n) | (variant_)                                                            \
+            .variant = (n) | __VA_ARGS__                                                           \
     }
+#define MEANS TL_FACTS(TL_SAME_RANK, TL_SAME_DTYPE, .role = TL_ROLE_MEAN, .traits = TL_SUITS_IMAGES)
 #define FRACTIONAL_POOL(n)                                                                         \
     {                                                                                              \
         TL_PLANNED("aten::fractional_max_pool" #n "d(Tensor self, int[" #n                         \
@@ -388,11 +393,11 @@ static const tl_op rows[] = {
     AVG_POOL(1, ""),
     AVG_POOL(2, ", int? divisor_override=None"),
     AVG_POOL(3, ", int? divisor_override=None"),
-    ADAPTIVE_POOL(1, "adaptive_avg", "Tensor", AVERAGES),
-    ADAPTIVE_POOL(2, "adaptive_avg", "Tensor", AVERAGES),
-    ADAPTIVE_POOL(3, "adaptive_avg", "Tensor", AVERAGES),
-    ADAPTIVE_POOL(2, "_adaptive_avg", "Tensor", AVERAGES | CHECKS_EVEN_GLOBAL),
-    ADAPTIVE_POOL(3, "_adaptive_avg", "Tensor", AVERAGES | CHECKS_EVEN_GLOBAL),
+    ADAPTIVE_POOL(1, "adaptive_avg", "Tensor", AVERAGES, MEANS),
+    ADAPTIVE_POOL(2, "adaptive_avg", "Tensor", AVERAGES, MEANS),
+    ADAPTIVE_POOL(3, "adaptive_avg", "Tensor", AVERAGES, MEANS),
+    ADAPTIVE_POOL(2, "_adaptive_avg", "Tensor", AVERAGES | CHECKS_EVEN_GLOBAL, MEANS),
+    ADAPTIVE_POOL(3, "_adaptive_avg", "Tensor", AVERAGES | CHECKS_EVEN_GLOBAL, MEANS),
     ADAPTIVE_POOL(1, "adaptive_max", "(Tensor, Tensor)", 0),
     ADAPTIVE_POOL(2, "adaptive_max", "(Tensor, Tensor)", 0),
     ADAPTIVE_POOL(3, "adaptive_max", "(Tensor, Tensor)", 0),

@@ -90,14 +90,17 @@ static tl_status settle_strides(tl_call *call) {
 
 static const tl_op rows[] = {
     {TL_PLANNED(
-        "tl::clone_dim_order.always(Tensor self, int[]? order, str when, ScalarType? dtype, ...) -> Tensor",
-        TL_PURE, plan_always, tl_run_copy)},
+         "tl::clone_dim_order.always(Tensor self, int[]? order, str when, ScalarType? dtype, ...) -> Tensor",
+         TL_PURE, plan_always, tl_run_copy),
+     TL_FACTS(TL_SAME_SIZES, TL_UNKNOWN_DTYPE)},
     {TL_DIRECT(
-        "tl::clone_dim_order.if_needed(Tensor(a) self, int[]? order, str when, ScalarType? dtype, ...) -> Tensor(a)",
-        TL_SEES_LAYOUT, copy_if_needed)},
+         "tl::clone_dim_order.if_needed(Tensor(a) self, int[]? order, str when, ScalarType? dtype, ...) -> Tensor(a)",
+         TL_SEES_LAYOUT, copy_if_needed),
+     TL_FACTS(TL_SAME_SIZES, TL_UNKNOWN_DTYPE, .traits = TL_VIEW_OR_COPY)},
     {TL_DIRECT("tl::require_rank(Tensor(a) self, int rank) -> Tensor(a)", TL_METADATA_ONLY,
-               require_rank)},
-    {TL_DIRECT("tl::settle_strides(Tensor(a) self) -> Tensor(a)", TL_METADATA_ONLY,
-               settle_strides)},
+               require_rank),
+     TL_FACTS(TL_SAME_SIZES, TL_SAME_DTYPE)},
+    {TL_DIRECT("tl::settle_strides(Tensor(a) self) -> Tensor(a)", TL_METADATA_ONLY, settle_strides),
+     TL_FACTS(TL_SAME_SIZES, TL_SAME_DTYPE)},
 };
 TL_OPERATORS(dim_order, rows);

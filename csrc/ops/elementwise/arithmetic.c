@@ -189,35 +189,38 @@ static rule floor_rest = {"xx", TL_ON_REALS, .function.primitive = TL_REMAINDER}
 static rule trunc_rest = {"xx", TL_ON_REALS, .function.primitive = TL_FMOD};
 static rule float_power = {"xx", TL_ON_ALL, {TL_POW, .complex2 = complex_pow}, refine_float_power};
 
-#define SCALED_ROWS(name, rule)                                                                    \
-    TL_LATE_ROW(name ".Tensor(Tensor self, Tensor other, *, Scalar alpha=1)", rule),               \
-        TL_LATE_ROW(name ".Scalar(Tensor self, Scalar other, Scalar alpha=1)", rule)
+#define SCALED_ROWS(name, rule, role)                                                              \
+    TL_LATE_ROW(name ".Tensor(Tensor self, Tensor other, *, Scalar alpha=1)", rule,                \
+                TL_KEEPS_FLOATS(role)),                                                            \
+        TL_LATE_ROW(name ".Scalar(Tensor self, Scalar other, Scalar alpha=1)", rule,               \
+                    TL_KEEPS_FLOATS(role))
 #define DIVISION_ROWS(name)                                                                        \
-    TL_BINARY_ROWS(name, &divide),                                                                 \
+    TL_BINARY_ROWS(name, &divide, TL_KEEPS_FLOATS(TL_ROLE_DIVIDE)),                                \
         TL_ROW(name ".Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode)",              \
-               &divide_mode),                                                                      \
+               &divide_mode, TL_KEEPS_FLOATS(TL_ROLE_DIVIDE_AND_ROUND)),                           \
         TL_LATE_ROW(name ".Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode)",         \
-                    &divide_mode)
+                    &divide_mode, TL_KEEPS_FLOATS(TL_ROLE_DIVIDE_AND_ROUND))
 
 static const tl_op rows[] = {
-    SCALED_ROWS("add", &add),
-    SCALED_ROWS("sub", &sub),
-    SCALED_ROWS("subtract", &sub),
-    SCALED_ROWS("rsub", &rsub),
-    TL_BINARY_ROWS("mul", &mul),
-    TL_BINARY_ROWS("multiply", &mul),
+    SCALED_ROWS("add", &add, TL_ROLE_ADD),
+    SCALED_ROWS("sub", &sub, TL_ROLE_SUBTRACT),
+    SCALED_ROWS("subtract", &sub, TL_ROLE_SUBTRACT),
+    SCALED_ROWS("rsub", &rsub, TL_ROLE_SUBTRACT_FROM),
+    TL_BINARY_ROWS("mul", &mul, TL_KEEPS_FLOATS(TL_ROLE_MULTIPLY)),
+    TL_BINARY_ROWS("multiply", &mul, TL_KEEPS_FLOATS(TL_ROLE_MULTIPLY)),
     DIVISION_ROWS("div"),
     DIVISION_ROWS("divide"),
-    TL_BINARY_ROWS("true_divide", &divide),
-    TL_BINARY_ROW("floor_divide", &floor_divide),
-    TL_SCALAR_ROW("floor_divide.Scalar", &floor_divide),
-    TL_BINARY_ROWS("remainder", &floor_rest),
-    TL_SCALAR_FIRST_ROW("remainder.Scalar_Tensor", &floor_rest),
+    TL_BINARY_ROWS("true_divide", &divide, TL_KEEPS_FLOATS(TL_ROLE_DIVIDE)),
+    TL_BINARY_ROW("floor_divide", &floor_divide, TL_KEEPS_FLOATS(TL_ROLE_FLOOR_DIVIDE)),
+    TL_SCALAR_ROW("floor_divide.Scalar", &floor_divide, TL_KEEPS_FLOATS(TL_ROLE_FLOOR_DIVIDE)),
+    TL_BINARY_ROWS("remainder", &floor_rest, TL_KEEPS_FLOATS(TL_ROLE_REMAINDER)),
+    TL_SCALAR_FIRST_ROW("remainder.Scalar_Tensor", &floor_rest, TL_KEEPS_FLOATS(TL_ROLE_REMAINDER)),
     TL_BINARY_ROWS("fmod", &trunc_rest),
     TL_ROW("pow.Tensor_Tensor(Tensor self, Tensor exponent)",
            TL_RULE("xx", TL_ON_NUMBERS, .function = {TL_POW, .complex2 = complex_pow})),
     TL_ROW("pow.Tensor_Scalar(Tensor self, Scalar exponent)",
-           TL_RULE("xb", TL_ON_ALL, {TL_POW, .complex2 = complex_pow}, refine_exponent)),
+           TL_RULE("xb", TL_ON_ALL, {TL_POW, .complex2 = complex_pow}, refine_exponent),
+           TL_KEEPS_FLOATS(TL_NO_ROLE)),
     TL_LATE_ROW("pow.Scalar(Scalar self, Tensor exponent)",
                 TL_RULE("xx", TL_ON_NUMBERS | TL_CONTIGUOUS,
                         .function = {TL_POW, .complex2 = complex_pow})),
@@ -225,18 +228,23 @@ static const tl_op rows[] = {
     TL_ROW("float_power.Tensor_Scalar(Tensor self, Scalar exponent)",
            TL_RULE("xb", TL_ON_ALL, {TL_POW, .complex2 = complex_pow}, refine_float_power)),
     TL_ROW("float_power.Scalar(Scalar self, Tensor exponent)", &float_power),
-    TL_UNARY_ROW("square", TL_ON_ALL, {TL_SQUARE, .complex1 = complex_square}, refine_square),
+    TL_ROW("square(Tensor self)",
+           TL_RULE("x", TL_ON_ALL, {TL_SQUARE, .complex1 = complex_square}, refine_square),
+           TL_KEEPS_FLOATS(TL_NO_ROLE)),
     TL_LATE_ROW(
         "addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1)",
         TL_RULE("xxxp", TL_ON_NUMBERS, .function = {TL_ADDCMUL, .complex_n = complex_addcmul})),
     TL_LATE_ROW(
         "addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1)",
-        TL_RULE("xxxp", TL_ON_INEXACT, {TL_ADDCDIV, .complex_n = complex_addcdiv}, refine_addcdiv)),
+        TL_RULE("xxxp", TL_ON_INEXACT, {TL_ADDCDIV, .complex_n = complex_addcdiv}, refine_addcdiv),
+        TL_KEEPS_FLOATS(TL_NO_ROLE)),
     TL_LATE_ROW("lerp.Scalar(Tensor self, Tensor end, Scalar weight)",
-                TL_RULE("xxp", TL_ON_INEXACT, {TL_LERP, .complex_n = complex_lerp}, refine_lerp)),
+                TL_RULE("xxp", TL_ON_INEXACT, {TL_LERP, .complex_n = complex_lerp}, refine_lerp),
+                TL_KEEPS_FLOATS(TL_NO_ROLE)),
     TL_ROW("lerp.Tensor(Tensor self, Tensor end, Tensor weight)",
            TL_RULE("xxx", TL_ON_INEXACT | TL_EXACT_OUT, {TL_LERP, .complex_n = complex_lerp},
-                   refine_lerp)),
+                   refine_lerp),
+           TL_KEEPS_FLOATS(TL_NO_ROLE)),
     TL_BINARY_ROW("ldexp.Tensor",
                   TL_RULE("xx", TL_ON_ALL | TL_TO_FLOAT,
                           {.real2 = scale_by_power, .complex2 = complex_ldexp}, refine_ldexp)),

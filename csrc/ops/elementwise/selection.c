@@ -88,8 +88,10 @@ static rule clamp = {"xbb", TL_ON_REALS | TL_EXACT_OUT, {.primitive = TL_CLAMP},
 static rule clamp_tensor = {"xxx", TL_ON_REALS, {.primitive = TL_CLAMP}, refine_clamp};
 
 #define CLAMP_ROWS(name)                                                                           \
-    TL_LATE_ROW(name "(Tensor self, Scalar? min=None, Scalar? max=None)", &clamp),                 \
-        TL_ROW(name ".Tensor(Tensor self, Tensor? min=None, Tensor? max=None)", &clamp_tensor)
+    TL_LATE_ROW(name "(Tensor self, Scalar? min=None, Scalar? max=None)", &clamp,                  \
+                TL_KEEPS_FLOATS(TL_ROLE_CLAMP)),                                                   \
+        TL_ROW(name ".Tensor(Tensor self, Tensor? min=None, Tensor? max=None)", &clamp_tensor,     \
+               TL_KEEPS_FLOATS(TL_NO_ROLE))
 
 static const tl_op rows[] = {
     TL_ROW("where.self(Tensor condition, Tensor self, Tensor other)", &where),
@@ -112,9 +114,11 @@ static const tl_op rows[] = {
     CLAMP_ROWS("clamp"),
     CLAMP_ROWS("clip"),
     TL_LATE_ROW("clamp_min(Tensor self, Scalar min)",
-                TL_RULE("xb", TL_ON_REALS | TL_EXACT_OUT, .function.primitive = TL_MAXIMUM)),
+                TL_RULE("xb", TL_ON_REALS | TL_EXACT_OUT, .function.primitive = TL_MAXIMUM),
+                TL_KEEPS_FLOATS(TL_ROLE_CLAMP_MIN)),
     TL_LATE_ROW("clamp_max(Tensor self, Scalar max)",
-                TL_RULE("xb", TL_ON_REALS | TL_EXACT_OUT, .function.primitive = TL_MINIMUM)),
+                TL_RULE("xb", TL_ON_REALS | TL_EXACT_OUT, .function.primitive = TL_MINIMUM),
+                TL_KEEPS_FLOATS(TL_ROLE_CLAMP_MAX)),
     TL_ROW("clamp_min.Tensor(Tensor self, Tensor min)", &maximum),
     TL_ROW("clamp_max.Tensor(Tensor self, Tensor max)", &minimum),
     TL_ROW("nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None)",

@@ -242,9 +242,11 @@ static tl_status masked_index_put(tl_call *call) {
 
 static const tl_op rows[] = {
     {TL_DIRECT("aten::index.Tensor(Tensor self, Tensor?[] indices) -> Tensor", TL_DATA_DEPENDENT,
-               index_tensor)},
+               index_tensor),
+     TL_FACTS(TL_UNKNOWN_SHAPE, TL_SAME_DTYPE)},
     {TL_DIRECT("aten::index.Tensor_hacked_twin(Tensor self, Tensor[] indices) -> Tensor",
-               TL_DATA_DEPENDENT, index_tensor)},
+               TL_DATA_DEPENDENT, index_tensor),
+     TL_FACTS(TL_UNKNOWN_SHAPE, TL_SAME_DTYPE)},
     {TL_DIRECT("aten::_unsafe_index.Tensor(Tensor self, Tensor?[] indices) -> Tensor",
                TL_DATA_DEPENDENT, index_tensor)},
     {TL_DIRECT(

@@ -239,10 +239,11 @@ enum { FILL = BY_SLICES | WRAPS_NEGATIVE | NEEDS_INT64 };
 static const tl_op rows[] = {
     {TL_DIRECT("aten::index_select(Tensor self, int dim, Tensor index) -> Tensor", TL_PURE,
                read_along),
-     .variant = BY_SLICES},
+     .variant = BY_SLICES, TL_FACTS(TL_UNKNOWN_SHAPE, TL_SAME_DTYPE)},
     {TL_DIRECT(
-        "aten::gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor",
-        TL_PURE, read_along)},
+         "aten::gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor",
+         TL_PURE, read_along),
+     TL_FACTS(TL_UNKNOWN_SHAPE, TL_SAME_DTYPE)},
     {TL_DIRECT("aten::take_along_dim(Tensor self, Tensor indices, int? dim=None) -> Tensor",
                TL_SEES_LAYOUT, take_along_dim)},
     WRITES("aten::index_copy_(Tensor(a!) self, int dim, Tensor index, Tensor source) -> Tensor(a!)",

@@ -185,8 +185,10 @@ static tl_status one_hot(tl_call *call) {
 
 static const tl_op rows[] = {
     {TL_DIRECT(
-        "aten::embedding(Tensor weight, Tensor indices, SymInt padding_idx=-1, bool scale_grad_by_freq=False, bool sparse=False) -> Tensor",
-        TL_PURE, embedding)},
+         "aten::embedding(Tensor weight, Tensor indices, SymInt padding_idx=-1, bool scale_grad_by_freq=False, bool sparse=False) -> Tensor",
+         TL_PURE, embedding),
+     TL_FACTS(TL_UNKNOWN_SHAPE, TL_SAME_DTYPE, .role = TL_ROLE_EMBEDDING,
+              .traits = TL_FORGETS_DIM_ORDER, .weights = 1 << 0)},
     {TL_DIRECT(
         "aten::embedding_renorm_(Tensor(a!) self, Tensor indices, float max_norm, float norm_type) -> Tensor(a!)",
         TL_PURE, embedding_renorm)},

@@ -66,11 +66,12 @@ static const tl_value yes = {.tag = TL_TAG_BOOL, .i = 1}, no = {.tag = TL_TAG_BO
 
 #define QUERY (TL_NEVER_RAISES | TL_METADATA_ONLY)
 #define ANSWER(schema, value)                                                                      \
-    { TL_DIRECT(schema, QUERY, run_answer), .data = &(value) }
+    { TL_DIRECT(schema, QUERY, run_answer), .data = &(value), .facts.traits = TL_IGNORES_TENSORS }
 #define NO_TENSOR_IS(name) ANSWER(name "(Tensor a) -> bool", no)
 
 static const tl_op rows[] = {
-    {TL_DIRECT("prim::device(Tensor a) -> Device", QUERY, run_device_of)},
+    {TL_DIRECT("prim::device(Tensor a) -> Device", QUERY, run_device_of),
+     .facts.traits = TL_IGNORES_TENSORS},
     {TL_DIRECT("aten::device(str a) -> Device", TL_PURE, run_device)},
     {TL_DIRECT("aten::device.with_index(str type, int index) -> Device", TL_PURE, run_device)},
     {TL_DIRECT("prim::type(Device self) -> str", TL_NEVER_RAISES, run_device_type)},

@@ -112,14 +112,17 @@ static tl_status run_hash(tl_call *call) {
     }
 
 static const tl_op rows[] = {
-    {TL_DIRECT("aten::__is__(t1 self, t2 obj) -> bool", QUERY | TL_SEES_LAYOUT, run_is),
+    {TL_DIRECT("aten::__is__(t1 self, t2 obj) -> bool", QUERY | TL_SEES_LAYOUT | TL_SEES_IDENTITY,
+               run_is),
      .variant = true},
-    {TL_DIRECT("aten::__isnot__(t1 self, t2 obj) -> bool", QUERY | TL_SEES_LAYOUT, run_is),
+    {TL_DIRECT("aten::__isnot__(t1 self, t2 obj) -> bool",
+               QUERY | TL_SEES_LAYOUT | TL_SEES_IDENTITY, run_is),
      .variant = false},
     EQUALITY_ROWS("enum", "AnyEnumType"),
     EQUALITY_ROWS("device", "Device"),
     {TL_DIRECT("tl::is_tuple(Any value) -> bool", QUERY, run_is_tuple)},
-    {TL_DIRECT("prim::unchecked_cast(t x) -> t", QUERY | TL_MAY_ALIAS, run_pass_on)},
+    {TL_DIRECT("prim::unchecked_cast(t x) -> t", QUERY | TL_MAY_ALIAS, run_pass_on),
+     TL_FACTS(TL_TAKEN_FROM_INPUT, TL_SAME_DTYPE)},
     {TL_DIRECT("prim::unchecked_unwrap_optional(t(a)? optional) -> t(a)", QUERY | TL_MAY_ALIAS,
                run_pass_on)},
     {TL_DIRECT("aten::Size(int[] sizes) -> int[]", QUERY | TL_MAY_ALIAS, run_pass_on)},
@@ -128,7 +131,9 @@ static const tl_op rows[] = {
     {TL_DIRECT("prim::EnumName(AnyEnumType enum) -> str", QUERY, run_enum_field), .data = "name"},
     /* Its overloads differ only in their results, so this row serves them all. */
     {TL_DIRECT("prim::EnumValue(AnyEnumType enum) -> Any", QUERY, run_enum_field), .data = "value"},
-    {TL_DIRECT("prim::id(AnyClassType? x) -> int", QUERY | TL_SEES_LAYOUT, run_id)},
-    {TL_DIRECT("aten::hash.generic(t value) -> int", TL_METADATA_ONLY | TL_SEES_LAYOUT, run_hash)},
+    {TL_DIRECT("prim::id(AnyClassType? x) -> int", QUERY | TL_SEES_LAYOUT | TL_SEES_IDENTITY,
+               run_id)},
+    {TL_DIRECT("aten::hash.generic(t value) -> int",
+               TL_METADATA_ONLY | TL_SEES_LAYOUT | TL_SEES_IDENTITY, run_hash)},
 };
 TL_OPERATORS(identity, rows);

@@ -169,7 +169,8 @@ static tl_status run_reverse(tl_call *call) {
 static const tl_op rows[] = {
     {TL_DIRECT("aten::len.t(t[] a) -> int", TL_NEVER_RAISES | TL_METADATA_ONLY, run_length)},
     {TL_DIRECT("aten::len.any(Any[] a) -> int", TL_NEVER_RAISES | TL_METADATA_ONLY, run_length)},
-    {TL_DIRECT("aten::__getitem__.t(t[](a) list, int idx) -> t(*)", SHARING, run_get)},
+    {TL_DIRECT("aten::__getitem__.t(t[](a) list, int idx) -> t(*)", SHARING, run_get),
+     TL_FACTS(TL_TAKEN_FROM_INPUT, TL_SAME_DTYPE)},
     {TL_DIRECT("aten::select.t(t[](a) list, int idx) -> t(*)", SHARING, run_get)},
     {TL_DIRECT("prim::TupleIndex(Any tup, int i) -> Any", SHARING, run_get)},
     {TL_DIRECT("aten::slice.t(t[] l, int? start=None, int? end=None, int step=1) -> t[]", SHARING,

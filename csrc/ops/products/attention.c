@@ -113,7 +113,8 @@ static tl_status run_scaled_dot_product(tl_call *call) {
 
 static const tl_op rows[] = {
     {TL_PLANNED(
-        "aten::scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0., bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor",
-        TL_RANDOM, plan_scaled_dot_product, run_scaled_dot_product)},
+         "aten::scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0., bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor",
+         TL_RANDOM, plan_scaled_dot_product, run_scaled_dot_product),
+     TL_FACTS(TL_UNKNOWN_SHAPE, TL_SAME_DTYPE)},
 };
 TL_OPERATORS(attention, rows);

@@ -260,23 +260,37 @@ static tl_status run_bilinear(tl_call *call) {
 }
 
 #define FACTORS ", *, Scalar beta=1, Scalar alpha=1) -> Tensor"
-#define PRODUCT(schema, ranks)                                                                     \
-    { TL_PLANNED(schema, TL_PURE, plan_matmul, run_matmul), .variant = (ranks) }
-#define SUM_OF_PRODUCT(schema, ranks)                                                              \
-    { TL_PLANNED(schema FACTORS, TL_PURE, plan_addmm, run_addmm), .variant = (ranks) }
+#define PRODUCT(schema, ranks, ...)                                                                \
+    { TL_PLANNED(schema, TL_PURE, plan_matmul, run_matmul), .variant = (ranks), __VA_ARGS__ }
+#define SUM_OF_PRODUCT(schema, ranks, ...)                                                         \
+    { TL_PLANNED(schema FACTORS, TL_PURE, plan_addmm, run_addmm), .variant = (ranks), __VA_ARGS__ }
+#define GIVES_RANK(rank, ...)                                                                      \
+    TL_FACTS(TL_FIXED_RANK, TL_SAME_DTYPE, .traits = TL_FORGETS_DIM_ORDER, .dims = rank,           \
+             __VA_ARGS__)
 
 static const tl_op rows[] = {
-    PRODUCT("aten::matmul(Tensor self, Tensor other) -> Tensor", 0),
-    PRODUCT("aten::linalg_matmul(Tensor self, Tensor other) -> Tensor", 0),
-    PRODUCT("aten::dot(Tensor self, Tensor tensor) -> Tensor", RANKS(1, 1)),
-    PRODUCT("aten::mv(Tensor self, Tensor vec) -> Tensor", RANKS(2, 1)),
-    PRODUCT("aten::mm(Tensor self, Tensor mat2) -> Tensor", RANKS(2, 2)),
-    PRODUCT("aten::bmm(Tensor self, Tensor mat2) -> Tensor", RANKS(3, 3)),
-    SUM_OF_PRODUCT("aten::addmv(Tensor self, Tensor mat, Tensor vec", RANKS(2, 1)),
-    SUM_OF_PRODUCT("aten::addmm(Tensor self, Tensor mat1, Tensor mat2", RANKS(2, 2)),
-    SUM_OF_PRODUCT("aten::baddbmm(Tensor self, Tensor batch1, Tensor batch2", RANKS(3, 3)),
+    PRODUCT("aten::matmul(Tensor self, Tensor other) -> Tensor", 0,
+            TL_FACTS(TL_MULTIPLIED, TL_SAME_DTYPE, .role = TL_ROLE_PRODUCT, .weights = 1 << 1)),
+    PRODUCT("aten::linalg_matmul(Tensor self, Tensor other) -> Tensor", 0,
+            TL_FACTS(TL_MULTIPLIED, TL_SAME_DTYPE, .role = TL_ROLE_PRODUCT, .weights = 1 << 1)),
+    PRODUCT("aten::dot(Tensor self, Tensor tensor) -> Tensor", RANKS(1, 1),
+            GIVES_RANK(0, .role = TL_NO_ROLE)),
+    PRODUCT("aten::mv(Tensor self, Tensor vec) -> Tensor", RANKS(2, 1),
+            GIVES_RANK(1, .role = TL_NO_ROLE)),
+    PRODUCT("aten::mm(Tensor self, Tensor mat2) -> Tensor", RANKS(2, 2),
+            GIVES_RANK(2, .role = TL_ROLE_PRODUCT, .weights = 1 << 1)),
+    PRODUCT("aten::bmm(Tensor self, Tensor mat2) -> Tensor", RANKS(3, 3),
+            GIVES_RANK(3, .role = TL_ROLE_PRODUCT)),
+    SUM_OF_PRODUCT("aten::addmv(Tensor self, Tensor mat, Tensor vec", RANKS(2, 1),
+                   GIVES_RANK(1, .role = TL_NO_ROLE)),
+    SUM_OF_PRODUCT("aten::addmm(Tensor self, Tensor mat1, Tensor mat2", RANKS(2, 2),
+                   GIVES_RANK(2, .role = TL_ROLE_SUM_OF_PRODUCT, .weights = 1 << 2)),
+    SUM_OF_PRODUCT("aten::baddbmm(Tensor self, Tensor batch1, Tensor batch2", RANKS(3, 3),
+                   GIVES_RANK(3, .role = TL_ROLE_SUM_OF_PRODUCT)),
     {TL_PLANNED("aten::linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor", TL_PURE,
-                plan_linear, run_matmul)},
+                plan_linear, run_matmul),
+     TL_FACTS(TL_UNKNOWN_SHAPE, TL_SAME_DTYPE, .role = TL_ROLE_LINEAR,
+              .traits = TL_FORGETS_DIM_ORDER, .weights = 1 << 1)},
     {TL_DIRECT("aten::vdot(Tensor self, Tensor other) -> Tensor", TL_PURE, run_vdot)},
     {TL_DIRECT("aten::addbmm(Tensor self, Tensor batch1, Tensor batch2" FACTORS, TL_PURE,
                run_addbmm)},

@@ -254,21 +254,23 @@ static tl_status run_packed(tl_call *call) {
 
 #define OPTIONS                                                                                    \
     " hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional"
+#define PACKS(shape_rule, ...)                                                                     \
+    TL_FACTS(shape_rule, TL_SAME_DTYPE, .traits = TL_READS_PACKED_WEIGHTS, __VA_ARGS__)
 #define NETWORK(name, cell, state, results, cell_results)                                            \
     {TL_DIRECT("aten::" name ".input(Tensor input, " state OPTIONS                                   \
                ", bool batch_first) -> " results,                                                    \
                TL_RANDOM, run_padded),                                                               \
-     .variant = (cell)},                                                                             \
+     .variant = (cell), PACKS(TL_UNKNOWN_SHAPE, .weights = 1 << 2)},                                 \
         {TL_DIRECT("aten::" name ".data(Tensor data, Tensor batch_sizes, " state OPTIONS             \
                    ") -> " results,                                                                  \
                    TL_RANDOM, run_packed),                                                           \
-         .variant = (cell)},                                                                         \
+         .variant = (cell), PACKS(TL_UNKNOWN_SHAPE, .weights = 1 << 3)},                             \
     {                                                                                                \
         TL_PLANNED(                                                                                  \
             "aten::" name "_cell(Tensor input, " state                                               \
             " hx, Tensor w_ih, Tensor w_hh, Tensor? b_ih=None, Tensor? b_hh=None) -> " cell_results, \
             TL_PURE, plan_cell, run_cell),                                                           \
-            .variant = (cell)                                                                        \
+            .variant = (cell), PACKS(TL_FIXED_RANK, .dims = 2, .weights = 1 << 2 | 1 << 3)           \
     }
 
 static const tl_op rows[] = {

@@ -286,10 +286,14 @@ static tl_status run_encoder_layer(tl_call *call) {
 
 static const tl_op rows[] = {
     {TL_DIRECT(
-        "aten::_native_multi_head_attention(Tensor query, Tensor key, Tensor value, int embed_dim, int num_head, Tensor qkv_weight, Tensor qkv_bias, Tensor proj_weight, Tensor proj_bias, Tensor? mask=None, bool need_weights=True, bool average_attn_weights=True, int? mask_type=None) -> (Tensor, Tensor)",
-        TL_PURE, run_multi_head_attention)},
+         "aten::_native_multi_head_attention(Tensor query, Tensor key, Tensor value, int embed_dim, int num_head, Tensor qkv_weight, Tensor qkv_bias, Tensor proj_weight, Tensor proj_bias, Tensor? mask=None, bool need_weights=True, bool average_attn_weights=True, int? mask_type=None) -> (Tensor, Tensor)",
+         TL_PURE, run_multi_head_attention),
+     TL_FACTS(TL_UNKNOWN_SHAPE, TL_UNKNOWN_DTYPE, .traits = TL_READS_PACKED_WEIGHTS,
+              .weights = 1 << 5 | 1 << 7)},
     {TL_DIRECT(
-        "aten::_transformer_encoder_layer_fwd(Tensor src, int embed_dim, int num_heads, Tensor qkv_weight, Tensor qkv_bias, Tensor proj_weight, Tensor proj_bias, bool use_gelu, bool norm_first, float eps, Tensor norm_weight_1, Tensor norm_bias_1, Tensor norm_weight_2, Tensor norm_bias_2, Tensor ffn_weight_1, Tensor ffn_bias_1, Tensor ffn_weight_2, Tensor ffn_bias_2, Tensor? mask=None, int? mask_type=None) -> Tensor",
-        TL_PURE, run_encoder_layer)},
+         "aten::_transformer_encoder_layer_fwd(Tensor src, int embed_dim, int num_heads, Tensor qkv_weight, Tensor qkv_bias, Tensor proj_weight, Tensor proj_bias, bool use_gelu, bool norm_first, float eps, Tensor norm_weight_1, Tensor norm_bias_1, Tensor norm_weight_2, Tensor norm_bias_2, Tensor ffn_weight_1, Tensor ffn_bias_1, Tensor ffn_weight_2, Tensor ffn_bias_2, Tensor? mask=None, int? mask_type=None) -> Tensor",
+         TL_PURE, run_encoder_layer),
+     TL_FACTS(TL_UNKNOWN_SHAPE, TL_UNKNOWN_DTYPE, .traits = TL_READS_PACKED_WEIGHTS,
+              .weights = 1 << 3 | 1 << 5 | 1 << 14 | 1 << 16)},
 };
 TL_OPERATORS(transformer, rows);

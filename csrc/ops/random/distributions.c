@@ -217,9 +217,10 @@ static tl_status run_normal_in_place(tl_call *call) {
                                  tl_do(call, "normal_functional", call->args, call->arg_count)));
 }
 
-#define ROW(schema, kind, ...)                                                                     \
+#define ROW(schema, kind, ...) DRAWING_ROW(schema, kind, .facts = {0}, __VA_ARGS__)
+#define DRAWING_ROW(schema, kind, facts, ...)                                                      \
     {                                                                                              \
-        TL_PLANNED("aten::" schema ") -> Tensor", TL_RANDOM, plan_draws, run_draws),               \
+        TL_PLANNED("aten::" schema ") -> Tensor", TL_RANDOM, plan_draws, run_draws), facts,        \
             .variant = (kind), .data = &(const signature) {                                        \
             __VA_ARGS__                                                                            \
         }                                                                                          \
@@ -229,8 +230,11 @@ static tl_status run_normal_in_place(tl_call *call) {
 #define OPTIONS "ScalarType? dtype=None, " PLACEMENT
 /* A schema without a generator, and its overload with one. */
 #define CREATE(name, seeded_name, arguments, dtype, kind, count)                                   \
-    ROW(name "(" arguments "SymInt[] size, *, ScalarType? dtype=" dtype ", " PLACEMENT, kind,      \
-        GIVEN_SIZE, 0, count),                                                                     \
+    DRAWING_ROW(name "(" arguments "SymInt[] size, *, ScalarType? dtype=" dtype ", " PLACEMENT,    \
+                kind,                                                                              \
+                TL_FACTS(count ? TL_UNKNOWN_SHAPE : TL_LISTED_SIZES,                               \
+                         count ? TL_UNKNOWN_DTYPE : TL_NAMED_OR_FLOAT32),                          \
+                GIVEN_SIZE, 0, count),                                                             \
         ROW(seeded_name "(" arguments                                                              \
                         "SymInt[] size, *, Generator? generator, ScalarType? dtype=" dtype         \
                         ", " PLACEMENT,                                                            \

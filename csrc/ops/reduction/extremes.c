@@ -108,21 +108,24 @@ static tl_status run_aminmax(tl_call *call) {
                                           TL_DO(call, "amax", self, dims, keepdim)));
 }
 
-#define EXTREME(schema, mode)                                                                      \
-    { TL_PLANNED("aten::" schema, TL_PURE, plan_extreme, tl_run_reduction), .variant = (mode) }
+#define EXTREME(schema, ...)                                                                       \
+    { TL_PLANNED("aten::" schema, TL_PURE, plan_extreme, tl_run_reduction), .variant = __VA_ARGS__ }
 
 static const tl_op rows[] = {
     EXTREME("max(Tensor self) -> Tensor", VALUE),
     EXTREME("min(Tensor self) -> Tensor", SMALLEST | VALUE),
-    EXTREME("amax(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor", VALUE),
-    EXTREME("amin(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor", SMALLEST | VALUE),
-    EXTREME("argmax(Tensor self, int? dim=None, bool keepdim=False) -> Tensor", POSITION),
-    EXTREME("argmin(Tensor self, int? dim=None, bool keepdim=False) -> Tensor",
-            SMALLEST | POSITION),
+    EXTREME("amax(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor", VALUE,
+            TL_FACTS(TL_REDUCED, TL_SAME_DTYPE, .traits = TL_FORGETS_DIM_ORDER)),
+    EXTREME("amin(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor", SMALLEST | VALUE,
+            TL_FACTS(TL_REDUCED, TL_SAME_DTYPE, .traits = TL_FORGETS_DIM_ORDER)),
+    EXTREME("argmax(Tensor self, int? dim=None, bool keepdim=False) -> Tensor", POSITION,
+            TL_FACTS(TL_REDUCED, TL_UNKNOWN_DTYPE, .traits = TL_FORGETS_DIM_ORDER)),
+    EXTREME("argmin(Tensor self, int? dim=None, bool keepdim=False) -> Tensor", SMALLEST | POSITION,
+            TL_FACTS(TL_REDUCED, TL_UNKNOWN_DTYPE, .traits = TL_FORGETS_DIM_ORDER)),
     EXTREME("max.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)",
-            VALUE | POSITION),
+            VALUE | POSITION, TL_FACTS(TL_REDUCED, TL_UNKNOWN_DTYPE)),
     EXTREME("min.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)",
-            SMALLEST | VALUE | POSITION),
+            SMALLEST | VALUE | POSITION, TL_FACTS(TL_REDUCED, TL_UNKNOWN_DTYPE)),
     {TL_DIRECT(
         "aten::aminmax(Tensor self, *, int? dim=None, bool keepdim=False) -> (Tensor min, Tensor max)",
         TL_PURE, run_aminmax)},

@@ -214,13 +214,14 @@ static const tl_op rows[] = {
     {TL_PLANNED(
          "aten::group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, bool cudnn_enabled=True) -> Tensor",
          TL_PURE, plan_group_norm, run_group_norm),
-     .data = &PLAIN},
+     .data = &PLAIN, TL_FACTS(TL_SAME_SIZES, TL_SAME_DTYPE, .traits = TL_SUITS_IMAGES)},
     {TL_PLANNED(
          "aten::native_group_norm(Tensor input, Tensor? weight, Tensor? bias, SymInt N, SymInt C, SymInt HxW, int group, float eps) -> (Tensor, Tensor, Tensor)",
          TL_PURE, plan_group_norm, run_group_norm),
      .data = &NATIVE},
     {TL_DIRECT(
-        "aten::instance_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool use_input_stats, float momentum, float eps, bool cudnn_enabled) -> Tensor",
-        TL_MAY_WRITE, run_instance_norm)},
+         "aten::instance_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool use_input_stats, float momentum, float eps, bool cudnn_enabled) -> Tensor",
+         TL_MAY_WRITE, run_instance_norm),
+     TL_FACTS(TL_SAME_SIZES, TL_SAME_DTYPE)},
 };
 TL_OPERATORS(group_norm, rows);

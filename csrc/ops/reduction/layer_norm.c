@@ -129,13 +129,16 @@ static tl_status run_layer_norm(tl_call *call) {
     return TL_OK;
 }
 
-#define NORM(schema, kind)                                                                         \
-    { TL_PLANNED("aten::" schema, TL_PURE, plan_layer_norm, run_layer_norm), .variant = (kind) }
+#define NORM(schema, ...)                                                                          \
+    {                                                                                              \
+        TL_PLANNED("aten::" schema, TL_PURE, plan_layer_norm, run_layer_norm),                     \
+            .variant = __VA_ARGS__                                                                 \
+    }
 
 static const tl_op rows[] = {
     NORM(
         "layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, bool cudnn_enable=True) -> Tensor",
-        LAYER),
+        LAYER, TL_FACTS(TL_SAME_SIZES, TL_SAME_DTYPE, .traits = TL_FORGETS_DIM_ORDER)),
     NORM(
         "native_layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight, Tensor? bias, float eps) -> (Tensor, Tensor, Tensor)",
         LAYER),

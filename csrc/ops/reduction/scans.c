@@ -110,7 +110,10 @@ static tl_status run_scan(tl_call *call) {
 }
 
 #define ROW(schema, kind)                                                                          \
-    { TL_PLANNED("aten::" schema, TL_PURE, plan_scan, run_scan), .variant = (kind) }
+    {                                                                                              \
+        TL_PLANNED("aten::" schema, TL_PURE, plan_scan, run_scan),                                 \
+            .variant = (kind), TL_FACTS(TL_SAME_SIZES, TL_UNKNOWN_DTYPE)                           \
+    }
 
 static const tl_op rows[] = {
     ROW("cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor", SUM),

@@ -88,7 +88,9 @@ static tl_status run_safe_softmax(tl_call *call) {
 #define SOFTMAX(schema, form)                                                                      \
     {                                                                                              \
         TL_PLANNED("aten::" schema " -> Tensor", TL_PURE, plan_softmax, run_softmax),              \
-            .variant = (form)                                                                      \
+            .variant = (form),                                                                     \
+            TL_FACTS(TL_SAME_SIZES, TL_NAMED_OR_SAME_DTYPE, .traits = TL_FORGETS_DIM_ORDER,        \
+                     .role = (form)&LOGARITHM ? TL_NO_ROLE : TL_ROLE_SOFTMAX)                      \
     }
 
 static const tl_op rows[] = {
@@ -100,6 +102,7 @@ static const tl_op rows[] = {
     SOFTMAX("_log_softmax(Tensor self, int dim, bool half_to_float)",
             LOGARITHM | HALF_TO_FLOAT_FLAG),
     {TL_DIRECT("aten::_safe_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor",
-               TL_PURE, run_safe_softmax)},
+               TL_PURE, run_safe_softmax),
+     TL_FACTS(TL_SAME_SIZES, TL_NAMED_OR_SAME_DTYPE)},
 };
 TL_OPERATORS(softmax, rows);

@@ -198,10 +198,10 @@ static tl_status plan_count(tl_call *call) {
     return tl_plan_reduction(call, &request);
 }
 
-#define TOTAL(schema, kind)                                                                        \
+#define TOTAL(schema, ...)                                                                         \
     {                                                                                              \
         TL_PLANNED("aten::" schema " -> Tensor", TL_PURE, plan_total, tl_run_reduction),           \
-            .variant = (kind)                                                                      \
+            .variant = __VA_ARGS__                                                                 \
     }
 #define COUNTING(schema, kind)                                                                     \
     {                                                                                              \
@@ -210,15 +210,19 @@ static tl_status plan_count(tl_call *call) {
     }
 
 static const tl_op rows[] = {
-    TOTAL("sum(Tensor self, *, ScalarType? dtype=None)", SUM),
+    TOTAL("sum(Tensor self, *, ScalarType? dtype=None)", SUM,
+          TL_FACTS(TL_REDUCED, TL_UNKNOWN_DTYPE, .traits = TL_FORGETS_DIM_ORDER)),
     TOTAL(
         "sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None)",
-        SUM),
+        SUM, TL_FACTS(TL_REDUCED, TL_UNKNOWN_DTYPE, .traits = TL_FORGETS_DIM_ORDER)),
     TOTAL("nansum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None)",
           NANSUM),
-    TOTAL("mean(Tensor self, *, ScalarType? dtype=None)", MEAN),
-    TOTAL("mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None)",
-          MEAN),
+    TOTAL("mean(Tensor self, *, ScalarType? dtype=None)", MEAN,
+          TL_FACTS(TL_REDUCED, TL_NAMED_OR_SAME_DTYPE, .role = TL_ROLE_MEAN,
+                   .traits = TL_FORGETS_DIM_ORDER | TL_SUITS_IMAGES)),
+    TOTAL("mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None)", MEAN,
+          TL_FACTS(TL_REDUCED, TL_NAMED_OR_SAME_DTYPE, .role = TL_ROLE_MEAN,
+                   .traits = TL_FORGETS_DIM_ORDER | TL_SUITS_IMAGES)),
     TOTAL("nanmean(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None)",
           NANMEAN),
     TOTAL("prod(Tensor self, *, ScalarType? dtype=None)", PRODUCT),

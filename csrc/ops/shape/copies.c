@@ -123,9 +123,19 @@ static tl_status cast_by_name(tl_call *call) {
                                TL_PRESERVE_FORMAT);
 }
 
-#define CAST(schema, flags, ...)                                                                   \
+#define CAST_FACTS(dtype_rule, ...)                                                                \
+    TL_FACTS(TL_SAME_SIZES, dtype_rule, .role = TL_ROLE_CAST, .traits = __VA_ARGS__)
+#define CAST(schema, flags, facts, ...)                                                            \
     {                                                                                              \
-        TL_DIRECT(schema, flags, cast), .data = &(const cast_form) { __VA_ARGS__ }                 \
+        TL_DIRECT(schema, flags, cast), facts, .data = &(const cast_form) { __VA_ARGS__ }          \
+    }
+#define TO_NAMED CAST_FACTS(TL_NAMED_OR_SAME_DTYPE, TL_VIEW_OR_COPY)
+#define CLONES TL_FACTS(TL_SAME_SIZES, TL_NAMED_OR_SAME_DTYPE, .role = TL_ROLE_CLONE)
+#define CAST_TO(name, dtype)                                                                       \
+    {                                                                                              \
+        TL_DIRECT("aten::_cast_" name "(Tensor self, bool non_blocking=False) -> Tensor",          \
+                  TL_MAY_ALIAS, cast_by_name),                                                     \
+            .variant = (dtype), CAST_FACTS(TL_UNKNOWN_DTYPE, 0)                                    \
     }
 
 static const tl_op rows[] = {
@@ -146,62 +156,51 @@ static const tl_op rows[] = {
     {TL_DIRECT("aten::fill.Tensor(Tensor self, Tensor value) -> Tensor", TL_PURE, filled)},
     {TL_DIRECT("aten::zero(Tensor self) -> Tensor", TL_PURE, filled)},
     {TL_PLANNED("aten::clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor", TL_PURE,
-                plan_clone, tl_run_copy)},
+                plan_clone, tl_run_copy),
+     CLONES},
     {TL_DIRECT("aten::contiguous(Tensor(a) self, *, MemoryFormat memory_format=0) -> Tensor(a)",
-               TL_SEES_LAYOUT, contiguous)},
+               TL_SEES_LAYOUT, contiguous),
+     TL_FACTS(TL_SAME_SIZES, TL_SAME_DTYPE, .traits = TL_VIEW_OR_COPY)},
     CAST(
         "aten::to.device(Tensor(a) self, Device device, ScalarType dtype, bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)",
-        TL_SEES_LAYOUT, .device = 1, .dtype = 2, .copy = 4, .format = 5),
+        TL_SEES_LAYOUT, TO_NAMED, .device = 1, .dtype = 2, .copy = 4, .format = 5),
     CAST(
         "aten::to.dtype(Tensor(a) self, ScalarType dtype, bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)",
-        TL_SEES_LAYOUT, .dtype = 1, .copy = 3, .format = 4),
+        TL_SEES_LAYOUT, TO_NAMED, .dtype = 1, .copy = 3, .format = 4),
     CAST(
         "aten::to.other(Tensor(a) self, Tensor other, bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)",
-        TL_SEES_LAYOUT, .dtype = 1, .copy = 3, .format = 4),
+        TL_SEES_LAYOUT, CAST_FACTS(TL_DTYPE_OF_SECOND, TL_VIEW_OR_COPY | TL_TAKES_TEMPLATE),
+        .dtype = 1, .copy = 3, .format = 4),
     CAST(
         "aten::to.dtype_layout(Tensor(a) self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)",
-        TL_SEES_LAYOUT, .options = 1, .copy = 6, .format = 7),
+        TL_SEES_LAYOUT, TO_NAMED, .options = 1, .copy = 6, .format = 7),
     CAST(
         "aten::to.prim_Device(Tensor(a) self, Device? device, int? dtype=None, bool non_blocking=False, bool copy=False) -> Tensor(b|a)",
-        TL_MAY_ALIAS, .device = 1, .dtype = 2, .copy = 4),
+        TL_MAY_ALIAS, TO_NAMED, .device = 1, .dtype = 2, .copy = 4),
     CAST(
         "aten::to.prim_dtype(Tensor(a) self, int? dtype=None, bool non_blocking=False, bool copy=False) -> Tensor(b|a)",
-        TL_MAY_ALIAS, .dtype = 1, .copy = 3),
+        TL_MAY_ALIAS, TO_NAMED, .dtype = 1, .copy = 3),
     CAST(
         "aten::to.prim_other(Tensor(a) self, bool non_blocking=False, bool copy=False) -> Tensor(b|a)",
-        TL_MAY_ALIAS, .copy = 2),
+        TL_MAY_ALIAS, TO_NAMED, .copy = 2),
     CAST(
         "aten::_to_copy(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, bool non_blocking=False, MemoryFormat? memory_format=None) -> Tensor",
-        TL_PURE, .options = 1, .format = 6, .always_copies = true),
-    CAST("aten::type_as(Tensor self, Tensor other) -> Tensor", TL_MAY_ALIAS, .dtype = 1),
+        TL_PURE, CLONES, .options = 1, .format = 6, .always_copies = true),
+    CAST("aten::type_as(Tensor self, Tensor other) -> Tensor", TL_MAY_ALIAS,
+         CAST_FACTS(TL_DTYPE_OF_SECOND, TL_TAKES_TEMPLATE), .dtype = 1),
     CAST(
         "aten::as_tensor(Tensor(a) data, *, ScalarType? dtype=None, Device? device=None) -> Tensor(b|a)",
-        TL_MAY_ALIAS, .dtype = 1, .device = 2),
+        TL_MAY_ALIAS, TL_FACTS(TL_SAME_SIZES, TL_NAMED_OR_SAME_DTYPE), .dtype = 1, .device = 2),
     CAST("aten::cpu(Tensor(a) self) -> Tensor(b|a)",
-         TL_MAY_ALIAS | TL_METADATA_ONLY | TL_NEVER_RAISES, 0),
-    {TL_DIRECT("aten::_cast_Byte(Tensor self, bool non_blocking=False) -> Tensor", TL_MAY_ALIAS,
-               cast_by_name),
-     .variant = TL_UINT8},
-    {TL_DIRECT("aten::_cast_Char(Tensor self, bool non_blocking=False) -> Tensor", TL_MAY_ALIAS,
-               cast_by_name),
-     .variant = TL_INT8},
-    {TL_DIRECT("aten::_cast_Short(Tensor self, bool non_blocking=False) -> Tensor", TL_MAY_ALIAS,
-               cast_by_name),
-     .variant = TL_INT16},
-    {TL_DIRECT("aten::_cast_Int(Tensor self, bool non_blocking=False) -> Tensor", TL_MAY_ALIAS,
-               cast_by_name),
-     .variant = TL_INT32},
-    {TL_DIRECT("aten::_cast_Long(Tensor self, bool non_blocking=False) -> Tensor", TL_MAY_ALIAS,
-               cast_by_name),
-     .variant = TL_INT64},
-    {TL_DIRECT("aten::_cast_Half(Tensor self, bool non_blocking=False) -> Tensor", TL_MAY_ALIAS,
-               cast_by_name),
-     .variant = TL_FLOAT16},
-    {TL_DIRECT("aten::_cast_Float(Tensor self, bool non_blocking=False) -> Tensor", TL_MAY_ALIAS,
-               cast_by_name),
-     .variant = TL_FLOAT32},
-    {TL_DIRECT("aten::_cast_Double(Tensor self, bool non_blocking=False) -> Tensor", TL_MAY_ALIAS,
-               cast_by_name),
-     .variant = TL_FLOAT64},
+         TL_MAY_ALIAS | TL_METADATA_ONLY | TL_NEVER_RAISES,
+         TL_FACTS(TL_SAME_SIZES, TL_SAME_DTYPE, .role = TL_ROLE_SAME_TENSOR), 0),
+    CAST_TO("Byte", TL_UINT8),
+    CAST_TO("Char", TL_INT8),
+    CAST_TO("Short", TL_INT16),
+    CAST_TO("Int", TL_INT32),
+    CAST_TO("Long", TL_INT64),
+    CAST_TO("Half", TL_FLOAT16),
+    CAST_TO("Float", TL_FLOAT32),
+    CAST_TO("Double", TL_FLOAT64),
 };
 TL_OPERATORS(copies, rows);

@@ -86,53 +86,57 @@ static tl_status eye(tl_call *call) {
     return tl_return(call, matrix);
 }
 
-#define FILLED(schema, contents)                                                                   \
-    { TL_PLANNED(schema, TL_LATE_SCALARS, plan_filled, run_filled), .variant = (contents) }
+#define FILLED(schema, contents, facts)                                                            \
+    { TL_PLANNED(schema, TL_LATE_SCALARS, plan_filled, run_filled), .variant = (contents), facts }
+#define OF_SIZES TL_FACTS(TL_LISTED_SIZES, TL_NAMED_OR_FLOAT32)
+#define LIKE_INPUT TL_FACTS(TL_SAME_SIZES, TL_NAMED_OR_SAME_DTYPE)
+#define NEW_OF_SIZES                                                                               \
+    TL_FACTS(TL_LISTED_SIZES, TL_NAMED_OR_SAME_DTYPE, .traits = TL_FORGETS_DIM_ORDER)
 
 static const tl_op rows[] = {
     FILLED(
         "aten::empty.memory_format(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor",
-        UNINITIALISED),
+        UNINITIALISED, OF_SIZES),
     FILLED(
         "aten::empty_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor",
-        UNINITIALISED),
+        UNINITIALISED, LIKE_INPUT),
     FILLED(
         "aten::new_empty(Tensor self, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        UNINITIALISED),
+        UNINITIALISED, NEW_OF_SIZES),
     FILLED(
         "aten::zeros(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        ZEROS),
+        ZEROS, OF_SIZES),
     FILLED(
         "aten::zeros_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor",
-        ZEROS),
+        ZEROS, LIKE_INPUT),
     FILLED(
         "aten::new_zeros(Tensor self, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        ZEROS),
+        ZEROS, NEW_OF_SIZES),
     FILLED(
         "aten::ones(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        ONES),
+        ONES, OF_SIZES),
     FILLED(
         "aten::ones_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor",
-        ONES),
+        ONES, LIKE_INPUT),
     FILLED(
         "aten::new_ones(Tensor self, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        ONES),
+        ONES, NEW_OF_SIZES),
     FILLED(
         "aten::full(SymInt[] size, Scalar fill_value, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        GIVEN_VALUE),
+        GIVEN_VALUE, TL_FACTS(TL_LISTED_SIZES, TL_NAMED_OR_UNKNOWN_DTYPE)),
     FILLED(
         "aten::full_like(Tensor self, Scalar fill_value, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor",
-        GIVEN_VALUE),
+        GIVEN_VALUE, LIKE_INPUT),
     FILLED(
         "aten::new_full(Tensor self, SymInt[] size, Scalar fill_value, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-        GIVEN_VALUE),
+        GIVEN_VALUE, NEW_OF_SIZES),
     {TL_DIRECT(
          "aten::empty_strided(SymInt[] size, SymInt[] stride, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-         TL_PURE, empty_strided),
+         TL_MAY_OVERLAP, empty_strided),
      .variant = BY_STRIDES},
     {TL_DIRECT(
          "aten::new_empty_strided(Tensor self, SymInt[] size, SymInt[] stride, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-         TL_PURE, empty_strided),
+         TL_MAY_OVERLAP, empty_strided),
      .variant = BY_STRIDES},
     {TL_DIRECT(
          "aten::empty_permuted(SymInt[] size, int[] physical_layout, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",

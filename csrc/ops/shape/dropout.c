@@ -57,28 +57,31 @@ static tl_status native_dropout(tl_call *call) {
 
 enum { FLAGS = TL_RANDOM | TL_MAY_ALIAS };
 
+#define DROPS TL_FACTS(TL_SAME_SIZES, TL_SAME_DTYPE, .role = TL_ROLE_DROPOUT)
+
 static const tl_op rows[] = {
-    {TL_DIRECT("aten::dropout(Tensor input, float p, bool train) -> Tensor", FLAGS, dropout)},
+    {TL_DIRECT("aten::dropout(Tensor input, float p, bool train) -> Tensor", FLAGS, dropout),
+     DROPS},
     {TL_DIRECT("aten::dropout_(Tensor(a!) self, float p, bool train) -> Tensor(a!)", TL_RANDOM,
                dropout),
-     .variant = IN_PLACE},
+     .variant = IN_PLACE, DROPS},
     {TL_DIRECT("aten::feature_dropout(Tensor input, float p, bool train) -> Tensor", FLAGS,
                dropout),
-     .variant = BY_FEATURE},
+     .variant = BY_FEATURE, DROPS},
     {TL_DIRECT("aten::feature_dropout_(Tensor(a!) self, float p, bool train) -> Tensor(a!)",
                TL_RANDOM, dropout),
-     .variant = BY_FEATURE | IN_PLACE},
+     .variant = BY_FEATURE | IN_PLACE, DROPS},
     {TL_DIRECT("aten::alpha_dropout(Tensor input, float p, bool train) -> Tensor", FLAGS, dropout),
-     .variant = KEEPS_MOMENTS},
+     .variant = KEEPS_MOMENTS, DROPS},
     {TL_DIRECT("aten::alpha_dropout_(Tensor(a!) self, float p, bool train) -> Tensor(a!)",
                TL_RANDOM, dropout),
-     .variant = KEEPS_MOMENTS | IN_PLACE},
+     .variant = KEEPS_MOMENTS | IN_PLACE, DROPS},
     {TL_DIRECT("aten::feature_alpha_dropout(Tensor input, float p, bool train) -> Tensor", FLAGS,
                dropout),
-     .variant = BY_FEATURE | KEEPS_MOMENTS},
+     .variant = BY_FEATURE | KEEPS_MOMENTS, DROPS},
     {TL_DIRECT("aten::feature_alpha_dropout_(Tensor(a!) self, float p, bool train) -> Tensor(a!)",
                TL_RANDOM, dropout),
-     .variant = BY_FEATURE | KEEPS_MOMENTS | IN_PLACE},
+     .variant = BY_FEATURE | KEEPS_MOMENTS | IN_PLACE, DROPS},
     {TL_DIRECT("aten::native_dropout(Tensor input, float p, bool? train) -> (Tensor, Tensor)",
                TL_RANDOM, native_dropout)},
 };

@@ -181,8 +181,10 @@ static const tl_op rows[] = {
     {TL_DIRECT(
         "aten::allclose(Tensor self, Tensor other, float rtol=1.0000000000000001e-05, float atol=1e-08, bool equal_nan=False) -> bool",
         TL_DATA_DEPENDENT, allclose)},
-    {TL_DIRECT("prim::NumToTensor.Scalar(Scalar a) -> Tensor", TL_NEVER_RAISES, number_to_tensor)},
-    {TL_DIRECT("prim::NumToTensor.bool(bool a) -> Tensor", TL_NEVER_RAISES, number_to_tensor)},
+    {TL_DIRECT("prim::NumToTensor.Scalar(Scalar a) -> Tensor", TL_NEVER_RAISES, number_to_tensor),
+     TL_FACTS(TL_FIXED_RANK, TL_UNKNOWN_DTYPE, .dims = 0)},
+    {TL_DIRECT("prim::NumToTensor.bool(bool a) -> Tensor", TL_NEVER_RAISES, number_to_tensor),
+     TL_FACTS(TL_FIXED_RANK, TL_UNKNOWN_DTYPE, .dims = 0)},
     {TL_DIRECT(
         "aten::scalar_tensor(Scalar s, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
         TL_PURE, scalar_tensor)},

@@ -165,22 +165,26 @@ static tl_status run_pad(tl_call *call) {
     return given_mode(call) == CONSTANT ? run_constant(call) : tl_run_remap(call);
 }
 
+#define PADS TL_FACTS(TL_SAME_RANK, TL_SAME_DTYPE, .traits = TL_SUITS_IMAGES)
 #define FIXED(schema, mode, dims)                                                                  \
     {                                                                                              \
-        TL_PLANNED(schema, TL_PURE, plan_fixed_mode, tl_run_remap), .variant = (mode),             \
-                                                                    .data = &(const int) {         \
+        TL_PLANNED(schema, TL_PURE, plan_fixed_mode, tl_run_remap), PADS, .variant = (mode),       \
+                                                                          .data = &(const int) {   \
             dims                                                                                   \
         }                                                                                          \
     }
 
 static const tl_op rows[] = {
     {TL_PLANNED(
-        "aten::pad(Tensor self, SymInt[] pad, str mode=\"constant\", float? value=None) -> Tensor",
-        TL_PURE, plan_pad, run_pad)},
+         "aten::pad(Tensor self, SymInt[] pad, str mode=\"constant\", float? value=None) -> Tensor",
+         TL_PURE, plan_pad, run_pad),
+     PADS},
     {TL_PLANNED("aten::_pad_enum(Tensor self, SymInt[] pad, int mode, float? value=None) -> Tensor",
-                TL_PURE, plan_pad, run_pad)},
+                TL_PURE, plan_pad, run_pad),
+     PADS},
     {TL_PLANNED("aten::constant_pad_nd(Tensor self, SymInt[] pad, Scalar value=0) -> Tensor",
-                TL_PURE, plan_constant, run_constant)},
+                TL_PURE, plan_constant, run_constant),
+     PADS},
     {TL_PLANNED("aten::_pad_circular(Tensor self, SymInt[] pad) -> Tensor", TL_PURE,
                 plan_fixed_mode, tl_run_remap),
      .variant = CIRCULAR},

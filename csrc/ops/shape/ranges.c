@@ -150,7 +150,7 @@ static tl_status linspace(tl_call *call) {
             head                                                                                                       \
             ", *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor", \
             TL_PURE, plan_arange, run_arange),                                                                         \
-            .variant = (kind)                                                                                          \
+            .variant = (kind), TL_FACTS(TL_FIXED_RANK, TL_NAMED_OR_UNKNOWN_DTYPE, .dims = 1)                           \
     }
 
 static const tl_op rows[] = {

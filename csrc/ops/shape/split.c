@@ -139,23 +139,29 @@ enum { VIEWS = TL_METADATA_ONLY, UNMARKED_VIEWS = VIEWS | TL_MAY_ALIAS };
 
 static const tl_op rows[] = {
     {TL_DIRECT(
-        "aten::split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]",
-        VIEWS, split)},
+         "aten::split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]",
+         VIEWS, split),
+     TL_FACTS(TL_SAME_RANK, TL_SAME_DTYPE)},
     {TL_DIRECT("aten::unsafe_split.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]",
-               UNMARKED_VIEWS, split)},
+               UNMARKED_VIEWS, split),
+     TL_FACTS(TL_SAME_RANK, TL_SAME_DTYPE)},
     {TL_DIRECT(
-        "aten::split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]",
-        VIEWS, split_with_sizes)},
+         "aten::split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]",
+         VIEWS, split_with_sizes),
+     TL_FACTS(TL_SAME_RANK, TL_SAME_DTYPE)},
     {TL_DIRECT(
-        "aten::split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]",
-        VIEWS, split_with_sizes)},
+         "aten::split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]",
+         VIEWS, split_with_sizes),
+     TL_FACTS(TL_SAME_RANK, TL_SAME_DTYPE)},
     {TL_DIRECT(
         "aten::unsafe_split_with_sizes(Tensor self, SymInt[] split_sizes, int dim=0) -> Tensor[]",
         UNMARKED_VIEWS, split_with_sizes)},
     {TL_DIRECT("aten::chunk(Tensor(a -> *) self, int chunks, int dim=0) -> Tensor(a)[]", VIEWS,
-               chunk)},
+               chunk),
+     TL_FACTS(TL_SAME_RANK, TL_SAME_DTYPE)},
     {TL_DIRECT("aten::unsafe_chunk(Tensor self, int chunks, int dim=0) -> Tensor[]", UNMARKED_VIEWS,
-               chunk)},
+               chunk),
+     TL_FACTS(TL_SAME_RANK, TL_SAME_DTYPE)},
     {TL_DIRECT(
         "aten::tensor_split.sections(Tensor(a -> *) self, SymInt sections, int dim=0) -> Tensor(a)[]",
         VIEWS, tensor_split)},
@@ -183,6 +189,7 @@ static const tl_op rows[] = {
     {TL_DIRECT("aten::dsplit.array(Tensor(a -> *) self, int[] indices) -> Tensor(a)[]", VIEWS,
                directed_split),
      .variant = DEPTHWISE},
-    {TL_DIRECT("aten::unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]", VIEWS, unbind)},
+    {TL_DIRECT("aten::unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]", VIEWS, unbind),
+     TL_FACTS(TL_ONE_DIM_LESS, TL_SAME_DTYPE)},
 };
 TL_OPERATORS(split, rows);

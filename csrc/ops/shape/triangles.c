@@ -156,10 +156,10 @@ static const tl_op rows[] = {
      .variant = UPPER},
     {TL_PLANNED("aten::tril(Tensor self, SymInt diagonal=0) -> Tensor", TL_PURE, plan_triangle,
                 run_triangle),
-     .variant = LOWER},
+     .variant = LOWER, TL_FACTS(TL_SAME_SIZES, TL_SAME_DTYPE)},
     {TL_PLANNED("aten::triu(Tensor self, SymInt diagonal=0) -> Tensor", TL_PURE, plan_triangle,
                 run_triangle),
-     .variant = UPPER},
+     .variant = UPPER, TL_FACTS(TL_SAME_SIZES, TL_SAME_DTYPE)},
     {TL_DIRECT(
          "aten::tril_indices(int row, int col, int offset=0, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
          TL_PURE, triangle_indices),

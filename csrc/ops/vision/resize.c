@@ -325,10 +325,17 @@ static tl_status run_weighted(tl_call *call) {
     return TL_OK;
 }
 
+#define RESIZES TL_FACTS(TL_SAME_RANK, TL_SAME_DTYPE, .traits = TL_SUITS_IMAGES)
 #define PICKS(schema, mode, dims)                                                                  \
-    { TL_PLANNED(schema, TL_PURE, plan_nearest, tl_run_remap), .variant = (mode) + (dims)*MODES }
+    {                                                                                              \
+        TL_PLANNED(schema, TL_PURE, plan_nearest, tl_run_remap), .variant = (mode) + (dims)*MODES, \
+                                                                 RESIZES                           \
+    }
 #define WEIGHS(schema, mode, dims)                                                                 \
-    { TL_PLANNED(schema, TL_PURE, plan_weighted, run_weighted), .variant = (mode) + (dims)*MODES }
+    {                                                                                              \
+        TL_PLANNED(schema, TL_PURE, plan_weighted, run_weighted),                                  \
+            .variant = (mode) + (dims)*MODES, RESIZES                                              \
+    }
 
 static const tl_op rows[] = {
     PICKS(
