@@ -9,7 +9,7 @@
 typedef struct caller {
     PyObject_HEAD
     vectorcallfunc vectorcall;
-    PyObject *capsule;
+    PyObject *instance_object;
     tl_instance *instance;
     PyObject *overloads; /* a tuple of indices of methods */
     int first;           /* the first of them, or -1 */
@@ -127,10 +127,10 @@ static PyObject *caller_call(PyObject *self, PyObject *const *args, size_t flagg
 }
 
 static PyObject *caller_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
-    PyObject *capsule, *overloads;
+    PyObject *instance_object, *overloads;
     tl_instance *instance;
-    if (!PyArg_ParseTuple(args, "OO!", &capsule, &PyTuple_Type, &overloads) ||
-        !tl_instance_from_python(capsule, (void *)&instance))
+    if (!PyArg_ParseTuple(args, "OO!", &instance_object, &PyTuple_Type, &overloads) ||
+        !tl_instance_from_python(instance_object, (void *)&instance))
         return NULL;
     Py_ssize_t first = -1;
     for (Py_ssize_t i = PyTuple_GET_SIZE(overloads); i-- > 0;) {
@@ -140,7 +140,7 @@ static PyObject *caller_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     caller *self = (caller *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     self->vectorcall = caller_call;
-    self->capsule = Py_NewRef(capsule);
+    self->instance_object = Py_NewRef(instance_object);
     self->instance = instance;
     self->overloads = Py_NewRef(overloads);
     self->first = (int)first;
@@ -150,15 +150,23 @@ static PyObject *caller_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
 static void caller_free(PyObject *object) {
     caller *self = (caller *)object;
     Py_DECREF(self->overloads);
-    Py_DECREF(self->capsule);
+    Py_DECREF(self->instance_object);
     Py_TYPE(object)->tp_free(object);
 }
+
+static PyObject *caller_size(PyObject *self, PyObject *Py_UNUSED(args)) {
+    int64_t bytes = tl_instance_size((tl_instance_object *)((caller *)self)->instance_object);
+    return bytes < 0 ? NULL : PyLong_FromLongLong(Py_TYPE(self)->tp_basicsize + bytes);
+}
+
+static PyMethodDef caller_methods[] = {{"__sizeof__", caller_size, METH_NOARGS, NULL}, {0}};
 
 PyTypeObject tl_caller_type = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tvmlite._core.Caller",
     .tp_basicsize = sizeof(caller),
     .tp_new = caller_new,
     .tp_dealloc = caller_free,
+    .tp_methods = caller_methods,
     .tp_call = PyVectorcall_Call,
     .tp_vectorcall_offset = offsetof(caller, vectorcall),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL,
@@ -167,7 +175,7 @@ PyTypeObject tl_caller_type = {
 static PyObject *target(PyObject *Py_UNUSED(self), PyObject *args) {
     caller *of;
     if (!PyArg_ParseTuple(args, "O!", &tl_caller_type, &of)) return NULL;
-    return PyTuple_Pack(2, of->capsule, of->overloads);
+    return PyTuple_Pack(2, of->instance_object, of->overloads);
 }
 
 typedef struct event_log {

@@ -125,6 +125,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     for (size_t i = 0; module && i < TL_COUNT_OF(lists); i++)
         if (PyModule_AddFunctions(module, lists[i]) < 0) Py_CLEAR(module);
     if (module && (PyModule_AddType(module, &tl_caller_type) < 0 ||
+                   PyModule_AddType(module, &tl_instance_type) < 0 ||
                    PyModule_AddStringConstant(module, "COMPILER", __VERSION__) < 0))
         Py_CLEAR(module);
     return module;

@@ -2,20 +2,24 @@
 
 #include "binding/description.h"
 
-static const char capsule_name[] = "tvmlite.instance";
-
-static void free_capsule(PyObject *capsule) {
-    tl_instance_free(PyCapsule_GetPointer(capsule, capsule_name));
-}
+#include "vm/instance.h"
 
 PyObject *tl_instance_to_python(tl_instance *instance) {
-    PyObject *capsule = PyCapsule_New(instance, capsule_name, free_capsule);
-    if (!capsule) tl_instance_free(instance);
-    return capsule;
+    tl_instance_object *object = (tl_instance_object *)PyType_GenericAlloc(&tl_instance_type, 0);
+    if (object) {
+        object->instance = instance;
+        *tl_instance_wrapper(instance) = object;
+    } else {
+        tl_instance_free(instance);
+    }
+    return (PyObject *)object;
 }
 
 int tl_instance_from_python(PyObject *object, void *instance) {
-    return (*(tl_instance **)instance = PyCapsule_GetPointer(object, capsule_name)) != NULL;
+    tl_instance_object *checked;
+    if (!PyArg_Parse(object, "O!", &tl_instance_type, &checked)) return 0;
+    *(tl_instance **)instance = checked->instance;
+    return 1;
 }
 
 const tl_compiled_method *tl_method_at(const tl_instance *instance, Py_ssize_t index) {
@@ -65,9 +69,9 @@ static PyObject *compile(PyObject *Py_UNUSED(self), PyObject *args) {
     return instance;
 }
 
-static PyObject *copy(PyObject *Py_UNUSED(self), PyObject *capsule) {
+static PyObject *copy(PyObject *Py_UNUSED(self), PyObject *object) {
     tl_instance *instance, *twin = NULL;
-    if (!tl_instance_from_python(capsule, (void *)&instance) || !tl_lock_state(instance))
+    if (!tl_instance_from_python(object, (void *)&instance) || !tl_lock_state(instance))
         return NULL;
     tl_error err;
     PyThreadState *thread = PyEval_SaveThread();
@@ -76,6 +80,25 @@ static PyObject *copy(PyObject *Py_UNUSED(self), PyObject *capsule) {
     PyEval_RestoreThread(thread);
     return tl_succeeded(status, &err) ? tl_instance_to_python(twin) : NULL;
 }
+
+static PyObject *deep_copy(PyObject *object, PyObject *Py_UNUSED(memo)) {
+    return copy(NULL, object);
+}
+
+static void free_instance(PyObject *object) {
+    tl_instance_free(((tl_instance_object *)object)->instance);
+    PyObject_Free(object);
+}
+
+static PyMethodDef instance_methods[] = {{"__deepcopy__", deep_copy, METH_O, NULL}, {0}};
+
+PyTypeObject tl_instance_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tvmlite._core.Instance",
+    .tp_basicsize = sizeof(tl_instance_object),
+    .tp_dealloc = free_instance,
+    .tp_methods = instance_methods,
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+};
 
 PyMethodDef tl_instance_functions[] = {
     {"compile", compile, METH_VARARGS, NULL},

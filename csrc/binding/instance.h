@@ -1,10 +1,17 @@
-/* A compiled instance as a Python object: a capsule that owns it. */
+/* A compiled instance as a Python object. */
 #ifndef TL_BINDING_INSTANCE_H
 #define TL_BINDING_INSTANCE_H
 
 #include "binding/bridge.h"
 
 #include "vm/program.h"
+
+typedef struct tl_instance_object {
+    PyObject_HEAD
+    tl_instance *instance; /* owned */
+    int64_t state_bytes;   /* when they were last counted */
+} tl_instance_object;
+extern PyTypeObject tl_instance_type;
 
 /* Takes `instance`, also when it fails. */
 PyObject *tl_instance_to_python(tl_instance *instance);
@@ -15,6 +22,10 @@ const tl_compiled_method *tl_method_at(const tl_instance *instance, Py_ssize_t i
 
 /* Takes the state's lock. Waits without the GIL, and lets Ctrl-C end the wait. */
 bool tl_lock_state(tl_instance *instance);
+
+/* The bytes of the weights and the state, without what kernels derive from them; -1 on failure. It
+ * never waits: while a call has the state, that counts as much as it did last time. */
+int64_t tl_instance_size(tl_instance_object *object);
 
 /* Functions of the extension, each list ending with an empty entry. */
 extern PyMethodDef tl_instance_functions[], tl_attribute_functions[], tl_listing_functions[],

@@ -1,48 +1,74 @@
-/* What the displays of a module need to know beyond its listing. */
+/* What a module holds and what it writes, beyond its listing. */
 #include "binding/instance.h"
+#include "binding/walk.h"
 
 #include "analysis/effects.h"
 
-/* Adds the storages under `value` to a dict of their sizes by address. */
-static bool note_storages(tl_value value, int depth, PyObject *sizes) {
-    if (depth > TL_MAX_NESTING) return true;
-    bool noted = true;
-    if (tl_is_tensor(value)) {
-        PyObject *address = PyLong_FromVoidPtr(value.tensor->storage);
-        PyObject *bytes = address ? PyLong_FromLongLong(value.tensor->storage->bytes) : NULL;
-        noted = bytes && PyDict_SetItem(sizes, address, bytes) == 0;
-        Py_XDECREF(address);
-        Py_XDECREF(bytes);
-    } else if (value.tag == TL_TAG_LIST || value.tag == TL_TAG_TUPLE) {
-        for (int64_t i = 0; noted && i < value.list->count; i++)
-            noted = note_storages(value.list->items[i], depth + 1, sizes);
-    } else if (value.tag == TL_TAG_DICT || value.tag == TL_TAG_OBJECT) {
-        const tl_dict *dict = value.tag == TL_TAG_DICT ? value.dict : value.object->fields;
-        const tl_dict_entry *entry;
-        for (int64_t at = 0; noted && (entry = tl_dict_next(dict, &at));)
-            noted = note_storages(entry->value, depth + 1, sizes);
-    }
+typedef struct tally {
+    PyObject *storages; /* a dict of their sizes by address */
+    int64_t bytes;      /* of those, and of strings and containers */
+} tally;
+
+static bool count_storage(tally *total, tl_storage *storage) {
+    Py_ssize_t known = PyDict_GET_SIZE(total->storages);
+    PyObject *address = PyLong_FromVoidPtr(storage);
+    PyObject *bytes = address ? PyLong_FromLongLong(storage->bytes) : NULL;
+    bool noted = bytes && PyDict_SetItem(total->storages, address, bytes) == 0;
+    Py_XDECREF(address);
+    Py_XDECREF(bytes);
+    if (PyDict_GET_SIZE(total->storages) > known) total->bytes += storage->bytes;
     return noted;
 }
 
-static bool note_constants(const tl_graph *graph, PyObject *sizes) {
-    TL_EACH_NODE(node, graph->body) {
-        for (int i = 0; i < node->input_count; i++) {
-            const tl_var *input = tl_input(node, i);
-            if (input->is_constant && !note_storages(input->constant, 0, sizes)) return false;
-        }
+static bool count_value(void *data, tl_value value) {
+    tally *total = data;
+    switch (value.tag) {
+    case TL_TAG_TENSOR: return count_storage(total, value.tensor->storage);
+    case TL_TAG_STRING: total->bytes += (int64_t)sizeof(tl_string) + value.string->length; break;
+    case TL_TAG_LIST:
+    case TL_TAG_TUPLE: total->bytes += value.list->count * (int64_t)sizeof(tl_value); break;
+    case TL_TAG_DICT: total->bytes += value.dict->count * (int64_t)sizeof(tl_dict_entry); break;
+    default: break;
     }
     return true;
 }
 
-static PyObject *weight_sizes(PyObject *Py_UNUSED(self), PyObject *capsule) {
+static bool count_constants(const tl_program *program, tally *total) {
+    tl_value_walk walk;
+    tl_value_walk_start(&walk, count_value, total);
+    bool counted = true;
+    for (int m = 0; m < program->method_count; m++) {
+        TL_EACH_NODE(node, program->methods[m].method->graph->body) {
+            for (int i = 0; counted && i < node->input_count; i++)
+                if (tl_input(node, i)->is_constant)
+                    counted = tl_walk_value(&walk, tl_input(node, i)->constant);
+        }
+    }
+    tl_value_walk_release(&walk);
+    return counted;
+}
+
+static PyObject *weight_sizes(PyObject *Py_UNUSED(self), PyObject *object) {
     tl_instance *instance;
-    if (!tl_instance_from_python(capsule, (void *)&instance)) return NULL;
-    const tl_program *program = tl_instance_program(instance);
-    PyObject *sizes = PyDict_New();
-    for (int i = 0; sizes && i < program->method_count; i++)
-        if (!note_constants(program->methods[i].method->graph, sizes)) Py_CLEAR(sizes);
-    return sizes;
+    if (!tl_instance_from_python(object, (void *)&instance)) return NULL;
+    tally total = {PyDict_New(), 0};
+    if (total.storages && !count_constants(tl_instance_program(instance), &total))
+        Py_CLEAR(total.storages);
+    return total.storages;
+}
+
+int64_t tl_instance_size(tl_instance_object *object) {
+    tally total = {PyDict_New(), 0};
+    bool counted = total.storages && count_constants(tl_instance_program(object->instance), &total);
+    int64_t constant_bytes = total.bytes;
+    tl_error err;
+    if (counted && tl_instance_lock(object->instance, 0, &err) == TL_OK) {
+        counted = tl_visit_values(tl_instance_state(object->instance), count_value, &total);
+        tl_instance_unlock(object->instance);
+        object->state_bytes = total.bytes - constant_bytes;
+    }
+    Py_XDECREF(total.storages);
+    return counted ? constant_bytes + object->state_bytes : -1;
 }
 
 static PyObject *writing_nodes(PyObject *Py_UNUSED(self), PyObject *args) {

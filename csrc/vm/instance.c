@@ -10,6 +10,7 @@
 struct tl_instance {
     tl_program *program;
     tl_value root;
+    void *wrapper;
     tl_mutex mutex; /* held only to look at `is_locked` and `holder` */
     tl_condition unlocked;
     bool is_locked;
@@ -108,6 +109,7 @@ void tl_instance_free(tl_instance *instance) {
 }
 
 const tl_program *tl_instance_program(const tl_instance *instance) { return instance->program; }
+void **tl_instance_wrapper(tl_instance *instance) { return &instance->wrapper; }
 tl_value tl_instance_state(const tl_instance *instance) { return instance->root; }
 
 tl_status tl_instance_call(tl_instance *instance, int method, const tl_value *args,

@@ -8,4 +8,7 @@
 tl_status tl_instance_new(tl_program *program, tl_value root, tl_instance **out, tl_error *err);
 void tl_program_release(tl_program *program);
 
+/* A place for the host's own object around the instance. It starts as NULL, in a copy too. */
+void **tl_instance_wrapper(tl_instance *instance);
+
 #endif

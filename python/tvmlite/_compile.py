@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from tvmlite import _core
+from tvmlite._interop import check_default_dtype
 from tvmlite._module import Module, checked_module
 
 
@@ -59,5 +60,6 @@ def compile(
     with needs_torch("tvmlite.compile"):
         from tvmlite._torch import describe
 
+    check_default_dtype()
     description = describe(model, None if methods is None else _names(methods))
     return checked_module(_core.compile(description, optimize, tuple(disabled)))

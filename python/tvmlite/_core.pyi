@@ -1,11 +1,11 @@
 import os
 from collections.abc import Callable
-from typing import Any, NewType, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 _Self = TypeVar("_Self")
 
 # A compiled program with its state.
-Instance = NewType("Instance", object)
+class Instance: ...
 
 # (file, line, that line's text, the submodule's path)
 Source: TypeAlias = tuple[str | None, int, str | None, str | None]

@@ -58,6 +58,17 @@ def option_number(option: object) -> int:
         raise UnsupportedError(f"{option} is not supported") from None
 
 
+def check_default_dtype() -> None:
+    """Warns the caller of the function that calls this one."""
+    torch = _torch()
+    if (dtype := torch.get_default_dtype()) is not torch.float32:
+        warnings.warn(
+            f"PyTorch's default dtype is {dtype}, but tvmlite's is always float32: where a script "
+            "makes floats from integers or from nothing, give it the dtype",
+            stacklevel=3,
+        )
+
+
 def _refuse_tensor(tensor: Any, name: str) -> NoReturn:
     if not tensor.is_cpu:
         problem = f"is on {tensor.device}, and tvmlite runs on the CPU: pass .cpu() of it"

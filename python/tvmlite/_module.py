@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import copyreg
 import io
 import re
 import types
@@ -10,8 +11,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tvmlite import _core
-from tvmlite._files import PathOrFile, read_instance, write_instance
+from tvmlite._files import PathOrFile, read_instance
 from tvmlite._interop import raise_unsupported
+from tvmlite._saving import write_instance
 
 # The displays are imported when they are used, which keeps `import tvmlite` quick.
 if TYPE_CHECKING:
@@ -55,8 +57,7 @@ class Method(_core.Caller):
     profile = _profile
 
     def __reduce__(self) -> tuple[object, ...]:
-        instance, overloads = _core.target(self)
-        return unpickle_method, (make_module(instance), overloads)
+        return Method, _core.target(self)
 
     def __repr__(self) -> str:
         return f"<tvmlite.Method {' | '.join(signature_texts(self))}>"
@@ -152,19 +153,14 @@ class Module(_core.Caller):
     def save(self, file: PathOrFile) -> None:
         """Writes every method, the weights and the current state, for `tvmlite.load`.
 
-        A path is replaced in one step, so a failure leaves the old file whole.
+        A path is written as `open` would write it, but a failure leaves the old file whole.
         """
         write_instance(instance_of(self), file)
 
     def __reduce__(self) -> tuple[object, ...]:
-        contents = io.BytesIO()
-        self.save(contents)
-        return unpickle_module, (contents.getvalue(),)
+        return checked_module, (instance_of(self),)
 
     def __copy__(self) -> Module:
-        return self.copy()
-
-    def __deepcopy__(self, memo: object) -> Module:
         return self.copy()
 
     def __repr__(self) -> str:
@@ -249,11 +245,24 @@ def load(file: PathOrFile) -> Module:
     return checked_module(read_instance(file))
 
 
+def _reduce_instance(instance: _core.Instance) -> tuple[Any, ...]:
+    """A module and its methods pickle as views of one instance, which pickle stores once."""
+    contents = io.BytesIO()
+    write_instance(instance, contents)
+    return unpickle_instance, (contents.getvalue(),)
+
+
+copyreg.pickle(_core.Instance, _reduce_instance)
+
+
+# Pickles, new or old, name these functions and `checked_module`, which keep their names and places.
+def unpickle_instance(contents: bytes) -> _core.Instance:
+    return _core.load_bytes(contents)
+
+
 def unpickle_module(contents: bytes) -> Module:
-    """Pickles name this function, so it keeps its name and its place."""
     return checked_module(_core.load_bytes(contents))
 
 
 def unpickle_method(module: Module, overloads: tuple[int, ...]) -> Method:
-    """Pickles name this function too."""
     return Method(instance_of(module), overloads)

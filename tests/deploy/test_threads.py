@@ -4,9 +4,6 @@ import concurrent.futures
 import multiprocessing
 import os
 import signal
-import subprocess
-import sys
-import textwrap
 import threading
 import time
 
@@ -14,6 +11,7 @@ import numpy as np
 import pytest
 import specimen
 import torch
+from processes import in_child, run_python
 
 import tvmlite
 
@@ -60,14 +58,6 @@ def module():
     tvmlite.set_num_threads(3)
     yield tvmlite.load(specimen.VERSION_1)
     tvmlite.set_num_threads(before)
-
-
-def run_python(source, **environment):
-    command = [sys.executable, "-c", textwrap.dedent(source), specimen.VERSION_1]
-    inherited = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
-    done = subprocess.run(command, env=inherited | environment, capture_output=True, timeout=120)
-    assert done.returncode == 0, done.stderr.decode()
-    return done.stdout.decode().strip()
 
 
 def test_a_run_releases_the_gil_and_a_copy_has_its_own_lock(busy, waiter):
@@ -144,14 +134,6 @@ def test_a_module_refuses_a_call_from_inside_its_own(module):
     with pytest.raises(tvmlite.ExecutionError, match="inside its own call"):
         module.save(Intruder())
     assert module(ROW).shape == (1, 4)
-
-
-def in_child(check):
-    child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(not check()))
-    child.start()
-    child.join(60)
-    child.kill()
-    return child.exitcode == 0
 
 
 def test_a_fork_after_use_has_a_working_pool(module):
