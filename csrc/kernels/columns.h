@@ -7,10 +7,10 @@
 
 enum { TL_MAX_COLUMNS = 512 };
 
-/* Element i of column c is at data[i * step + c]. Not empty; at most TL_MAX_COLUMNS wide. */
+/* Element i of column c is at data[i * stride + c]. Not empty; at most TL_MAX_COLUMNS wide. */
 typedef struct tl_column_block {
     const float *data;
-    int64_t length, step, width;
+    int64_t length, stride, width;
 } tl_column_block;
 
 /* Results have an item for each column. */

@@ -55,9 +55,9 @@ typedef struct tl_convolution {
     bool allows_winograd;
 
     /* For pointwise convolutions: applied to the input first. Each image's scale starts
-     * `scale_step` floats after the last one's. */
+     * `scale_stride` floats after the last one's. */
     tl_affine prologue;
-    int64_t scale_step;
+    int64_t scale_stride;
 
     /* For the depthwise form: a pointwise filter, or NULL, that the input goes through first, a few
      * rows at a time (only with one channel to a group); and where to store the mean of each

@@ -32,8 +32,8 @@ typedef struct tl_fft_lines {
     const char *in;
     char *out;
     int64_t count;
-    int64_t in_step, out_step;           /* between elements */
-    int64_t in_line_step, out_line_step; /* between lines */
+    int64_t in_stride, out_stride;           /* between elements */
+    int64_t in_line_stride, out_line_stride; /* between lines */
 } tl_fft_lines;
 
 typedef struct tl_fft_kernels {

@@ -1,4 +1,4 @@
-/* The elementwise part of a recurrent cell's step, for one row of the batch in float32. */
+/* The elementwise part of a recurrent cell, for one row of the batch in float32. */
 #ifndef TL_KERNELS_GATES_H
 #define TL_KERNELS_GATES_H
 
@@ -23,7 +23,7 @@ typedef struct tl_gate_row {
 } tl_gate_row;
 
 typedef struct tl_gate_kernels {
-    void (*step)(const tl_gate_row *row);
+    void (*update)(const tl_gate_row *row);
 } tl_gate_kernels;
 TL_DECLARE_KERNELS(tl_gate_kernels, tl_gates)
 

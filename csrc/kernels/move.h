@@ -5,9 +5,9 @@
 #include "kernels/dtype.h"
 #include "kernels/isa.h"
 
-/* Element i of row r is at `r * row_step + i * step` bytes. */
+/* Element i of row r is at `r * row_stride + i * stride` bytes. */
 typedef struct tl_plane {
-    int64_t step, row_step;
+    int64_t stride, row_stride;
 } tl_plane;
 
 /* The two do not overlap. */

@@ -14,9 +14,9 @@ typedef struct tl_pooling {
     int64_t divisor; /* 0 for the size of the window */
 } tl_pooling;
 
-/* The inputs begin, begin + step, ... below `end` that one output reads along one axis. */
+/* The inputs begin, begin + stride, ... below `end` that one output reads along one axis. */
 typedef struct tl_span {
-    int64_t begin, end, step;
+    int64_t begin, end, stride;
     int64_t counted; /* its factor of an average's divisor */
 } tl_span;
 

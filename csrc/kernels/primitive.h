@@ -1,4 +1,4 @@
-/* The vector primitives of elementwise operators: loops over contiguous runs of one dtype. */
+/* The vector primitives of elementwise operators: functions over contiguous runs of one dtype. */
 #ifndef TL_KERNELS_PRIMITIVE_H
 #define TL_KERNELS_PRIMITIVE_H
 
@@ -107,7 +107,7 @@ struct tl_tile_op {
     bool is_chained;
 };
 
-/* NULL where a primitive has no loop for the dtype. */
+/* NULL where a primitive has no kernel for the dtype. */
 typedef struct tl_arithmetic_kernels {
     tl_tile_op_fn *by_dtype[TL_FLOAT64 + 1][TL_PRIMITIVE_COUNT];
 } tl_arithmetic_kernels;

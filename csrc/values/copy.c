@@ -27,7 +27,7 @@ typedef struct copy_job {
 } copy_job;
 
 static bool is_packed(tl_plane plane, int64_t size, int64_t count, int64_t rows) {
-    return plane.step == size && (rows == 1 || plane.row_step == count * size);
+    return plane.stride == size && (rows == 1 || plane.row_stride == count * size);
 }
 
 static void copy_block(const copy_job *job, char *to, const char *from, int64_t count,

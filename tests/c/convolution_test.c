@@ -193,16 +193,17 @@ static void test_pointwise(int64_t trial) {
         random_filter(&convolution.window, false, 1, inputs, pick(1, one_in(3) ? 4 : 70));
     convolution.in = random_pixels(convolution.images * pixels, inputs);
     tl_affine *prologue = &convolution.prologue;
-    convolution.scale_step = one_in(2) ? inputs : 0;
+    convolution.scale_stride = one_in(2) ? inputs : 0;
     if (one_in(2))
-        prologue->scale = floats(inputs + (convolution.images - 1) * convolution.scale_step);
+        prologue->scale = floats(inputs + (convolution.images - 1) * convolution.scale_stride);
     if (one_in(3)) prologue->shift = floats(inputs);
     if (one_in(3)) prologue->activation = random_activation();
     tl_pixels plain = random_pixels(convolution.images * pixels, inputs);
     for (int64_t i = 0; i < convolution.images * pixels * inputs; i++) {
         int64_t c = i % inputs;
         double x = tl_pixel(convolution.in, i / inputs)[c];
-        if (prologue->scale) x *= prologue->scale[i / inputs / pixels * convolution.scale_step + c];
+        if (prologue->scale)
+            x *= prologue->scale[i / inputs / pixels * convolution.scale_stride + c];
         if (prologue->shift) x += prologue->shift[c];
         tl_pixel(plain, i / inputs)[c] = (float)activate(x, prologue->activation);
     }

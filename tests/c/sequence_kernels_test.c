@@ -81,7 +81,7 @@ static bool gates_are_right(tl_cell cell, int64_t size) {
     memcpy(at[SPOILED].data, at[FROM_HIDDEN].data,
            (size_t)(tl_gate_count(cell) * size) * sizeof(float));
     memcpy(at[MEMORY].data, at[HIDDEN].data, (size_t)size * sizeof(float));
-    tl_gates()->step(
+    tl_gates()->update(
         &(tl_gate_row){cell, size, size, cell == TL_CELL_GRU ? at[FROM_INPUT].data : NULL,
                        at[SPOILED].data, at[HIDDEN].data, at[NEXT].data, at[MEMORY].data});
     bool right = true;

@@ -29,8 +29,8 @@ typedef struct direct_job {
 
     bool is_pointwise, has_prologue;
     int64_t panels_per_group;
-    /* A line is a run of output pixels at even steps: all of them, or, if the filter is transposed,
-     * those of one row that meet the same taps. */
+    /* A line is a run of output pixels at even strides: all of them, or, if the filter is
+     * transposed, those of one row that meet the same taps. */
     int64_t lines, line_length;
     int64_t blocks_per_line, most_rows;
     int64_t panel_ranges;
@@ -40,7 +40,7 @@ typedef struct direct_job {
 } direct_job;
 
 typedef struct pixel_block {
-    int64_t first, step, count;
+    int64_t first, stride, count;
 } pixel_block;
 
 static pixel_block block_at(const direct_job *job, int64_t index) {
@@ -78,7 +78,7 @@ static void enter_row(const direct_job *job, int64_t row, int64_t x, int64_t cou
     const tl_axis *height = &job->window.axes[TL_HEIGHT];
     const tl_axis width = job->window.axes[TL_WIDTH];
     bool transposed = job->convolution->filter->transposed;
-    int64_t step = transposed ? 1 : width.stride;
+    int64_t stride = transposed ? 1 : width.stride;
     int64_t plane = row / height->out;
     int64_t image = plane / depth->out;
     int64_t tap = 0;
@@ -94,15 +94,15 @@ static void enter_row(const direct_job *job, int64_t row, int64_t x, int64_t cou
                 int64_t from = 0;
                 int64_t begin = 0;
                 int64_t end = has_row && input_of(&width, transposed, x, tap_x, &from) ? count : 0;
-                while (begin < end && from + begin * step < 0) begin++;
-                while (begin < end && from + (end - 1) * step >= width.in) end--;
+                while (begin < end && from + begin * stride < 0) begin++;
+                while (begin < end && from + (end - 1) * stride >= width.in) end--;
                 for (int64_t i = 0; i < begin; i++) to[i] = job->zeros;
                 for (int64_t i = end; i < count; i++) to[i] = job->zeros;
                 if (begin == end) continue;
                 is_used[tap] = true;
                 tl_pixels in = job->in;
                 from += ((image * depth->in + z) * height->in + y) * width.in;
-                for (int64_t i = begin; i < end; i++) to[i] = tl_pixel(in, from + i * step);
+                for (int64_t i = begin; i < end; i++) to[i] = tl_pixel(in, from + i * stride);
             }
         }
     }
@@ -116,7 +116,7 @@ static void make_table(const direct_job *job, pixel_block block, char *scratch,
     int64_t width = job->window.axes[TL_WIDTH].out;
     memset(taps, 0, (size_t)job->taps * sizeof *taps);
     for (int64_t done = 0; done < block.count;) {
-        int64_t pixel = block.first + done * block.step;
+        int64_t pixel = block.first + done * block.stride;
         int64_t count = TL_MIN(block.count - done, width - pixel % width);
         enter_row(job, pixel / width, pixel % width, count, sources + done, block.count, taps);
         done += count;
@@ -142,7 +142,7 @@ static void apply_prologue(const direct_job *job, pixel_block block, int64_t cha
         int64_t pixel = block.first + done;
         int64_t count = TL_MIN(block.count - done, pixels - pixel % pixels);
         tl_affine affine = convolution->prologue;
-        if (affine.scale) affine.scale += pixel / pixels * convolution->scale_step + channel;
+        if (affine.scale) affine.scale += pixel / pixels * convolution->scale_stride + channel;
         if (affine.shift) affine.shift += channel;
         tl_affines()->pixels(&affine, count, channels,
                              (tl_pixels){tl_pixel(job->in, pixel) + channel, job->in.pitch},
@@ -157,11 +157,11 @@ static void aim_product(const direct_job *job, pixel_block block, int64_t channe
     const tl_convolution *convolution = job->convolution;
     tl_pixels added = is_first ? convolution->residual : convolution->out;
     product->c = tl_pixel(convolution->out, block.first) + channel;
-    product->c_stride = convolution->out.pitch * block.step;
+    product->c_stride = convolution->out.pitch * block.stride;
     product->epilogue = (tl_epilogue){
         .bias = is_first ? convolution->filter->bias + channel : NULL,
         .residual = added.data ? tl_pixel(added, block.first) + channel : NULL,
-        .residual_stride = added.pitch * block.step,
+        .residual_stride = added.pitch * block.stride,
         .activation = is_last ? convolution->activation : (tl_activation){0},
     };
 }
@@ -194,7 +194,7 @@ static void run_task(void *context, int64_t task, int thread) {
         const float *weights = filter->weights + k * job->taps * width;
         int64_t pass_floats = product.depth * job->taps * width;
         tl_look_ahead(&product, NULL, pass_floats, tiles, product.depth * product.tap_count);
-        if (tiles == 1) product.ahead_step = 0;
+        if (tiles == 1) product.ahead_stride = 0;
         for (int64_t panel = begin; panel < end; panel++) {
             int64_t group = filter->groups == 1 ? 0 : panel / job->panels_per_group;
             int64_t column = (panel - group * job->panels_per_group) * width;
@@ -263,15 +263,15 @@ static void pad_rows(void *context, int64_t begin, int64_t end) {
                (size_t)(((padded - width->in) * channels - margin) * size));
         int64_t pixel = row * width->in;
         const float *from = convolution->in.data;
-        tl_plane steps = {size, pixels * size};
+        tl_plane strides = {size, pixels * size};
         if (convolution->planar_input) {
             from += pixel / pixels * pixels * channels + pixel % pixels;
         } else {
             from = tl_pixel(convolution->in, pixel);
-            steps = (tl_plane){convolution->in.pitch * size, size};
+            strides = (tl_plane){convolution->in.pitch * size, size};
         }
         tl_mover(size)((char *)(to + margin), (tl_plane){channels * size, size}, (const char *)from,
-                       steps, width->in, channels);
+                       strides, width->in, channels);
     }
 }
 

@@ -99,14 +99,14 @@ static void pack_panels(void *context, int64_t begin, int64_t end) {
     int64_t taps = filter->taps;
     bool dots = filter->form == TL_FILTER_FEW_OUTPUTS;
     int64_t panels = tl_ceil_div(filter->outputs, width);
-    int64_t output_step = filter->transposed ? taps : filter->inputs * taps;
-    int64_t input_step = filter->transposed ? filter->outputs * taps : taps;
+    int64_t output_stride = filter->transposed ? taps : filter->inputs * taps;
+    int64_t input_stride = filter->transposed ? filter->outputs * taps : taps;
     for (int64_t panel = begin; panel < end; panel++) {
         int64_t group = panel / panels;
         int64_t output = panel % panels * width;
         int64_t columns = TL_MIN(width, filter->outputs - output);
         const float *weights =
-            job->weights + group * filter->inputs * filter->outputs * taps + output * output_step;
+            job->weights + group * filter->inputs * filter->outputs * taps + output * output_stride;
         const double *scale = job->scale ? job->scale + group * filter->outputs + output : NULL;
         float *packed = job->packed + panel * filter->inputs * taps * width;
         if (columns < width)
@@ -115,12 +115,12 @@ static void pack_panels(void *context, int64_t begin, int64_t end) {
             int64_t first = input - input % filter->block;
             int64_t depth = TL_MIN(filter->block, filter->inputs - first);
             for (int64_t tap = 0; tap < taps; tap++) {
-                const float *from = weights + input * input_step + tap;
+                const float *from = weights + input * input_stride + tap;
                 float *to = packed + (first * taps + tap * depth) * width +
                             (input - first) * (dots ? 1 : width);
                 for (int64_t j = 0; j < columns; j++)
-                    to[j * (dots ? depth : 1)] =
-                        scale ? (float)(from[j * output_step] * scale[j]) : from[j * output_step];
+                    to[j * (dots ? depth : 1)] = scale ? (float)(from[j * output_stride] * scale[j])
+                                                       : from[j * output_stride];
             }
         }
     }

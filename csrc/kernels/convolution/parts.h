@@ -25,7 +25,7 @@ bool tl_convolve_by_winograd(const tl_convolution *convolution, tl_workspace *wo
 /* Some rows of A times one panel of weights. */
 typedef struct tl_panel_product {
     int64_t rows, depth;
-    /* Either the rows of A lie at even steps, */
+    /* Either the rows of A lie at even strides, */
     const float *a;
     int64_t a_stride;
     /* or row r is made of `depth` floats from sources[i * rows + r] + source_offset for each i
@@ -42,14 +42,14 @@ typedef struct tl_panel_product {
     bool is_far; /* C is seldom in the cache */
     /* Weights to fetch meanwhile: an address, and the bytes to move on for every four rows of the
      * panel that a tile reads. The product leaves it where it got to. */
-    uintptr_t ahead, ahead_step;
+    uintptr_t ahead, ahead_stride;
 } tl_panel_product;
 
 /* Spreads the fetching of `floats` weights over `tiles` tiles, each `depth` deep. */
 static inline void tl_look_ahead(tl_panel_product *product, const float *weights, int64_t floats,
                                  int64_t tiles, int64_t depth) {
     product->ahead = (uintptr_t)weights;
-    product->ahead_step =
+    product->ahead_stride =
         (uintptr_t)TL_MIN(2 * TL_ALIGNMENT, tl_ceil_div(4 * floats * (int64_t)sizeof(float),
                                                         TL_MAX(tiles * depth, 1)));
 }

@@ -94,15 +94,15 @@ TL_INLINE void butterfly(int radix, number *x, const number *roots) {
 }
 
 /* Splits `width` interleaved transforms of `radix * part` points into `radix * width` of `part`.
- * Their root of unity is roots[root_step]. */
+ * Their root of unity is roots[root_stride]. */
 TL_INLINE void split(int radix, planes to, planes from, int64_t part, int64_t width,
-                     const number *roots, int64_t root_step) {
+                     const number *roots, int64_t root_stride) {
     number own_roots[LARGEST_RADIX], twiddles[LARGEST_RADIX];
     TL_UNROLL
-    for (int k = 0; k < radix; k++) own_roots[k] = roots[k * part * root_step];
+    for (int k = 0; k < radix; k++) own_roots[k] = roots[k * part * root_stride];
     for (int64_t p = 0; p < part; p++) {
         TL_UNROLL
-        for (int k = 0; k < radix; k++) twiddles[k] = roots[k * p * root_step];
+        for (int k = 0; k < radix; k++) twiddles[k] = roots[k * p * root_stride];
         INDEPENDENT
         for (int64_t q = 0; q < width; q++) {
             number x[LARGEST_RADIX];
@@ -230,42 +230,43 @@ static void fill_tables(const tl_fft *fft, void *memory, void *work) {
 }
 
 static void load_lines(const tl_fft *fft, const tl_fft_lines *lines, planes to) {
-    const int64_t count = lines->count, step = lines->in_step, line_step = lines->in_line_step;
+    const int64_t count = lines->count, stride = lines->in_stride,
+                  line_stride = lines->in_line_stride;
     bool halves = fft->points < fft->length, is_real = fft->kind == TL_FFT_FROM_REAL;
-    int64_t imag_offset = halves ? step : (int64_t)sizeof(real);
+    int64_t imag_offset = halves ? stride : (int64_t)sizeof(real);
     for (int64_t k = 0; k < fft->points; k++, to.re += count, to.im += count) {
         bool hermitian = fft->kind == TL_FFT_TO_REAL, mirrored = hermitian && 2 * k > fft->length;
-        const char *from = lines->in + (halves ? 2 * k : mirrored ? fft->length - k : k) * step;
+        const char *from = lines->in + (halves ? 2 * k : mirrored ? fft->length - k : k) * stride;
         real sign = !is_real && fft->inverse != mirrored ? -1 : 1;
         if (is_real ? !halves : hermitian && (k == 0 || 2 * k == fft->length))
             for (int64_t b = 0; b < count; b++)
-                put(to, b, (number){*(const real *)(from + b * line_step), 0});
+                put(to, b, (number){*(const real *)(from + b * line_stride), 0});
         else
-            for (int64_t b = 0; b < count; b++, from += line_step)
+            for (int64_t b = 0; b < count; b++, from += line_stride)
                 put(to, b,
                     (number){*(const real *)from, *(const real *)(from + imag_offset) * sign});
     }
 }
 
 static void store_lines(const tl_fft *fft, const tl_fft_lines *lines, planes from) {
-    const int64_t count = lines->count, line_step = lines->out_line_step;
+    const int64_t count = lines->count, line_stride = lines->out_line_stride;
     const real scale = (real)fft->scale;
     for (int64_t k = 0; k < fft->outputs; k++) {
         bool is_real = fft->kind == TL_FFT_FROM_REAL, mirrored = is_real && 2 * k > fft->length;
         int64_t first = (mirrored ? fft->length - k : k) * count;
         real imag_scale = fft->inverse != mirrored ? -scale : scale;
-        char *to = lines->out + k * lines->out_step;
+        char *to = lines->out + k * lines->out_stride;
         if (fft->kind == TL_FFT_TO_REAL)
             for (int64_t b = 0; b < count; b++)
-                *(real *)(to + b * line_step) = from.re[first + b] * scale;
+                *(real *)(to + b * line_stride) = from.re[first + b] * scale;
         else if (is_real &&
                  (k == 0 || 2 * k == fft->length)) /* exactly real, which `angle` can see */
             for (int64_t b = 0; b < count; b++)
-                *(number *)(to + b * line_step) =
+                *(number *)(to + b * line_stride) =
                     (number){from.re[first + b] * scale, 0 * imag_scale};
         else
             for (int64_t b = 0; b < count; b++)
-                *(number *)(to + b * line_step) =
+                *(number *)(to + b * line_stride) =
                     (number){from.re[first + b] * scale, from.im[first + b] * imag_scale};
     }
 }

@@ -1,4 +1,4 @@
-/* Each function of the gates has a loop of its own: in one loop, the long chains of dependent
+/* Each function of the gates has a loop of its own: in one loop, the long runs of dependent
  * instructions would leave the core idle half of the time. */
 #include "kernels/gates.h"
 
@@ -20,7 +20,7 @@ static const float *open_gate(const tl_gate_row *row, int64_t gate, tl_activatio
     return values;
 }
 
-static void step_lstm(const tl_gate_row *row) {
+static void update_lstm(const tl_gate_row *row) {
     const float *input = open_gate(row, 0, TL_ACTIVATION_SIGMOID);
     const float *forget = open_gate(row, 1, TL_ACTIVATION_SIGMOID);
     const float *candidate = open_gate(row, 2, TL_ACTIVATION_TANH);
@@ -34,7 +34,7 @@ static void step_lstm(const tl_gate_row *row) {
     for (int64_t i = 0; i < count; i++) next[i] *= output[i];
 }
 
-static void step_gru(const tl_gate_row *row) {
+static void update_gru(const tl_gate_row *row) {
     const float *reset = open_gate(row, 0, TL_ACTIVATION_SIGMOID);
     const float *update = open_gate(row, 1, TL_ACTIVATION_SIGMOID);
     float *recalled = row->from_hidden + 2 * row->gate_stride;
@@ -47,11 +47,11 @@ static void step_gru(const tl_gate_row *row) {
         next[i] = (hidden[i] - candidate[i]) * update[i] + candidate[i];
 }
 
-static void step(const tl_gate_row *row) {
+static void update(const tl_gate_row *row) {
     if (row->cell == TL_CELL_LSTM) {
-        step_lstm(row);
+        update_lstm(row);
     } else if (row->cell == TL_CELL_GRU) {
-        step_gru(row);
+        update_gru(row);
     } else {
         tl_activation_kind kind =
             row->cell == TL_CELL_TANH ? TL_ACTIVATION_TANH : TL_ACTIVATION_CLAMP;
@@ -59,4 +59,4 @@ static void step(const tl_gate_row *row) {
     }
 }
 
-const tl_gate_kernels TL_FOR_THIS_ISA(tl_gates) = {.step = step};
+const tl_gate_kernels TL_FOR_THIS_ISA(tl_gates) = {.update = update};

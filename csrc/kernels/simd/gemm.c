@@ -238,7 +238,7 @@ static void multiply_packed_by_row(const tl_gemm *gemm) {
 static void multiply_packed(const tl_gemm *gemm) {
     enum { MOST_BYTES_AHEAD = 128, TILES_OVER_SMALL_B = 4 };
     int64_t most_depth = even_part(
-        gemm->k, 2 * gemm->m <= TL_TILE_ROWS ? 2 * PACKED_DEPTH : PACKED_DEPTH, TL_TILE_STEPS);
+        gemm->k, 2 * gemm->m <= TL_TILE_ROWS ? 2 * PACKED_DEPTH : PACKED_DEPTH, TL_DEPTH_UNROLL);
     int64_t block_rows = gemm->k * gemm->n <= SMALL_B
                              ? (int64_t)TILES_OVER_SMALL_B * TL_TILE_ROWS
                              : even_part(gemm->m, TL_BLOCK_OF_A / most_depth, TL_TILE_ROWS);
@@ -250,7 +250,7 @@ static void multiply_packed(const tl_gemm *gemm) {
         /* The tiles of a panel share the fetching of the next one evenly. */
         uintptr_t step = (uintptr_t)TL_MIN(
             MOST_BYTES_AHEAD,
-            tl_ceil_div((int64_t)TL_TILE_STEPS * PANEL_ROW_BYTES,
+            tl_ceil_div((int64_t)TL_DEPTH_UNROLL * PANEL_ROW_BYTES,
                         TL_MAX((end - row + TL_TILE_ROWS / 2 - 1) / TL_TILE_ROWS, 1)));
         for (int64_t k = 0; k < gemm->k; k += most_depth) {
             panel_pass pass = start_pass(gemm, k, most_depth);
@@ -283,7 +283,7 @@ static void pack_for_pass(panel_pass *pass, int64_t k, float *room) {
 
 static void multiply_packing(const tl_gemm *gemm) {
     _Alignas(64) float room[STACK_DEPTH * TL_PANEL_WIDTH];
-    int64_t most_depth = even_part(gemm->k, STACK_DEPTH, TL_TILE_STEPS);
+    int64_t most_depth = even_part(gemm->k, STACK_DEPTH, TL_DEPTH_UNROLL);
     int64_t block_rows = even_part(gemm->m, TL_BLOCK_OF_A / most_depth, TL_TILE_ROWS);
     for (int64_t row = 0; row < gemm->m; row += block_rows)
         for (int64_t k = 0; k < gemm->k; k += most_depth) {
@@ -308,11 +308,11 @@ TL_INLINE void multiply_tile_in_place(const panel_pass *pass, int rows, int64_t 
     for (; k + sets <= pass->depth; k += sets) {
         TL_UNROLL
         for (int set = 0; set < sets; set++)
-            tl_tile_step(&tile, rows, TL_TILE_VECTORS, set, a, k + set,
-                         pass->panel + (k + set) * stride);
+            tl_tile_add_term(&tile, rows, TL_TILE_VECTORS, set, a, k + set,
+                             pass->panel + (k + set) * stride);
     }
     for (; k < pass->depth; k++)
-        tl_tile_step(&tile, rows, TL_TILE_VECTORS, 0, a, k, pass->panel + k * stride);
+        tl_tile_add_term(&tile, rows, TL_TILE_VECTORS, 0, a, k, pass->panel + k * stride);
     finish_tile(pass, rows, TL_TILE_VECTORS, row, &tile);
 }
 

@@ -7,16 +7,16 @@
 enum { VECTOR_BYTES = sizeof(tl_vf) };
 
 /* Rows of `width` to 2 * `width` bytes, each as two pieces that may overlap. */
-TL_INLINE void move_short_runs(char *to, int64_t to_step, const char *from, int64_t from_step,
+TL_INLINE void move_short_runs(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                                int64_t bytes, int64_t rows, int64_t width) {
     if (bytes == width) {
         for (int64_t r = 0; r < rows; r++)
-            memcpy(to + r * to_step, from + r * from_step, (size_t)width);
+            memcpy(to + r * to_stride, from + r * from_stride, (size_t)width);
         return;
     }
     for (int64_t r = 0; r < rows; r++) {
-        memcpy(to + r * to_step, from + r * from_step, (size_t)width);
-        memcpy(to + r * to_step + bytes - width, from + r * from_step + bytes - width,
+        memcpy(to + r * to_stride, from + r * from_stride, (size_t)width);
+        memcpy(to + r * to_stride + bytes - width, from + r * from_stride + bytes - width,
                (size_t)width);
     }
 }
@@ -40,19 +40,19 @@ TL_INLINE void move_long_run(char *to, const char *from, int64_t bytes) {
     move_vector(to + bytes - VECTOR_BYTES, from + bytes - VECTOR_BYTES);
 }
 
-static void move_runs(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t bytes,
-                      int64_t rows) {
+static void move_runs(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                      int64_t bytes, int64_t rows) {
     if (bytes > 2 * (int64_t)VECTOR_BYTES) {
         for (int64_t r = 0; r < rows; r++)
-            move_long_run(to + r * to_step, from + r * from_step, bytes);
+            move_long_run(to + r * to_stride, from + r * from_stride, bytes);
     } else if (bytes >= VECTOR_BYTES) {
-        move_short_runs(to, to_step, from, from_step, bytes, rows, VECTOR_BYTES);
-    } else if (bytes >= 32) move_short_runs(to, to_step, from, from_step, bytes, rows, 32);
-    else if (bytes >= 16) move_short_runs(to, to_step, from, from_step, bytes, rows, 16);
-    else if (bytes >= 8) move_short_runs(to, to_step, from, from_step, bytes, rows, 8);
-    else if (bytes >= 4) move_short_runs(to, to_step, from, from_step, bytes, rows, 4);
-    else if (bytes >= 2) move_short_runs(to, to_step, from, from_step, bytes, rows, 2);
-    else move_short_runs(to, to_step, from, from_step, bytes, rows, 1);
+        move_short_runs(to, to_stride, from, from_stride, bytes, rows, VECTOR_BYTES);
+    } else if (bytes >= 32) move_short_runs(to, to_stride, from, from_stride, bytes, rows, 32);
+    else if (bytes >= 16) move_short_runs(to, to_stride, from, from_stride, bytes, rows, 16);
+    else if (bytes >= 8) move_short_runs(to, to_stride, from, from_stride, bytes, rows, 8);
+    else if (bytes >= 4) move_short_runs(to, to_stride, from, from_stride, bytes, rows, 4);
+    else if (bytes >= 2) move_short_runs(to, to_stride, from, from_stride, bytes, rows, 2);
+    else move_short_runs(to, to_stride, from, from_stride, bytes, rows, 1);
 }
 
 TL_INLINE tl_vu repeat_element(const char *element, int64_t size) {
@@ -68,11 +68,11 @@ TL_INLINE tl_vu repeat_element(const char *element, int64_t size) {
 }
 
 /* Each row is one element again and again, for at least 16 bytes. */
-TL_INLINE void fill_runs(char *to, int64_t to_step, const char *from, int64_t from_step,
+TL_INLINE void fill_runs(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                          int64_t bytes, int64_t rows, int64_t size) {
     for (int64_t r = 0; r < rows; r++) {
-        tl_vu repeated = repeat_element(from + r * from_step, size);
-        char *row = to + r * to_step;
+        tl_vu repeated = repeat_element(from + r * from_stride, size);
+        char *row = to + r * to_stride;
         if (bytes >= VECTOR_BYTES) {
             for (int64_t i = 0; i < bytes - VECTOR_BYTES; i += VECTOR_BYTES)
                 memcpy(row + i, &repeated, VECTOR_BYTES);
@@ -87,37 +87,38 @@ TL_INLINE void fill_runs(char *to, int64_t to_step, const char *from, int64_t fr
 TL_INLINE void move_singly(char *to, tl_plane to_plane, const char *from, tl_plane from_plane,
                            int64_t count, int64_t rows, int64_t size) {
     for (int64_t r = 0; r < rows; r++) {
-        char *to_row = to + r * to_plane.row_step;
-        const char *from_row = from + r * from_plane.row_step;
+        char *to_row = to + r * to_plane.row_stride;
+        const char *from_row = from + r * from_plane.row_stride;
         _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; i++)
-            memcpy(to_row + i * to_plane.step, from_row + i * from_plane.step, (size_t)size);
+            memcpy(to_row + i * to_plane.stride, from_row + i * from_plane.stride, (size_t)size);
     }
 }
 
 TL_INLINE void move(char *to, tl_plane to_plane, const char *from, tl_plane from_plane,
                     int64_t count, int64_t rows, int64_t size) {
-    if (to_plane.step == size) {
-        if (from_plane.step == size) {
-            move_runs(to, to_plane.row_step, from, from_plane.row_step, count * size, rows);
+    if (to_plane.stride == size) {
+        if (from_plane.stride == size) {
+            move_runs(to, to_plane.row_stride, from, from_plane.row_stride, count * size, rows);
             return;
         }
-        if (from_plane.step == 0 && count * size >= 16) {
-            fill_runs(to, to_plane.row_step, from, from_plane.row_step, count * size, rows, size);
+        if (from_plane.stride == 0 && count * size >= 16) {
+            fill_runs(to, to_plane.row_stride, from, from_plane.row_stride, count * size, rows,
+                      size);
             return;
         }
     }
     if (size <= 8 && count > 1 && rows > 1) {
-        if (to_plane.step == size && from_plane.row_step == size &&
-            tl_transpose(to, to_plane.row_step, from, from_plane.step, count, rows, size))
+        if (to_plane.stride == size && from_plane.row_stride == size &&
+            tl_transpose(to, to_plane.row_stride, from, from_plane.stride, count, rows, size))
             return;
-        if (to_plane.row_step == size && from_plane.step == size &&
-            tl_transpose(to, to_plane.step, from, from_plane.row_step, rows, count, size))
+        if (to_plane.row_stride == size && from_plane.stride == size &&
+            tl_transpose(to, to_plane.stride, from, from_plane.row_stride, rows, count, size))
             return;
     }
     /* A loop over very short rows would be all overhead, so they are walked crosswise. */
     if (count < 8 && rows > count) {
-        to_plane = (tl_plane){to_plane.row_step, to_plane.step};
-        from_plane = (tl_plane){from_plane.row_step, from_plane.step};
+        to_plane = (tl_plane){to_plane.row_stride, to_plane.stride};
+        from_plane = (tl_plane){from_plane.row_stride, from_plane.stride};
         int64_t columns = count;
         count = rows;
         rows = columns;

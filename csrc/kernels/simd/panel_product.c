@@ -100,7 +100,7 @@ static void activate(const tl_panel_product *product) {
 }
 
 TL_INLINE void multiply(tl_panel_product *product, bool indirect) {
-    tl_lookahead ahead = {product->ahead, product->ahead_step};
+    tl_lookahead ahead = {product->ahead, product->ahead_stride};
     enum { HALF = TL_TILE_VECTORS / 2, LOWEST_GOOD_TILE = 3 };
     int64_t left = (int64_t)((uint64_t)product->rows % TL_TILE_ROWS);
     /* A very low tile waits for the panel, so it shares the rows of the tile before. */
@@ -138,8 +138,8 @@ static void indirect(tl_panel_product *product) { multiply(product, true); }
 
 enum { DOTS_AT_ONCE = 12, MOST_DOT_ROWS = 8 };
 
-TL_INLINE void add_dot_step(tl_vf *sums, int rows, int columns, const float *const *a,
-                            const float *weights, int64_t depth, int64_t k, int lanes) {
+TL_INLINE void add_dot_terms(tl_vf *sums, int rows, int columns, const float *const *a,
+                             const float *weights, int64_t depth, int64_t k, int lanes) {
     tl_vf b[TL_MOST_DOT_COLUMNS];
     TL_UNROLL
     for (int j = 0; j < columns; j++) b[j] = tl_vf_load_some(weights + j * depth + k, lanes);
@@ -171,9 +171,9 @@ TL_INLINE void multiply_by_dots(const tl_panel_product *product, int columns) {
                 product->panel + (product->sources ? product->taps[i] * depth * TL_PANEL_WIDTH : 0);
             int64_t k = 0;
             for (; k + TL_LANES <= depth; k += TL_LANES)
-                add_dot_step(sums, rows, columns, a, weights, depth, k, TL_LANES);
+                add_dot_terms(sums, rows, columns, a, weights, depth, k, TL_LANES);
             if (k < depth)
-                add_dot_step(sums, rows, columns, a, weights, depth, k, (int)(depth - k));
+                add_dot_terms(sums, rows, columns, a, weights, depth, k, (int)(depth - k));
         }
         float totals[DOTS_AT_ONCE];
         TL_UNROLL

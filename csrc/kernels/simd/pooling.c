@@ -18,12 +18,12 @@ typedef struct pixel_window {
 
 /* `lanes` counts those of each vector; with several vectors it is TL_LANES. */
 TL_INLINE void pool_run(tl_vf *pooled, bool averages, int vectors, int lanes, const float *from,
-                        int64_t step, int64_t count) {
+                        int64_t stride, int64_t count) {
     tl_vf sums[MOST_VECTORS] = {0};
     for (int64_t i = 0; i < count; i++) {
         TL_UNROLL
         for (int64_t v = 0; v < vectors; v++) {
-            const float *at = from + i * step + v * TL_LANES;
+            const float *at = from + i * stride + v * TL_LANES;
             tl_vf x = tl_vf_load_some(at, lanes);
             /* The comparison's ones make a NaN, which every later maximum keeps. */
             if (averages) sums[v] += x;
@@ -41,17 +41,17 @@ TL_INLINE void pool_vectors(const pixel_window *at, bool averages, int vectors, 
     tl_span height = at->spans[TL_HEIGHT];
     tl_span width = at->spans[TL_WIDTH];
     int64_t count = width.end - width.begin;
-    if (width.step > 1 && count > 0) count = tl_ceil_div(count, width.step);
+    if (width.stride > 1 && count > 0) count = tl_ceil_div(count, width.stride);
     tl_vf pooled[MOST_VECTORS];
     TL_UNROLL
     for (int v = 0; v < vectors; v++) pooled[v] = tl_vf_splat(averages ? 0 : -INFINITY);
-    for (int64_t z = depth.begin; z < depth.end; z += depth.step) {
-        for (int64_t y = height.begin; y < height.end; y += height.step) {
+    for (int64_t z = depth.begin; z < depth.end; z += depth.stride) {
+        for (int64_t y = height.begin; y < height.end; y += height.stride) {
             int64_t first = (z * axes[TL_HEIGHT].in + y) * axes[TL_WIDTH].in + width.begin;
             for (int64_t x = 0; x < count; x += LONGEST_RUN)
                 pool_run(pooled, averages, vectors, lanes,
-                         tl_pixel(at->image, first + x * width.step) + channel,
-                         width.step * at->image.pitch, TL_MIN(count - x, LONGEST_RUN));
+                         tl_pixel(at->image, first + x * width.stride) + channel,
+                         width.stride * at->image.pitch, TL_MIN(count - x, LONGEST_RUN));
         }
     }
     TL_UNROLL

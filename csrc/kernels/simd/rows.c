@@ -1,8 +1,8 @@
 #include "kernels/simd/statistics.h"
 
 enum {
-    CHAINS = 4, /* independent accumulators, to hide the latency of an addition */
-    STRIDE = CHAINS * TL_LANES,
+    ACCUMULATORS = 4, /* independent accumulators, to hide the latency of an addition */
+    STRIDE = ACCUMULATORS * TL_LANES,
     BLOCK = 32 * STRIDE, /* elements summed in float32 before the total moves to float64 */
 };
 
@@ -12,10 +12,10 @@ TL_INLINE tl_vf join(tl_vf first, tl_vf rest, int lanes) {
 }
 
 TL_INLINE float sum_block(tl_term term, const float *in, int64_t length, tl_vf center) {
-    tl_vf sums[CHAINS] = {{0}};
+    tl_vf sums[ACCUMULATORS] = {{0}};
     for (; length >= STRIDE; in += STRIDE, length -= STRIDE) {
         TL_UNROLL
-        for (int64_t k = 0; k < CHAINS; k++)
+        for (int64_t k = 0; k < ACCUMULATORS; k++)
             sums[k] = tl_add_term(term, sums[k], tl_vf_load(in + k * TL_LANES), center);
     }
     tl_vf sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
@@ -70,11 +70,11 @@ TL_INLINE float largest_lane(tl_vf v) {
 /* Of the row or its negation. Unless `sees_nan`, NaNs are passed over. */
 TL_INLINE float largest(const float *in, int64_t length, bool negate, bool sees_nan) {
     const tl_vf lowest = tl_vf_splat(-INFINITY);
-    tl_vf peaks[CHAINS] = {lowest, lowest, lowest, lowest};
+    tl_vf peaks[ACCUMULATORS] = {lowest, lowest, lowest, lowest};
     tl_vi nan = {0};
     for (; length >= STRIDE; in += STRIDE, length -= STRIDE) {
         TL_UNROLL
-        for (int64_t k = 0; k < CHAINS; k++) {
+        for (int64_t k = 0; k < ACCUMULATORS; k++) {
             tl_vf x = tl_negate_if(negate, tl_vf_load(in + k * TL_LANES));
             peaks[k] = tl_vf_max(x, peaks[k]);
             nan |= tl_vf_is_nan(x);

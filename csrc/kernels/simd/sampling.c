@@ -168,9 +168,9 @@ TL_INLINE void locate(const tl_grid_job *job, int axis, tl_vf normalised, int wi
     tl_vf base = width == 1 ? round_lanes(x) : floor_lanes(x);
     TL_UNROLL
     for (int k = 0; k < width; k++) {
-        float step = (float)(k - (width == 4));
-        tl_vf at = width == 4 ? pad_lanes(job, base + step, size) : base + step;
-        tl_vf distance = tl_vf_abs(x - base - step);
+        float offset = (float)(k - (width == 4));
+        tl_vf at = width == 4 ? pad_lanes(job, base + offset, size) : base + offset;
+        tl_vf distance = tl_vf_abs(x - base - offset);
         found[k].weight = width == 1   ? tl_vf_splat(1)
                           : width == 2 ? 1 - distance
                                        : cubic_weight(distance, k == 1 || k == 2);

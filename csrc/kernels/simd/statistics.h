@@ -52,12 +52,12 @@ TL_INLINE bool tl_moments_are_sound(tl_moments moments, int64_t length) {
     return moments.squares > least && moments.squares < INFINITY;
 }
 
-static inline tl_moments tl_moments_in_double(const float *in, int64_t length, int64_t step) {
+static inline tl_moments tl_moments_in_double(const float *in, int64_t length, int64_t stride) {
     tl_moments moments = {0, 0};
-    for (int64_t i = 0; i < length; i++) moments.mean += in[i * step];
+    for (int64_t i = 0; i < length; i++) moments.mean += in[i * stride];
     moments.mean /= (double)length;
     for (int64_t i = 0; i < length; i++) {
-        double deviation = in[i * step] - moments.mean;
+        double deviation = in[i * stride] - moments.mean;
         moments.squares += deviation * deviation;
     }
     return moments;

@@ -19,19 +19,19 @@
 #define TL_EACH_TILE_HEIGHT(X) X(1) X(2) X(3) X(4) X(5) X(6)
 #endif
 
-enum { TL_PANEL_WIDTH = TL_TILE_VECTORS * TL_LANES, TL_TILE_STEPS = 4 };
+enum { TL_PANEL_WIDTH = TL_TILE_VECTORS * TL_LANES, TL_DEPTH_UNROLL = 4 };
 
 typedef struct tl_tile {
     tl_vf sums[TL_TILE_ROWS][TL_TILE_VECTORS];
 } tl_tile;
 
-/* Memory to draw into the cache meanwhile: every TL_TILE_STEPS rows of the panel, two lines at
- * `at`, which then moves on by `step` bytes. It may run past any buffer. */
+/* Memory to draw into the cache meanwhile: every TL_DEPTH_UNROLL rows of the panel, two lines at
+ * `at`, which then moves on by `stride` bytes. It may run past any buffer. */
 typedef struct tl_lookahead {
-    uintptr_t at, step;
+    uintptr_t at, stride;
 } tl_lookahead;
 
-/* A low tile has too few sums to hide the latency of adding, so successive steps take turns with
+/* A low tile has too few sums to hide the latency of adding, so successive terms take turns with
  * several sets of them. */
 TL_INLINE int tl_tile_sets(int rows) { return rows == 1 ? 4 : 2 * rows <= TL_TILE_ROWS ? 2 : 1; }
 
@@ -54,8 +54,8 @@ TL_INLINE void tl_tile_fma(tl_vf *sum, tl_vf a, tl_vf b) {
 #endif
 }
 
-TL_INLINE void tl_tile_step(tl_tile *tile, int rows, int vectors, int set, const float *const *a,
-                            int64_t k, const float *panel_row) {
+TL_INLINE void tl_tile_add_term(tl_tile *tile, int rows, int vectors, int set,
+                                const float *const *a, int64_t k, const float *panel_row) {
     tl_vf b[TL_TILE_VECTORS];
     TL_UNROLL
     for (int v = 0; v < vectors; v++) b[v] = tl_vf_load(panel_row + (int64_t)v * TL_LANES);
@@ -73,20 +73,21 @@ TL_INLINE void tl_tile_step(tl_tile *tile, int rows, int vectors, int set, const
 TL_INLINE void tl_tile_accumulate(tl_tile *tile, int rows, int vectors, const float *const *a,
                                   const float *panel, int64_t depth, tl_lookahead *ahead) {
     int64_t k = 0;
-    for (; k + TL_TILE_STEPS <= depth; k += TL_TILE_STEPS) {
+    for (; k + TL_DEPTH_UNROLL <= depth; k += TL_DEPTH_UNROLL) {
         if (ahead) {
             /* NOLINTBEGIN(performance-no-int-to-ptr): a pointer may not leave its buffer */
             __builtin_prefetch((const void *)ahead->at, 0, 2);
             __builtin_prefetch((const void *)(ahead->at + 64), 0, 2);
             /* NOLINTEND(performance-no-int-to-ptr) */
-            ahead->at += ahead->step;
+            ahead->at += ahead->stride;
         }
         TL_UNROLL
-        for (int step = 0; step < TL_TILE_STEPS; step++)
-            tl_tile_step(tile, rows, vectors, step % tl_tile_sets(rows), a, k + step,
-                         panel + (k + step) * TL_PANEL_WIDTH);
+        for (int term = 0; term < TL_DEPTH_UNROLL; term++)
+            tl_tile_add_term(tile, rows, vectors, term % tl_tile_sets(rows), a, k + term,
+                             panel + (k + term) * TL_PANEL_WIDTH);
     }
-    for (; k < depth; k++) tl_tile_step(tile, rows, vectors, 0, a, k, panel + k * TL_PANEL_WIDTH);
+    for (; k < depth; k++)
+        tl_tile_add_term(tile, rows, vectors, 0, a, k, panel + k * TL_PANEL_WIDTH);
 }
 
 TL_INLINE void tl_tile_add(tl_tile *tile, int rows, int vectors, const float *from,

@@ -27,12 +27,12 @@ TL_INLINE quad zip(quad a, quad b, int64_t size, bool high) {
 }
 
 /* Zipping the two halves of n rows, log2(n) times over, transposes them. */
-TL_INLINE void transpose_quads(char *to, int64_t to_step, const char *from, int64_t from_step,
+TL_INLINE void transpose_quads(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                                int64_t size) {
     int64_t side = QUAD_BYTES / size;
     quad rows[QUAD_BYTES], zipped[QUAD_BYTES];
     TL_UNROLL
-    for (int64_t r = 0; r < side; r++) memcpy(&rows[r], from + r * from_step, QUAD_BYTES);
+    for (int64_t r = 0; r < side; r++) memcpy(&rows[r], from + r * from_stride, QUAD_BYTES);
     TL_UNROLL
     for (int round = 0; round < __builtin_ctzll((uint64_t)side); round++) {
         TL_UNROLL
@@ -42,13 +42,13 @@ TL_INLINE void transpose_quads(char *to, int64_t to_step, const char *from, int6
         for (int64_t r = 0; r < side; r++) rows[r] = zipped[r];
     }
     TL_UNROLL
-    for (int64_t r = 0; r < side; r++) memcpy(to + r * to_step, &rows[r], QUAD_BYTES);
+    for (int64_t r = 0; r < side; r++) memcpy(to + r * to_stride, &rows[r], QUAD_BYTES);
 }
 
 #ifdef __AVX2__
 /* Eight rows of eight words, or four of four pairs. Loading the two halves of a vector from
  * different rows saves the slow shuffle across them. */
-TL_INLINE void transpose_octets(char *to, int64_t to_step, const char *from, int64_t from_step,
+TL_INLINE void transpose_octets(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                                 int64_t size) {
     int64_t half_side = QUAD_BYTES / size;
     TL_UNROLL
@@ -57,8 +57,8 @@ TL_INLINE void transpose_octets(char *to, int64_t to_step, const char *from, int
         TL_UNROLL
         for (int64_t r = 0; r < half_side; r++)
             rows[r] = _mm256_loadu2_m128(
-                (const void *)(from + (r + half_side) * from_step + QUAD_BYTES * half),
-                (const void *)(from + r * from_step + QUAD_BYTES * half));
+                (const void *)(from + (r + half_side) * from_stride + QUAD_BYTES * half),
+                (const void *)(from + r * from_stride + QUAD_BYTES * half));
         __m256 pairs[4] = {rows[0], rows[1]};
         if (size == 4) {
             pairs[0] = _mm256_unpacklo_ps(rows[0], rows[1]);
@@ -68,9 +68,9 @@ TL_INLINE void transpose_octets(char *to, int64_t to_step, const char *from, int
         }
         TL_UNROLL
         for (int64_t r = 0; r < half_side; r += 2) {
-            char *at = to + (half * half_side + r) * to_step;
+            char *at = to + (half * half_side + r) * to_stride;
             _mm256_storeu_ps((void *)at, _mm256_shuffle_ps(pairs[r], pairs[r + 1], 0x44));
-            _mm256_storeu_ps((void *)(at + to_step),
+            _mm256_storeu_ps((void *)(at + to_stride),
                              _mm256_shuffle_ps(pairs[r], pairs[r + 1], 0xee));
         }
     }
@@ -80,7 +80,7 @@ TL_INLINE void transpose_octets(char *to, int64_t to_step, const char *from, int
 #ifdef TL_VEC_AVX512
 /* Rows of a whole cache line, zipped like quads. Each line is then read or written just once, so it
  * does not matter if they all fall into one set of the cache. */
-TL_INLINE void transpose_lines(char *to, int64_t to_step, const char *from, int64_t from_step,
+TL_INLINE void transpose_lines(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                                int64_t size) {
     int64_t side = LINE_BYTES / size;
     int words = (int)size / 4;
@@ -89,7 +89,7 @@ TL_INLINE void transpose_lines(char *to, int64_t to_step, const char *from, int6
     tl_vi high = low + TL_LANES / 2;
     tl_vf rows[TL_LANES], zipped[TL_LANES];
     TL_UNROLL
-    for (int64_t r = 0; r < side; r++) rows[r] = _mm512_loadu_ps(from + r * from_step);
+    for (int64_t r = 0; r < side; r++) rows[r] = _mm512_loadu_ps(from + r * from_stride);
     TL_UNROLL
     for (int round = 0; round < __builtin_ctzll((uint64_t)side); round++) {
         TL_UNROLL
@@ -100,20 +100,20 @@ TL_INLINE void transpose_lines(char *to, int64_t to_step, const char *from, int6
         for (int64_t r = 0; r < side; r++) rows[r] = zipped[r];
     }
     TL_UNROLL
-    for (int64_t r = 0; r < side; r++) _mm512_storeu_ps(to + r * to_step, rows[r]);
+    for (int64_t r = 0; r < side; r++) _mm512_storeu_ps(to + r * to_stride, rows[r]);
 }
 #endif
 
 /* Covers the plane with squares, the last of which overlap their neighbours. They go in strips a
  * cache line wide, along the runs that lie furthest apart, so that few of those are open at once.
  */
-TL_INLINE bool transpose_squares(char *to, int64_t to_step, const char *from, int64_t from_step,
+TL_INLINE bool transpose_squares(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                                  int64_t count, int64_t rows, int64_t size, int64_t side) {
     if (count < side || rows < side) return false;
-    bool along_to = tl_wrapping_abs(to_step) >= tl_wrapping_abs(from_step);
+    bool along_to = tl_wrapping_abs(to_stride) >= tl_wrapping_abs(from_stride);
     int64_t width = along_to ? rows : count, length = along_to ? count : rows;
-    int64_t to_across = along_to ? to_step : size, to_along = along_to ? size : to_step;
-    int64_t from_across = along_to ? size : from_step, from_along = along_to ? from_step : size;
+    int64_t to_across = along_to ? to_stride : size, to_along = along_to ? size : to_stride;
+    int64_t from_across = along_to ? size : from_stride, from_along = along_to ? from_stride : size;
     for (int64_t strip = 0; strip < width; strip += LINE_BYTES / size) {
         int64_t strip_end = TL_MIN(strip + LINE_BYTES / size, width);
         for (int64_t along = 0; along < length; along += side) {
@@ -124,17 +124,17 @@ TL_INLINE bool transpose_squares(char *to, int64_t to_step, const char *from, in
                 const char *square_from = from + i * from_along + k * from_across;
 #ifdef TL_VEC_AVX512
                 if (side * size == LINE_BYTES) {
-                    transpose_lines(square_to, to_step, square_from, from_step, size);
+                    transpose_lines(square_to, to_stride, square_from, from_stride, size);
                     continue;
                 }
 #endif
 #ifdef __AVX2__
                 if (side * size > QUAD_BYTES) {
-                    transpose_octets(square_to, to_step, square_from, from_step, size);
+                    transpose_octets(square_to, to_stride, square_from, from_stride, size);
                     continue;
                 }
 #endif
-                transpose_quads(square_to, to_step, square_from, from_step, size);
+                transpose_quads(square_to, to_stride, square_from, from_stride, size);
             }
         }
     }
@@ -145,19 +145,20 @@ TL_INLINE bool transpose_squares(char *to, int64_t to_step, const char *from, in
  */
 #define CHANNEL_LOOPS(type, channels)                                                              \
     static void interleave_##type##_##channels(type *restrict to, const char *restrict from,       \
-                                               int64_t from_step, int64_t pixels) {                \
+                                               int64_t from_stride, int64_t pixels) {              \
         for (int64_t i = 0; i < pixels; i++) {                                                     \
             TL_UNROLL                                                                              \
             for (int64_t c = 0; c < (channels); c++)                                               \
-                to[i * (channels) + c] = ((const type *)(const void *)(from + c * from_step))[i];  \
+                to[i * (channels) + c] =                                                           \
+                    ((const type *)(const void *)(from + c * from_stride))[i];                     \
         }                                                                                          \
     }                                                                                              \
-    static void separate_##type##_##channels(char *restrict to, int64_t to_step,                   \
+    static void separate_##type##_##channels(char *restrict to, int64_t to_stride,                 \
                                              const type *restrict from, int64_t pixels) {          \
         for (int64_t i = 0; i < pixels; i++) {                                                     \
             TL_UNROLL                                                                              \
             for (int64_t c = 0; c < (channels); c++)                                               \
-                ((type *)(void *)(to + c * to_step))[i] = from[i * (channels) + c];                \
+                ((type *)(void *)(to + c * to_stride))[i] = from[i * (channels) + c];              \
         }                                                                                          \
     }
 typedef uint8_t byte;
@@ -166,18 +167,19 @@ typedef uint32_t __attribute__((may_alias)) word;
 THIN_SHAPES(CHANNEL_LOOPS)
 
 #define TRY_THIN(type, channels)                                                                   \
-    if (size == sizeof(type) && count == (channels) && to_step == count * size) {                  \
-        interleave_##type##_##channels((void *)to, from, from_step, rows);                         \
+    if (size == sizeof(type) && count == (channels) && to_stride == count * size) {                \
+        interleave_##type##_##channels((void *)to, from, from_stride, rows);                       \
         return true;                                                                               \
     }                                                                                              \
-    if (size == sizeof(type) && rows == (channels) && from_step == rows * size) {                  \
-        separate_##type##_##channels(to, to_step, (const void *)from, count);                      \
+    if (size == sizeof(type) && rows == (channels) && from_stride == rows * size) {                \
+        separate_##type##_##channels(to, to_stride, (const void *)from, count);                    \
         return true;                                                                               \
     }
 
-bool tl_transpose(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count,
+bool tl_transpose(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t count,
                   int64_t rows, int64_t size) {
-#define SQUARES(size, side) transpose_squares(to, to_step, from, from_step, count, rows, size, side)
+#define SQUARES(size, side)                                                                        \
+    transpose_squares(to, to_stride, from, from_stride, count, rows, size, side)
     THIN_SHAPES(TRY_THIN)
 #ifdef TL_VEC_AVX512
     if (size == 4 ? SQUARES(4, 16) : size == 8 && SQUARES(8, 8)) return true;

@@ -30,17 +30,17 @@ static inline const float *input_at(const tl_convolution *convolution, tl_patch 
 
 /* Inputs. */
 
-TL_INLINE void transform_inputs(const tl_vf *d, float *to, int64_t step) {
+TL_INLINE void transform_inputs(const tl_vf *d, float *to, int64_t stride) {
     tl_vf near_even = add_times(d[4], -2, d[2]);
     tl_vf near_odd = add_times(d[3], -2, d[1]);
     tl_vf far_even = add_times(d[4], -0.5, d[2]);
     tl_vf far_odd = add_times(d[3], -0.5, d[1]);
     tl_vf_store(to, add_times(d[0] + d[4], -2.5, d[2]));
-    tl_vf_store(to + step, add_times(near_even, NEAR, near_odd));
-    tl_vf_store(to + 2 * step, add_times(near_even, -NEAR, near_odd));
-    tl_vf_store(to + 3 * step, add_times(far_even, FAR, far_odd));
-    tl_vf_store(to + 4 * step, add_times(far_even, -FAR, far_odd));
-    tl_vf_store(to + 5 * step, add_times(d[1] + d[5], -2.5, d[3]));
+    tl_vf_store(to + stride, add_times(near_even, NEAR, near_odd));
+    tl_vf_store(to + 2 * stride, add_times(near_even, -NEAR, near_odd));
+    tl_vf_store(to + 3 * stride, add_times(far_even, FAR, far_odd));
+    tl_vf_store(to + 4 * stride, add_times(far_even, -FAR, far_odd));
+    tl_vf_store(to + 5 * stride, add_times(d[1] + d[5], -2.5, d[3]));
 }
 
 /* `pixels` are NULL in the padding. */
@@ -66,12 +66,12 @@ static void transform_input(const tl_convolution *convolution, tl_patch patch, i
     const float *pixels[TL_PATCH_POINTS];
     const float *first = input_at(convolution, patch, tap_z, 0, 0);
     bool is_whole = first && input_at(convolution, patch, tap_z, TL_PATCH_IN - 1, TL_PATCH_IN - 1);
-    int64_t step = axes[TL_WIDTH].dilation * convolution->in.pitch;
-    int64_t row_step = axes[TL_HEIGHT].dilation * axes[TL_WIDTH].in * convolution->in.pitch;
+    int64_t stride = axes[TL_WIDTH].dilation * convolution->in.pitch;
+    int64_t row_stride = axes[TL_HEIGHT].dilation * axes[TL_WIDTH].in * convolution->in.pitch;
     for (int y = 0; y < TL_PATCH_IN; y++) {
         TL_UNROLL
         for (int x = 0; x < TL_PATCH_IN; x++)
-            pixels[y * TL_PATCH_IN + x] = is_whole ? first + y * row_step + x * step
+            pixels[y * TL_PATCH_IN + x] = is_whole ? first + y * row_stride + x * stride
                                                    : input_at(convolution, patch, tap_z, y, x);
     }
     for (int64_t c = 0; c < channels; c += TL_LANES) {
@@ -88,9 +88,9 @@ static void transform_input(const tl_convolution *convolution, tl_patch patch, i
 
 static const float inner_points[] = {0, NEAR, -NEAR, FAR, -FAR};
 
-TL_INLINE tl_vf evaluate(float point, const float *taps, int64_t step) {
+TL_INLINE tl_vf evaluate(float point, const float *taps, int64_t stride) {
     tl_vf x = tl_vf_splat(point);
-    return tl_vf_fma(tl_vf_fma(tl_vf_load(taps + 2 * step), x, tl_vf_load(taps + step)), x,
+    return tl_vf_fma(tl_vf_fma(tl_vf_load(taps + 2 * stride), x, tl_vf_load(taps + stride)), x,
                      tl_vf_load(taps));
 }
 
@@ -111,10 +111,10 @@ TL_INLINE void multiply_first_patches(tl_panel_product *product, float point, co
         a[r] = product->a + TL_MIN(r, product->rows - 1) * product->a_stride;
     int64_t depth = product->depth;
     uintptr_t ahead = product->ahead;
-    uintptr_t ahead_step = product->ahead_step / TL_TILE_STEPS;
+    uintptr_t ahead_stride = product->ahead_stride / TL_DEPTH_UNROLL;
     tl_tile tile;
     tl_tile_start(&tile);
-    for (int64_t k = 0; k < depth; k++, ahead += ahead_step) {
+    for (int64_t k = 0; k < depth; k++, ahead += ahead_stride) {
         __builtin_prefetch((const void *)ahead, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
         tl_vf b[TL_TILE_VECTORS];
         TL_UNROLL
@@ -157,8 +157,8 @@ TL_INLINE void add_to_patches(tl_vf *sums, const float *inputs, tl_vf weight) {
 TL_INLINE void multiply_row_of_points(const tl_patch_product *product, int row, bool is_inner,
                                       int64_t lane, uintptr_t *ahead) {
     enum { BYTES_AHEAD = 9 * sizeof(tl_vf) / TL_PATCH_IN };
-    int64_t tap_stride = product->depth * TL_PANEL_WIDTH, step = product->input_stride;
-    const float *inputs = product->inputs + row * step * TL_PATCH_IN;
+    int64_t tap_stride = product->depth * TL_PANEL_WIDTH, stride = product->input_stride;
+    const float *inputs = product->inputs + row * stride * TL_PATCH_IN;
     const float *taps = product->weights + lane + (row == TL_PATCH_IN - 1 ? 6 * tap_stride : 0);
     float *to = product->sums + row * product->output_stride * TL_PATCH_IN + lane;
     float point = is_inner ? inner_points[row] : 0;
@@ -176,13 +176,13 @@ TL_INLINE void multiply_row_of_points(const tl_patch_product *product, int row, 
             g[x] = is_inner ? evaluate(point, taps + x * tap_stride, 3 * tap_stride)
                             : tl_vf_load(taps + x * tap_stride);
         add_to_patches(sums[0], inputs, g[0]);
-        add_to_patches(sums[5], inputs + 5 * step, g[2]);
+        add_to_patches(sums[5], inputs + 5 * stride, g[2]);
         tl_vf even = add_times(g[0], 0.5, g[2]);
-        add_to_patches(sums[1], inputs + step, add_times(even, NEAR, g[1]));
-        add_to_patches(sums[2], inputs + 2 * step, add_times(even, -NEAR, g[1]));
+        add_to_patches(sums[1], inputs + stride, add_times(even, NEAR, g[1]));
+        add_to_patches(sums[2], inputs + 2 * stride, add_times(even, -NEAR, g[1]));
         even = g[0] + (g[2] + g[2]);
-        add_to_patches(sums[3], inputs + 3 * step, add_times(even, FAR, g[1]));
-        add_to_patches(sums[4], inputs + 4 * step, add_times(even, -FAR, g[1]));
+        add_to_patches(sums[3], inputs + 3 * stride, add_times(even, FAR, g[1]));
+        add_to_patches(sums[4], inputs + 4 * stride, add_times(even, -FAR, g[1]));
     }
     int64_t output_stride = product->output_stride;
     bool adds = product->adds;
@@ -210,18 +210,18 @@ static void multiply_in_registers(const tl_patch_product *product) {
 
 /* Outputs. */
 
-TL_INLINE void transform_sums(const float *from, int64_t step, tl_vf *to, int64_t to_step) {
+TL_INLINE void transform_sums(const float *from, int64_t stride, tl_vf *to, int64_t to_stride) {
     tl_vf m[TL_PATCH_IN];
     TL_UNROLL
-    for (int i = 0; i < TL_PATCH_IN; i++) m[i] = tl_vf_load(from + i * step);
+    for (int i = 0; i < TL_PATCH_IN; i++) m[i] = tl_vf_load(from + i * stride);
     tl_vf near_even = m[1] + m[2];
     tl_vf near_odd = m[1] - m[2];
     tl_vf far_even = m[3] + m[4];
     tl_vf far_odd = m[3] - m[4];
     to[0] = add_times(add_times(m[0], NEAR_WEIGHT, near_even), FAR_WEIGHT, far_even);
-    to[to_step] = add_times(near_odd * (float)(NEAR_WEIGHT * NEAR), FAR_WEIGHT * FAR, far_odd);
-    to[2 * to_step] = (far_even - near_even) * (float)(FAR_WEIGHT * 2);
-    to[3 * to_step] =
+    to[to_stride] = add_times(near_odd * (float)(NEAR_WEIGHT * NEAR), FAR_WEIGHT * FAR, far_odd);
+    to[2 * to_stride] = (far_even - near_even) * (float)(FAR_WEIGHT * 2);
+    to[3 * to_stride] =
         add_times(add_times(m[5], NEAR_WEIGHT * NEAR / 2, near_odd), FAR_WEIGHT * FAR * 2, far_odd);
 }
 

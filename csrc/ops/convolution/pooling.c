@@ -210,9 +210,9 @@ static void pool_window(const plane_job *job, const number *in, const tl_span *s
     else if (!pooling->averages && job->dtype != TL_UINT8)
         pooled.integer = (int64_t)(UINT64_MAX << (8 * tl_dtype_size(job->dtype) - 1));
     int64_t index = (spans[0].begin * height + spans[1].begin) * width + spans[2].begin;
-    for (int64_t z = spans[0].begin; z < spans[0].end; z += spans[0].step) {
-        for (int64_t y = spans[1].begin; y < spans[1].end; y += spans[1].step) {
-            for (int64_t x = spans[2].begin; x < spans[2].end; x += spans[2].step) {
+    for (int64_t z = spans[0].begin; z < spans[0].end; z += spans[0].stride) {
+        for (int64_t y = spans[1].begin; y < spans[1].end; y += spans[1].stride) {
+            for (int64_t x = spans[2].begin; x < spans[2].end; x += spans[2].stride) {
                 int64_t at = (z * height + y) * width + x;
                 number value = in[at];
                 if (pooling->averages && is_integer) {

@@ -124,7 +124,7 @@ static void step_block(void *context, int64_t task, int thread) {
     for (int64_t row = first; row < TL_MIN(first + job->rows, step->batch); row++) {
         int64_t at = row * step->size + unit;
         int64_t gates_at = row * step->size * tl_gate_count(step->cell) + unit;
-        tl_gates()->step(&(tl_gate_row){
+        tl_gates()->update(&(tl_gate_row){
             .cell = step->cell,
             .count = TL_MIN(job->units, step->size - unit),
             .gate_stride = step->size,

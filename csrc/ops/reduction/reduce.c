@@ -95,7 +95,7 @@ static void reduce_columns(void *context, char *const *data, const int64_t *step
     for (int64_t at = 0; at < count; at += TL_MAX_COLUMNS) {
         tl_column_block block = {.data = (const float *)data[INPUT] + at,
                                  .length = reduction->elements.count,
-                                 .step = reduction->elements.steps[0][0] / (int64_t)sizeof(float),
+                                 .stride = reduction->elements.steps[0][0] / (int64_t)sizeof(float),
                                  .width = TL_MIN(count - at, TL_MAX_COLUMNS)};
         reduction->request.reducer->columns(reduction, &block, results_of_line(data, steps, at));
     }

@@ -36,10 +36,10 @@ static void transform_row(void *context, char *const *data, const int64_t *steps
         tl_fft_lines lines = {.in = data[0] + at * steps[0],
                               .out = data[1] + at * steps[1],
                               .count = TL_MIN(count - at, job->group),
-                              .in_step = job->steps[0],
-                              .out_step = job->steps[1],
-                              .in_line_step = steps[0],
-                              .out_line_step = steps[1]};
+                              .in_stride = job->steps[0],
+                              .out_stride = job->steps[1],
+                              .in_line_stride = steps[0],
+                              .out_line_stride = steps[1]};
         job->kernels->transform(&job->fft, job->tables, &lines, worker->work);
     }
 }

@@ -150,7 +150,7 @@ static tl_status run_convolution(network_run *run, const tl_stage *stage) {
     if (stage->gate != TL_NO_IMAGE) {
         tl_pixels gate = pixels_of(run, stage->gate);
         convolution.prologue.scale = gate.data;
-        convolution.scale_step = gate.pitch;
+        convolution.scale_stride = gate.pitch;
     }
     return tl_convolve(&convolution, &run->workspace) ? TL_OK : tl_fail_memory(run->call->err);
 }
