@@ -1,4 +1,8 @@
-/* The inside of a tl_tiling, shared by the files that build it and run it. */
+/* The inside of a tl_tiling, shared by the files that build it and run it.
+ *
+ * A value is one tile's worth of elements of one dtype. It comes from a stream or a uniform, or a
+ * tile op computes it. While a tile runs, each value's slot points at its elements: into a tensor
+ * if they are contiguous there, and otherwise into a buffer on the thread's stack. */
 #ifndef TL_TILES_PARTS_H
 #define TL_TILES_PARTS_H
 
@@ -10,6 +14,10 @@ enum {
     TL_TILING_STREAMS = TL_TILING_OPERANDS + TL_TILING_FORMULAS,
     TL_TILE_MEMORY = 32 << 10,
 };
+
+/* For tl_tiling.cost: a transcendental primitive, and a function that is called for each element.
+ */
+enum { TL_TRANSCENDENTAL_COST = 8, TL_SCALAR_COST = 64 };
 
 /* Strided memory that is read or written. */
 typedef struct tl_stream {
@@ -37,10 +45,10 @@ typedef struct tl_tiling_value {
     uint8_t buffer;
     uint8_t last_use; /* a tile op, or TL_LIVES_ON */
     bool is_computed;
-    bool is_unused_uniform;
-    bool is_placed;    /* it needs no buffer */
-    bool is_single;    /* one float stands for its tile, which only chains can take */
-    bool needs_memory; /* more than the next link of a chain uses it */
+    bool is_unused_uniform; /* no formula has yet said what to convert it to */
+    bool is_placed;         /* it needs no buffer */
+    bool is_single;         /* one float stands for its tile, which only chains can take */
+    bool needs_memory;      /* more than the next link of a chain uses it */
 } tl_tiling_value;
 enum { TL_LIVES_ON = UINT8_MAX };
 
@@ -60,8 +68,8 @@ struct tl_tiling {
     tl_tiling_value *values;
     struct tl_link *links;
     int64_t sizes[TL_MAX_RANK];
-    int8_t
-        axes[TL_MAX_RANK]; /* while building: each dim's place in a layout, counted from its end */
+    /* While building: each dim's place in a layout, counted from its end. */
+    int8_t axes[TL_MAX_RANK];
 };
 
 enum { TL_LINKS_PER_OP = 4 };
@@ -70,6 +78,9 @@ enum { TL_LINKS_PER_OP = 4 };
 bool tl_mark_chains(tl_tiling *tiling);
 /* Replaces each run of such tile ops with one. */
 void tl_link_chains(tl_tiling *tiling);
+
+/* The tile op of a cast. Its data is the tiling's values. */
+bool tl_run_cast(const tl_tile_op *op, char *const *slots, int64_t count);
 
 /* Converts `number` into the uniform's element. */
 tl_status tl_set_uniform(tl_uniform *uniform, tl_value number, tl_error *err);

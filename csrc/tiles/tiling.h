@@ -1,4 +1,4 @@
-/* A tiling over one shape that runs a short program of tile ops on tiles that fit in L1.
+/* A tiling cuts one shape into tiles that fit in L1, and runs a short program of tile ops on each.
  *
  * A tile is a run of the innermost dim, or several whole runs where those are short. An operand
  * whose tile is contiguous is used where it lies; the others are gathered and scattered. Memory is
@@ -27,7 +27,7 @@ tl_tiling *tl_tiling_new(tl_call *call, const tl_layout *shape, int formulas, in
  */
 int tl_tiling_read(tl_tiling *tiling, const tl_layout *layout, tl_address address);
 /* `inputs` has, by operand, the value of each tensor and, for each late number, its index among the
- * arguments of tl_tiling_run. Raises for a number that does not fit. */
+ * arguments of tl_tiling_bind. Raises for a number that does not fit. */
 tl_status tl_tiling_apply(tl_tiling *tiling, const tl_formula *formula, const int *inputs,
                           int *value);
 int tl_tiling_cast(tl_tiling *tiling, int value, tl_dtype dtype);

@@ -1,0 +1,162 @@
+/* Matrix products by register tiles (tile.h), for an A of enough rows to reuse each panel of B. */
+#include "kernels/simd/gemm_pass.h"
+
+enum {
+    LINE_FLOATS = 64 / sizeof(float),
+    /* Rows of a packed B in one pass. Shorter sums are also more accurate. */
+    PACKED_DEPTH = 512,
+    /* The floats of a B that cannot stay in L2. */
+    LARGE_B = 512 * 1024,
+    /* In a shallower tile, asking costs more than waiting. */
+    DEPTH_TO_PREFETCH_C = 96,
+};
+
+/* One tile. */
+
+void tl_finish_sums(const float *sums, int rows, int columns, float *c, int64_t c_stride,
+                    const tl_epilogue *epilogue, int64_t row, int64_t column) {
+    tl_epilogue part = tl_epilogue_at(epilogue, row, column);
+    for (int j = 0; j < columns; j += TL_LANES) {
+        int count = TL_MIN(columns - j, TL_LANES);
+        tl_vf bias = part.bias ? tl_vf_load_first(part.bias + j, count) : (tl_vf){0};
+        for (int64_t r = 0; r < rows; r++) {
+            tl_vf sum = tl_vf_load(sums + r * TL_PANEL_WIDTH + j) + bias;
+            if (part.residual)
+                sum += tl_vf_load_first(part.residual + r * part.residual_stride + j, count);
+            tl_vf_store_first(c + r * c_stride + j, sum, count);
+        }
+    }
+    if (part.activation.kind != TL_ACTIVATION_NONE)
+        tl_activate_rows(&part.activation, c, c_stride, rows, columns);
+}
+
+/* Draws in the lines that finishing a whole tile will touch. */
+TL_INLINE void prefetch_ends(const tl_panel_pass *pass, int64_t row) {
+    const tl_epilogue *epilogue = &pass->epilogue;
+    TL_UNROLL
+    for (int r = 0; r < TL_TILE_ROWS; r++) {
+        TL_UNROLL
+        for (int64_t j = 0; j < TL_PANEL_WIDTH; j += LINE_FLOATS) {
+            int64_t column = pass->column + TL_MIN(j, pass->columns - 1);
+            __builtin_prefetch(pass->gemm->c + (row + r) * pass->gemm->c_stride + column);
+            if (epilogue->residual)
+                __builtin_prefetch(epilogue->residual + (row + r) * epilogue->residual_stride +
+                                   column);
+        }
+    }
+}
+
+TL_INLINE void multiply_tile(tl_panel_pass *pass, int rows, int vectors, int64_t row) {
+    tl_tile tile;
+    const float *a[TL_TILE_ROWS];
+    tl_start_pass_tile(pass, rows, row, &tile, a);
+    if (rows == TL_TILE_ROWS && pass->depth >= DEPTH_TO_PREFETCH_C) prefetch_ends(pass, row);
+    /* A low tile needs all of the cache's bandwidth for its own panel. */
+    tl_lookahead ahead = pass->ahead;
+    tl_tile_accumulate(&tile, rows, vectors, a, pass->panel, pass->depth,
+                       2 * rows > TL_TILE_ROWS ? &ahead : NULL);
+    pass->ahead.at = ahead.at;
+    tl_finish_pass_tile(pass, rows, vectors, row, &tile);
+}
+
+/* The height must be a constant for the sums to stay in registers, so each height has a function.
+ */
+typedef void tile_fn(tl_panel_pass *pass, int64_t row);
+
+#define DEFINE_TILE(rows)                                                                          \
+    static void tile_of_##rows(tl_panel_pass *pass, int64_t row) {                                 \
+        multiply_tile(pass, rows, TL_TILE_VECTORS, row);                                           \
+    }
+TL_EACH_TILE_HEIGHT(DEFINE_TILE)
+#define NAME_TILE(rows) tile_of_##rows,
+static tile_fn *const tiles[] = {NULL, TL_EACH_TILE_HEIGHT(NAME_TILE)};
+
+/* For a last panel that is at most half full. */
+static void narrow_tile(tl_panel_pass *pass, int64_t row) {
+    multiply_tile(pass, TL_TILE_ROWS, TL_TILE_VECTORS / 2, row);
+}
+
+/* One panel. */
+
+void tl_multiply_panel(tl_panel_pass *pass, int64_t first, int64_t end) {
+    tile_fn *whole = pass->columns <= TL_PANEL_WIDTH / 2 ? narrow_tile : tiles[TL_TILE_ROWS];
+    /* A costly activation waits on its own intermediate results, and one tile has too few vectors
+     * to work on meanwhile. So it is applied to all of the panel's rows afterwards.
+     */
+    tl_activation activation = pass->epilogue.activation;
+    bool is_costly = activation.kind > TL_ACTIVATION_CLAMP;
+    if (is_costly) pass->epilogue.activation.kind = TL_ACTIVATION_NONE;
+    int64_t row = first;
+    for (; row + TL_TILE_ROWS <= end; row += TL_TILE_ROWS) whole(pass, row);
+    if (row < end) tiles[end - row](pass, row);
+    if (!is_costly) return;
+    const tl_gemm *gemm = pass->gemm;
+    pass->epilogue.activation = activation;
+    tl_activate_rows(&activation, gemm->c + first * gemm->c_stride + pass->column, gemm->c_stride,
+                     end - first, pass->columns);
+}
+
+/* The whole product: for each block of A that fits L2, each pass, and in it each panel. */
+
+/* The size of the fewest equal parts of at most about `most`, as a multiple of `unit`. */
+static int64_t even_part(int64_t total, int64_t most, int64_t unit) {
+    return total <= most ? total : tl_round_up(tl_ceil_div(total, tl_ceil_div(total, most)), unit);
+}
+
+/* Over a small B, a few tiles' worth, so that the block of A stays in L1. */
+static int64_t rows_in_block(const tl_gemm *gemm, int64_t depth) {
+    enum { TILES_OVER_SMALL_B = 4 };
+    if (gemm->k * gemm->n <= TL_SMALL_B) return (int64_t)TILES_OVER_SMALL_B * TL_TILE_ROWS;
+    return even_part(gemm->m, TL_BLOCK_OF_A / depth, TL_TILE_ROWS);
+}
+
+/* The tiles that cover `rows` rows share the fetching of the next panel evenly. */
+static uintptr_t lookahead_stride(int64_t rows) {
+    enum { MOST_BYTES_AHEAD = 128 };
+    int64_t fetching_tiles = TL_MAX((rows + TL_TILE_ROWS / 2 - 1) / TL_TILE_ROWS, 1);
+    return (uintptr_t)TL_MIN(
+        MOST_BYTES_AHEAD,
+        tl_ceil_div((int64_t)TL_DEPTH_UNROLL * TL_PANEL_ROW_BYTES, fetching_tiles));
+}
+
+void tl_multiply_packed(const tl_gemm *gemm) {
+    int64_t most_depth = even_part(
+        gemm->k, 2 * gemm->m <= TL_TILE_ROWS ? 2 * PACKED_DEPTH : PACKED_DEPTH, TL_DEPTH_UNROLL);
+    int64_t block_rows = rows_in_block(gemm, most_depth);
+    int64_t last_column = (gemm->n - 1) / TL_PANEL_WIDTH * TL_PANEL_WIDTH;
+    int64_t packed_rows = gemm->k + gemm->unused_rows;
+    int64_t to_next_panel = (gemm->backwards ? -packed_rows : packed_rows) * TL_PANEL_ROW_BYTES;
+    for (int64_t row = 0; row < gemm->m; row += block_rows) {
+        int64_t end = TL_MIN(row + block_rows, gemm->m);
+        uintptr_t stride = lookahead_stride(end - row);
+        for (int64_t k = 0; k < gemm->k; k += most_depth) {
+            tl_panel_pass pass = tl_start_pass(gemm, k, most_depth);
+            for (int64_t done = 0; done < gemm->n; done += TL_PANEL_WIDTH) {
+                int64_t column = gemm->backwards ? last_column - done : done;
+                tl_move_to_panel(&pass, column);
+                pass.panel = gemm->packed_b + column * packed_rows + k * TL_PANEL_WIDTH;
+                /* A single tile fetches ahead only if B comes from beyond L2. */
+                pass.ahead = (tl_lookahead){(uintptr_t)pass.panel, 0};
+                if (end - row > TL_TILE_ROWS || gemm->k * gemm->n > LARGE_B)
+                    pass.ahead =
+                        (tl_lookahead){(uintptr_t)pass.panel + (uintptr_t)to_next_panel, stride};
+                tl_multiply_panel(&pass, row, end);
+            }
+        }
+    }
+}
+
+void tl_multiply_packing(const tl_gemm *gemm) {
+    _Alignas(64) float room[TL_STACK_DEPTH * TL_PANEL_WIDTH];
+    int64_t most_depth = even_part(gemm->k, TL_STACK_DEPTH, TL_DEPTH_UNROLL);
+    int64_t block_rows = even_part(gemm->m, TL_BLOCK_OF_A / most_depth, TL_TILE_ROWS);
+    for (int64_t row = 0; row < gemm->m; row += block_rows)
+        for (int64_t k = 0; k < gemm->k; k += most_depth) {
+            tl_panel_pass pass = tl_start_pass(gemm, k, most_depth);
+            for (int64_t column = 0; column < gemm->n; column += TL_PANEL_WIDTH) {
+                tl_move_to_panel(&pass, column);
+                tl_pack_for_pass(&pass, k, room);
+                tl_multiply_panel(&pass, row, TL_MIN(row + block_rows, gemm->m));
+            }
+        }
+}
