@@ -27,8 +27,8 @@ class Model(nn.Module):
         return parts["x"].sum()
 
     @torch.jit.export
-    def on_gpu(self, x):
-        return x.cuda()
+    def in_mkldnn(self, x):
+        return x.to_mkldnn()
 
 
 @pytest.fixture(scope="module")
@@ -60,9 +60,11 @@ def shell(folder, monkeypatch, capsys):
 
 def test_check(shell):
     status, out, _ = shell("check model.pt")
-    assert status == 0 and "on_gpu() will raise" in out and "forward(), total() is supported" in out
-    status, out, _ = shell("check model.pt --method on_gpu")
-    assert status == 1 and "aten::cuda" in out and "return x.cuda()" in out
+    assert (
+        status == 0 and "in_mkldnn() will raise" in out and "forward(), total() is supported" in out
+    )
+    status, out, _ = shell("check model.pt --method in_mkldnn")
+    assert status == 1 and "aten::to_mkldnn" in out and "return x.to_mkldnn()" in out
 
 
 def test_compile(shell):
@@ -116,7 +118,7 @@ def test_help(shell, command):
         ("compile ready.tvml", 2, "the model itself"),
         ("compile model.pt --disable everything", 2, "no pass is named"),
         ("compile model.pt -o absent/out.tvml", 2, "No such file"),
-        ("compile model.pt --method on_gpu", 1, "aten::cuda"),
+        ("compile model.pt --method in_mkldnn", 1, "aten::to_mkldnn"),
         ("run model.pt x.npy", 2, "compile"),
         ("run ready.tvml", 2, "'x'"),
         ("run ready.tvml absent.npy", 2, "absent.npy: No such file"),

@@ -3,8 +3,10 @@ import pickle
 import pytest
 from comparison import compare, compare_call, run_in_torch
 from conformance import (  # noqa: F401
+    containers,
     control_flow,
     dim_order,
+    environment,
     layers,
     mutation,
     numerics,

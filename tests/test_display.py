@@ -32,8 +32,8 @@ class Decoder(nn.Module):
         return self.cache.transpose(0, 1).contiguous()
 
     @torch.jit.export
-    def on_gpu(self, x):
-        return x.cuda()
+    def in_mkldnn(self, x):
+        return x.to_mkldnn()
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def test_summary(decoder):
         assert "forward(x: Tensor, steps: int = 3) -> Tensor" in shown
         assert "float32[3, 2, 250]" in shown
         assert "copy_ ×1" in shown
-        assert "cannot run: needs aten::cuda" in shown
+        assert "cannot run: needs aten::to_mkldnn" in shown
 
 
 def test_signature_help_and_completion(decoder):
@@ -61,7 +61,7 @@ def test_signature_help_and_completion(decoder):
     assert inspect.signature(decoder).parameters["steps"].default == 3
     assert "forward(x: Tensor, steps: int = 3) -> Tensor" in pydoc.render_doc(decoder.forward)
     assert "A compiled method" in pydoc.render_doc(tvmlite.Method)
-    assert {"forward", "on_gpu"} <= set(dir(decoder))
+    assert {"forward", "in_mkldnn"} <= set(dir(decoder))
 
 
 def test_profile(decoder, tmp_path):

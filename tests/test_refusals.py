@@ -67,16 +67,35 @@ def test_a_weight_that_only_dead_code_reads_is_no_obstacle():
     assert tvmlite.compile(Holds(X.to_sparse(), used=False))(X) is not None
 
 
+def test_every_device_is_the_cpu():
+    def program(x):
+        ones = torch.ones([3], device="cuda:1", pin_memory=True)
+        moved = x.pin_memory().cuda().to("mps").to(torch.device("cuda"), torch.float64)
+        return moved + ones + torch.tensor([1], device="cuda"), str(moved.device)
+
+    total, device = tvmlite.compile(program)(X)
+    assert device == "cpu" and torch.equal(total, X.double() + 2)
+
+
+def test_torch_save_is_refused_when_it_is_reached():
+    def program(x):
+        torch.save(x, "never.pt")
+
+    compiled = tvmlite.compile(program)
+    with pytest.raises(tvmlite.UnsupportedError, match=r"torch\.save is not supported"):
+        compiled(X)
+
+
 def test_every_missing_operator_is_listed_with_its_line():
     def program(x):
-        y = x.cuda()
+        y = x.to_mkldnn()
         return y.to_sparse()
 
     with pytest.raises(tvmlite.UnsupportedError) as caught:
         tvmlite.compile(program)
     assert len(caught.value.operators) == 2
     line = program.__code__.co_firstlineno
-    for expected in (__file__, f"line {line + 1}", "y = x.cuda()", "return y.to_sparse()"):
+    for expected in (__file__, f"line {line + 1}", "y = x.to_mkldnn()", "return y.to_sparse()"):
         assert expected in str(caught.value)
 
 

@@ -27,6 +27,9 @@ static bool is_destination(const tl_node *node, int i) {
 bool tl_node_writes(const tl_node *node, int i) {
     if (node->kind != TL_NODE_CALL) return false;
     if (is_destination(node, i)) return !tl_node_is_one_of(node, "detach_ requires_grad_");
+    /* A draw advances the generator that it is given. */
+    if (draws(node) && tl_input(node, i) == tl_named_input(node, "generator"))
+        return !tl_input(node, i)->is_constant;
     if (!tl_node_has_flag(node, TL_MAY_WRITE) || is_in_eval_mode(node)) return false;
     const tl_var *input = tl_input(node, i);
     if (input->is_constant && !tl_is_counted(input->constant)) return false;

@@ -28,6 +28,13 @@ static inline int64_t tl_wrapping_mul(int64_t a, int64_t b) {
 }
 static inline int64_t tl_wrapping_abs(int64_t a) { return a < 0 ? tl_wrapping_sub(0, a) : a; }
 
+/* SplitMix64's bijection: every bit of the answer depends on every bit of `x`. */
+static inline uint64_t tl_scramble(uint64_t x) {
+    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9U;
+    x = (x ^ (x >> 27)) * 0x94d049bb133111ebU;
+    return x ^ (x >> 31);
+}
+
 /* Python's // and %. The divisor is not zero. */
 static inline int64_t tl_floor_div(int64_t a, int64_t b) {
     if (b == -1) return tl_wrapping_sub(0, a);

@@ -36,6 +36,7 @@ static bool find_dtype(const dl_tensor *tensor, tl_dtype *dtype) {
         [TL_INT32] = DL_INT,         [TL_INT64] = DL_INT,          [TL_FLOAT16] = DL_FLOAT,
         [TL_FLOAT32] = DL_FLOAT,     [TL_FLOAT64] = DL_FLOAT,      [TL_BFLOAT16] = DL_BFLOAT,
         [TL_COMPLEX64] = DL_COMPLEX, [TL_COMPLEX128] = DL_COMPLEX, [TL_BOOL] = DL_BOOL,
+        [TL_UINT16] = DL_UINT,       [TL_UINT32] = DL_UINT,        [TL_UINT64] = DL_UINT,
     };
     for (int number = 0; number < TL_DTYPE_LIMIT; number++) {
         *dtype = (tl_dtype)number;

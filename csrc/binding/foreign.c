@@ -39,17 +39,16 @@ static bool dtype_of_array(PyArrayObject *array, const char *name, tl_dtype *dty
     case NPY_INT: *dtype = TL_INT32; return true;
     case NPY_LONG: *dtype = sizeof(long) == sizeof(int64_t) ? TL_INT64 : TL_INT32; return true;
     case NPY_LONGLONG: *dtype = TL_INT64; return true;
+    case NPY_USHORT: *dtype = TL_UINT16; return true;
+    case NPY_UINT: *dtype = TL_UINT32; return true;
+    case NPY_ULONG: *dtype = sizeof(long) == sizeof(int64_t) ? TL_UINT64 : TL_UINT32; return true;
+    case NPY_ULONGLONG: *dtype = TL_UINT64; return true;
     case NPY_CFLOAT: *dtype = TL_COMPLEX64; return true;
     case NPY_CDOUBLE: *dtype = TL_COMPLEX128; return true;
     default: break;
     }
-    if (PyArray_ISUNSIGNED(array))
-        PyErr_Format(tl_unsupported_error,
-                     "argument '%s' has dtype %S, which is not supported: use .astype(np.int64)",
-                     name, PyArray_DESCR(array));
-    else
-        PyErr_Format(PyExc_TypeError, "argument '%s' has dtype %S, which no tensor can have", name,
-                     PyArray_DESCR(array));
+    PyErr_Format(PyExc_TypeError, "argument '%s' has dtype %S, which no tensor can have", name,
+                 PyArray_DESCR(array));
     return false;
 }
 
@@ -123,6 +122,7 @@ PyObject *tl_array_over(tl_storage *storage, char *data, const tl_layout *layout
         [TL_INT32] = NPY_INT32,        [TL_INT64] = NPY_INT64,    [TL_FLOAT16] = NPY_HALF,
         [TL_FLOAT32] = NPY_FLOAT,      [TL_FLOAT64] = NPY_DOUBLE, [TL_COMPLEX64] = NPY_CFLOAT,
         [TL_COMPLEX128] = NPY_CDOUBLE, [TL_BOOL] = NPY_BOOL,      [TL_BFLOAT16] = NPY_INT16,
+        [TL_UINT16] = NPY_UINT16,      [TL_UINT32] = NPY_UINT32,  [TL_UINT64] = NPY_UINT64,
     };
     npy_intp sizes[TL_MAX_RANK], strides[TL_MAX_RANK];
     for (int d = 0; d < layout->rank; d++) {

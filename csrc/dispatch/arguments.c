@@ -1,5 +1,6 @@
 /* The readers of dispatch/op.h for arguments that need checking. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "dispatch/op.h"
 
@@ -51,7 +52,7 @@ tl_status tl_arg_dtype(const tl_call *call, int i, tl_dtype absent, tl_dtype *dt
     if (tl_has_arg(call, i) && !tl_dtype_exists(number))
         return tl_refuse(call,
                          "dtype number %" PRId64 " is not supported: there are no quantised, "
-                         "float8, complex32 or wide unsigned tensors",
+                         "float8 or complex32 tensors",
                          number);
     *dtype = (tl_dtype)number;
     return TL_OK;
@@ -59,20 +60,13 @@ tl_status tl_arg_dtype(const tl_call *call, int i, tl_dtype absent, tl_dtype *dt
 
 tl_status tl_check_device(const tl_call *call, int i) {
     if (!tl_has_arg(call, i)) return TL_OK;
-    const tl_string *name = call->args[i].string;
-    if (tl_string_is(name, "cpu") || tl_string_is(name, "cpu:0")) return TL_OK;
-    return tl_refuse(call,
-                     "the device '%s' is not supported: tvmlite runs on the CPU, so script or "
-                     "trace the model there, with no other device named in it",
-                     name->bytes);
+    if (strncmp(tl_arg_string(call, i), "meta", 4) != 0) return TL_OK;
+    return tl_refuse(call, "the device 'meta' is not supported: every tensor here has elements");
 }
 
 tl_status tl_arg_tensor_options(const tl_call *call, int first, tl_dtype absent, tl_dtype *dtype) {
     TL_TRY(tl_arg_dtype(call, first, absent, dtype));
     if (tl_arg_int_or(call, first + 1, 0) != 0)
         return tl_refuse(call, "sparse and mkldnn layouts are not supported; use dense tensors");
-    TL_TRY(tl_check_device(call, first + 2));
-    if (tl_arg_int_or(call, first + 3, false))
-        return tl_refuse(call, "pinned memory is not supported; leave pin_memory out");
-    return TL_OK;
+    return tl_check_device(call, first + 2);
 }

@@ -198,9 +198,9 @@ ensure_plan(tl_call *call, const tl_value *site_args, const tl_tensor *destinati
 /* Whether nobody else can see the tensor, and nobody could tell it from a new one. */
 static inline bool can_take_over(const tl_tensor *tensor, int64_t bytes) {
     const tl_storage *storage = tensor->storage;
-    return !tensor->counted.frozen && tensor->counted.references == 1 && !storage->release &&
-           storage->bytes == bytes && storage->access == TL_WRITABLE && !tensor->wrapped_number &&
-           !tensor->is_argument && __atomic_load_n(&storage->references, __ATOMIC_ACQUIRE) == 1;
+    return tl_has_one_holder(&tensor->counted) && !storage->release && storage->bytes == bytes &&
+           storage->access == TL_WRITABLE && !tensor->wrapped_number && !tensor->is_argument &&
+           __atomic_load_n(&storage->references, __ATOMIC_ACQUIRE) == 1;
 }
 
 static tl_value undeclared_result(const tl_call *call, int i) {

@@ -170,7 +170,7 @@ tl_status tl_arg_shape(const tl_call *call, int i, tl_dtype dtype, tl_layout *la
 tl_status tl_arg_dim_set(const tl_call *call, int i, int rank, uint32_t *dims);
 /* A ScalarType, or `absent` for None. Refuses the dtypes that we lack. */
 tl_status tl_arg_dtype(const tl_call *call, int i, tl_dtype absent, tl_dtype *dtype);
-/* Refuses a Device other than None and the CPU. */
+/* Every Device stands for the CPU, so that programs traced on a GPU run. Refuses "meta". */
 tl_status tl_check_device(const tl_call *call, int i);
 /* The four arguments from `first` on: dtype, layout, device and pin_memory. */
 tl_status tl_arg_tensor_options(const tl_call *call, int first, tl_dtype absent, tl_dtype *dtype);

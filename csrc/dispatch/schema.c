@@ -8,7 +8,7 @@
 #define TAG(name) (1U << TL_TAG_##name)
 #define ANY_TAG (TAG(COUNT) - 1)
 
-enum { MAX_PARAMETERS = 48, MAX_TYPE_LENGTH = 96, MAX_DEFAULT_LENGTH = 32 };
+enum { MAX_PARAMETERS = 48, MAX_TYPE_LENGTH = 192, MAX_DEFAULT_LENGTH = 32 };
 
 typedef struct reader {
     const char *at;
@@ -58,7 +58,7 @@ static const base_type *find_base_type(const char *word, size_t length) {
         {"AnyEnumType", "AnyEnumType", TAG(ENUM)},
         {"AnyClassType", "AnyClassType", TAG(OBJECT)},
         {"NoneType", "NoneType", TAG(NONE)},
-        {"Generator", "Generator", 0},
+        {"Generator", "Generator", TAG(OBJECT)},
     };
     for (size_t i = 0; i < TL_COUNT_OF(types); i++)
         if (types[i].spelling[0] == word[0] && strncmp(types[i].spelling, word, length) == 0 &&
@@ -83,6 +83,8 @@ static tl_status read_type(reader *in, tl_parameter *parameter, int *list_length
     char text[MAX_TYPE_LENGTH];
     const char *word = in->at;
     size_t length = word_length(word);
+    /* A class written in C++ has a qualified name. */
+    while (length && word[length] == '.') length += 1 + word_length(word + length + 1);
     const base_type *base = length ? find_base_type(word, length) : NULL;
     in->at += length;
     parameter->tags = base ? base->tags : length ? ANY_TAG : TAG(TUPLE);

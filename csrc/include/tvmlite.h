@@ -39,6 +39,9 @@ typedef enum tvmlite_dtype {
     TVMLITE_COMPLEX128 = 10,
     TVMLITE_BOOL = 11,
     TVMLITE_BFLOAT16 = 15,
+    TVMLITE_UINT16 = 27,
+    TVMLITE_UINT32 = 28,
+    TVMLITE_UINT64 = 29,
 } tvmlite_dtype;
 
 /* An argument's elements are read and written where they lie, and must be aligned to their dtype.

@@ -77,7 +77,8 @@ static bool same_item(tl_value a, tl_value b) {
 }
 
 static uint64_t hash_item(tl_value value) {
-    if (value.tag == TL_TAG_STRING || value.tag == TL_TAG_DEVICE) return value.string->hash;
+    if (value.tag == TL_TAG_STRING || value.tag == TL_TAG_DEVICE)
+        return tl_string_hash(value.string);
     return value.tag == TL_TAG_NONE ? 0 : (uint64_t)value.i;
 }
 

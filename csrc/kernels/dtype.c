@@ -6,6 +6,7 @@ const char *tl_dtype_name(tl_dtype dtype) {
         [TL_INT32] = "int32",           [TL_INT64] = "int64",     [TL_FLOAT16] = "float16",
         [TL_FLOAT32] = "float32",       [TL_FLOAT64] = "float64", [TL_COMPLEX64] = "complex64",
         [TL_COMPLEX128] = "complex128", [TL_BOOL] = "bool",       [TL_BFLOAT16] = "bfloat16",
+        [TL_UINT16] = "uint16",         [TL_UINT32] = "uint32",   [TL_UINT64] = "uint64",
     };
     return tl_dtype_exists(dtype) ? names[dtype] : "?";
 }

@@ -18,20 +18,33 @@ typedef enum tl_dtype {
     TL_COMPLEX128 = 10,
     TL_BOOL = 11, /* one byte; a caller's array may hold any non-zero byte for true */
     TL_BFLOAT16 = 15,
-    TL_DTYPE_LIMIT = 16,
+    TL_UINT16 = 27,
+    TL_UINT32 = 28,
+    TL_UINT64 = 29,
+    TL_DTYPE_LIMIT = 30,
 } tl_dtype;
 
 /* Bytes per element; 0 for the numbers below TL_DTYPE_LIMIT that are no dtype of ours. */
 static inline int64_t tl_dtype_size(tl_dtype dtype) {
-    static const uint8_t sizes[TL_DTYPE_LIMIT] = {1, 1, 2, 4, 8, 2, 4, 8, 0, 8, 16, 1, 0, 0, 0, 2};
+    static const uint8_t sizes[TL_DTYPE_LIMIT] = {
+        1, 1, 2, 4, 8, 2, 4, 8, 0, 8, 16, 1, 0, 0, 0, 2, [TL_UINT16] = 2, 4, 8};
     return sizes[dtype];
 }
 
 static inline bool tl_dtype_exists(int64_t number) {
     return number >= 0 && number < TL_DTYPE_LIMIT && tl_dtype_size((tl_dtype)number) != 0;
 }
+/* PyTorch stores, moves and converts these, but has little arithmetic for them. */
+static inline bool tl_dtype_is_wide_unsigned(tl_dtype dtype) {
+    return dtype >= TL_UINT16 && dtype <= TL_UINT64;
+}
+static inline bool tl_dtype_is_unsigned(tl_dtype dtype) {
+    return dtype == TL_UINT8 || tl_dtype_is_wide_unsigned(dtype);
+}
 /* Bool is not an integer here. */
-static inline bool tl_dtype_is_integer(tl_dtype dtype) { return dtype <= TL_INT64; }
+static inline bool tl_dtype_is_integer(tl_dtype dtype) {
+    return dtype <= TL_INT64 || tl_dtype_is_wide_unsigned(dtype);
+}
 static inline bool tl_dtype_is_half(tl_dtype dtype) {
     return dtype == TL_FLOAT16 || dtype == TL_BFLOAT16;
 }

@@ -41,7 +41,7 @@ static tl_tile_op_fn *scalar_step(const tl_function *function, tl_dtype dtype) {
 static tl_dtype wider(tl_dtype dtype) {
     if (dtype == TL_BOOL) return TL_UINT8;
     if (dtype < TL_INT32) return TL_INT32;
-    if (dtype == TL_INT32) return TL_INT64;
+    if (dtype == TL_INT32 || tl_dtype_is_wide_unsigned(dtype)) return TL_INT64;
     if (tl_dtype_is_half(dtype)) return TL_FLOAT32;
     return dtype == TL_INT64 || dtype == TL_FLOAT32 ? TL_FLOAT64 : TL_COMPLEX128;
 }
@@ -74,6 +74,7 @@ static tl_status choose_step(tl_formula *formula) {
 
 static uint32_t dtype_flag(tl_dtype dtype) {
     if (dtype == TL_FLOAT32 || dtype == TL_FLOAT64) return TL_ON_FULL_FLOATS;
+    if (tl_dtype_is_wide_unsigned(dtype)) return TL_ON_WIDE_UNSIGNED | TL_KEEPS_INTEGERS;
     if (tl_dtype_is_integer(dtype)) return TL_ON_INTEGERS;
     if (dtype == TL_BOOL) return TL_ON_BOOL;
     return tl_dtype_is_half(dtype) ? TL_ON_HALVES : TL_ON_COMPLEX;
@@ -112,7 +113,7 @@ static tl_status find_common_dtype(const char *roles, tl_formula *formula) {
         else all_float32 &= count > 1 && value.tag != TL_TAG_COMPLEX;
     }
     tl_dtype common = all_float32 ? TL_FLOAT32 : tl_result_dtype(promoted, count);
-    if (!tl_dtype_exists(common)) return tl_refuse(formula, "complex32 tensors are not supported");
+    TL_TRY(tl_check_promoted(common, formula->err));
     for (int i = 0; i < count && (formula->flags & TL_SAME_DTYPES); i++)
         TL_REQUIRE(formula, promoted[i].tensor->layout.dtype == promoted[0].tensor->layout.dtype,
                    "expected tensors of one dtype, got %s and %s",

@@ -52,6 +52,7 @@ enum tl_rule_flag {
     TL_EXACT_OUT = 1 << 14,      /* `out=` must have the result's dtype */
     TL_COMPOSITE =
         1 << 15, /* PyTorch combines two results, which decides the strides of length-1 dims */
+    TL_ON_WIDE_UNSIGNED = 1 << 16, /* takes these dtypes too; they are computed in int64 */
 };
 
 typedef struct tl_formula tl_formula;

@@ -3,20 +3,58 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/checked.h"
 #include "base/text.h"
 
-static size_t string_bytes(int64_t length) { return sizeof(tl_string) + (size_t)length + 1; }
+/* Rounded up by at most a quarter, which is the room that a string has to grow. */
+static size_t string_bytes(int64_t length) {
+    int64_t bytes = (int64_t)sizeof(tl_string) + length + 1;
+    return (size_t)tl_round_up(bytes, (int64_t)1 << (61 - __builtin_clzll((uint64_t)bytes)));
+}
 
-tl_status tl_string_new(const char *bytes, int64_t length, tl_value *out, tl_error *err) {
-    tl_string *string = tl_pool_alloc(string_bytes(length));
+/* Empty so far. It must reach a length of `room` before it is freed. */
+static tl_status allocate_string(int64_t room, tl_value *out, tl_error *err) {
+    tl_string *string = tl_pool_alloc(string_bytes(room));
     if (!string) return tl_fail_memory(err);
-    string->counted = (tl_counted){.references = 1};
-    string->length = length;
-    string->hash = tl_hash_bytes(bytes, (size_t)length);
-    if (length) memcpy(string->bytes, bytes, (size_t)length);
-    string->bytes[length] = '\0';
+    *string = (tl_string){.counted = {.references = 1}};
     *out = (tl_value){.tag = TL_TAG_STRING, .string = string};
     return TL_OK;
+}
+
+static void append_bytes(tl_string *string, const char *bytes, int64_t length) {
+    if (length) memcpy(string->bytes + string->length, bytes, (size_t)length);
+    string->length += length;
+    string->bytes[string->length] = '\0';
+    string->known_hash = 0;
+}
+
+tl_status tl_string_new(const char *bytes, int64_t length, tl_value *out, tl_error *err) {
+    TL_TRY(allocate_string(length, out, err));
+    append_bytes(out->string, bytes, length);
+    return TL_OK;
+}
+
+tl_status tl_join_strings(tl_string *a, const tl_string *b, bool a_is_dying, tl_value *out,
+                          tl_error *err) {
+    int64_t length = a->length + b->length;
+    if (a_is_dying && tl_has_one_holder(&a->counted) &&
+        string_bytes(length) == string_bytes(a->length)) {
+        *out = tl_retain((tl_value){.tag = TL_TAG_STRING, .string = a});
+    } else {
+        TL_TRY(allocate_string(length, out, err));
+        append_bytes(out->string, a->bytes, a->length);
+    }
+    append_bytes(out->string, b->bytes, b->length);
+    return TL_OK;
+}
+
+/* Threads that share a string may all compute it, and store the same number. */
+uint64_t tl_string_hash(const tl_string *string) {
+    uint64_t hash = __atomic_load_n(&string->known_hash, __ATOMIC_RELAXED);
+    if (hash) return hash;
+    hash = tl_hash_bytes(string->bytes, (size_t)string->length);
+    __atomic_store_n(&((tl_string *)string)->known_hash, hash, __ATOMIC_RELAXED);
+    return hash;
 }
 
 tl_status tl_device_new(const char *name, tl_value *out, tl_error *err) {
@@ -32,8 +70,7 @@ bool tl_string_is(const tl_string *string, const char *text) {
 }
 
 bool tl_strings_equal(const tl_string *a, const tl_string *b) {
-    return a == b || (a->hash == b->hash && a->length == b->length &&
-                      memcmp(a->bytes, b->bytes, (size_t)a->length) == 0);
+    return a == b || (a->length == b->length && memcmp(a->bytes, b->bytes, (size_t)a->length) == 0);
 }
 
 /* A short list keeps its items in the same block. */

@@ -11,12 +11,17 @@ enum { TL_MAX_NESTING = 256 };
 struct tl_string {
     tl_counted counted;
     int64_t length;
-    uint64_t hash;
+    uint64_t known_hash; /* 0 until tl_string_hash is asked */
     char bytes[];
 };
 
 tl_status tl_string_new(const char *bytes, int64_t length, tl_value *out, tl_error *err);
 tl_status tl_device_new(const char *name, tl_value *out, tl_error *err);
+/* `a` and then `b`. With `a_is_dying`, the caller is about to drop `a`, which then grows in place
+ * if nobody else holds it; so a loop that appends takes linear time. */
+tl_status tl_join_strings(tl_string *a, const tl_string *b, bool a_is_dying, tl_value *out,
+                          tl_error *err);
+uint64_t tl_string_hash(const tl_string *string);
 bool tl_string_is(const tl_string *string, const char *text);
 bool tl_strings_equal(const tl_string *a, const tl_string *b);
 
@@ -42,8 +47,9 @@ typedef struct tl_dict_entry {
 /* Keeps insertion order. Numbers, strings and devices are keys by value, tensors by identity. */
 struct tl_dict {
     tl_counted counted;
-    int64_t count; /* live entries */
-    int64_t used;  /* entries written so far, removed ones included: walk with tl_dict_next */
+    int64_t count;  /* live entries */
+    int64_t used;   /* entries written so far, removed ones included: walk with tl_dict_next */
+    int64_t oldest; /* all the entries before this one are removed */
     int64_t capacity;
     tl_dict_entry *entries;
     int32_t *index; /* 2 * capacity slots of open addressing */

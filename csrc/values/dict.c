@@ -2,21 +2,25 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/text.h"
 #include "values/containers.h"
 #include "values/scalar.h"
 
-/* The key of a removed entry. Its index slot stays taken until the table is rebuilt. */
+/* The key of a removed entry, which keeps its place until the table is rebuilt. */
 #define REMOVED TL_TAG_COUNT
 enum { EMPTY_SLOT = -1, MAX_CAPACITY = 1 << 29 };
 
+/* -0 hashes as 0. */
+static uint64_t hash_of_float(double x) { return tl_scramble((uint64_t)tl_float(x + 0.0).i); }
+
 static uint64_t hash_of(tl_value key) {
-    if (key.tag == TL_TAG_STRING || key.tag == TL_TAG_DEVICE) return key.string->hash;
-    uint64_t bits = key.tag == TL_TAG_NONE ? 0 : (uint64_t)key.i;
-    if (key.tag == TL_TAG_FLOAT || key.tag == TL_TAG_COMPLEX)
-        bits = (uint64_t)tl_float(tl_number_as_float(key) + 0.0).i; /* -0 hashes as 0 */
-    bits *= 0x9e3779b97f4a7c15U;
-    return bits ^ (bits >> 32);
+    switch (key.tag) {
+    case TL_TAG_NONE: return 0;
+    case TL_TAG_FLOAT: return hash_of_float(key.f);
+    case TL_TAG_COMPLEX: return hash_of_float(key.boxed->real) + 3 * hash_of_float(key.boxed->imag);
+    case TL_TAG_STRING:
+    case TL_TAG_DEVICE: return tl_scramble(tl_string_hash(key.string));
+    default: return tl_scramble((uint64_t)key.i);
+    }
 }
 
 static bool same_key(tl_value a, tl_value b) {
@@ -60,7 +64,7 @@ static tl_status rebuild(tl_dict *dict, tl_error *err) {
     tl_dict_entry *entries = capacity > MAX_CAPACITY ? NULL : tl_pool_alloc(table_bytes(capacity));
     if (!entries) return tl_fail_memory(err);
     tl_dict old = *dict;
-    dict->used = 0;
+    dict->used = dict->oldest = 0;
     dict->capacity = capacity;
     dict->entries = entries;
     dict->index = (int32_t *)(entries + capacity);
@@ -98,12 +102,27 @@ tl_status tl_dict_set(tl_dict *dict, tl_value key, tl_value value, tl_error *err
     return TL_OK;
 }
 
+/* Moves later slots of the run back into the gap, so that removals never lengthen a search. */
+static void free_slot(tl_dict *dict, const int32_t *slot) {
+    uint64_t mask = 2 * (uint64_t)dict->capacity - 1, gap = (uint64_t)(slot - dict->index);
+    for (uint64_t at = (gap + 1) & mask; dict->index[at] != EMPTY_SLOT; at = (at + 1) & mask) {
+        uint64_t home = hash_of(dict->entries[dict->index[at]].key);
+        if (((at - home) & mask) < ((at - gap) & mask)) continue;
+        dict->index[gap] = dict->index[at];
+        gap = at;
+    }
+    dict->index[gap] = EMPTY_SLOT;
+}
+
 bool tl_dict_remove(tl_dict *dict, tl_value key) {
-    tl_dict_entry *entry = entry_for(dict, key);
-    if (!entry) return false;
-    tl_dict_entry old = *entry;
+    const int32_t *slot = dict->capacity ? slot_for(dict, key) : NULL;
+    if (!slot || *slot == EMPTY_SLOT) return false;
+    tl_dict_entry *entry = &dict->entries[*slot], old = *entry;
+    free_slot(dict, slot);
     entry->key.tag = REMOVED;
     dict->count--;
+    while (dict->oldest < dict->used && dict->entries[dict->oldest].key.tag == REMOVED)
+        dict->oldest++;
     tl_release(old.key);
     tl_release(old.value);
     return true;
@@ -121,6 +140,7 @@ void tl_dict_clear(tl_dict *dict) {
 }
 
 tl_dict_entry *tl_dict_next(const tl_dict *dict, int64_t *position) {
+    *position = TL_MAX(*position, dict->oldest);
     while (*position < dict->used) {
         tl_dict_entry *entry = &dict->entries[(*position)++];
         if (entry->key.tag != REMOVED) return entry;

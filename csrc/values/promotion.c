@@ -3,6 +3,7 @@
 #include "values/scalar.h"
 
 #define COMPLEX32 ((tl_dtype)8)
+#define UNPROMOTABLE ((tl_dtype)26)
 #define ABSENT TL_DTYPE_LIMIT
 
 static bool is_complex(tl_dtype dtype) { return dtype == COMPLEX32 || tl_dtype_is_complex(dtype); }
@@ -18,6 +19,10 @@ static tl_dtype complex_of(tl_dtype real) {
 
 tl_dtype tl_promote_dtypes(tl_dtype a, tl_dtype b) {
     if (a == b) return a;
+    if (a == UNPROMOTABLE || b == UNPROMOTABLE) return UNPROMOTABLE;
+    if ((tl_dtype_is_wide_unsigned(a) && !tl_dtype_is_float(b)) ||
+        (tl_dtype_is_wide_unsigned(b) && !tl_dtype_is_float(a)))
+        return UNPROMOTABLE;
     if (category(a) > category(b)) return tl_promote_dtypes(b, a);
     if (category(a) < category(b))
         return is_complex(b) && tl_dtype_is_float(a) ? TL_MAX(b, complex_of(a)) : b;
@@ -26,6 +31,15 @@ tl_dtype tl_promote_dtypes(tl_dtype a, tl_dtype b) {
     /* Within a category the numbers grow with the width; uint8 and int8 fit neither in the other.
      */
     return TL_MAX(a, b) == TL_INT8 ? TL_INT16 : TL_MAX(a, b);
+}
+
+tl_status tl_check_promoted(tl_dtype promoted, tl_error *err) {
+    if (tl_dtype_exists(promoted)) return TL_OK;
+    if (promoted == COMPLEX32)
+        return tl_fail(err, TL_ERR_UNSUPPORTED, "complex32 tensors are not supported");
+    return tl_fail(
+        err, TL_ERR_RUNTIME,
+        "uint16, uint32 and uint64 tensors combine only with their own dtype and with floats; convert with .long()");
 }
 
 bool tl_can_cast(tl_dtype from, tl_dtype to) { return category(from) <= category(to); }

@@ -29,7 +29,10 @@ LOADER(load_double, double)
 
 int64_t tl_load_as_int(tl_dtype dtype, const void *element) {
     switch (dtype) {
+    case TL_UINT64:
     case TL_INT64: return load_64(element);
+    case TL_UINT32: return load_32(element);
+    case TL_UINT16: return load_16(element);
     case TL_INT32: return (int32_t)load_32(element);
     case TL_INT16: return (int16_t)load_16(element);
     case TL_INT8: return *(const int8_t *)element;
@@ -45,6 +48,7 @@ double tl_load_as_float(tl_dtype dtype, const void *element) {
     case TL_FLOAT64: return load_double(element);
     case TL_FLOAT16: return tl_float16_to_float(load_16(element));
     case TL_BFLOAT16: return tl_bfloat16_to_float(load_16(element));
+    case TL_UINT64: return (double)(uint64_t)load_64(element);
     default: return (double)tl_load_as_int(dtype, element);
     }
 }
@@ -55,6 +59,8 @@ tl_status tl_load_number(tl_dtype dtype, const void *element, tl_value *out, tl_
         return tl_complex_new(tl_load_as_float(dtype, element), tl_load_as_float(dtype, imag), out,
                               err);
     }
+    if (dtype == TL_UINT64 && load_64(element) < 0)
+        return tl_fail(err, TL_ERR_RUNTIME, "a uint64 of 2^63 or more does not fit an int");
     if (tl_dtype_is_float(dtype)) *out = tl_float(tl_load_as_float(dtype, element));
     else if (dtype == TL_BOOL) *out = tl_bool(tl_load_as_int(dtype, element));
     else *out = tl_int(tl_load_as_int(dtype, element));
@@ -73,7 +79,16 @@ void tl_store_number(tl_dtype dtype, void *element, tl_value number) {
     case TL_FLOAT16: STORE(uint16_t, element, tl_float16_from_float(as_float32(number))); break;
     case TL_BFLOAT16: STORE(uint16_t, element, tl_bfloat16_from_float(as_float32(number))); break;
     case TL_INT64: STORE(int64_t, element, tl_number_as_int(number)); break;
+    case TL_UINT64: {
+        double real = number.tag <= TL_TAG_INT ? 0 : tl_number_as_float(number);
+        STORE(uint64_t, element,
+              real >= 0x1p63 && real < 0x1p64 ? (uint64_t)real
+                                              : (uint64_t)tl_number_as_int(number));
+        break;
+    }
+    case TL_UINT32:
     case TL_INT32: STORE(uint32_t, element, tl_number_as_int(number)); break;
+    case TL_UINT16:
     case TL_INT16: STORE(uint16_t, element, tl_number_as_int(number)); break;
     case TL_BOOL:
         STORE(uint8_t, element, tl_number_as_float(number) != 0 || tl_number_imag(number) != 0);
@@ -104,11 +119,13 @@ static bool number_fits(tl_dtype dtype, tl_value number) {
     if (imag != 0 && !tl_dtype_is_complex(dtype)) return false;
     if (tl_dtype_is_inexact(dtype))
         return float_fits(tl_dtype_real(dtype), real) && float_fits(tl_dtype_real(dtype), imag);
-    int64_t high = dtype == TL_UINT8 ? UINT8_MAX : INT64_MAX >> (64 - 8 * tl_dtype_size(dtype));
-    int64_t low = dtype == TL_UINT8 ? 0 : -high - 1;
-    if (number.tag != TL_TAG_INT) return real >= (double)low && real <= (double)high;
+    bool is_unsigned = tl_dtype_is_unsigned(dtype);
+    uint64_t high = UINT64_MAX >> (64 - 8 * tl_dtype_size(dtype) + !is_unsigned);
+    if (number.tag != TL_TAG_INT)
+        return real >= (is_unsigned ? 0 : -(double)high - 1) && real <= (double)high;
     /* PyTorch lets a negative int wrap into an unsigned dtype. */
-    return number.i >= (dtype == TL_UINT8 ? -high : low) && number.i <= high;
+    return number.i < 0 ? 0 - (uint64_t)number.i <= high + !is_unsigned
+                        : (uint64_t)number.i <= high;
 }
 
 tl_status tl_check_number_fits(tl_dtype dtype, tl_value number, tl_error *err) {

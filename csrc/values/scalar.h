@@ -44,7 +44,7 @@ typedef union tl_element {
     char bytes[16];
 } tl_element;
 
-/* An element as Tensor.item() gives it. Only a complex one can fail. */
+/* An element as Tensor.item() gives it. A complex one can fail, and a uint64 above any int. */
 tl_status tl_load_number(tl_dtype dtype, const void *element, tl_value *out, tl_error *err);
 double tl_load_as_float(tl_dtype dtype, const void *element);
 int64_t tl_load_as_int(tl_dtype dtype, const void *element);

@@ -30,6 +30,11 @@ typedef struct tl_counted {
     bool frozen;
 } tl_counted;
 
+/* Whether its holder may change it with nobody noticing. */
+static inline bool tl_has_one_holder(const tl_counted *counted) {
+    return !counted->frozen && counted->references == 1;
+}
+
 typedef struct tl_tensor tl_tensor;
 typedef struct tl_complex tl_complex;
 typedef struct tl_string tl_string;

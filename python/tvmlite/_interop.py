@@ -32,6 +32,9 @@ _DTYPES = {
     10: "complex128",
     11: "bool",
     15: "bfloat16",
+    27: "uint16",
+    28: "uint32",
+    29: "uint64",
 }
 _MEMORY_FORMATS = ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
 _COMPLEX, _BFLOAT16 = (9, 10), 15

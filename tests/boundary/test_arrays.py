@@ -87,7 +87,8 @@ COPIED = {
     "packed field": lambda: record_field([("tag", "u1"), ("x", "f4")]),
     "complex field": lambda: record_field([("tag", "f4"), ("x", "c8")]),
 }
-DTYPES = "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128".split()
+DTYPES = ["bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))]
+DTYPES += ["float16", "float32", "float64", "complex64", "complex128"]
 
 
 @pytest.mark.parametrize("kind", [*ADDRESSABLE, *COPIED])
@@ -178,8 +179,6 @@ def test_dtypes_survive(dtype):
 
 
 def test_dtypes_that_we_lack_are_named():
-    with pytest.raises(tvmlite.UnsupportedError, match="'x' has dtype uint16"):
-        compiled(identity)(np.ones(2, np.uint16))
     with pytest.raises(TypeError, match="'x' has dtype object"):
         compiled(identity)(np.ones(2, object))
     with pytest.raises(tvmlite.UnsupportedError, match="17 dimensions"):
@@ -336,7 +335,7 @@ def test_bfloat16_needs_a_torch_caller():
         (lambda: torch.ones(2, 2).to_sparse_csr(), r"\.to_dense\(\)"),
         (lambda: torch.ones(2).to_mkldnn(), r"\.to_dense\(\)"),
         (lambda: torch.nested.nested_tensor([torch.ones(2)]), "nested"),
-        (lambda: torch.ones(2, dtype=torch.uint16), "uint16"),
+        (lambda: torch.ones(2, dtype=torch.float8_e5m2), "float8_e5m2"),
     ],
 )
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -19,21 +19,32 @@ typedef void cast_fn(void *restrict to, const void *restrict from, int64_t count
 #define TRUNCATE_TO_INT32(type, x)                                                                 \
     ((int32_t)((x) >= (type)INT32_MIN && (x) < (type)0x1p31 ? (x) : (type)INT32_MIN))
 
-#define HUB(hub, type, as_int32, as_int64)                                                         \
+/* Negative numbers wrap. */
+static inline uint64_t truncate_to_uint64(double x) {
+    return x >= 0x1p63 && x < 0x1p64 ? (uint64_t)x : (uint64_t)tl_truncate_to_int(x);
+}
+
+#define HUB(hub, type, as_int32, as_int64, as_uint64)                                              \
     CAST(hub##_from_bool, type, uint8_t, x != 0)                                                   \
     CAST(hub##_from_uint8, type, uint8_t, x)                                                       \
     CAST(hub##_from_int8, type, int8_t, x)                                                         \
     CAST(hub##_from_int16, type, int16_t, x)                                                       \
     CAST(hub##_from_int32, type, int32_t, x)                                                       \
+    CAST(hub##_from_uint16, type, uint16_t, x)                                                     \
+    CAST(hub##_from_uint32, type, uint32_t, x)                                                     \
+    CAST(hub##_from_uint64, type, uint64_t, x)                                                     \
+    CAST(hub##_to_uint16, uint16_t, type, as_int32)                                                \
+    CAST(hub##_to_uint32, uint32_t, type, as_int64)                                                \
+    CAST(hub##_to_uint64, uint64_t, type, as_uint64)                                               \
     CAST(hub##_to_bool, uint8_t, type, x != 0)                                                     \
     CAST(hub##_to_uint8, uint8_t, type, sizeof(type) == 4 ? (as_int32) : (as_int64))               \
     CAST(hub##_to_int8, int8_t, type, as_int32)                                                    \
     CAST(hub##_to_int16, int16_t, type, as_int32)                                                  \
     CAST(hub##_to_int32, int32_t, type, as_int32)
 
-HUB(float32, float, TRUNCATE_TO_INT32(float, x), tl_truncate_to_int(x))
-HUB(float64, double, TRUNCATE_TO_INT32(double, x), tl_truncate_to_int(x))
-HUB(int64, int64_t, x, x)
+HUB(float32, float, TRUNCATE_TO_INT32(float, x), tl_truncate_to_int(x), truncate_to_uint64(x))
+HUB(float64, double, TRUNCATE_TO_INT32(double, x), tl_truncate_to_int(x), truncate_to_uint64(x))
+HUB(int64, int64_t, x, x, x)
 CAST(float32_to_float64, double, float, x)
 CAST(float32_to_int64, int64_t, float, tl_truncate_to_int(x))
 CAST(float64_to_float32, float, double, x)
@@ -72,7 +83,9 @@ static void float32_to_float16(void *restrict to, const void *restrict from, int
 #define SPOKES(hub, dtype)                                                                         \
     [dtype][TL_BOOL] = hub##_to_bool, [TL_BOOL][dtype] = hub##_from_bool,                          \
     SPOKE(hub, dtype, uint8, TL_UINT8), SPOKE(hub, dtype, int8, TL_INT8),                          \
-    SPOKE(hub, dtype, int16, TL_INT16), SPOKE(hub, dtype, int32, TL_INT32)
+    SPOKE(hub, dtype, int16, TL_INT16), SPOKE(hub, dtype, int32, TL_INT32),                        \
+    SPOKE(hub, dtype, uint16, TL_UINT16), SPOKE(hub, dtype, uint32, TL_UINT32),                    \
+    SPOKE(hub, dtype, uint64, TL_UINT64)
 
 /* By source, then destination. */
 static cast_fn *const direct_casts[TL_DTYPE_LIMIT][TL_DTYPE_LIMIT] = {

@@ -60,7 +60,8 @@ static bool slides_over(tl_dtype dtype, int variant) {
     if (variant & AVERAGES)
         return dtype == TL_INT64 ||
                (tl_dtype_is_float(dtype) && !(dims == 3 && tl_dtype_is_half(dtype)));
-    return tl_dtype_is_float(dtype) || (tl_dtype_is_integer(dtype) && variant != 1);
+    return tl_dtype_is_float(dtype) ||
+           (tl_dtype_is_integer(dtype) && !tl_dtype_is_wide_unsigned(dtype) && variant != 1);
 }
 
 static bool slides_channels_last(const tl_layout *input, int variant) {

@@ -93,14 +93,13 @@ static tl_status run_rrelu(tl_call *call) {
     tl_value self = call->args[0];
     double lower = tl_arg_float(call, 1), upper = tl_arg_float(call, 2);
     TL_REQUIRE(call, lower <= upper, "the lower bound must not exceed the upper bound");
-    if (tl_has_arg(call, 4)) return tl_refuse(call, "generators are not supported");
     tl_value slopes = tl_float((lower + upper) / 2);
     tl_value result = TL_DO(call, "empty_like", self, tl_none(), tl_none(), tl_none(), tl_none(),
                             tl_int(TL_CONTIGUOUS_FORMAT));
     if (!tl_arg_bool(call, 3))
         return tl_return(call,
                          TL_DO(call, "copy_", result, TL_DO(call, "leaky_relu", self, slopes)));
-    slopes = TL_DO(call, "uniform_", result, tl_float(lower), tl_float(upper));
+    slopes = TL_DO(call, "uniform_", result, tl_float(lower), tl_float(upper), call->args[4]);
     return tl_return(call,
                      TL_DO(call, "copy_", result, TL_DO(call, "_prelu_kernel", self, slopes)));
 }

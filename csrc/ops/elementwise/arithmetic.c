@@ -177,7 +177,7 @@ static rule rsub = {"xxv",
                     TL_ON_NUMBERS | TL_EXACT_OUT,
                     {TL_SUB_SCALED, .complex_n = complex_sub_scaled},
                     refine_rsub};
-static rule mul = {"xx", TL_ON_ALL | TL_PRECISE_FACTOR,
+static rule mul = {"xx", TL_ON_ALL | TL_ON_WIDE_UNSIGNED | TL_PRECISE_FACTOR,
                    .function = {TL_MUL, .complex2 = complex_mul}};
 static rule divide = {"xx", TL_ON_ALL | TL_TO_FLOAT | TL_PRECISE_FACTOR,
                       .function = {TL_DIV, .complex2 = complex_div}};

@@ -73,7 +73,7 @@ static tl_status refine_bitwise(tl_formula *formula) {
 }
 
 enum {
-    ANY_TEST = TL_ON_ALL | TL_GIVES_BOOL,
+    ANY_TEST = TL_ON_ALL | TL_ON_WIDE_UNSIGNED | TL_GIVES_BOOL,
     REAL_TEST = TL_ON_BOOL | TL_ON_REALS | TL_GIVES_BOOL,
     BITS = TL_ON_BOOL | TL_ON_INTEGERS,
 };
@@ -85,9 +85,9 @@ static rule lt = {"xx", REAL_TEST, .function.primitive = TL_LT};
 static rule le = {"xx", REAL_TEST, .function.primitive = TL_LE};
 static rule gt = {"xx", REAL_TEST | TL_MIRRORED, .function.primitive = TL_LT};
 static rule ge = {"xx", REAL_TEST | TL_MIRRORED, .function.primitive = TL_LE};
-static rule bit_and = {"xx", BITS, {.primitive = TL_AND}, refine_bitwise};
-static rule bit_or = {"xx", BITS, {.primitive = TL_OR}, refine_bitwise};
-static rule bit_xor = {"xx", BITS, {.primitive = TL_XOR}, refine_bitwise};
+static rule bit_and = {"xx", BITS | TL_ON_WIDE_UNSIGNED, {.primitive = TL_AND}, refine_bitwise};
+static rule bit_or = {"xx", BITS | TL_ON_WIDE_UNSIGNED, {.primitive = TL_OR}, refine_bitwise};
+static rule bit_xor = {"xx", BITS | TL_ON_WIDE_UNSIGNED, {.primitive = TL_XOR}, refine_bitwise};
 static rule shift_left = {"xx", TL_ON_INTEGERS, .function.primitive = TL_SHIFT_LEFT};
 static rule shift_right = {"xx", TL_ON_INTEGERS, .function.primitive = TL_SHIFT_RIGHT};
 

@@ -80,8 +80,10 @@ static int64_t integer_min(int64_t a, int64_t b) { return TL_MIN(a, b); }
 enum { ORDERED = TL_ON_BOOL | TL_ON_REALS };
 
 typedef const tl_elementwise_rule rule;
-static rule where = {
-    "ckk", TL_ON_ALL | TL_EXACT_OUT, {TL_WHERE, .complex_n = complex_where}, refine_where};
+static rule where = {"ckk",
+                     TL_ON_ALL | TL_ON_WIDE_UNSIGNED | TL_EXACT_OUT,
+                     {TL_WHERE, .complex_n = complex_where},
+                     refine_where};
 static rule maximum = {"xx", ORDERED, .function.primitive = TL_MAXIMUM};
 static rule minimum = {"xx", ORDERED, .function.primitive = TL_MINIMUM};
 static rule clamp = {"xbb", TL_ON_REALS | TL_EXACT_OUT, {.primitive = TL_CLAMP}, refine_clamp};

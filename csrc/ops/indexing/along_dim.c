@@ -114,7 +114,8 @@ static tl_status read_reduction(tl_call *call, reduction *how) {
         how->combine = TL_MAXIMUM;
     TL_REQUIRE(call, how->combine != TL_ASSIGN, "unknown reduction \"%s\"", name->bytes);
     tl_dtype dtype = tl_arg_layout(call, 0)->dtype;
-    if (how->combine >= TL_MINIMUM && tl_dtype_is_complex(dtype))
+    if (how->combine >= TL_MINIMUM &&
+        (tl_dtype_is_complex(dtype) || tl_dtype_is_wide_unsigned(dtype)))
         return tl_raise_for_dtype(call, dtype);
     return TL_OK;
 }

@@ -257,6 +257,8 @@ void tl_write_selection(const tl_selection *selection, const tl_layout *from, co
         [TL_FLOAT16] = combine_float16,     [TL_BFLOAT16] = combine_bfloat16,
         [TL_FLOAT32] = combine_float32,     [TL_FLOAT64] = combine_float64,
         [TL_COMPLEX64] = combine_complex64, [TL_COMPLEX128] = combine_complex128,
+        [TL_UINT16] = combine_int16,        [TL_UINT32] = combine_int32,
+        [TL_UINT64] = combine_int64,
     };
     char *data[] = {(char *)selection->offsets, selection->data, (char *)from_data};
     tl_iterator walk;

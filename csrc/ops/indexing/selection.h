@@ -57,7 +57,7 @@ void tl_read_selection(const tl_selection *selection, const tl_layout *to, char 
 /* Stores a contiguous copy of the selected elements as the only result. */
 tl_status tl_selection_result(tl_call *call, const tl_selection *selection);
 
-/* Complex numbers have no TL_MINIMUM or TL_MAXIMUM. */
+/* Complex numbers and the wide unsigned dtypes have no TL_MINIMUM or TL_MAXIMUM. */
 typedef enum tl_combine { TL_ASSIGN, TL_ADD, TL_MULTIPLY, TL_MINIMUM, TL_MAXIMUM } tl_combine;
 
 /* Combines `from` into the selected elements, in the table's order. It has their dtype, broadcasts

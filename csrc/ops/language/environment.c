@@ -1,11 +1,14 @@
 /* Devices, and the questions that have one answer here: every tensor is dense and on the CPU, and
- * gradients and autocast are off. */
+ * gradients, autocast and the profiler are off. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "dispatch/compose.h"
 #include "ops/language/text.h"
+
+#define RANGE_CLASS "__torch__.torch.classes.profiler._RecordFunction"
 
 static tl_status run_answer(tl_call *call) {
     return call->result_count ? tl_return(call, *(const tl_value *)call->op->data) : TL_OK;
@@ -60,6 +63,20 @@ static tl_status run_autocast_dtype(tl_call *call) {
                      tl_int(tl_string_is(call->args[0].string, "cpu") ? TL_BFLOAT16 : TL_FLOAT16));
 }
 
+/* No profiler listens, so a range's handle holds nothing. */
+static tl_status run_enter_range(tl_call *call) {
+    return tl_return(call, TL_DO(call, "prim::CreateObject", tl_make_string(call, RANGE_CLASS)));
+}
+
+static tl_status run_enter_old_range(tl_call *call) {
+    return tl_return(call, TL_DO(call, "zeros", TL_INTS(call, 1), tl_int(TL_UINT8)));
+}
+
+static tl_status run_save(tl_call *call) {
+    return tl_refuse(call,
+                     "torch.save is not supported: return the value, and save it in the caller");
+}
+
 static const tl_value yes = {.tag = TL_TAG_BOOL, .i = 1}, no = {.tag = TL_TAG_BOOL, .i = 0},
                       strided = {.tag = TL_TAG_INT, .i = 0},
                       no_index = {.tag = TL_TAG_INT, .i = -1};
@@ -79,6 +96,16 @@ static const tl_op rows[] = {
     {TL_DIRECT("aten::get_autocast_dtype(str device_type) -> ScalarType", TL_NEVER_RAISES,
                run_autocast_dtype)},
     {TL_DIRECT("aten::set_grad_enabled(bool val) -> ()", TL_NEVER_RAISES, run_answer)},
+    {TL_DIRECT("profiler::_record_function_enter_new(str name, str? args=None) -> " RANGE_CLASS,
+               QUERY, run_enter_range)},
+    {TL_DIRECT("profiler::_record_function_exit._RecordFunction(" RANGE_CLASS " record) -> ()",
+               QUERY, run_answer)},
+    {TL_DIRECT("profiler::_record_function_enter(str name, str? args=None) -> Tensor",
+               TL_NEVER_RAISES, run_enter_old_range)},
+    {TL_DIRECT("profiler::_record_function_exit(Tensor handle) -> ()", QUERY, run_answer)},
+    {TL_DIRECT("aten::save(t item, str filename) -> ()", TL_SIDE_EFFECT, run_save)},
+    ANSWER("aten::cudnn_is_acceptable(Tensor self) -> bool", no),
+    ANSWER("aten::is_inference(Tensor self) -> bool", no),
     ANSWER("aten::is_grad_enabled() -> bool", no),
     ANSWER("aten::is_autocast_enabled() -> bool", no),
     ANSWER("aten::is_autocast_cpu_enabled() -> bool", no),

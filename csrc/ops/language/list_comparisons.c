@@ -1,7 +1,6 @@
 /* The operators that look at a list's items: searching, comparing, sorting and summing. */
-#include <string.h>
-
 #include "dispatch/compose.h"
+#include "ops/language/list_sorting.h"
 #include "ops/language/numbers.h"
 #include "ops/language/sequence.h"
 
@@ -115,25 +114,16 @@ static tl_status run_extreme_item(tl_call *call) {
     return tl_return(call, best);
 }
 
-/* Merges, which needs no consistent order to stay in bounds: NaN and failures give none. */
 static tl_status sort(tl_call *call, tl_list *list, bool descending) {
-    int64_t count = list->count;
-    tl_value *items = list->items, *merged = tl_scratch(call, count, sizeof(tl_value));
-    if (!merged) return TL_ERR_MEMORY;
-    for (int64_t run = 1; run < count; run *= 2) {
-        for (int64_t start = 0; start < count; start += 2 * run) {
-            int64_t middle = TL_MIN(start + run, count), end = TL_MIN(middle + run, count);
-            for (int64_t to = start, left = start, right = middle; to < end; to++) {
-                bool take_right = left == middle;
-                if (left < middle && right < end)
-                    take_right = descending ? is_less(call, items[left], items[right], 0)
-                                            : is_less(call, items[right], items[left], 0);
-                merged[to] = items[take_right ? right++ : left++];
-            }
-        }
-        memcpy(items, merged, (size_t)count * sizeof(tl_value));
-    }
-    return call->status;
+    tl_value state;
+    TL_TRY(tl_begin_sort(list->count, descending, &state, call->err));
+    int64_t asked[2];
+    for (bool answer = false; tl_next_comparison(state.list, answer, asked);)
+        answer = is_less(call, list->items[asked[0]], list->items[asked[1]], 0);
+    tl_status status =
+        call->status == TL_OK ? tl_finish_sort(call, list, state.list) : call->status;
+    tl_release(state);
+    return status;
 }
 
 static tl_status run_sort(tl_call *call) {

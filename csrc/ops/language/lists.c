@@ -49,7 +49,8 @@ static tl_status extend(tl_call *call, tl_list *list, const tl_list *more, int64
 }
 
 static tl_status run_join(tl_call *call) {
-    TL_TRY(run_copy(call));
+    bool grows = tl_first_arg_is_dying(call) && tl_has_one_holder(call->args[0].counted);
+    TL_TRY(grows ? tl_return(call, call->args[0]) : run_copy(call));
     return extend(call, call->results[0].list, tl_arg_list(call, 1), 1);
 }
 

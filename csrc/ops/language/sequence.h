@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "dispatch/op.h"
+#include "dispatch/exec.h"
 
 /* Argument `i` as a position among `count` items, a negative one counting from the end. */
 static inline tl_status tl_arg_position(const tl_call *call, int i, int64_t count, const char *what,
@@ -44,6 +44,10 @@ static inline tl_status tl_begin_change(const tl_call *call) {
     return tl_refuse(call, "cannot change a %s that is a constant or an argument's default",
                      tl_tag_name(call->args[0].tag));
 }
+
+/* Whether the caller drops the first argument after this call, so that the result may grow out of
+ * it. */
+static inline bool tl_first_arg_is_dying(const tl_call *call) { return call->site->dying_args & 1; }
 
 /* Negative, zero or positive, by unsigned bytes. */
 int tl_compare_strings(const tl_string *a, const tl_string *b);

@@ -30,6 +30,7 @@ static tl_status run_get(tl_call *call) {
 static tl_status run_slice(tl_call *call) {
     tl_slice_range span;
     TL_TRY(tl_arg_span(call, self(call)->length, &span));
+    if (span.step == 1) return tl_return_bytes(call, self(call)->bytes + span.first, span.count);
     char *bytes = tl_scratch(call, span.count, 1);
     if (!bytes) return TL_ERR_MEMORY;
     for (int64_t i = 0; i < span.count; i++)
@@ -46,10 +47,8 @@ static tl_status run_list(tl_call *call) {
 }
 
 static tl_status run_add(tl_call *call) {
-    tl_text text = {0};
-    tl_write_string(&text, self(call));
-    tl_write_string(&text, call->args[1].string);
-    return tl_return_text(call, &text, TL_OK);
+    return tl_join_strings(call->args[0].string, call->args[1].string, tl_first_arg_is_dying(call),
+                           &call->results[0], call->err);
 }
 
 static tl_status run_join(tl_call *call) {

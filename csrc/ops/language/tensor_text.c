@@ -114,7 +114,10 @@ tl_status tl_write_tensor(tl_call *call, tl_text *text, const tl_tensor *tensor)
                                                            [TL_COMPLEX64] = "ComplexFloat",
                                                            [TL_COMPLEX128] = "ComplexDouble",
                                                            [TL_BOOL] = "Bool",
-                                                           [TL_BFLOAT16] = "BFloat16"};
+                                                           [TL_BFLOAT16] = "BFloat16",
+                                                           [TL_UINT16] = "UInt16",
+                                                           [TL_UINT32] = "UInt32",
+                                                           [TL_UINT64] = "UInt64"};
     const tl_layout *layout = &tensor->layout;
     const tl_tensor *doubles;
     TL_TRY(tl_contiguous_as(call, tensor, TL_FLOAT64, &doubles));

@@ -39,6 +39,7 @@ static tl_status arrange_factors(tl_call *call, factors *f) {
     if (a->rank > 2 || b->rank > 2)
         TL_TRY(tl_broadcast_batches((tl_layout *[]){a, b}, 2, call->err));
     bool adds_nothing = tl_numel(a) == 0 || tl_numel(b) == 0;
+    if (tl_dtype_is_wide_unsigned(a->dtype)) return tl_raise_for_dtype(call, a->dtype);
     if (a->dtype == TL_BOOL && (!adds_nothing || (f->a_is_vector && f->b_is_vector)))
         return tl_raise_for_dtype(call, a->dtype);
 
@@ -189,6 +190,7 @@ static tl_status run_addr(tl_call *call) {
     const tl_layout *self = tl_arg_layout(call, 0);
     tl_dtype dtype =
         tl_promote_dtypes(self->dtype, tl_promote_dtypes(column.tensor->layout.dtype, row->dtype));
+    TL_TRY(tl_check_promoted(dtype, call->err));
     tl_value beta = call->args[3];
     TL_TRY(check_addr_factor(call, dtype, beta));
     TL_TRY(check_addr_factor(call, dtype, call->args[4]));

@@ -1,4 +1,4 @@
-/* Random permutations, draws of categories by weight, and seeding. */
+/* Random permutations, and draws of categories by weight. */
 #include <math.h>
 
 #include "ops/random/generator.h"
@@ -19,7 +19,8 @@ static tl_status run_randperm(tl_call *call) {
     tl_tensor *result;
     TL_TRY(tl_contiguous_result(call, tl_result_tensor(call, 0), TL_INT64, &result));
     int64_t *order = (int64_t *)result->data;
-    tl_random_stream stream = tl_next_random_stream();
+    tl_random_stream stream;
+    TL_TRY(tl_next_random_stream(call, &stream));
     for (int64_t i = 0; i < result->layout.sizes[0]; i++) {
         uint64_t place = tl_random_below(&stream, (uint64_t)i + 1);
         order[i] = i;
@@ -66,7 +67,8 @@ static tl_status run_multinomial(tl_call *call) {
     double *totals = tl_scratch(call, count, sizeof(double));
     tl_keyed *arrivals = tl_scratch(call, independent ? 0 : count, 2 * sizeof(tl_keyed));
     if (!totals || !arrivals) return TL_ERR_MEMORY;
-    tl_random_stream stream = tl_next_random_stream();
+    tl_random_stream stream;
+    TL_TRY(tl_next_random_stream(call, &stream));
     int64_t *out = (int64_t *)tl_result_tensor(call, 0)->data;
     for (int64_t row = 0; row < tl_size_product(&weights->layout, 0, weights->layout.rank - 1);
          row++) {
@@ -89,16 +91,10 @@ static tl_status run_multinomial(tl_call *call) {
     return TL_OK;
 }
 
-static tl_status run_manual_seed(tl_call *call) {
-    tl_manual_seed((uint64_t)tl_arg_int(call, 0));
-    return TL_OK;
-}
-
 #define OPTIONS                                                                                    \
     "ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor"
 
 static const tl_op rows[] = {
-    {TL_DIRECT("aten::manual_seed(int seed) -> ()", TL_SIDE_EFFECT | TL_RANDOM, run_manual_seed)},
     {TL_PLANNED("aten::randperm(SymInt n, *, " OPTIONS, TL_RANDOM, plan_randperm, run_randperm)},
     {TL_PLANNED("aten::randperm.generator(SymInt n, *, Generator? generator, " OPTIONS, TL_RANDOM,
                 plan_randperm, run_randperm)},

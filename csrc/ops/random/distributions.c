@@ -42,7 +42,8 @@ typedef struct draw_plan {
 
 static int significant_bits(tl_dtype dtype) {
     if (dtype == TL_BOOL) return 1;
-    if (tl_dtype_is_integer(dtype)) return (int)tl_dtype_size(dtype) * 8 - (dtype != TL_UINT8);
+    if (tl_dtype_is_integer(dtype))
+        return TL_MIN((int)tl_dtype_size(dtype) * 8 - !tl_dtype_is_unsigned(dtype), 63);
     if (tl_dtype_is_half(dtype)) return dtype == TL_FLOAT16 ? 11 : 8;
     return tl_dtype_real(dtype) == TL_FLOAT32 ? FLT_MANT_DIG : DBL_MANT_DIG;
 }
@@ -118,7 +119,7 @@ static tl_status plan_integers(tl_call *call, const signature *form, tl_dtype dt
         highest = tl_arg_int(call, last) - 1;
     }
     int64_t limit = (int64_t)(UINT64_MAX >> (64 - plan->digits));
-    int64_t lowest = dtype == TL_BOOL || dtype == TL_UINT8 ? 0 : -limit - 1;
+    int64_t lowest = dtype == TL_BOOL || tl_dtype_is_unsigned(dtype) ? 0 : -limit - 1;
     TL_REQUIRE(call,
                plan->low <= highest &&
                    (tl_dtype_is_float(dtype) || (plan->low >= lowest && highest <= limit)),
@@ -195,7 +196,8 @@ static tl_status run_draws(tl_call *call) {
     int64_t parts = dtype == result->layout.dtype ? 1 : 2, size = tl_dtype_size(dtype);
     if (parts == 2 && kind == NORMAL) b.all *= M_SQRT1_2;
     tl_prepare_draws();
-    tl_random_stream stream = tl_next_random_stream();
+    tl_random_stream stream;
+    TL_TRY(tl_next_random_stream(call, &stream));
     for (int64_t i = 0, count = tl_numel(&result->layout) * parts; i < count; i++) {
         if (kind == INTEGERS) {
             int64_t choice = (int64_t)tl_random_below(&stream, plan->choices);
@@ -212,9 +214,32 @@ static tl_status run_draws(tl_call *call) {
     return TL_OK;
 }
 
-static tl_status run_normal_in_place(tl_call *call) {
+/* The row's data names the functional operator that takes the same arguments. */
+static tl_status run_refill(tl_call *call) {
     return tl_return(call, TL_DO(call, "copy_", call->args[0],
-                                 tl_do(call, "normal_functional", call->args, call->arg_count)));
+                                 tl_do(call, call->op->data, call->args, call->arg_count)));
+}
+
+static tl_status run_randint_below_tensor(tl_call *call) {
+    tl_value args[8];
+    for (int i = 0; i < call->arg_count; i++) args[i] = call->args[i];
+    TL_REQUIRE(call, tl_arg_layout(call, 1)->rank == 0, "high must be a 0-d tensor");
+    args[1] = TL_DO(call, "Int.Tensor", args[1]);
+    return tl_return(call, tl_do(call, call->op->data, args, call->arg_count));
+}
+
+/* Gamma draws, divided by their sum. They are made in float64, where few of them underflow. */
+static tl_status run_dirichlet(tl_call *call) {
+    tl_dtype dtype = tl_arg_layout(call, 0)->dtype;
+    if (dtype != TL_FLOAT32 && dtype != TL_FLOAT64) return tl_raise_for_dtype(call, dtype);
+    tl_value shares =
+        TL_DO(call, "_standard_gamma", tl_cast(call, call->args[0], TL_FLOAT64), call->args[1]);
+    TL_DO(call, "div_.Tensor", shares,
+          TL_DO(call, "sum.dim_IntList", shares, TL_INTS(call, -1), tl_bool(true)));
+    bool single = dtype == TL_FLOAT32;
+    return tl_return(call, TL_DO(call, "clamp_", tl_cast(call, shares, dtype),
+                                 tl_float(single ? FLT_MIN : DBL_MIN),
+                                 tl_float(1 - (single ? FLT_EPSILON : DBL_EPSILON) / 2.0)));
 }
 
 #define ROW(schema, kind, ...) DRAWING_ROW(schema, kind, .facts = {0}, __VA_ARGS__)
@@ -282,6 +307,26 @@ static const tl_op rows[] = {
     ROW("binomial(Tensor count, Tensor prob, " GENERATOR, BINOMIAL, LIKE_PARAMETERS, 0, 2),
     {TL_DIRECT("aten::normal_(Tensor(a!) self, float mean=0., float std=1., *, " GENERATOR
                ") -> Tensor(a!)",
-               TL_RANDOM, run_normal_in_place)},
+               TL_RANDOM, run_refill),
+     .data = "normal_functional"},
+    {TL_DIRECT("aten::_no_grad_normal_(Tensor(a!) tensor, float mean, float std, " GENERATOR
+               ") -> Tensor(a!)",
+               TL_RANDOM, run_refill),
+     .data = "normal_functional"},
+    {TL_DIRECT("aten::_no_grad_uniform_(Tensor(a!) tensor, float a, float b, " GENERATOR
+               ") -> Tensor(a!)",
+               TL_RANDOM, run_refill),
+     .data = "uniform"},
+    {TL_DIRECT("aten::randint_like.Tensor(Tensor self, Tensor high, *, " OPTIONS
+               ", MemoryFormat? memory_format=None) -> Tensor",
+               TL_RANDOM, run_randint_below_tensor),
+     .data = "randint_like"},
+    {TL_DIRECT(
+         "aten::randint_like.Tensor_generator(Tensor self, Tensor high, *, Generator? generator, " OPTIONS
+         ", MemoryFormat? memory_format=None) -> Tensor",
+         TL_RANDOM, run_randint_below_tensor),
+     .data = "randint_like.generator"},
+    {TL_DIRECT("aten::_sample_dirichlet(Tensor self, " GENERATOR ") -> Tensor", TL_RANDOM,
+               run_dirichlet)},
 };
 TL_OPERATORS(distributions, rows);

@@ -1,8 +1,10 @@
-/* The process's one source of random numbers. Any thread may call any of this. */
+/* Sources of random numbers: the process's own, which any thread may use, and a script's. A
+ * script's torch.Generator is an object of that class name with the int fields "seed" and "draws".
+ */
 #ifndef TL_OPS_RANDOM_GENERATOR_H
 #define TL_OPS_RANDOM_GENERATOR_H
 
-#include <stdint.h>
+#include "dispatch/op.h"
 
 /* Until this is called, the seed differs from process to process. */
 void tl_manual_seed(uint64_t seed);
@@ -12,8 +14,9 @@ typedef struct tl_random_stream {
     uint64_t state[4];
 } tl_random_stream;
 
-/* The n-th stream after a seeding depends on the seed and on n alone. */
-tl_random_stream tl_next_random_stream(void);
+/* From the generator among the call's arguments, or else the process's. The n-th stream after a
+ * seeding depends on the seed and on n alone. */
+tl_status tl_next_random_stream(tl_call *call, tl_random_stream *stream);
 
 static inline uint64_t tl_random_bits(tl_random_stream *stream) {
     uint64_t *state = stream->state;

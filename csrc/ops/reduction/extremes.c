@@ -85,7 +85,8 @@ static const tl_reducer INTEGER_SEARCH = {TL_INT64, search_integers, keep_better
 static tl_status plan_extreme(tl_call *call) {
     int mode = call->op->variant;
     tl_dtype dtype = tl_arg_layout(call, 0)->dtype;
-    if (tl_dtype_is_complex(dtype) || (dtype == TL_BOOL && !(mode & VALUE)))
+    if (tl_dtype_is_complex(dtype) || tl_dtype_is_wide_unsigned(dtype) ||
+        (dtype == TL_BOOL && !(mode & VALUE)))
         return tl_raise_for_dtype(call, dtype);
     tl_reduction_request request = {.reducer = &INTEGER_SEARCH,
                                     .ordered = mode & POSITION,

@@ -83,9 +83,10 @@ static tl_status plan_scan(tl_call *call) {
         TL_TRY(tl_arg_dtype(call, 2, tl_dtype_is_inexact(dtype) ? dtype : TL_INT64, &dtype));
     if (kind == LOG_SUM && tl_dtype_is_complex(dtype))
         return tl_refuse(call, "logcumsumexp of complex tensors");
-    bool has_kernel = kind <= PRODUCT   ? dtype != TL_BOOL
-                      : kind == LOG_SUM ? tl_dtype_is_float(dtype)
-                                        : !tl_dtype_is_complex(dtype);
+    bool has_kernel = kind <= PRODUCT ? dtype != TL_BOOL
+                      : kind == LOG_SUM
+                          ? tl_dtype_is_float(dtype)
+                          : !tl_dtype_is_complex(dtype) && !tl_dtype_is_wide_unsigned(dtype);
     /* PyTorch looks for no kernel when there is nothing to combine. */
     bool is_trivial = kind <= PRODUCT && (input->rank == 0 || tl_numel(input) == 0);
     if (!has_kernel && !is_trivial) return tl_raise_for_dtype(call, dtype);

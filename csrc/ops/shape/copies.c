@@ -137,6 +137,9 @@ static tl_status cast_by_name(tl_call *call) {
                   TL_MAY_ALIAS, cast_by_name),                                                     \
             .variant = (dtype), CAST_FACTS(TL_UNKNOWN_DTYPE, 0)                                    \
     }
+#define STAYS(schema)                                                                              \
+    CAST(schema, TL_MAY_ALIAS | TL_METADATA_ONLY | TL_NEVER_RAISES,                                \
+         TL_FACTS(TL_SAME_SIZES, TL_SAME_DTYPE, .role = TL_ROLE_SAME_TENSOR), 0)
 
 static const tl_op rows[] = {
     {TL_DIRECT("aten::copy_(Tensor(a!) self, Tensor src, bool non_blocking=False) -> Tensor(a!)",
@@ -152,6 +155,9 @@ static const tl_op rows[] = {
     {TL_DIRECT("aten::fill_.Tensor(Tensor(a!) self, Tensor value) -> Tensor(a!)", TL_PURE,
                fill_with_tensor)},
     {TL_DIRECT("aten::zero_(Tensor(a!) self) -> Tensor(a!)", TL_PURE, fill_with_number)},
+    {TL_DIRECT("aten::_no_grad_zero_(Tensor(a!) tensor) -> Tensor(a!)", TL_PURE, fill_with_number)},
+    {TL_DIRECT("aten::_no_grad_fill_(Tensor(a!) tensor, float val) -> Tensor(a!)", TL_PURE,
+               fill_with_number)},
     {TL_DIRECT("aten::fill.Scalar(Tensor self, Scalar value) -> Tensor", TL_PURE, filled)},
     {TL_DIRECT("aten::fill.Tensor(Tensor self, Tensor value) -> Tensor", TL_PURE, filled)},
     {TL_DIRECT("aten::zero(Tensor self) -> Tensor", TL_PURE, filled)},
@@ -191,9 +197,13 @@ static const tl_op rows[] = {
     CAST(
         "aten::as_tensor(Tensor(a) data, *, ScalarType? dtype=None, Device? device=None) -> Tensor(b|a)",
         TL_MAY_ALIAS, TL_FACTS(TL_SAME_SIZES, TL_NAMED_OR_SAME_DTYPE), .dtype = 1, .device = 2),
-    CAST("aten::cpu(Tensor(a) self) -> Tensor(b|a)",
-         TL_MAY_ALIAS | TL_METADATA_ONLY | TL_NEVER_RAISES,
-         TL_FACTS(TL_SAME_SIZES, TL_SAME_DTYPE, .role = TL_ROLE_SAME_TENSOR), 0),
+    STAYS("aten::cpu(Tensor(a) self) -> Tensor(b|a)"),
+    STAYS("aten::cuda(Tensor(a) self) -> Tensor(b|a)"),
+    STAYS("aten::pin_memory(Tensor(a) self, Device? device=None) -> Tensor(a)"),
+    CAST("aten::_pin_memory(Tensor self, Device? device=None) -> Tensor", TL_PURE,
+         TL_FACTS(TL_SAME_SIZES, TL_SAME_DTYPE), .always_copies = true),
+    CAST("aten::to_dense(Tensor self, ScalarType? dtype=None, *, bool? masked_grad=None) -> Tensor",
+         TL_MAY_ALIAS, TL_FACTS(TL_SAME_SIZES, TL_NAMED_OR_SAME_DTYPE), .dtype = 1),
     CAST_TO("Byte", TL_UINT8),
     CAST_TO("Char", TL_INT8),
     CAST_TO("Short", TL_INT16),

@@ -64,7 +64,7 @@ static tl_status plan_cat(tl_call *call) {
     }
     result->sizes[plan->dim] = length;
     result->dtype = joined_dtype(call);
-    if (!tl_dtype_exists(result->dtype)) return tl_refuse(call, "complex32 is not supported");
+    TL_TRY(tl_check_promoted(result->dtype, call->err));
     return set_common_format(call, false, result);
 }
 
@@ -84,7 +84,7 @@ static tl_status plan_stack(tl_call *call) {
     tl_layout *result = tl_plan_result(call, 0), joined;
     tl_layout_assign(&joined, first);
     joined.dtype = joined_dtype(call);
-    if (!tl_dtype_exists(joined.dtype)) return tl_refuse(call, "complex32 is not supported");
+    TL_TRY(tl_check_promoted(joined.dtype, call->err));
     tl_layout_assign(result, &joined);
     tl_insert_dim(result, plan->dim, count, 0);
     if (plan->dim == first->rank) return set_common_format(call, true, result);

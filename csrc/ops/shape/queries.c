@@ -64,7 +64,8 @@ static tl_status is_complex(tl_call *call) {
 }
 
 static tl_status is_signed(tl_call *call) {
-    return answer(call, tl_bool(own_dtype(call) != TL_UINT8 && own_dtype(call) != TL_BOOL));
+    return answer(call,
+                  tl_bool(!tl_dtype_is_unsigned(own_dtype(call)) && own_dtype(call) != TL_BOOL));
 }
 
 static tl_status is_contiguous(tl_call *call) {
@@ -88,7 +89,7 @@ static tl_status is_set_to(tl_call *call) {
 }
 
 static tl_status answer_dtype(tl_call *call, tl_dtype result) {
-    if (!tl_dtype_exists(result)) return tl_refuse(call, "complex32 is not supported");
+    TL_TRY(tl_check_promoted(result, call->err));
     return answer(call, tl_int(result));
 }
 

@@ -26,7 +26,7 @@ static inline uint64_t tl_key_of(tl_dtype dtype, const char *element) {
     if (tl_dtype_is_half(dtype)) return tl_key_of_float((float)tl_load_as_float(dtype, element));
     int64_t integer =
         dtype == TL_INT64 ? *(const int64_t *)element : tl_load_as_int(dtype, element);
-    return (uint64_t)integer ^ 1ULL << 63;
+    return (uint64_t)integer ^ (uint64_t)(dtype != TL_UINT64) << 63;
 }
 
 static inline bool tl_key_is_nan(tl_dtype dtype, uint64_t key) {

@@ -105,7 +105,8 @@ static tl_status plan_isin(tl_call *call) {
     for (int i = 0; i < 2; i++) {
         tl_dtype dtype = tl_is_tensor(call->args[i]) ? tl_arg_layout(call, i)->dtype
                                                      : tl_number_dtype(call->args[i]);
-        if (dtype == TL_BOOL || tl_dtype_is_complex(dtype)) return tl_raise_for_dtype(call, dtype);
+        if (dtype == TL_BOOL || tl_dtype_is_complex(dtype) || tl_dtype_is_wide_unsigned(dtype))
+            return tl_raise_for_dtype(call, dtype);
     }
     const tl_layout *elements =
         tl_is_tensor(call->args[0]) ? tl_arg_layout(call, 0) : &(tl_layout){.rank = 0};

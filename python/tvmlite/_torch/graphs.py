@@ -250,7 +250,10 @@ class Walker:
             row = model.description.plain(value.toIValue())
         elif kind == "TensorType" and not isinstance(number := value.toIValue(), torch.Tensor):
             row = model.values.wrapped_number(number)
-        elif any(part.kind() in ("TensorType", "AnyType", *OBJECTS) for part in parts(type_)):
+        elif any(
+            part.kind() in ("TensorType", "AnyType", "GeneratorType", *OBJECTS)
+            for part in parts(type_)
+        ):
             self._constant_field(node, type_)
             return
         else:

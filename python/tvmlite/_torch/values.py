@@ -29,6 +29,9 @@ DTYPES = {
     torch.complex128: 10,
     torch.bool: 11,
     torch.bfloat16: 15,
+    torch.uint16: 27,
+    torch.uint32: 28,
+    torch.uint64: 29,
 }
 _MAX_RANK = 16
 _WITH_IDENTITY = ("ListType", "DictType", "ClassType")
@@ -60,7 +63,7 @@ def _check_tensor(tensor: torch.Tensor) -> None:
         raise advice.Refused("a nested tensor", "use a padded tensor and a mask")
     if tensor.layout != torch.strided:
         raise advice.Refused("a sparse tensor", advice.SPARSE)
-    if tensor.device.type != "cpu":
+    if tensor.is_meta:
         raise advice.Refused(f"a tensor on {tensor.device}", advice.NOT_CPU)
     if tensor.dtype not in DTYPES:
         raise advice.Refused(f"a {tensor.dtype} tensor", "convert it to a common dtype with .to()")
@@ -89,6 +92,8 @@ class Values:
             return self._tensor(value)
         if isinstance(value, torch.device):
             return self._rows.intern(("device", str(value)))
+        if isinstance(value, torch.Generator):
+            return self._generator(value)
         if isinstance(value, (list, tuple)):
             kind = "list" if isinstance(value, list) else "tuple"
             return self._rows.add((kind, [self.of_python(item) for item in value]))
@@ -202,11 +207,20 @@ class Values:
         if key not in self._seen:
             _check_tensor(tensor)
             self._alive.append(tensor)
-            tensor = tensor.resolve_conj().resolve_neg()
+            tensor = tensor.cpu().resolve_conj().resolve_neg()
             layout = (DTYPES[tensor.dtype], tuple(tensor.shape), tensor.stride())
             storage = self._storage(tensor.untyped_storage())
             row = ("tensor", storage, tensor.storage_offset(), *layout, wrapped)
             self._seen[key] = self._rows.add(row)
+        return self._seen[key]
+
+    def _generator(self, generator: torch.Generator) -> int:
+        key = ("generator", generator._cdata)  # type: ignore[attr-defined]
+        if key not in self._seen:
+            self._alive.append(generator)
+            fields = ("seed", ctypes.c_int64(generator.initial_seed()).value, "draws", 0)
+            entries = [self.of_python(part) for part in fields]
+            self._seen[key] = self._rows.add(("object", entries, "torch.Generator"))
         return self._seen[key]
 
     def _storage(self, storage: Any) -> int:
