@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/os/files.h"
 #include "base/threads.h"
-#include "format/file.h"
+#include "format/open.h"
 #include "kernels/blas.h"
 
 static _Thread_local tl_error last_error;
@@ -31,7 +31,7 @@ static tl_status load_path(const char *path, tl_instance **instance, tl_error *e
     TL_TRY(tl_initialize(err));
     tl_file_source source = {0};
     TL_TRY(tl_open_file(path, &source.descriptor, &source.size, err));
-    tl_status status = tl_load(&source, instance, err);
+    tl_status status = tl_open_model(&source, &TL_DEFAULT_BUILD_OPTIONS, instance, err);
     tl_close_file(source.descriptor);
     return status;
 }

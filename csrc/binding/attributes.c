@@ -1,17 +1,24 @@
-/* Reading and assigning an instance's state by dotted path. */
+/* Reading an instance's attributes and assigning its state, by dotted path. */
 #include "binding/arguments.h"
 #include "binding/instance.h"
 #include "binding/results.h"
 
+#include "ir/script.h"
+#include "passes/folding/catalogue.h"
 #include "values/copy.h"
+#include "values/walk.h"
+
+static bool has_attributes(tl_value value) {
+    return value.tag == TL_TAG_OBJECT && !tl_is_refused_value(value);
+}
 
 /* Names that start with '#' are the graph's tensor constants, which no attribute stands for. */
 static bool list_paths(const tl_object *object, PyObject *prefix, int depth, PyObject *paths) {
     const tl_dict_entry *entry;
     for (int64_t at = 0; depth < TL_MAX_NESTING && (entry = tl_dict_next(object->fields, &at));) {
         const char *name = entry->key.string->bytes;
-        if (name[0] == '#') continue;
-        bool is_owner = entry->value.tag == TL_TAG_OBJECT;
+        if (name[0] == '#' || tl_is_refused_value(entry->value)) continue;
+        bool is_owner = has_attributes(entry->value);
         PyObject *path = PyUnicode_FromFormat(is_owner ? "%U%s." : "%U%s", prefix, name);
         bool listed = path && (is_owner ? list_paths(entry->value.object, path, depth + 1, paths)
                                         : PyList_Append(paths, path) == 0);
@@ -33,39 +40,91 @@ static PyObject *attribute_paths(PyObject *Py_UNUSED(self), PyObject *capsule) {
     return paths;
 }
 
+static tl_value catalogue_of(const tl_instance *instance) {
+    return tl_instance_program(instance)->module->catalogue;
+}
+
+/* A page or an entry of the catalogue, or None. */
+static tl_value catalogued(const tl_instance *instance, const char *path) {
+    const tl_dict_entry *field = tl_field_at(catalogue_of(instance), path, NULL);
+    return field ? field->value : tl_none();
+}
+
+/* Only what may be state waits for the lock. */
+static PyObject *attribute_kind(PyObject *Py_UNUSED(self), PyObject *args) {
+    tl_instance *instance;
+    const char *path;
+    if (!PyArg_ParseTuple(args, "O&s", tl_instance_from_python, &instance, &path)) return NULL;
+    tl_value entry = catalogued(instance, path);
+    if (tl_entry_value(entry)) return PyUnicode_FromString("constant");
+    if (tl_is_none(entry) && !strchr(path, '.')) Py_RETURN_NONE;
+    if (!tl_lock_state(instance)) return NULL;
+    const tl_dict_entry *field = tl_field_at(tl_instance_state(instance), path, NULL);
+    const char *kind = has_attributes(field ? field->value : entry) ? "object"
+                       : field                                      ? "state"
+                       : tl_entry_type(entry)                       ? "folded"
+                                                                    : NULL;
+    tl_instance_unlock(instance);
+    return tl_str_or_none(kind);
+}
+
+static PyObject *attribute_names(PyObject *Py_UNUSED(self), PyObject *args) {
+    tl_instance *instance;
+    const char *path;
+    if (!PyArg_ParseTuple(args, "O&s", tl_instance_from_python, &instance, &path)) return NULL;
+    tl_value page = *path ? catalogued(instance, path) : catalogue_of(instance);
+    PyObject *names = PyList_New(0);
+    const tl_dict_entry *field;
+    for (int64_t at = 0;
+         names && has_attributes(page) && (field = tl_dict_next(page.object->fields, &at));)
+        if (!tl_append_new(names, tl_str_or_none(field->key.string->bytes))) Py_CLEAR(names);
+    return names;
+}
+
 typedef struct attribute {
-    const tl_object *owner;
+    tl_object *owner;
     tl_dict_entry *field;
+    const tl_type *type;
 } attribute;
 
-static bool find_below(const tl_object *owner, const char *path, attribute *found) {
-    tl_dict_entry *entry;
-    for (int64_t at = 0; (entry = tl_dict_next(owner->fields, &at));) {
-        const tl_string *name = entry->key.string;
-        size_t length = strlen(name->bytes);
-        if (name->bytes[0] == '#' || strncmp(path, name->bytes, length) != 0) continue;
-        if (entry->value.tag == TL_TAG_OBJECT) {
-            if (path[length] == '.' && find_below(entry->value.object, path + length + 1, found))
-                return true;
-        } else if (path[length] == '\0') {
-            *found = (attribute){owner, entry};
-            return true;
-        }
+/* Hold the lock. */
+static bool find_state(const tl_instance *instance, const char *path, attribute *found) {
+    found->field = tl_field_at(tl_instance_state(instance), path, &found->owner);
+    if (!found->field || has_attributes(found->field->value)) {
+        PyErr_Format(PyExc_KeyError,
+                     "'%s' is not an attribute that the program writes; the others are constants, "
+                     "unless they are named in `mutable`",
+                     path);
+        return false;
     }
-    return false;
+    found->type = tl_field_type(tl_instance_program(instance)->module, found->owner,
+                                found->field->key.string);
+    if (!found->type) found->type = tl_entry_type(catalogued(instance, path));
+    if (!found->type) found->type = tl_simple_type(TL_TYPE_ANY);
+    return true;
 }
 
-static bool find_attribute(const tl_instance *instance, const char *path, attribute *found) {
-    if (find_below(tl_instance_state(instance).object, path, found)) return true;
-    PyErr_Format(PyExc_KeyError,
-                 "'%s' is not an attribute that the program writes; the others are constants",
-                 path);
-    return false;
+static PyObject *attribute_to_python(tl_value value, const tl_type *type, const char *path) {
+    if (tl_is_refused_value(value)) {
+        const tl_value *label = tl_object_field(value.object, "label");
+        return PyErr_Format(tl_unsupported_error, "'%s' is %s, which tvmlite cannot hold", path,
+                            label && label->tag == TL_TAG_STRING ? label->string->bytes
+                                                                 : "a value");
+    }
+    tl_loans none;
+    tl_loans_start(&none);
+    none.any_torch = tl_is_tensor(value) && value.tensor->layout.dtype == TL_BFLOAT16;
+    return tl_value_to_python(value, type, &none);
 }
 
-static const tl_type *attribute_type(const tl_program *program, const attribute *which) {
-    const tl_type *type = tl_field_type(program->module, which->owner, which->field->key.string);
-    return type ? type : tl_simple_type(TL_TYPE_ANY);
+static PyObject *get_constant(PyObject *Py_UNUSED(self), PyObject *args) {
+    tl_instance *instance;
+    const char *path;
+    if (!PyArg_ParseTuple(args, "O&s", tl_instance_from_python, &instance, &path)) return NULL;
+    tl_value entry = catalogued(instance, path);
+    const tl_value *value = tl_entry_value(entry);
+    return value ? attribute_to_python(*value, tl_entry_type(entry), path)
+                 : PyErr_Format(PyExc_KeyError, "'%s' is no constant", path);
 }
 
 static PyObject *get_attribute(PyObject *Py_UNUSED(self), PyObject *args) {
@@ -74,16 +133,10 @@ static PyObject *get_attribute(PyObject *Py_UNUSED(self), PyObject *args) {
     if (!PyArg_ParseTuple(args, "O&s", tl_instance_from_python, &instance, &path) ||
         !tl_lock_state(instance))
         return NULL;
-    PyObject *object = NULL;
     attribute which;
-    if (find_attribute(instance, path, &which)) {
-        tl_loans none;
-        tl_loans_start(&none);
-        tl_value value = which.field->value;
-        none.any_torch = tl_is_tensor(value) && value.tensor->layout.dtype == TL_BFLOAT16;
-        object =
-            tl_value_to_python(value, attribute_type(tl_instance_program(instance), &which), &none);
-    }
+    PyObject *object = find_state(instance, path, &which)
+                           ? attribute_to_python(which.field->value, which.type, path)
+                           : NULL;
     tl_instance_unlock(instance);
     return object;
 }
@@ -106,7 +159,7 @@ static bool end_loan(tl_loan *loan) {
 
 static bool assign(const tl_instance *instance, const char *path, PyObject *object) {
     attribute which;
-    if (!find_attribute(instance, path, &which)) return false;
+    if (!find_state(instance, path, &which)) return false;
     if (which.owner->counted.frozen) {
         PyErr_Format(tl_unsupported_error, "'%s' is a field of one of the program's constants",
                      path);
@@ -116,8 +169,8 @@ static bool assign(const tl_instance *instance, const char *path, PyObject *obje
     tl_loans loans;
     tl_loans_start(&loans);
     tl_value value = tl_none();
-    bool converted = tl_value_from_python(program->module, &loans, object,
-                                          attribute_type(program, &which), path, &value);
+    bool converted =
+        tl_value_from_python(program->module, &loans, object, which.type, path, &value);
     for (size_t i = 0; converted && i < loans.count; i++) converted = end_loan(&loans.items[i]);
     if (converted) {
         tl_value old = which.field->value;
@@ -143,6 +196,9 @@ static PyObject *set_attribute(PyObject *Py_UNUSED(self), PyObject *args) {
 
 PyMethodDef tl_attribute_functions[] = {
     {"attribute_paths", attribute_paths, METH_O, NULL},
+    {"attribute_kind", attribute_kind, METH_VARARGS, NULL},
+    {"attribute_names", attribute_names, METH_VARARGS, NULL},
+    {"get_constant", get_constant, METH_VARARGS, NULL},
     {"get_attribute", get_attribute, METH_VARARGS, NULL},
     {"set_attribute", set_attribute, METH_VARARGS, NULL},
     {0},

@@ -1,5 +1,7 @@
 #include "binding/bridge.h"
 
+#include "ops/language/unsupported.h"
+
 PyObject *tl_unsupported_error;
 static PyObject *base_error, *execution_error, *format_error, *interop;
 
@@ -27,9 +29,22 @@ static PyObject *exception_class(tl_status status) {
     }
 }
 
+/* Takes `text`. Gives UnsupportedError's arguments, with the operator if a call has reached one. */
+static PyObject *name_operator(PyObject *text, const char *message) {
+    size_t lead = strlen(TL_REACHED_BEFORE_LABEL);
+    const char *end = strncmp(message, TL_REACHED_BEFORE_LABEL, lead) == 0
+                          ? strstr(message + lead, TL_REACHED_AFTER_LABEL)
+                          : NULL;
+    if (!end) return text;
+    return Py_BuildValue(
+        "(N[N])", text,
+        PyUnicode_DecodeUTF8(message + lead, end - message - (ptrdiff_t)lead, "replace"));
+}
+
 bool tl_set_exception(tl_status status, const char *message) {
     if (PyErr_Occurred()) return false;
     PyObject *text = tl_str_or_none(message);
+    if (text && status == TL_ERR_UNSUPPORTED) text = name_operator(text, message);
     if (text) PyErr_SetObject(exception_class(status), text);
     Py_XDECREF(text);
     return false;

@@ -1,7 +1,8 @@
 /* Saving to and loading from what Python has opened. */
-#include "binding/instance.h"
+#include "binding/options.h"
 
 #include "format/file.h"
+#include "format/open.h"
 
 static bool write_through(void *write, const void *bytes, size_t length) {
     PyGILState_STATE state = PyGILState_Ensure();
@@ -25,32 +26,50 @@ static PyObject *save(PyObject *Py_UNUSED(self), PyObject *args) {
     return tl_succeeded(status, &err) ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *load(const tl_file_source *source) {
-    tl_error err;
-    tl_instance *instance = NULL;
+static tl_status open_model(void *source, const tl_build_options *options, tl_instance **out,
+                            tl_error *err) {
     PyThreadState *thread = PyEval_SaveThread();
-    tl_status status = tl_load(source, &instance, &err);
+    tl_status status = tl_open_model(source, options, out, err);
     PyEval_RestoreThread(thread);
-    return tl_succeeded(status, &err) ? tl_instance_to_python(instance) : NULL;
+    return status;
 }
 
-static PyObject *load_bytes(PyObject *Py_UNUSED(self), PyObject *bytes) {
-    char *data;
+static PyObject *load_bytes(PyObject *Py_UNUSED(self), PyObject *args) {
+    const uint8_t *bytes;
     Py_ssize_t size;
-    if (PyBytes_AsStringAndSize(bytes, &data, &size) < 0) return NULL;
-    return load(&(tl_file_source){.bytes = (const uint8_t *)data, .size = size});
+    PyObject *options;
+    if (!PyArg_ParseTuple(args, "y#O", &bytes, &size, &options)) return NULL;
+    return tl_build_with_options(open_model, &(tl_file_source){bytes, .size = size}, options);
 }
 
 static PyObject *load_descriptor(PyObject *Py_UNUSED(self), PyObject *args) {
     int descriptor;
-    long long size;
-    if (!PyArg_ParseTuple(args, "iL", &descriptor, &size)) return NULL;
-    return load(&(tl_file_source){.descriptor = descriptor, .size = TL_MAX(size, 0)});
+    long long start, size;
+    PyObject *options;
+    if (!PyArg_ParseTuple(args, "iLLO", &descriptor, &start, &size, &options)) return NULL;
+    tl_file_source source = {.descriptor = descriptor, .size = TL_MAX(size, 0), .start = start};
+    return tl_build_with_options(open_model, &source, options);
+}
+
+static PyObject *extra_files(PyObject *Py_UNUSED(self), PyObject *object) {
+    tl_instance *instance;
+    if (!tl_instance_from_python(object, (void *)&instance)) return NULL;
+    tl_value stored = tl_instance_program(instance)->module->extra_files;
+    PyObject *files = PyList_New(0);
+    const tl_dict_entry *file;
+    for (int64_t at = 0; files && !tl_is_none(stored) && (file = tl_dict_next(stored.dict, &at));) {
+        const tl_string *name = file->key.string, *content = file->value.string;
+        if (!tl_append_new(files, Py_BuildValue("(y#y#)", name->bytes, (Py_ssize_t)name->length,
+                                                content->bytes, (Py_ssize_t)content->length)))
+            Py_CLEAR(files);
+    }
+    return files;
 }
 
 PyMethodDef tl_file_functions[] = {
     {"save", save, METH_VARARGS, NULL},
-    {"load_bytes", load_bytes, METH_O, NULL},
+    {"load_bytes", load_bytes, METH_VARARGS, NULL},
     {"load_descriptor", load_descriptor, METH_VARARGS, NULL},
+    {"extra_files", extra_files, METH_O, NULL},
     {0},
 };

@@ -1,6 +1,7 @@
 #include "binding/instance.h"
 
 #include "binding/description.h"
+#include "binding/options.h"
 
 #include "vm/instance.h"
 
@@ -42,31 +43,26 @@ bool tl_lock_state(tl_instance *instance) {
     return tl_succeeded(status, &err);
 }
 
-static PyObject *compile_with(PyObject *description, const tl_options *options) {
-    tl_error err;
+static tl_status compile_description(void *description, const tl_build_options *options,
+                                     tl_instance **out, tl_error *err) {
     tl_module *module = NULL;
-    if (!tl_succeeded(tl_module_from_description(description, &module, &err), &err)) return NULL;
-    tl_instance *instance = NULL;
+    TL_TRY(tl_module_from_description(description, &module, err));
     PyThreadState *thread = PyEval_SaveThread();
-    tl_status status = tl_compile_module(module, options, &instance, &err);
+    tl_status status = tl_build_module(module, options, out, err);
     PyEval_RestoreThread(thread);
-    return tl_succeeded(status, &err) ? tl_instance_to_python(instance) : NULL;
+    return status;
 }
 
 static PyObject *compile(PyObject *Py_UNUSED(self), PyObject *args) {
-    PyObject *description, *disabled;
-    int optimize;
-    if (!PyArg_ParseTuple(args, "OpO!", &description, &optimize, &PyTuple_Type, &disabled))
-        return NULL;
-    int count = (int)PyTuple_GET_SIZE(disabled), named = 0;
-    const char **names = (const char **)PyMem_Calloc((size_t)count, sizeof *names);
-    if (!names) return PyErr_NoMemory();
-    while (named < count && (names[named] = PyUnicode_AsUTF8(PyTuple_GET_ITEM(disabled, named))))
-        named++;
-    tl_options options = {.optimize = optimize, .disabled_count = count, .disabled = names};
-    PyObject *instance = named == count ? compile_with(description, &options) : NULL;
-    PyMem_Free((void *)names);
-    return instance;
+    PyObject *description, *options;
+    if (!PyArg_ParseTuple(args, "OO", &description, &options)) return NULL;
+    return tl_build_with_options(compile_description, description, options);
+}
+
+static PyObject *warning(PyObject *Py_UNUSED(self), PyObject *object) {
+    tl_instance *instance;
+    if (!tl_instance_from_python(object, (void *)&instance)) return NULL;
+    return tl_str_or_none(tl_instance_program(instance)->module->warning);
 }
 
 static PyObject *copy(PyObject *Py_UNUSED(self), PyObject *object) {
@@ -102,6 +98,7 @@ PyTypeObject tl_instance_type = {
 
 PyMethodDef tl_instance_functions[] = {
     {"compile", compile, METH_VARARGS, NULL},
+    {"warning", warning, METH_O, NULL},
     {"copy", copy, METH_O, NULL},
     {0},
 };

@@ -35,6 +35,7 @@ typedef struct tl_decoded_operator {
  * a reference may name only those, so nothing can hold itself. */
 typedef struct tl_decoder {
     const uint8_t *at, *end;
+    uint32_t version;
     tl_module *module;
     tl_error *err;
 

@@ -15,32 +15,17 @@ typedef struct stored_header {
 } stored_header;
 _Static_assert(sizeof(stored_header) == TL_HEADER_BYTES, "the header has no padding");
 
-static const char magic[8] = {'\x89', 'T', 'V', 'M', 'L', '\r', '\n', '\x1a'};
-
 #define CHECKSUM_BEFORE(stored, member) tl_crc32(0, (stored), offsetof(stored_header, member))
 
 void tl_encode_header(const tl_header *header, uint8_t bytes[TL_HEADER_BYTES]) {
-    stored_header stored = {.version = TL_FORMAT_VERSION,
+    stored_header stored = {.version = header->version,
                             .program_bytes = header->program_bytes,
                             .data_bytes = header->data_bytes,
                             .program_checksum = header->program_checksum};
-    memcpy(stored.magic, magic, sizeof magic);
+    memcpy(stored.magic, TL_MAGIC, sizeof stored.magic);
     stored.version_checksum = CHECKSUM_BEFORE(&stored, version_checksum);
     stored.header_checksum = CHECKSUM_BEFORE(&stored, header_checksum);
     memcpy(bytes, &stored, sizeof stored);
-}
-
-static tl_status name_other_kind(const char *start, tl_error *err) {
-    /* A ZIP archive or a pickle; and a protocol buffer whose first field is a small version. */
-    if (memcmp(start, "PK\3\4", 4) == 0 || memcmp(start, "\x80\2", 2) == 0)
-        return tl_fail(err, TL_ERR_FORMAT,
-                       "this looks like a PyTorch file (.pt), not a .tvml file: give it to "
-                       "tvmlite.compile, and save the result");
-    if (start[0] == '\x08' && start[1] > 0 && start[1] < 32)
-        return tl_fail(err, TL_ERR_FORMAT,
-                       "this looks like an ONNX file, not a .tvml file: give the TorchScript model "
-                       "to tvmlite.compile, and save the result");
-    return tl_fail(err, TL_ERR_FORMAT, "this is not a .tvml file, or its start is damaged");
 }
 
 static tl_status fail_truncated(int64_t size, int64_t needed, tl_error *err) {
@@ -50,9 +35,6 @@ static tl_status fail_truncated(int64_t size, int64_t needed, tl_error *err) {
 }
 
 static tl_status check_identity(const stored_header *stored, int64_t size, tl_error *err) {
-    if (size == 0) return tl_fail(err, TL_ERR_FORMAT, "the file is empty");
-    if (memcmp(stored->magic, magic, (size_t)TL_MIN(size, (int64_t)sizeof magic)) != 0)
-        return name_other_kind(stored->magic, err);
     if (size < TL_HEADER_BYTES) return fail_truncated(size, TL_HEADER_BYTES, err);
     if (stored->version_checksum != CHECKSUM_BEFORE(stored, version_checksum) || !stored->version)
         return tl_fail_damaged(err, "its version fails its checksum");
@@ -79,6 +61,7 @@ tl_status tl_read_header(const tl_file_source *source, tl_header *header, tl_err
     if (source->size < size) return fail_truncated(source->size, size, err);
     if (source->size > size)
         return tl_fail_damaged(err, "%" PRId64 " bytes follow its end", source->size - size);
-    *header = (tl_header){stored.program_bytes, stored.data_bytes, stored.program_checksum};
+    *header = (tl_header){stored.program_bytes, stored.data_bytes, stored.program_checksum,
+                          stored.version};
     return TL_OK;
 }

@@ -5,12 +5,14 @@
 #include "format/file.h"
 #include "frontend/archive/bulk.h"
 
-enum { TL_FORMAT_VERSION = 1 };
+#define TL_MAGIC "\x89TVML\r\n\x1a"
+enum { TL_FORMAT_VERSION = 2 };
 /* A file is the header, the program, the data, and the data's checksum. */
 enum { TL_HEADER_BYTES = 40, TL_TRAILER_BYTES = 4 };
 
 enum {
     TL_MAX_PROGRAM_BYTES = 1 << 30,
+    TL_MAX_BROADCAST_LENGTH = 1 << 16,
     TL_MAX_FILE_NODES = 1 << 24, /* in one method */
     TL_MAX_TYPE_PARTS = 1 << 16, /* as a tl_bulk counts them */
 };
@@ -51,11 +53,11 @@ typedef enum tl_operand_code {
 
 typedef struct tl_header {
     int64_t program_bytes, data_bytes;
-    uint32_t program_checksum;
+    uint32_t program_checksum, version;
 } tl_header;
 
 void tl_encode_header(const tl_header *header, uint8_t bytes[TL_HEADER_BYTES]);
-/* Also checks the sizes against the source's, and names the other kinds of model file. */
+/* Of a file that starts with the magic. Also checks the sizes against the source's. */
 tl_status tl_read_header(const tl_file_source *source, tl_header *header, tl_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-/* Saving and loading .tvml files. docs/format.md specifies them. */
+/* Writing and reading .tvml files. docs/format.md specifies them. */
 #ifndef TL_FORMAT_FILE_H
 #define TL_FORMAT_FILE_H
 
@@ -14,8 +14,9 @@ typedef struct tl_file_sink {
 /* Writes the folded program and the current state. Hold the instance's lock. */
 tl_status tl_save(const tl_instance *instance, const tl_file_sink *sink, tl_error *err);
 
-/* Verifies and compiles. The instance keeps nothing of the source, which may then change. As with
- * tl_compile_module, the caller looks for unsupported nodes. */
-tl_status tl_load(const tl_file_source *source, tl_instance **out, tl_error *err);
+/* Reads and verifies a file that starts as a .tvml file does. The options that it was compiled with
+ * are added to `options`, whose names may then live in the module. */
+tl_status tl_read_compiled(const tl_file_source *source, tl_options *options, tl_module **out,
+                           tl_error *err);
 
 #endif

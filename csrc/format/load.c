@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "format/decoder.h"
+#include "format/sections.h"
 #include "ir/inspect.h"
 
 typedef struct graph_reader {
@@ -132,6 +132,9 @@ static tl_status get_argument(tl_decoder *d, tl_argument *argument) {
     TL_TRY(tl_get_name(d, &argument->name));
     TL_TRY(tl_get_type(d, &argument->type));
     TL_TRY(tl_get_flag(d, &argument->keyword_only));
+    int64_t broadcast_length = 0;
+    if (d->version >= 2) TL_TRY(tl_get_below(d, TL_MAX_BROADCAST_LENGTH + 1, &broadcast_length));
+    argument->broadcast_length = (int)broadcast_length;
     TL_TRY(tl_get_flag(d, &argument->has_default));
     if (argument->has_default) TL_TRY(tl_get_value(d, &argument->default_value));
     tl_freeze(argument->default_value);
@@ -154,16 +157,22 @@ static bool is_pass(const char *name) {
     return false;
 }
 
-/* Passes come and go between releases, and one that is gone needs no switching off. */
+/* The file's options are added to those given. Passes come and go between releases, and one that
+ * is gone needs no switching off. */
 static tl_status get_options(tl_decoder *d, tl_options *options) {
-    const char **names;
+    bool optimize;
     int count;
-    TL_TRY(tl_get_flag(d, &options->optimize));
-    TL_TRY(tl_get_array(d, &d->module->arena, sizeof *names, (void *)&names, &count));
+    TL_TRY(tl_get_flag(d, &optimize));
+    TL_TRY(tl_get_count(d, &count));
+    const char **names =
+        TL_ARENA_NEW(&d->module->arena, const char *, options->disabled_count + count);
+    if (!names) return tl_fail_memory(d->err);
+    for (int i = 0; i < options->disabled_count; i++) names[i] = options->disabled[i];
     for (int i = 0; i < count; i++) {
         TL_TRY(tl_get_name(d, &names[options->disabled_count]));
         options->disabled_count += is_pass(names[options->disabled_count]);
     }
+    options->optimize &= optimize;
     options->disabled = names;
     return TL_OK;
 }
@@ -186,9 +195,10 @@ static tl_status get_module(tl_decoder *d, tl_options *options) {
     TL_TRY(tl_get_array(d, &module->arena, sizeof(tl_method), (void *)&module->methods,
                         &module->method_count));
     for (int i = 0; i < module->method_count; i++) TL_TRY(get_method(d, &module->methods[i]));
+    if (d->version >= 2) TL_TRY(tl_get_sections(d));
     if (module->root.tag != TL_TAG_OBJECT || module->root.counted->frozen)
         return tl_fail_damaged(d->err, "its state is not an object of its own");
-    return d->at == d->end ? TL_OK : tl_fail_damaged(d->err, "bytes follow its last method");
+    return d->at == d->end ? TL_OK : tl_fail_damaged(d->err, "bytes follow its program");
 }
 
 static tl_status decode(tl_decoder *d, const tl_file_source *source, const tl_header *header,
@@ -204,14 +214,14 @@ static tl_status decode(tl_decoder *d, const tl_file_source *source, const tl_he
     return get_module(d, options);
 }
 
-tl_status tl_load(const tl_file_source *source, tl_instance **out, tl_error *err) {
+tl_status tl_read_compiled(const tl_file_source *source, tl_options *options, tl_module **out,
+                           tl_error *err) {
     tl_header header;
     TL_TRY(tl_read_header(source, &header, err));
-    tl_decoder d = {.module = tl_module_new(), .err = err};
-    tl_options options = {0};
-    tl_status status = decode(&d, source, &header, &options);
+    tl_decoder d = {.version = header.version, .module = tl_module_new(), .err = err};
+    tl_status status = decode(&d, source, &header, options);
     tl_decoder_release(&d);
-    if (status == TL_OK) status = tl_compile_module(d.module, &options, out, err);
+    if (status == TL_OK) *out = d.module;
     else tl_module_free(d.module);
     return status;
 }

@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "format/encoder.h"
+#include "format/sections.h"
 
 /* A file numbers a graph's variables in the order that it defines them. */
 typedef struct graph_writer {
@@ -83,6 +83,7 @@ static void put_method(tl_encoder *encoder, tl_text *out, const tl_method *metho
         tl_put_name(encoder, out, argument->name);
         tl_put_type(encoder, out, argument->type);
         tl_put_number(out, argument->keyword_only);
+        tl_put_number(out, argument->broadcast_length);
         tl_put_number(out, argument->has_default);
         if (argument->has_default) tl_put_value(encoder, out, argument->default_value);
     }
@@ -102,6 +103,7 @@ static void put_module(tl_encoder *encoder, tl_text *out, const tl_instance *ins
     tl_put_number(out, program->method_count);
     for (int i = 0; i < program->method_count; i++)
         put_method(encoder, out, program->methods[i].method);
+    tl_put_sections(encoder, out, program->module);
 }
 
 /* The tables come first in the file, but are complete only once the module is encoded. */
@@ -142,7 +144,8 @@ static tl_status emit_data(const tl_encoder *encoder, char *chunk, const tl_file
 
 static tl_status emit_file(const tl_encoder *encoder, const tl_text *program,
                            const tl_file_sink *sink) {
-    tl_header header = {.program_bytes = (int64_t)program->length,
+    tl_header header = {.version = TL_FORMAT_VERSION,
+                        .program_bytes = (int64_t)program->length,
                         .program_checksum = tl_crc32(0, program->bytes, program->length)};
     for (int64_t i = 0; i < encoder->tables[TL_TABLE_STORAGES].count; i++)
         header.data_bytes += encoder->storages[i]->bytes;

@@ -37,6 +37,11 @@ typedef struct tl_module {
     /* Every member of every enum that a signature names, for arguments to be looked up in: a list,
      * or None. */
     tl_value enum_members;
+    /* Each of these three may be None. The attributes that folding has taken out of the root (see
+     * passes/folding/catalogue.h); a list of the dotted paths of those that it must leave, since a
+     * user may assign them; and a dict of the files that were stored beside the model, by name. */
+    tl_value catalogue, mutable_paths, extra_files;
+    bool lacks_methods; /* a user chose some, and has no use for the weights of the others */
     /* The first of the script's classes, or NULL for a module that was not linked from one. */
     const tl_class *classes;
     const char *warning; /* for whoever compiles it; may be NULL */
@@ -44,7 +49,12 @@ typedef struct tl_module {
 
 /* Empty, with None for a root. NULL means no memory. */
 tl_module *tl_module_new(void);
-/* Releases the graphs, the defaults, the root and the enum members too. Accepts NULL. */
+/* Releases its graphs and values too. Accepts NULL. */
 void tl_module_free(tl_module *module);
+
+/* Gathers the parts of every constant in its graphs, as tl_gather_parts does. */
+tl_status tl_gather_constants(const tl_module *module, tl_dict *parts, tl_error *err);
+/* Releases what the method holds, and leaves its place in the module's array. */
+void tl_method_release(const tl_method *method);
 
 #endif

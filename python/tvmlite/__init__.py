@@ -7,7 +7,7 @@
 """
 
 from tvmlite import testing
-from tvmlite._compile import compile, passes
+from tvmlite._compile import compile, load
 from tvmlite._config import (
     __version__,
     get_num_threads,
@@ -17,7 +17,8 @@ from tvmlite._config import (
     supported_ops,
 )
 from tvmlite._errors import Error, ExecutionError, FormatError, UnsupportedError
-from tvmlite._module import Method, Module, load
+from tvmlite._module import Method, Module, extra_files
+from tvmlite._options import passes
 
 __all__ = [
     "Error",
@@ -28,6 +29,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "compile",
+    "extra_files",
     "get_num_threads",
     "load",
     "manual_seed",

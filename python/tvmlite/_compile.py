@@ -1,18 +1,16 @@
-"""From a PyTorch model to a compiled module."""
+"""From a PyTorch model or a file to a compiled module."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from tvmlite import _core
+from tvmlite._files import PathOrFile, read_instance
 from tvmlite._interop import check_default_dtype
 from tvmlite._module import Module, checked_module
-
-
-def passes() -> list[str]:
-    """The names that `compile` accepts in `disable`, in the order that the passes run."""
-    return _core.passes()
+from tvmlite._options import checked_options
 
 
 @contextmanager
@@ -25,13 +23,16 @@ def needs_torch(feature: str) -> Iterator[None]:
             raise
         raise ModuleNotFoundError(
             f"{feature} needs PyTorch: pip install 'tvmlite[torch]'. "
-            "tvmlite.load runs a saved module without it.",
+            "tvmlite.load opens a saved model without it.",
             name="torch",
         ) from None
 
 
-def _names(names: Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+def _new_module(instance: _core.Instance) -> Module:
+    module = checked_module(instance)
+    if warning := _core.warning(instance):
+        warnings.warn(warning, stacklevel=3)
+    return module
 
 
 def compile(
@@ -40,26 +41,51 @@ def compile(
     optimize: bool = True,
     disable: Iterable[str] = (),
     methods: Iterable[str] | None = None,
+    mutable: Iterable[str] = (),
+    strict: bool = True,
 ) -> Module:
-    """Compiles a TorchScript model, for every shape and dtype. This needs PyTorch.
+    """Compiles a PyTorch model, for every shape and dtype.
 
     Args:
-        model: A scripted, traced, frozen or loaded module or function; the path or file of a
-            `.pt`; or a plain `nn.Module` or function, which is scripted first.
+        model: A scripted, traced, frozen or loaded module or function; a plain `nn.Module` or
+            function, which is scripted first; or a path or a binary file, as for `load`.
         optimize: If false, only the folding that drops dead branches is done.
         disable: Passes to leave out, from `tvmlite.passes()`.
         methods: Just these methods, each of which must compile. By default `forward` must, and
             any other that cannot raises when it is called.
+        mutable: Dotted paths of attributes that stay assignable. Any other that the program never
+            writes is a constant. The path of a submodule stands for all of its attributes.
+        strict: If false, a missing operator raises only when a call reaches it.
 
     Raises:
         UnsupportedError: Lists every operator that is missing, with its source line.
     """
-    disabled = _names(disable)
-    if unknown := [name for name in disabled if name not in passes()]:
-        raise ValueError(f"no pass is named {unknown[0]!r}; there are {', '.join(passes())}")
+    options = checked_options(optimize, disable, methods, mutable, strict)
     with needs_torch("tvmlite.compile"):
         from tvmlite._torch import describe
 
     check_default_dtype()
-    description = describe(model, None if methods is None else _names(methods))
-    return checked_module(_core.compile(description, optimize, tuple(disabled)))
+    return _new_module(_core.compile(describe(model, options.methods), options))
+
+
+def load(
+    file: PathOrFile,
+    *,
+    optimize: bool = True,
+    disable: Iterable[str] = (),
+    methods: Iterable[str] | None = None,
+    mutable: Iterable[str] = (),
+    strict: bool = True,
+) -> Module:
+    """Opens a model from a path or a binary file. This needs no PyTorch.
+
+    The file is TorchScript (.pt, .ptl), an exported program (.pt2) or what `Module.save` wrote
+    (.tvml); its content tells which. The options are those of `compile`. A .tvml file also keeps
+    the ones that it was compiled with.
+
+    Raises:
+        FormatError: The file is damaged, truncated, too new or of another kind.
+        UnsupportedError: Lists every operator that is missing, with its source line.
+    """
+    options = checked_options(optimize, disable, methods, mutable, strict)
+    return _new_module(read_instance(file, options))

@@ -1,4 +1,4 @@
-"""Getting a .tvml file's bytes from paths and file objects."""
+"""Getting a model's bytes from paths and file objects."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import IO, TypeAlias
 
 from tvmlite import _core
 from tvmlite._errors import FormatError
+from tvmlite._options import Options
 
 PathOrFile: TypeAlias = "str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[bytes]"
 
@@ -18,17 +19,40 @@ def check_is_binary(file: object, method: str) -> None:
         raise TypeError(f"expected a path or a file in binary mode, not {type(file).__name__}")
 
 
-def read_instance(file: PathOrFile) -> _core.Instance:
+def is_path_or_file(model: object) -> bool:
+    """A model with a method called `read` is callable, which no file is."""
+    return isinstance(model, (str, bytes, os.PathLike)) or (
+        hasattr(model, "read") and not callable(model)
+    )
+
+
+def _is_on_disk(file: IO[bytes]) -> bool:
+    """Not for just any file with a descriptor: that of a gzip file holds other bytes."""
+    raw = file.raw if type(file) is io.BufferedReader else file
+    return (
+        type(raw) is io.FileIO and raw.readable() and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
+    )
+
+
+def _read_rest(file: IO[bytes], options: Options) -> _core.Instance:
+    if _is_on_disk(file):  # which spares a copy of the weights
+        start = file.tell()
+        if (size := file.seek(0, os.SEEK_END) - start) > 0:
+            return _core.load_descriptor(file.fileno(), start, size, options)
+    contents = bytes(file.read())
+    if not contents and isinstance(file, io.IOBase) and file.seekable() and file.tell() > 0:
+        raise FormatError("the file is empty from its position on: call seek(0) on it first")
+    return _core.load_bytes(contents, options)
+
+
+def read_instance(file: PathOrFile, options: Options) -> _core.Instance:
     if isinstance(file, bytes) and b"\0" in file:
         raise TypeError("expected a path or a file: wrap a file's contents in io.BytesIO")
     if not isinstance(file, (str, bytes, os.PathLike)):
         check_is_binary(file, "read")
-        return _core.load_bytes(bytes(file.read()))
+        return _read_rest(file, options)
     with open(file, "rb") as stream:
-        status = os.fstat(stream.fileno())
         try:
-            if stat.S_ISREG(status.st_mode):
-                return _core.load_descriptor(stream.fileno(), status.st_size)
-            return _core.load_bytes(stream.read())
+            return _read_rest(stream, options)
         except FormatError as error:
             raise FormatError(f"{os.fsdecode(file)}: {error}") from None

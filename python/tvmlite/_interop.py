@@ -249,4 +249,5 @@ def raise_misfit(name: str, expected: str, value: object) -> NoReturn:
 def raise_unsupported(methods: list[tuple[str, str, list[str]]]) -> NoReturn:
     """Raises one error for methods given as (name, what they lack, the operators in that)."""
     message = "\n".join(f"cannot compile {name}():\n{text.rstrip()}" for name, text, _ in methods)
+    message += "\nWith strict=False (--no-strict), each raises only if a call reaches it."
     raise UnsupportedError(message, (name for *_, names in methods for name in names))

@@ -7,12 +7,14 @@ import copyreg
 import io
 import re
 import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tvmlite import _core
-from tvmlite._files import PathOrFile, read_instance
+from tvmlite._attributes import Attributes, assign_attribute, has_attribute, read_attribute
+from tvmlite._files import PathOrFile
 from tvmlite._interop import raise_unsupported
+from tvmlite._options import Options
 from tvmlite._saving import write_instance
 
 # The displays are imported when they are used, which keeps `import tvmlite` quick.
@@ -63,40 +65,11 @@ class Method(_core.Caller):
         return f"<tvmlite.Method {' | '.join(signature_texts(self))}>"
 
 
-class Attributes(Mapping[str, Any]):
-    """The attributes that a program writes, by dotted path.
-
-    A tensor that is read is a view of the state. One that is assigned is copied.
-    """
-
-    def __init__(self, instance: _core.Instance) -> None:
-        self._instance = instance
-
-    def __getitem__(self, path: str) -> Any:
-        if not isinstance(path, str):
-            raise KeyError(path)
-        return _core.get_attribute(self._instance, path)
-
-    def __setitem__(self, path: str, value: object) -> None:
-        _core.set_attribute(self._instance, path, value)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(_core.attribute_paths(self._instance))
-
-    def __len__(self) -> int:
-        return len(_core.attribute_paths(self._instance))
-
-    def _ipython_key_completions_(self) -> list[str]:
-        return list(self)
-
-    def __repr__(self) -> str:
-        return f"<tvmlite attributes {list(self)}>"
-
-
 class Module(_core.Caller):
     """A compiled model with its state, made by `tvmlite.compile` or `tvmlite.load`.
 
-    Call it, or any of its exported methods, as the script's. Any number of threads may.
+    Call it, or any of its exported methods, as the script's. Any number of threads may. The
+    script's attributes and submodules are its attributes too.
     """
 
     # Every public name here hides an exported method of that name, so there are never to be more.
@@ -109,7 +82,7 @@ class Module(_core.Caller):
 
     @property
     def attributes(self) -> Attributes:
-        """The attributes that the program writes, to read or assign by dotted path."""
+        """What the program writes or `mutable` names, to read or assign by dotted path."""
         return Attributes(instance_of(self))
 
     def copy(self) -> Module:
@@ -173,16 +146,27 @@ class Module(_core.Caller):
 
         return summarize(self).html()
 
-    def __getattr__(self, name: str) -> Method:
+    def __getattr__(self, name: str) -> Any:
         """Reached only for a name that is missing: exported methods are in the instance's dict."""
+        if has_attribute(instance_of(self), name):
+            return read_attribute(instance_of(self), name)
         if name in _SETUP_METHODS:
             hint = f"call {name}() on the PyTorch module, before you compile it"
         else:
             hint = (
                 f"its methods are {', '.join(vars(self).get('methods', ()))}; others need "
-                "@torch.jit.export, and the state is in .attributes"
+                "@torch.jit.export. dir() lists its attributes, and the state is in .attributes"
             )
         raise AttributeError(f"a compiled module has no attribute {name!r}: {hint}")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if has_attribute(instance_of(self), name):
+            assign_attribute(instance_of(self), name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return list({*super().__dir__(), *_core.attribute_names(instance_of(self), "")})
 
 
 def instance_of(caller: _core.Caller) -> _core.Instance:
@@ -220,7 +204,7 @@ def make_module(instance: _core.Instance) -> Module:
     module = Module(instance, overloads.pop("__call__", ()) or overloads.get("forward", ()))
     methods = {name: Method(instance, overloads[name]) for name in sorted(overloads)}
     vars(module).update({name: methods[name] for name in methods.keys() - dir(Module)})
-    module.methods = types.MappingProxyType(methods)
+    vars(module)["methods"] = types.MappingProxyType(methods)
     return module
 
 
@@ -236,13 +220,12 @@ def checked_module(instance: _core.Instance) -> Module:
     return make_module(instance)
 
 
-def load(file: PathOrFile) -> Module:
-    """Loads what `Module.save` wrote, from a path or a binary file. This needs no PyTorch.
-
-    Raises:
-        FormatError: The file is damaged, truncated, too new or of another kind.
-    """
-    return checked_module(read_instance(file))
+def extra_files(module: Module) -> dict[str, bytes]:
+    """The files that were stored beside the model, such as the `_extra_files` of a `.pt`."""
+    if not isinstance(module, _core.Caller):
+        raise TypeError(f"expected a module from tvmlite.load, not {type(module).__name__}")
+    files = _core.extra_files(instance_of(module))
+    return {name.decode(errors="surrogateescape"): content for name, content in files}
 
 
 def _reduce_instance(instance: _core.Instance) -> tuple[Any, ...]:
@@ -257,11 +240,11 @@ copyreg.pickle(_core.Instance, _reduce_instance)
 
 # Pickles, new or old, name these functions and `checked_module`, which keep their names and places.
 def unpickle_instance(contents: bytes) -> _core.Instance:
-    return _core.load_bytes(contents)
+    return _core.load_bytes(contents, Options())
 
 
 def unpickle_module(contents: bytes) -> Module:
-    return checked_module(_core.load_bytes(contents))
+    return checked_module(_core.load_bytes(contents, Options()))
 
 
 def unpickle_method(module: Module, overloads: tuple[int, ...]) -> Method:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tvmlite._compile import compile, needs_torch, passes
+from tvmlite._compile import compile, needs_torch
+from tvmlite._options import passes
 
 __all__ = ["assert_matches"]
 

@@ -187,8 +187,8 @@ def test_every_damaged_byte_is_noticed():
 
 
 def test_newer_and_foreign_files_are_named(tmp_path):
-    with pytest.raises(tvmlite.FormatError, match="version 2, newer"):
-        load(handmade.seal(b"", version=2))
+    with pytest.raises(tvmlite.FormatError, match="version 3, newer"):
+        load(handmade.seal(b"", version=3))
     with pytest.raises(tvmlite.FormatError, match="ONNX"):
         load(b"\x08\x08\x12\x07pytorch")
     specimen.scripted().save(tmp_path / "model.pt")

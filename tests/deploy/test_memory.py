@@ -14,6 +14,7 @@ import torch
 
 import tvmlite
 from tvmlite import _core
+from tvmlite._options import Options
 from tvmlite._torch import describe
 
 ROW = np.array([[0.5, 1, 2]], np.float32)
@@ -63,7 +64,7 @@ class Network(torch.nn.Module):
 @pytest.mark.parametrize("make", [specimen.scripted, lambda: Network().eval()])
 def test_each_allocation_of_compiling_may_fail(make):
     description = describe(make(), None)
-    fail_each_allocation(lambda: _core.compile(description, True, ()))
+    fail_each_allocation(lambda: _core.compile(description, Options()))
 
 
 def test_each_allocation_of_loading_and_running_may_fail():

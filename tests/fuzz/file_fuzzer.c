@@ -6,8 +6,15 @@
 #include "base/alloc.h"
 #include "base/threads.h"
 #include "format/encoder.h"
+#include "format/open.h"
 
-enum { MOST_STEPS = 200, MOST_BYTES = 1 << 20, MOST_DEPTH = 4, DATA_SIZE_OFFSET = 24 };
+enum {
+    MOST_STEPS = 200,
+    MOST_BYTES = 1 << 20,
+    MOST_DEPTH = 4,
+    VERSION_OFFSET = 8,
+    DATA_SIZE_OFFSET = 24
+};
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size);
 size_t LLVMFuzzerCustomMutator(uint8_t *file, size_t size, size_t capacity, unsigned seed);
@@ -96,7 +103,8 @@ static void seal(uint8_t *file, size_t size) {
     size_t program_bytes = room - data_bytes;
     uint8_t *program = file + TL_HEADER_BYTES;
     tl_header header = {(int64_t)program_bytes, (int64_t)data_bytes,
-                        tl_crc32(0, program, program_bytes)};
+                        tl_crc32(0, program, program_bytes),
+                        file[VERSION_OFFSET] == 1 ? 1 : TL_FORMAT_VERSION};
     tl_encode_header(&header, file);
     uint32_t checksum = tl_crc32(0, program + program_bytes, data_bytes);
     memcpy(program + room, &checksum, sizeof checksum);
@@ -108,7 +116,8 @@ static void exercise(const uint8_t *file, size_t size) {
     tl_instance *instance, *copy;
     tl_pool_trim();
     int64_t live = tl_live_allocation_count();
-    if (tl_load(&(tl_file_source){.bytes = file, .size = (int64_t)size}, &instance, &err)) {
+    if (tl_open_model(&(tl_file_source){.bytes = file, .size = (int64_t)size},
+                      &TL_DEFAULT_BUILD_OPTIONS, &instance, &err)) {
         tl_pool_trim();
         if (tl_live_allocation_count() != live) abort();
         return;

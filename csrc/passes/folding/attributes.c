@@ -9,13 +9,14 @@
 #include "analysis/flow.h"
 #include "base/alloc.h"
 #include "ir/rewrite.h"
+#include "values/walk.h"
 
 /* A storage, a container, or a field of an object. */
 typedef struct thing {
     const void *address; /* NULL for a free slot of the table */
     tl_value value;      /* borrowed */
     tl_place place;
-    bool is_field, is_assigned, is_loose;
+    bool is_field, is_assigned, is_mutable, is_loose;
     enum { UNDECIDED, CONSTANT, STATE } verdict;
 } thing;
 
@@ -60,33 +61,18 @@ static bool add_thing(analysis *a, const void *address, tl_value value, bool is_
     return true;
 }
 
-/* `for (int64_t at = 0; (item = next_item(value, &at));)` walks all that a value holds directly: a
- * dict's keys and values, an object's names and fields. */
-static tl_value *next_item(tl_value value, int64_t *at) {
-    if (value.tag == TL_TAG_LIST || value.tag == TL_TAG_TUPLE)
-        return *at < value.list->count ? &value.list->items[(*at)++] : NULL;
-    if (value.tag != TL_TAG_DICT && value.tag != TL_TAG_OBJECT) return NULL;
-    const tl_dict *dict = value.tag == TL_TAG_DICT ? value.dict : value.object->fields;
-    bool wants_value = *at % 2;
-    int64_t position = *at / 2;
-    tl_dict_entry *entry = tl_dict_next(dict, &position);
-    if (!entry) return NULL;
-    *at = wants_value ? 2 * position : 2 * position - 1;
-    return wants_value ? &entry->value : &entry->key;
-}
-
 static void loosen(analysis *a, tl_value value) {
     if (!is_reference(value) || thing_of(a, value)->is_loose) return;
     thing_of(a, value)->is_loose = true;
     const tl_value *item;
-    for (int64_t at = 0; (item = next_item(value, &at));) loosen(a, *item);
+    for (int64_t at = 0; (item = tl_next_item(value, &at));) loosen(a, *item);
 }
 
 static bool enter_value(analysis *a, tl_value value) {
     if (!is_reference(value) || thing_of(a, value)->address) return true;
     if (!add_thing(a, address_of(value), value, false)) return false;
     const tl_value *item;
-    for (int64_t at = 0; (item = next_item(value, &at));) {
+    for (int64_t at = 0; (item = tl_next_item(value, &at));) {
         bool is_field = value.tag == TL_TAG_OBJECT && at % 2 == 0;
         if ((is_field && !add_thing(a, item, *item, true)) || !enter_value(a, *item)) return false;
     }
@@ -132,6 +118,20 @@ static void find_loose_objects(analysis *a, const tl_graph *graph, tl_value *obj
     }
 }
 
+/* A user may assign the field; if it holds an object, the fields of that instead. */
+static void mark_mutable(analysis *a, const tl_value *field) {
+    thing *place = slot_for(a, field);
+    if (place->is_mutable) return;
+    place->is_mutable = true;
+    if (field->tag != TL_TAG_OBJECT) {
+        place->is_assigned = true;
+        return;
+    }
+    const tl_dict_entry *inner;
+    for (int64_t at = 0; (inner = tl_dict_next(field->object->fields, &at));)
+        mark_mutable(a, &inner->value);
+}
+
 static void add_method(analysis *a, const tl_graph *graph, const tl_value *objects,
                        tl_place outside) {
     int first = tl_flow_add_places(&a->flow, graph->var_count);
@@ -149,7 +149,7 @@ static void add_method(analysis *a, const tl_graph *graph, const tl_value *objec
 
 static void add_contents(analysis *a, const thing *holder) {
     const tl_value *item;
-    for (int64_t at = 0; (item = next_item(holder->value, &at));) {
+    for (int64_t at = 0; (item = tl_next_item(holder->value, &at));) {
         if (!is_reference(*item)) continue;
         tl_place place = thing_of(a, *item)->place;
         if (holder->is_loose) tl_flow_put(&a->flow, place, holder->place);
@@ -170,7 +170,7 @@ static bool is_constant(const analysis *a, tl_value value) {
     t->verdict = STATE;
     if (is_written(a, t)) return false;
     const tl_value *item;
-    for (int64_t at = 0; (item = next_item(value, &at));)
+    for (int64_t at = 0; (item = tl_next_item(value, &at));)
         if ((value.tag == TL_TAG_OBJECT && slot_for(a, item)->is_assigned) ||
             !is_constant(a, *item))
             return false;
@@ -217,6 +217,11 @@ static void remove_constant_fields(const analysis *a) {
 static tl_status fold(analysis *a, tl_value *objects, bool *changed, tl_error *err) {
     tl_module *module = a->module;
     if (!enter_value(a, module->root)) return tl_fail_memory(err);
+    const tl_value *path;
+    for (int64_t at = 0; (path = tl_next_item(module->mutable_paths, &at));) {
+        const tl_dict_entry *field = tl_field_at(module->root, path->string->bytes, NULL);
+        if (field) mark_mutable(a, &field->value);
+    }
     tl_value *own = objects;
     for (int m = 0; m < module->method_count; m++) {
         const tl_graph *graph = module->methods[m].graph;

@@ -2,6 +2,7 @@
  * attributes (a norm's running statistics, behind `training`), so the two take turns. */
 #include "ir/inspect.h"
 #include "passes/folding/attributes.h"
+#include "passes/folding/catalogue.h"
 #include "passes/folding/conjugates.h"
 #include "passes/pipeline.h"
 #include "passes/simplify/simplify.h"
@@ -74,7 +75,7 @@ static tl_status compact(tl_method *method, tl_error *err) {
     return tl_mark_written_conjugates(clone, err);
 }
 
-tl_status tl_fold_module(tl_module *module, tl_error *err) {
+static tl_status fold_module(tl_module *module, tl_error *err) {
     TL_TRY(settle(module, err));
     for (doom level = CERTAIN; level > REQUIRED; level--) {
         bool any = false;
@@ -87,4 +88,8 @@ tl_status tl_fold_module(tl_module *module, tl_error *err) {
     }
     for (int m = 0; m < module->method_count; m++) TL_TRY(compact(&module->methods[m], err));
     return TL_OK;
+}
+
+tl_status tl_fold_module(tl_module *module, tl_error *err) {
+    return tl_fold_with_catalogue(module, fold_module, err);
 }

@@ -18,6 +18,7 @@ _STATUS = (
     "Exit status: 0 on success, 1 if the model cannot be compiled or its run fails, 2 for a "
     "mistake in the command or its files."
 )
+_MODEL = "a TorchScript file (.pt, .ptl), an exported program (.pt2) or a compiled file (.tvml)"
 _INPUTS = (
     "the method's arguments in order, or as NAME=VALUE: a .npy file; a .npz file, whose arrays go "
     "by their names; random:1x3x224x224 for float32 noise; a Python literal; or else a string"
@@ -34,21 +35,18 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"tvmlite {tvmlite.__version__}")
     choices = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def command(
-        name: str, action: Callable[[argparse.Namespace], int], model: str
-    ) -> argparse.ArgumentParser:
+    def command(name: str, action: Callable[[argparse.Namespace], int]) -> argparse.ArgumentParser:
         about = action.__doc__
         subparser = choices.add_parser(name, help=about, description=about, epilog=_STATUS)
-        subparser.add_argument("model", help=model)
+        subparser.add_argument("model", help=_MODEL)
         subparser.set_defaults(action=action)
         return subparser
 
-    scripted, compiled = "a TorchScript file (.pt)", "a compiled file (.tvml)"
-    check = command("check", commands.check, scripted)
-    compile_ = command("compile", commands.compile_, scripted)
-    run = command("run", commands.run, compiled)
-    inspect = command("inspect", commands.inspect, compiled)
-    bench = command("bench", commands.bench, compiled)
+    check = command("check", commands.check)
+    compile_ = command("compile", commands.compile_)
+    run = command("run", commands.run)
+    inspect = command("inspect", commands.inspect)
+    bench = command("bench", commands.bench)
 
     for each in (check, compile_):
         each.add_argument(
@@ -61,14 +59,29 @@ def _parser() -> argparse.ArgumentParser:
     compile_.add_argument(
         "-o", "--output", metavar="FILE", help="default: the model's name with .tvml"
     )
-    compile_.add_argument("--no-optimize", action="store_true", help="only fold dead branches")
-    compile_.add_argument(
-        "--disable",
-        action="append",
-        default=[],
-        metavar="PASS",
-        help="switch a pass off; may be repeated",
-    )
+    for each in (check, compile_, run, inspect, bench):
+        each.add_argument(
+            "--mutable",
+            action="append",
+            default=[],
+            metavar="ATTRIBUTE",
+            help="keep an attribute assignable; may be repeated",
+        )
+    check.set_defaults(no_strict=False, no_optimize=True, disable=[])
+    for each in (compile_, run, inspect, bench):
+        each.add_argument(
+            "--no-strict",
+            action="store_true",
+            help="let a missing operator raise only if a call reaches it",
+        )
+        each.add_argument("--no-optimize", action="store_true", help="only fold dead branches")
+        each.add_argument(
+            "--disable",
+            action="append",
+            default=[],
+            metavar="PASS",
+            help="switch a pass off; may be repeated",
+        )
 
     for each in (run, bench):
         each.add_argument("inputs", nargs="*", metavar="INPUT", help=_INPUTS)

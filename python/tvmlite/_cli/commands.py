@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import statistics
 import time
 from argparse import Namespace
@@ -18,15 +17,18 @@ from tvmlite._display.tables import counted, size_text, time_text
 from tvmlite._module import find_method, instance_of
 
 
-def _compile(options: Namespace, **settings: Any) -> tvmlite.Module:
-    os.stat(options.model)  # a wrong path need not wait for PyTorch to start
-    with progress(f"Compiling {options.model}"):
-        return tvmlite.compile(options.model, methods=options.methods, **settings)
-
-
-def _load(options: Namespace) -> tvmlite.Module:
+def _load(
+    options: Namespace, methods: list[str] | None = None, load: Any = tvmlite.load
+) -> tvmlite.Module:
     with progress(f"Loading {options.model}"):
-        return tvmlite.load(options.model)
+        return load(
+            options.model,
+            optimize=not options.no_optimize,
+            disable=options.disable,
+            methods=methods,
+            mutable=options.mutable,
+            strict=not options.no_strict,
+        )
 
 
 def _prepare_call(
@@ -43,7 +45,7 @@ def _prepare_call(
 def check(options: Namespace) -> int:
     """List every operator of a model that tvmlite lacks (needs PyTorch)."""
     try:
-        module = _compile(options, optimize=False)
+        module = _load(options, options.methods, tvmlite.compile)
     except tvmlite.UnsupportedError as error:
         say(str(error))
         return 1
@@ -63,7 +65,7 @@ def compile_(options: Namespace) -> int:
     output = Path(options.output or Path(options.model).with_suffix(".tvml"))
     if output.exists() and output.samefile(options.model):
         raise ValueError(f"{output} is the model itself: name another file with -o")
-    module = _compile(options, optimize=not options.no_optimize, disable=options.disable)
+    module = _load(options, options.methods, tvmlite.compile)
     with progress(f"Writing {output}"):
         module.save(output)
     say(f"Wrote {output} ({size_text(output.stat().st_size)})")
