@@ -8,6 +8,7 @@ the product is not its own judge.
 import copy
 import functools
 import itertools
+import math
 import re
 import textwrap
 
@@ -26,6 +27,12 @@ TOLERANCE = {
     torch.float64: 1e-9,
     torch.complex128: 1e-9,
 }
+# A Python float is a double, and may differ by a few roundings.
+FLOAT_TOLERANCE = 1e-13
+# For `raises`, in a sweep over inputs of which PyTorch rejects some. The test fails if it rejects
+# them all: conftest.py looks at whether each such call returned.
+SOMETIMES = "sometimes"
+returned_in_sweeps = []
 TORCH_ERRORS = (RuntimeError, torch.jit.Error, IndexError, ValueError, KeyError, TypeError)
 
 
@@ -105,8 +112,17 @@ def compare_tensors(got, want, where, strides):
     assert np.all(close), f"{where}: values {a[~close][:6]}, expected {b[~close][:6]}"
     if strides and b.size:
         ours, theirs = bits(got).strides, bits(want).strides
-        same = all(n == 1 or x == y for n, x, y in zip(b.shape, ours, theirs))
-        assert same, f"{where}: byte strides {ours}, expected {theirs}"
+        assert ours == theirs, f"{where}: byte strides {ours}, expected {theirs}"
+
+
+def same_float(got, want):
+    if got == want:
+        return math.copysign(1, got) == math.copysign(1, want)
+    with np.errstate(over="ignore"):
+        # Two numbers that float32 holds exactly were read from float32 tensors.
+        from_tensors = all(float(np.float32(x)) == x for x in (got, want))
+    tolerance = TOLERANCE[torch.float32] / 10 if from_tensors else FLOAT_TOLERANCE
+    return math.isclose(got, want, rel_tol=tolerance) or (math.isnan(got) and math.isnan(want))
 
 
 def compare(got, want, where="result", strides=True):
@@ -122,8 +138,11 @@ def compare(got, want, where="result", strides=True):
         assert isinstance(got, kind) and len(got) == len(want), f"{where}: {got!r}, not {want!r}"
         for index, (a, b) in enumerate(zip(got, want)):
             compare(a, b, f"{where}[{index}]", strides)
-    elif isinstance(want, (float, complex)):
-        same = type(got) is type(want) and np.isclose(got, want, 1e-4, 1e-6, equal_nan=True)
+    elif isinstance(want, float):
+        same = type(got) is float and same_float(got, want)
+        assert same, f"{where}: {got!r}, expected {want!r}"
+    elif isinstance(want, complex):
+        same = type(got) is complex and np.isclose(got, want, FLOAT_TOLERANCE, 0, equal_nan=True)
         assert same, f"{where}: {got!r}, expected {want!r}"
     elif isinstance(want, torch.device):
         assert str(got) == str(want), f"{where}: {got!r}, expected {want!r}"
@@ -145,11 +164,18 @@ def run_in_torch(program, *args):
         return error
 
 
-def compare_call(compiled, ours, want, theirs):
+def compare_call(compiled, ours, want, theirs, raises=False):
     """Calls `compiled` on `ours`, given what PyTorch made of `theirs`. Gives the result or error.
 
-    Tensors cross as NumPy arrays, unless NumPy has no dtype for one of them.
+    Tensors cross as NumPy arrays, unless NumPy has no dtype for one of them. `raises` says
+    whether both sides are to raise: True, False or SOMETIMES.
     """
+    raised = isinstance(want, Exception)
+    if raises is SOMETIMES:
+        returned_in_sweeps.append(not raised)
+    else:
+        assert raises or not raised, f"PyTorch raises, and `raises` is not set: {str(want)[-300:]}"
+        assert raised or not raises, "PyTorch returns, and `raises` is set"
     if all(tensor.dtype != torch.bfloat16 for tensor in tensors_in((ours, want))):
         ours = to_numpy(ours)
     try:
@@ -167,20 +193,20 @@ def compare_call(compiled, ours, want, theirs):
     return got
 
 
-def compare_programs(compiled, scripted, args):
+def compare_programs(compiled, scripted, args, raises=False):
     """Leaves `args` alone. False if both raised."""
     theirs = twin(args)
     want = run_in_torch(scripted, *theirs)
-    compare_call(compiled, twin(args), want, theirs)
+    compare_call(compiled, twin(args), want, theirs, raises)
     return not isinstance(want, Exception)
 
 
-def assert_same(program, *args, **options):
+def assert_same(program, *args, raises=False, **options):
     """Compiles a function or module, scripted or not, with `options`. False if both raised."""
     if isinstance(program, torch.nn.Module):
         program = copy.deepcopy(program)
     scripted = torch.jit.script(program)
-    return compare_programs(tvmlite.compile(scripted, **options), scripted, args)
+    return compare_programs(tvmlite.compile(scripted, **options), scripted, args, raises)
 
 
 def annotation(value):
@@ -219,12 +245,13 @@ def script_number(value):
     return value
 
 
-def assert_expression(source, /, **args):
+def assert_expression(source, /, raises=False, **args):
     """`source` is an expression of `args`, or lines with a return. False if both raised."""
     args = {name: script_number(value) for name, value in args.items()}
     parameters = ", ".join(f"{name}: {annotation(value)}" for name, value in args.items())
     try:
-        return compare_programs(*compiled_expression(source, parameters), tuple(args.values()))
+        programs = compiled_expression(source, parameters)
+        return compare_programs(*programs, tuple(args.values()), raises)
     except (AssertionError, tvmlite.Error) as error:
         shown = map_tensors(lambda t: f"{dtype_name(t)}{tuple(t.shape)}/{t.stride()}", args)
         raise AssertionError(f"{source} with {shown}: {error}") from error

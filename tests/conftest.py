@@ -13,6 +13,15 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def sweeps_compare_something():
+    from comparison import returned_in_sweeps
+
+    returned_in_sweeps.clear()
+    yield
+    assert any(returned_in_sweeps) or not returned_in_sweeps, "every call of the sweep raised"
+
+
 @pytest.fixture(params=[1, 2, 5], ids="{} threads".format)
 def thread_count(request):
     before = tvmlite.get_num_threads()

@@ -31,7 +31,8 @@ def test_matches_pytorch(case, mode):
     outcomes = []
     for theirs, ours in zip(case.fresh_calls(), case.fresh_calls()):
         want = run_in_torch(getattr(scripted, theirs.method), *theirs.args)
-        got = compare_call(getattr(compiled, ours.method), ours.args, want, theirs.args)
+        raises = case.raises and isinstance(want, Exception)
+        got = compare_call(getattr(compiled, ours.method), ours.args, want, theirs.args, raises)
         outcomes.append((got, want))
     returned = [(got, want) for got, want in outcomes if not isinstance(want, Exception)]
     assert case.raises == (len(returned) < len(outcomes))

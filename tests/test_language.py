@@ -10,7 +10,7 @@ from typing import List
 import numpy as np
 import pytest
 import torch
-from comparison import compare, compare_programs, run_in_torch, script_source, to_numpy
+from comparison import SOMETIMES, compare, compare_programs, run_in_torch, script_source, to_numpy
 from language_models import MODELS, Counter, Hooks, Mode, Pair, Shift, X
 from torch import nn
 
@@ -28,7 +28,7 @@ def test_scripted(name, optimize):
     cls, calls = MODELS[name]
     scripted = torch.jit.script(cls().eval())
     compiled = tvmlite.compile(scripted, optimize=optimize)
-    returned = [compare_programs(compiled, scripted, args) for args in calls]
+    returned = [compare_programs(compiled, scripted, args, raises=SOMETIMES) for args in calls]
     assert returned[0]
 
 
@@ -38,12 +38,12 @@ def test_loaded_in_a_process_that_never_saw_the_classes(tmp_path):
         torch.save(calls, tmp_path / f"{name}.calls")
     script = """
         import pathlib, sys, torch, tvmlite
-        from comparison import compare_programs
+        from comparison import SOMETIMES, compare_programs
         for path in sorted(pathlib.Path(sys.argv[1]).glob("*.pt")):
             print(path.stem)
             compiled, scripted = tvmlite.compile(path), torch.jit.load(path)
             for args in torch.load(path.with_suffix(".calls")):
-                compare_programs(compiled, scripted, args)
+                compare_programs(compiled, scripted, args, SOMETIMES)
         assert "language_models" not in sys.modules
     """
     command = [sys.executable, "-c", textwrap.dedent(script), tmp_path]
@@ -103,7 +103,7 @@ def test_calls_are_expanded_after_pytorch_has_run_them_unoptimized():
 
 def test_forward_skips_the_roots_hooks():
     scripted = torch.jit.script(Hooks())
-    assert compare_programs(tvmlite.compile(scripted).forward, scripted.forward, (X,))
+    compare_programs(tvmlite.compile(scripted).forward, scripted.forward, (X,))
 
 
 def test_long_chains_of_branches():

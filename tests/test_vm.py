@@ -68,7 +68,7 @@ def test_a_plan_is_not_used_for_other_shapes_strides_or_dtypes():
     others = [square, square.t(), randn(3, 1), randn(()), square.double(), (square * 5).long()]
     for y in others * 2:
         for dim in (0, 1):
-            assert compare_programs(module, scripted, (square, y, dim))
+            compare_programs(module, scripted, (square, y, dim))
 
 
 def test_a_dying_buffer_is_not_reused_while_a_view_or_a_list_holds_it():
@@ -77,7 +77,7 @@ def test_a_dying_buffer_is_not_reused_while_a_view_or_a_list_holds_it():
         row, held = viewed[0], [listed]
         return viewed.neg(), listed.neg(), row, held
 
-    assert assert_same(holders, randn(2, 3), optimize=False)
+    assert_same(holders, randn(2, 3), optimize=False)
 
 
 @pytest.mark.parametrize("turns", range(5))
@@ -91,12 +91,12 @@ def test_carried_values_rotate_repeat_and_go_unused(turns, optimize):
             last = a
         return a, b, c, i, j, last
 
-    assert assert_same(rotate, randn(2), randn(2), randn(2), turns, optimize=optimize)
+    assert_same(rotate, randn(2), randn(2), randn(2), turns, optimize=optimize)
 
 
 @pytest.mark.parametrize("a", [-7, 0, 7, 2**63 - 1, -(2**63)])
 def test_integer_opcodes_wrap_and_floor(a):
-    assert assert_expression("a + a, a - 1, a * 3, -a, a // 2, a // -3, a % 4, a % -4", a=a)
+    assert_expression("a + a, a - 1, a * 3, -a, a // 2, a // -3, a % 4, a % -4", a=a)
 
 
 def test_an_execution_error_names_the_operator_the_shapes_and_the_line():
@@ -155,7 +155,7 @@ def test_one_error_lists_every_unsupported_operator_with_its_line():
     ],
 )
 def test_in_place_and_out_forms(source):
-    assert assert_expression(source, x=randn(2, 3))
+    assert_expression(source, x=randn(2, 3))
 
 
 @pytest.mark.parametrize(
@@ -170,4 +170,4 @@ def test_in_place_and_out_forms(source):
     ],
 )
 def test_destinations_that_pytorch_rejects(source):
-    assert not assert_expression(source, x=randn(2, 3))
+    assert_expression(source, x=randn(2, 3), raises=True)

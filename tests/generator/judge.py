@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import torch
-from comparison import bits, compare, compare_call, run_in_torch, tensors_in, twin
+from comparison import SOMETIMES, bits, compare, compare_call, run_in_torch, tensors_in, twin
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import tvmlite
@@ -81,7 +81,7 @@ def compare_runs(program):
             return False
         for optimize, module in modules.items():
             try:
-                got = compare_call(module, twin(call), want, theirs)
+                got = compare_call(module, twin(call), want, theirs, raises=SOMETIMES)
             except (AssertionError, tvmlite.Error) as error:
                 raise AssertionError(f"call {index}, optimize={optimize}: {error}") from None
             if not isinstance(want, Exception):

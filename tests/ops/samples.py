@@ -1,7 +1,7 @@
 """Tensors in the layouts and dtypes that every operator must take."""
 
 import torch
-from comparison import assert_expression
+from comparison import SOMETIMES, assert_expression
 
 OTHER_DTYPES = (
     torch.bool,
@@ -42,5 +42,5 @@ def check_everywhere(source, shapes, dtypes=OTHER_DTYPES, **args):
     """`x` takes each shape in each layout, and the first in each dtype. Not all may raise."""
     inputs = [x for shape in shapes for x in layouts(*shape)]
     inputs += [sample(*shapes[0], dtype=dtype) for dtype in dtypes]
-    returned = [assert_expression(source, x=x, **args) for x in inputs]
+    returned = [assert_expression(source, x=x, **args, raises=SOMETIMES) for x in inputs]
     assert any(returned), f"{source} always raises"

@@ -13,9 +13,9 @@ ATTEND = (
 )
 
 
-def attend(q, k, v, mask=None, causal=False, scale=None, grouped=False):
+def attend(q, k, v, mask=None, causal=False, scale=None, grouped=False, raises=False):
     return assert_expression(
-        ATTEND, q=q, k=k, v=v, mask=mask, causal=causal, scale=scale, grouped=grouped
+        ATTEND, q=q, k=k, v=v, mask=mask, causal=causal, scale=scale, grouped=grouped, raises=raises
     )
 
 
@@ -56,14 +56,14 @@ def test_half_types(dtype):
 
 def test_errors():
     x = randn(2, 3, 5, 8)
-    assert not attend(x, x.double(), x)
-    assert not attend(x, x[..., :4], x)
-    assert not attend(x[0], x[0], x[0, :, :4])
-    assert not attend(x, x[:, :2], x[:, :2], grouped=True)
-    assert not attend(x, x, x, randn(4, 5))
-    assert not attend(x, x, x, randn(5, 5).long())
-    assert not attend(x[0], x[0], x[0], randn(5, 5), causal=True)
-    assert not attend(x.long(), x.long(), x.long())
+    attend(x, x.double(), x, raises=True)
+    attend(x, x[..., :4], x, raises=True)
+    attend(x[0], x[0], x[0, :, :4], raises=True)
+    attend(x, x[:, :2], x[:, :2], grouped=True, raises=True)
+    attend(x, x, x, randn(4, 5), raises=True)
+    attend(x, x, x, randn(5, 5).long(), raises=True)
+    attend(x[0], x[0], x[0], randn(5, 5), causal=True, raises=True)
+    attend(x.long(), x.long(), x.long(), raises=True)
 
 
 def test_dropout_keeps_the_mean():
@@ -108,7 +108,7 @@ def test_multi_head_attention():
     ]:
         for key in (x, y):
             args = (x, key, padding, weighs, mask, averages)
-            assert compare_programs(compiled, scripted, args)
+            compare_programs(compiled, scripted, args)
 
 
 @pytest.mark.parametrize(
@@ -125,13 +125,13 @@ def test_encoder(norm_first, activation, dtype):
     x = randn(6, 3, 12, dtype=dtype).transpose(0, 1)
     later = torch.ones(6, 6, dtype=torch.bool).triu(1)
     for args in [(x,), (x[0],), (x, later), (x, None, PADDING), (x, None, PADDING.flip(1))]:
-        assert compare_programs(compiled, scripted, args)
-    assert not compare_programs(compiled, scripted, (x[..., :8],))
+        compare_programs(compiled, scripted, args)
+    compare_programs(compiled, scripted, (x[..., :8],), raises=True)
 
 
 def test_fast_path_without_packed_weights():
     layer = randomised(nn.TransformerEncoderLayer(12, 2, 20, batch_first=True))
-    assert assert_same(layer, randn(3, 6, 12), None, PADDING, optimize=False)
+    assert_same(layer, randn(3, 6, 12), None, PADDING, optimize=False)
 
 
 def test_a_nested_tensor_is_refused_after_another_operator():

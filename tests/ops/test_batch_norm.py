@@ -29,25 +29,24 @@ def test_layouts(training, dtype):
         last.unsqueeze(2),
     ]
     for call, given in itertools.product([NORM, NATIVE], inputs):
-        assert assert_expression(call, x=given, training=training, **parameters(dtype))
+        assert_expression(call, x=given, training=training, **parameters(dtype))
     for empty in [x[:0], x.flatten()[:0]]:
-        assert assert_expression(NORM, x=empty, training=training, **parameters(dtype))
+        assert_expression(NORM, x=empty, training=training, **parameters(dtype))
 
 
 @pytest.mark.parametrize("training", [False, True])
 def test_optional_and_mixed_parameters(training):
     x = torch.randn(3, 11, 4)
-    assert assert_expression(
-        NATIVE, x=x, training=training, **{**parameters(), "w": None, "b": None}
+    assert_expression(NATIVE, x=x, training=training, **{**parameters(), "w": None, "b": None})
+    assert_expression(
+        NORM,
+        x=x,
+        training=training,
+        **{**parameters(), "mean": None, "var": None},
+        raises=not training,
     )
-    assert (
-        assert_expression(
-            NORM, x=x, training=training, **{**parameters(), "mean": None, "var": None}
-        )
-        == training
-    )
-    assert assert_expression(NATIVE, x=x.bfloat16(), training=training, **parameters())
-    assert assert_expression(NORM, x=x.half(), training=training, **parameters())
+    assert_expression(NATIVE, x=x.bfloat16(), training=training, **parameters())
+    assert_expression(NORM, x=x.half(), training=training, **parameters())
 
 
 def test_spellings():
@@ -58,7 +57,7 @@ def test_spellings():
         "_batch_norm_with_update(x, w, b, mean, var, 0.1, 1e-5)",
         "_batch_norm_no_update(x, w, b, mean, var, 0.1, 1e-5)",
     ]:
-        assert assert_expression("torch.ops.aten." + call, x=torch.randn(3, 11, 4), **parameters())
+        assert_expression("torch.ops.aten." + call, x=torch.randn(3, 11, 4), **parameters())
 
 
 def test_errors():
@@ -68,4 +67,4 @@ def test_errors():
         torch.randn(2, 11).double(),
         torch.ones(2, 11, dtype=torch.int64),
     ]:
-        assert not assert_expression(NORM, x=x, training=False, **parameters())
+        assert_expression(NORM, x=x, training=False, **parameters(), raises=True)

@@ -19,7 +19,7 @@ def channels_last(x):
     return x.movedim(1, -1).contiguous().movedim(-1, 1)
 
 
-def convolve(dims, x, w, b=None, stride=1, padding=0, dilation=1, groups=1):
+def convolve(dims, x, w, b=None, stride=1, padding=0, dilation=1, groups=1, raises=False):
     return assert_expression(
         f"torch.conv{dims}d(x, w, b, s, p, d, g)",
         x=x,
@@ -29,10 +29,11 @@ def convolve(dims, x, w, b=None, stride=1, padding=0, dilation=1, groups=1):
         p=padding if isinstance(padding, str) else [padding] * dims,
         d=[dilation] * dims,
         g=groups,
+        raises=raises,
     )
 
 
-def transpose(dims, x, w, b=None, stride=1, padding=0, extra=0, dilation=1, groups=1):
+def transpose(dims, x, w, b=None, stride=1, padding=0, extra=0, dilation=1, groups=1, raises=False):
     return assert_expression(
         f"torch.conv_transpose{dims}d(x, w, b, s, p, e, g, d)",
         x=x,
@@ -43,6 +44,7 @@ def transpose(dims, x, w, b=None, stride=1, padding=0, extra=0, dilation=1, grou
         e=[extra] * dims,
         g=groups,
         d=[dilation] * dims,
+        raises=raises,
     )
 
 
@@ -103,9 +105,9 @@ def test_dim_order_follows_the_input_and_the_weight(dims, dtype):
 )
 def test_dtypes(dtype):
     x, w, b = image(2, 2, 5, 5, dtype=dtype), image(2, 2, 2, 2, dtype=dtype), image(2, dtype=dtype)
-    assert convolve(2, x, w, b) == (dtype != torch.bool)
-    convolve(2, x, w, b, dilation=2)
-    transpose(2, x, w, b, stride=2)
+    convolve(2, x, w, b, raises=dtype == torch.bool)
+    convolve(2, x, w, b, dilation=2, raises=dtype in (torch.bool, torch.uint8, torch.int32))
+    transpose(2, x, w, b, stride=2, raises=dtype in (torch.bool, torch.uint8, torch.int32))
 
 
 def test_traced_spellings():
@@ -117,11 +119,9 @@ def test_traced_spellings():
         ],
         [False, True],
     ):
-        assert assert_expression("torch." + call, x=x, w=w, t=transposed)
-    assert assert_expression("torch._convolution_mode(x, w, None, [1], 'same', [1], 2)", x=x, w=w)
-    assert assert_expression(
-        "torch.conv_tbc(x, w, b, 1)", x=image(5, 2, 3), w=image(2, 3, 4), b=image(4)
-    )
+        assert_expression("torch." + call, x=x, w=w, t=transposed)
+    assert_expression("torch._convolution_mode(x, w, None, [1], 'same', [1], 2)", x=x, w=w)
+    assert_expression("torch.conv_tbc(x, w, b, 1)", x=image(5, 2, 3), w=image(2, 3, 4), b=image(4))
 
 
 def test_errors():
@@ -144,9 +144,9 @@ def test_errors():
         {"padding": "same", "stride": 2},
         {"padding": "full"},
     ]:
-        assert not convolve(2, **{"x": x, "w": w, **wrong})
-    assert not transpose(2, x, w, extra=1)
-    assert not transpose(2, x, w, padding=4)
+        convolve(2, **{"x": x, "w": w, **wrong}, raises=True)
+    transpose(2, x, w, extra=1, raises=True)
+    transpose(2, x, w, padding=4, raises=True)
 
 
 @pytest.mark.parametrize(
@@ -168,10 +168,11 @@ def test_columns(dtype):
             s=[stride, 1],
             p=[padding] * 2,
             d=[dilation] * 2,
+            raises=dtype == torch.int64,
         ) == (dtype != torch.int64)
 
 
 def test_columns_that_do_not_fit():
-    assert not assert_expression("F.unfold(x, [4, 4])", x=image(1, 2, 3, 3))
+    assert_expression("F.unfold(x, [4, 4])", x=image(1, 2, 3, 3), raises=True)
     for x in [image(1, 7, 4), image(1, 8, 5), image(8)]:
-        assert not assert_expression("F.fold(x, [3, 3], [2, 2])", x=x)
+        assert_expression("F.fold(x, [3, 3], [2, 2])", x=x, raises=True)

@@ -13,14 +13,14 @@ def test_casts(source):
     x = sample(source, (2, 300))
     x = x if source.is_complex or source == torch.bool else x.abs()
     for dtype in DTYPES:
-        assert assert_expression("y.copy_(x)", x=x, y=torch.zeros(2, 300, dtype=dtype))
-        assert assert_expression("y.copy_(x)", x=x, y=torch.zeros(300, 2, dtype=dtype).t())
+        assert_expression("y.copy_(x)", x=x, y=torch.zeros(2, 300, dtype=dtype))
+        assert_expression("y.copy_(x)", x=x, y=torch.zeros(300, 2, dtype=dtype).t())
 
 
 def test_half_types_round_to_even():
     x = torch.cat([torch.arange(2040.0, 2070), torch.tensor([65519, 65520, 3e-8, 1e-7, torch.nan])])
     for dtype in (torch.float16, torch.bfloat16):
-        assert assert_expression("x.to(dtype).float() - y", x=x, dtype=dtype, y=x.to(dtype).float())
+        assert_expression("x.to(dtype).float() - y", x=x, dtype=dtype, y=x.to(dtype).float())
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def test_half_types_round_to_even():
 def test_reorderings(dtype, shape):
     x = sample(dtype, shape)
     for order in itertools.permutations(range(3)):
-        assert assert_expression("x.permute(order).contiguous()", x=x, order=list(order))
+        assert_expression("x.permute(order).contiguous()", x=x, order=list(order))
 
 
 @pytest.mark.parametrize(
@@ -39,6 +39,4 @@ def test_reorderings(dtype, shape):
 def test_rows_of_every_length(dtype):
     source = "y[0, :, :n].copy_(x[:, :n]), y[1, :, :n].copy_(x[:, :1]), y[2, :, :n].fill_(3)"
     for n in [*range(10), 15, 16, 17, 31, 33, 65, 129]:
-        assert assert_expression(
-            source, x=sample(dtype, (3, 140)), y=sample(dtype, (3, 3, 131)), n=n
-        )
+        assert_expression(source, x=sample(dtype, (3, 140)), y=sample(dtype, (3, 3, 131)), n=n)

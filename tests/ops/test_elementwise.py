@@ -7,6 +7,7 @@ import random
 import pytest
 import torch
 from comparison import (
+    SOMETIMES,
     assert_expression,
     compiled_expression,
     run_in_torch,
@@ -105,8 +106,12 @@ def sample(dtype, shape=(37,), seed=0):
     )
 
 
+def takes_only_integers(source):
+    return any(word in source for word in ("bitwise", "gcd", "lcm"))
+
+
 def check_all(source, cases):
-    ran = [assert_expression(source, **case) for case in cases]
+    ran = [assert_expression(source, **case, raises=SOMETIMES) for case in cases]
     assert any(ran)
 
 
@@ -120,7 +125,11 @@ def test_unary_on_special_values(source):
     # What oneDNN makes of an infinity depends on the processor, so PyTorch's own kernels decide.
     with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
         for dtype in (torch.float32, torch.float64):
-            assert_expression(source, x=torch.tensor(SPECIAL_VALUES, dtype=dtype))
+            assert_expression(
+                source,
+                x=torch.tensor(SPECIAL_VALUES, dtype=dtype),
+                raises=takes_only_integers(source),
+            )
 
 
 @pytest.mark.parametrize("source", BINARY)
@@ -131,7 +140,7 @@ def test_binary(source):
 @pytest.mark.parametrize("source", [source for source in BINARY if "polynomial" not in source])
 def test_binary_on_special_values(source):
     x, y = torch.cartesian_prod(*[torch.tensor(SPECIAL_VALUES)] * 2).t().contiguous()
-    assert_expression(source, x=x, y=y)
+    assert_expression(source, x=x, y=y, raises=takes_only_integers(source))
 
 
 @pytest.mark.parametrize(
@@ -163,7 +172,7 @@ def test_over_many_magnitudes(source):
 
 @pytest.mark.parametrize("name", ["bessel_j0", "bessel_j1", "bessel_y0", "bessel_y1", "airy_ai"])
 def test_functions_that_pytorch_has_to_float32_precision(name):
-    assert assert_expression(f"torch.special.{name}(x)", x=torch.linspace(-12, 12, 99))
+    assert_expression(f"torch.special.{name}(x)", x=torch.linspace(-12, 12, 99))
     scripted = script_source(f"def program(x):\n    return torch.special.{name}(x)\n")
     with pytest.raises(tvmlite.UnsupportedError, match="use float32"):
         tvmlite.compile(scripted)(torch.ones(2, dtype=torch.float64))
@@ -175,9 +184,13 @@ def test_functions_that_pytorch_has_to_float32_precision(name):
 def test_promotion_of_tensors(source):
     dtypes = [dtype for dtype in DTYPES if dtype not in (torch.int16, torch.complex128)]
     for first, second in itertools.product(dtypes, dtypes):
-        assert_expression(source, x=sample(first, (5,)), y=sample(second, (5,), seed=1))
+        assert_expression(
+            source, x=sample(first, (5,)), y=sample(second, (5,), seed=1), raises=SOMETIMES
+        )
         if (first, second) != (torch.float16, torch.complex64):
-            assert_expression(source, x=sample(first, (5,)), y=sample(second, (), seed=1))
+            assert_expression(
+                source, x=sample(first, (5,)), y=sample(second, (), seed=1), raises=SOMETIMES
+            )
 
 
 @pytest.mark.parametrize(
@@ -202,12 +215,12 @@ def test_a_number_may_change_under_a_plan():
             x = torch.add(x * (i + 0.5), x, alpha=i).clamp(max=100 * i)
         return x
     """
-    assert assert_expression(source, x=sample(torch.float32), n=4)
+    assert_expression(source, x=sample(torch.float32), n=4)
 
 
 @pytest.mark.parametrize("source", ["x // y", "x % y", "torch.fmod(x, y)"])
 def test_integer_division_by_zero_raises(source):
-    assert not assert_expression(source, x=torch.tensor([4, 5]), y=torch.tensor([2, 0]))
+    assert_expression(source, x=torch.tensor([4, 5]), y=torch.tensor([2, 0]), raises=True)
 
 
 def scrambled(chance, shape, dtype):
@@ -283,7 +296,7 @@ def test_strides_of_operands_that_are_converted(source):
 )
 def test_sizes_that_need_threads(shape, other):
     x, y = sample(torch.float32, shape), sample(torch.int64, other)
-    assert assert_expression(
+    assert_expression(
         "x * y, x + x.flip(0).transpose(0, -1).contiguous().transpose(0, -1)", x=x, y=y
     )
 
@@ -292,17 +305,10 @@ def test_sizes_that_need_threads(shape, other):
     "source",
     [
         "x.mul_(y)",
-        "y.mul_(x)",
-        "x[1:].add_(x[:-1])",
         "x.sub_(x)",
         "x.lt_(y)",
-        "y.sqrt_()",
         "x.abs_().polygamma_(2)",
         "torch.add(y, y, out=x)",
-        "torch.add(x, x, out=y)",
-        "x[:1].add_(y)",
-        "torch.neg(y, out=x)",
-        "torch.where(x > 0, y, y, out=x)",
         "torch.logical_not(y, out=x)",
         "y.bitwise_and_(6)",
     ],
@@ -311,9 +317,25 @@ def test_destinations(source):
     assert_expression(source, x=sample(torch.float32), y=sample(torch.int64))
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "y.mul_(x)",
+        "x[1:].add_(x[:-1])",
+        "y.sqrt_()",
+        "torch.add(x, x, out=y)",
+        "x[:1].add_(y)",
+        "torch.neg(y, out=x)",
+        "torch.where(x > 0, y, y, out=x)",
+    ],
+)
+def test_unfit_destinations(source):
+    assert_expression(source, x=sample(torch.float32), y=sample(torch.int64), raises=True)
+
+
 @pytest.mark.parametrize("shape", [(), (4,), (2, 4), (2, 4, 6), (2, 3, 6)])
 def test_prelu_and_glu(shape):
     x = sample(torch.float32, shape)
     check_all("F.prelu(x, w)", ({"x": x, "w": sample(torch.float32, w)} for w in [(), (1,), (4,)]))
     for dim in (1, -1):
-        assert_expression("F.glu(x, dim)", x=x, dim=dim)
+        assert_expression("F.glu(x, dim)", x=x, dim=dim, raises=SOMETIMES)

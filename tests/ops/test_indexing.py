@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from comparison import assert_expression, assert_same, compare, compiled_expression
+from comparison import SOMETIMES, assert_expression, assert_same, compare, compiled_expression
 from samples import OTHER_DTYPES, check_everywhere, layouts, sample
 
 import tvmlite
@@ -64,15 +64,15 @@ def test_index_lists(name):
 )
 def test_bad_index_lists(indices):
     x = sample(3, 4)
-    assert not assert_expression("torch.ops.aten.index(x, i)", x=x, i=indices)
-    assert not assert_expression("x.index_put_(i, x[0, 0].clone())", x=x, i=indices)
+    assert_expression("torch.ops.aten.index(x, i)", x=x, i=indices, raises=True)
+    assert_expression("x.index_put_(i, x[0, 0].clone())", x=x, i=indices, raises=True)
 
 
 def test_a_0d_mask_can_only_fill():
     for mask in torch.tensor([False, True]):
-        assert assert_expression("x[m] = 1.0\nreturn x", x=sample(2, 3), m=mask)
-        assert not assert_expression("x[m]", x=sample(2, 3), m=mask)
-        assert not assert_expression("x[m] = 1.0\nreturn x", x=torch.ones(()), m=mask)
+        assert_expression("x[m] = 1.0\nreturn x", x=sample(2, 3), m=mask)
+        assert_expression("x[m]", x=sample(2, 3), m=mask, raises=True)
+        assert_expression("x[m] = 1.0\nreturn x", x=torch.ones(()), m=mask, raises=True)
 
 
 def test_values_to_put():
@@ -87,9 +87,9 @@ def test_values_to_put():
         ],
         [MASK, ROWS[:2]],
     ):
-        assert_expression("x[i] = v\nreturn x", x=sample(3, 4), i=index, v=values)
-    assert not assert_expression("x[i] = x\nreturn x", x=sample(3, 4), i=ROWS)
-    assert assert_expression("x[i] = v\nreturn x", x=sample(3), i=GRID, v=sample(2, 3))
+        assert_expression("x[i] = v\nreturn x", x=sample(3, 4), i=index, v=values, raises=SOMETIMES)
+    assert_expression("x[i] = x\nreturn x", x=sample(3, 4), i=ROWS, raises=True)
+    assert_expression("x[i] = v\nreturn x", x=sample(3), i=GRID, v=sample(2, 3))
 
 
 ALONG_A_DIM = """
@@ -128,10 +128,10 @@ def test_slices(source):
 def test_elements(source):
     for shape, d in itertools.product([(3, 4), (2, 3), (5, 1), (0, 2), (2,), ()], [0, 1]):
         for x, i in itertools.product(layouts(3, 4), layouts(*shape, dtype=torch.int64)):
-            assert_expression(source, x=x, d=d, i=i % 3)
-    assert not assert_expression(source, x=sample(3, 4), d=0, i=torch.full((1, 4), 30))
-    assert_expression(source, x=sample(), d=0, i=torch.tensor([0]))
-    assert assert_expression(source, x=sample(3, 4), d=0, i=torch.tensor([[2], [0]]).expand(2, 4))
+            assert_expression(source, x=x, d=d, i=i % 3, raises=SOMETIMES)
+    assert_expression(source, x=sample(3, 4), d=0, i=torch.full((1, 4), 30), raises=True)
+    assert_expression(source, x=sample(), d=0, i=torch.tensor([0]), raises=SOMETIMES)
+    assert_expression(source, x=sample(3, 4), d=0, i=torch.tensor([[2], [0]]).expand(2, 4))
 
 
 @pytest.mark.parametrize("reduction", ["sum", "prod", "mean", "amin", "amax"])
@@ -142,7 +142,7 @@ def test_scatter_reduce(reduction):
         x, y = sample(3, 4, dtype=dtype), sample(2, 4, dtype=dtype)
         if dtype == torch.float32:
             y[0, 0] = torch.nan
-        assert_expression(source, x=x, i=index, y=y, r=reduction, own=own)
+        assert_expression(source, x=x, i=index, y=y, r=reduction, own=own, raises=SOMETIMES)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def test_flat_indexing(source):
 
 def test_large_selections_use_threads():
     x, i = sample(300, 300), torch.randint(0, 300, (300, 300))
-    assert assert_expression("x[i[0]], x[:, i[0]], x.gather(1, i), x[x > 0]", x=x, i=i)
+    assert_expression("x[i[0]], x[:, i[0]], x.gather(1, i), x[x > 0]", x=x, i=i)
 
 
 def test_negative_strides():
@@ -187,9 +187,11 @@ def test_writing_to_a_read_only_array():
 def test_embedding():
     for index in GRID.abs(), GRID.abs().int().t(), GRID, torch.tensor(1), ROWS[:0], ROWS.float():
         for weight in layouts(3, 4):
-            assert_expression("F.embedding(i, w)", i=index, w=weight)
-        assert_expression("F.embedding(i, w, max_norm=1.0)", i=index, w=sample(3, 4))
-        assert_expression("F.one_hot(i), F.one_hot(i, 5)", i=index)
+            assert_expression("F.embedding(i, w)", i=index, w=weight, raises=SOMETIMES)
+        assert_expression(
+            "F.embedding(i, w, max_norm=1.0)", i=index, w=sample(3, 4), raises=SOMETIMES
+        )
+        assert_expression("F.one_hot(i), F.one_hot(i, 5)", i=index, raises=SOMETIMES)
 
 
 @pytest.mark.parametrize("mode", ["sum", "mean", "max"])
@@ -197,14 +199,12 @@ def test_embedding_bag(mode):
     index, offsets = torch.tensor([1, 2, 4, 2, 0, 3]), torch.tensor([0, 2, 2, 6])
     for last, padding in itertools.product([False, True], [None, 2]):
         bag = torch.nn.EmbeddingBag(5, 3, mode=mode, include_last_offset=last, padding_idx=padding)
-        assert assert_same(bag, index, offsets, sample(6) if mode == "sum" else None)
-        assert not assert_same(bag, index + 3, offsets)
+        assert_same(bag, index, offsets, sample(6) if mode == "sum" else None)
+        assert_same(bag, index + 3, offsets, raises=True)
     for weight in *layouts(5, 43), torch.rand(5, 3).half(), sample(5, 3).double():
-        assert assert_expression(
-            "F.embedding_bag(i, w, mode=m)", i=index.view(2, 3), w=weight, m=mode
-        )
+        assert_expression("F.embedding_bag(i, w, mode=m)", i=index.view(2, 3), w=weight, m=mode)
 
 
 def test_combinations():
     for n, r, again in itertools.product([0, 1, 4], [0, 1, 3], [False, True]):
-        assert assert_expression("torch.combinations(x, r, again)", x=sample(n), r=r, again=again)
+        assert_expression("torch.combinations(x, r, again)", x=sample(n), r=r, again=again)

@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from comparison import assert_expression, script_source
+from comparison import SOMETIMES, assert_expression, script_source
 
 import tvmlite
 
@@ -27,8 +27,8 @@ def test_str_of_plain_values():
         {"a": [1.0]},
     ]
     for value in [*FLOATS, *others]:
-        assert assert_expression("str(x)", x=value)
-    assert assert_expression("str(x.device), str(x.dtype), str(x.shape)", x=torch.ones(2, 3))
+        assert_expression("str(x)", x=value)
+    assert_expression("str(x.device), str(x.dtype), str(x.shape)", x=torch.ones(2, 3))
 
 
 @pytest.mark.parametrize(
@@ -38,12 +38,12 @@ def test_str_of_tensors(shape):
     x = torch.randn(shape)
     scaled = [x, x * 1e-3, x.abs() * 1e7 + 1e6, x.double() * 1e-120, (x * 9).exp(), x.log()]
     for tensor in [*scaled, (x * 50).long(), (x * 1e12).long(), x > 0, x.half(), x.double() * 1e6]:
-        assert assert_expression("str(x)", x=tensor)
+        assert_expression("str(x)", x=tensor)
 
 
 def test_format():
     for template in ["", "{}", "a{}b{}c", "{}{}{}", "{0} {:.2f} {{}}"]:
-        assert_expression("s.format(n, [x])", s=template, n=3, x=0.1)
+        assert_expression("s.format(n, [x])", s=template, n=3, x=0.1, raises=SOMETIMES)
 
 
 def test_percent_format():
@@ -63,18 +63,18 @@ def test_percent_format():
         "%s%s",
     ]:
         for value in [65, -2.75, 1e12, "a", "ab", True, (1, 2.5)]:
-            assert_expression("s % x", s=template, x=value)
+            assert_expression("s % x", s=template, x=value, raises=SOMETIMES)
 
 
 def test_hash():
     for value in [3, True, 0.0, 0.1, "", "abc", "more than eight bytes", (1, "a", 2.5), [1]]:
-        assert_expression("hash(x)", x=value)
+        assert_expression("hash(x)", x=value, raises=value == [1])
 
 
 def test_devices():
     for name in ["cpu", "cuda:1", "cuda:01", "cpu:", "gpu", "", "meta"]:
         source = "d = torch.device(s)\nreturn str(d), d.type, d.index, d == x.device"
-        assert_expression(source, s=name, x=torch.ones(1))
+        assert_expression(source, s=name, x=torch.ones(1), raises=SOMETIMES)
 
 
 def test_questions_with_one_answer():
@@ -82,7 +82,7 @@ def test_questions_with_one_answer():
         "is_cuda is_cpu is_sparse is_quantized is_mkldnn is_meta requires_grad layout is_leaf"
     )
     answers = ", ".join(f"x.{question}" for question in questions.split())
-    assert assert_expression(f"{answers}, x.get_device(), torch.is_grad_enabled()", x=torch.ones(1))
+    assert_expression(f"{answers}, x.get_device(), torch.is_grad_enabled()", x=torch.ones(1))
 
 
 def test_print_goes_to_pythons_stdout(capsys):

@@ -27,14 +27,16 @@ DTYPES = (torch.float32, torch.float64, torch.complex128)
 def test_einsum(equation, shapes):
     for first in layouts(*shapes[0]):
         operands = [first, *(sample(*shape) for shape in shapes[1:])]
-        assert assert_expression("torch.einsum(e, xs)", e=equation, xs=operands)
+        assert_expression("torch.einsum(e, xs)", e=equation, xs=operands)
 
 
 @pytest.mark.parametrize(
     "equation", ["ij", "ij,ij", "i,jk", "ij,jk->ii", "ij,jk->z", "i.,jk", "ij,jk,"]
 )
 def test_bad_equation(equation):
-    assert not assert_expression("torch.einsum(e, xs)", e=equation, xs=[sample(2, 3), sample(3, 4)])
+    assert_expression(
+        "torch.einsum(e, xs)", e=equation, xs=[sample(2, 3), sample(3, 4)], raises=True
+    )
 
 
 @pytest.mark.parametrize(
@@ -57,7 +59,7 @@ def test_bad_equation(equation):
 )
 def test_rectangular(source):
     for x in layouts(2, 5, 3, dtype=torch.float64):
-        assert assert_expression(source, x=x, y=sample(2, 4, 3, dtype=torch.float64))
+        assert_expression(source, x=x, y=sample(2, 4, 3, dtype=torch.float64))
 
 
 @pytest.mark.parametrize(
@@ -79,13 +81,13 @@ def test_square(source):
         for *batch, size in [(4,), (2, 3, 3), (0, 2), (3, 0)]:
             root = sample(*batch, size, size, dtype=dtype) / 3
             a = root @ root.mH + torch.eye(size)
-            assert assert_expression(source, a=a, b=sample(size, 2, dtype=dtype))
+            assert_expression(source, a=a, b=sample(size, 2, dtype=dtype))
 
 
 def test_indefinite_symmetric_system():
     a = sample(2, 5, 5, dtype=torch.float64).tril(-1)
     source = "ld, pivots = torch.linalg.ldl_factor(a)\nreturn torch.linalg.ldl_solve(ld, pivots, a)"
-    assert assert_expression(source, a=a + a.mT)
+    assert_expression(source, a=a + a.mT)
 
 
 def test_spectra_rebuild_the_matrix():
@@ -94,7 +96,7 @@ def test_spectra_rebuild_the_matrix():
     w, q = torch.linalg.eigh(a[:, :4], "U")
     return s, u * s @ vh, w, q * w @ q.t()
     """
-    assert assert_expression(source, a=sample(4, 6, dtype=torch.float64))
+    assert_expression(source, a=sample(4, 6, dtype=torch.float64))
 
 
 @pytest.mark.parametrize(
@@ -111,4 +113,4 @@ def test_spectra_rebuild_the_matrix():
     ],
 )
 def test_bad_matrices(source):
-    assert not assert_expression(source, a=torch.eye(3))
+    assert_expression(source, a=torch.eye(3), raises=True)

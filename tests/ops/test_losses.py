@@ -8,7 +8,7 @@ from samples import layouts, sample
 
 def check_reductions(source, **args):
     for reduction in ("none", "mean", "sum"):
-        assert assert_expression(f"F.{source}, reduction=r)", r=reduction, **args)
+        assert_expression(f"F.{source}, reduction=r)", r=reduction, **args)
 
 
 @pytest.mark.parametrize(
@@ -50,8 +50,8 @@ def test_classes_of_pixels():
     labels[0, 0] = -100
     check_reductions("cross_entropy(x, t, w", x=sample(2, 3, 4, 5), t=labels, w=torch.rand(3))
     for label in (-1, 3):
-        assert not assert_expression(
-            "F.cross_entropy(x, t)", x=sample(1, 3), t=torch.tensor([label])
+        assert_expression(
+            "F.cross_entropy(x, t)", x=sample(1, 3), t=torch.tensor([label]), raises=True
         )
 
 

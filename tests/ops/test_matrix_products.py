@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 import torch
-from comparison import assert_expression, compare, script_source
+from comparison import SOMETIMES, assert_expression, compare, script_source
 from torch import randn
 
 import tvmlite
@@ -40,7 +40,10 @@ def test_matmul_ranks_and_broadcasting():
     left = [(), (9,), (8,), (5, 9), (1, 9), (0, 9), (3, 5, 9), (2, 1, 5, 9), (0, 5, 9), (5, 0)]
     right = [(), (9,), (9, 7), (9, 1), (9, 0), (3, 9, 7), (1, 9, 1), (4, 9, 7), (0, 7), (0,)]
     pairs = itertools.product(left, right)
-    assert sum(assert_expression("a @ b", a=randn(a), b=randn(b)) for a, b in pairs) > 30
+    assert (
+        sum(assert_expression("a @ b", a=randn(a), b=randn(b), raises=SOMETIMES) for a, b in pairs)
+        > 30
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -60,7 +63,7 @@ def test_any_strides(shapes, dtype):
         return storage.as_strided(x.shape, x.stride())
 
     for a, b in itertools.product(layouts(*shapes[0]), layouts(*shapes[1])):
-        assert assert_expression("a @ b", a=cast(a), b=cast(b))
+        assert_expression("a @ b", a=cast(a), b=cast(b))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
@@ -88,26 +91,26 @@ def test_every_dtype(dtype):
         "torch.addr(a[0], v[:6], v, beta=2, alpha=3), torch.outer(v, v), torch.inner(a, a[0])",
         "F.linear(a, a[0], v[:6]), F.bilinear(a[0], a[1, :, :6], b.mT[:, :9, :6], v[:2])",
     ]:
-        assert assert_expression(source, a=a, b=b, v=v)
+        assert_expression(source, a=a, b=b, v=v)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int32], ids=str)
 def test_products_large_enough_for_threads(dtype):
     for a, b in [((70, 90), (90, 130)), ((300, 40), (40, 33)), ((9, 30, 40), (9, 40, 31))]:
         a, b = small(*a, dtype=dtype), small(*b, dtype=dtype)
-        assert assert_expression(
+        assert_expression(
             "a @ b, F.linear(a, a.flatten(0, -2), a.sum(-1).flatten().to(a.dtype))", a=a, b=b
         )
 
 
 def test_product_large_enough_for_openblas():
     a, b = small(520, 512), small(513, 512).T
-    assert assert_expression("torch.addmm(b[0], a, b, alpha=2)", a=a, b=b)
+    assert_expression("torch.addmm(b[0], a, b, alpha=2)", a=a, b=b)
 
 
 def test_long_dot_product_is_accurate():
     x = torch.rand(1 << 21)
-    assert assert_expression("x.dot(x)", x=x)
+    assert_expression("x.dot(x)", x=x)
 
 
 def test_addends():
@@ -115,20 +118,22 @@ def test_addends():
     source = "torch.addmm(c, a, b, beta=beta, alpha=alpha)"
     for c in [randn(()), randn(7), randn(6, 1), randn(7, 6).T, randn(5), randn(1, 6, 7)]:
         for beta, alpha in [(1.0, 1.0), (0.5, 1.0), (0.0, -2.0)]:
-            assert_expression(source, a=a, b=b, c=c, beta=beta, alpha=alpha)
+            assert_expression(source, a=a, b=b, c=c, beta=beta, alpha=alpha, raises=SOMETIMES)
     nan = torch.full((6, 7), torch.nan)
-    assert assert_expression(source, a=a, b=b, c=nan, beta=0.0, alpha=1.0)
-    assert assert_expression(source, a=a[:, :0], b=b[:0], c=randn(7), beta=2.0, alpha=1.0)
-    assert assert_expression("c.addmm_(a, b)", a=a, b=b, c=randn(6, 7))
-    assert assert_expression("torch.mm(a, b, out=c)", a=a, b=b, c=randn(7, 6).T)
+    assert_expression(source, a=a, b=b, c=nan, beta=0.0, alpha=1.0)
+    assert_expression(source, a=a[:, :0], b=b[:0], c=randn(7), beta=2.0, alpha=1.0)
+    assert_expression("c.addmm_(a, b)", a=a, b=b, c=randn(6, 7))
+    assert_expression("torch.mm(a, b, out=c)", a=a, b=b, c=randn(7, 6).T)
 
 
 def test_linear():
     inputs = [randn(9), randn(4, 9), randn(2, 4, 9), randn(4, 2, 9).transpose(0, 1), randn(0, 9)]
     for x in inputs:
         for bias in [None, randn(7), randn(1), randn(()), randn(6), randn(7).double()]:
-            assert_expression("F.linear(x, w, bias)", x=x, w=randn(7, 9), bias=bias)
-        assert assert_expression("F.linear(x, w)", x=x, w=randn(9))
+            assert_expression(
+                "F.linear(x, w, bias)", x=x, w=randn(7, 9), bias=bias, raises=SOMETIMES
+            )
+        assert_expression("F.linear(x, w)", x=x, w=randn(9))
 
 
 def test_errors():
@@ -148,4 +153,4 @@ def test_errors():
         "F.linear(a, a[None])",
         "F.bilinear(a, a[:3], a.expand(2, 4, 4))",
     ]:
-        assert not assert_expression(source, a=a)
+        assert_expression(source, a=a, raises=True)

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 import torch
-from comparison import assert_expression
+from comparison import SOMETIMES, assert_expression
 
 DIMS = [1, 2, 3]
 DTYPES = [torch.float64, torch.float16, torch.int64, torch.uint8, torch.int8, torch.bool]
@@ -32,7 +32,7 @@ def test_sliding(dims):
         sliding_calls(dims), images(dims), windows, [False, True]
     ):
         if x.size(-1) > 4 or dilation == 1:
-            assert assert_expression(
+            assert_expression(
                 call,
                 x=x,
                 k=[size] * dims,
@@ -46,7 +46,7 @@ def test_sliding(dims):
 @pytest.mark.parametrize("dims", DIMS)
 def test_adaptive(dims):
     for call, x, size in itertools.product(adaptive_calls(dims), images(dims), [1, 4, 9]):
-        assert assert_expression(call, x=x, size=[size] * dims)
+        assert_expression(call, x=x, size=[size] * dims)
 
 
 @pytest.mark.parametrize("dims", DIMS)
@@ -54,30 +54,32 @@ def test_dtypes(dims):
     for dtype in DTYPES:
         x = torch.randint(-50, 50, (1, 2, *[5] * dims)).to(dtype)  # sums of these are exact
         for call in sliding_calls(dims):
-            assert_expression(call, x=x, k=[2] * dims, s=[2] * dims, p=[1] * dims, d=1, c=False)
+            assert_expression(
+                call, x=x, k=[2] * dims, s=[2] * dims, p=[1] * dims, d=1, c=False, raises=SOMETIMES
+            )
         for call in adaptive_calls(dims):
-            assert_expression(call, x=x, size=[2] * dims)
+            assert_expression(call, x=x, size=[2] * dims, raises=SOMETIMES)
 
 
 def test_maximum_keeps_nan_and_finds_infinity():
     x = torch.randn(1, 9, 4, 4)
     x[0, :, 0, 1] = x[0, 3, 1, 0] = float("nan")
     x[0, :, 2:, 2:] = float("-inf")
-    assert assert_expression("F.max_pool2d(x, 2), F.max_pool2d_with_indices(x, 2)", x=x)
+    assert_expression("F.max_pool2d(x, 2), F.max_pool2d_with_indices(x, 2)", x=x)
 
 
 def test_divisor():
     for x in [torch.randn(1, 2, 4, 4), torch.randint(-9, 9, (1, 2, 4, 4))]:
         for divisor in [3, -1, 0]:
-            assert assert_expression("F.avg_pool2d(x, 2, divisor_override=n)", x=x, n=divisor) == (
-                divisor != 0
+            assert_expression(
+                "F.avg_pool2d(x, 2, divisor_override=n)", x=x, n=divisor, raises=divisor == 0
             )
 
 
 def test_mean_of_a_large_image_stays_accurate():
     x = torch.rand(1, 2, 700, 700) + 100
     for given in [x, x.contiguous(memory_format=torch.channels_last)]:
-        assert assert_expression("F.adaptive_avg_pool2d(x, [1, 1])", x=given)
+        assert_expression("F.adaptive_avg_pool2d(x, [1, 1])", x=given)
 
 
 @pytest.mark.parametrize("dims", [2, 3])
@@ -88,9 +90,11 @@ def test_fractional(dims):
             torch.rand(2, 3, dims, dtype=dtype),
         )
         call = f"torch.ops.aten.fractional_max_pool{dims}d(x, k, size, samples)"
-        assert assert_expression(call, x=x, k=[2] * dims, size=[5, 4, 1][:dims], samples=samples)
-        assert not assert_expression(call, x=x, k=[2] * dims, size=[11] * dims, samples=samples)
-        assert not assert_expression(call, x=x, k=[2] * dims, size=[2] * dims, samples=samples[:1])
+        assert_expression(call, x=x, k=[2] * dims, size=[5, 4, 1][:dims], samples=samples)
+        assert_expression(call, x=x, k=[2] * dims, size=[11] * dims, samples=samples, raises=True)
+        assert_expression(
+            call, x=x, k=[2] * dims, size=[2] * dims, samples=samples[:1], raises=True
+        )
 
 
 @pytest.mark.parametrize("dims", DIMS)
@@ -100,8 +104,8 @@ def test_unpool(dims):
         return F.max_unpool{dims}d(y, at + shift, 2, output_size=x.shape[-{dims}:])
     """
     for x in images(dims):
-        assert assert_expression(source, x=x, shift=0)
-    assert not assert_expression(source, x=images(dims)[0], shift=1000)
+        assert_expression(source, x=x, shift=0)
+    assert_expression(source, x=images(dims)[0], shift=1000, raises=True)
 
 
 def test_errors():
@@ -120,7 +124,7 @@ def test_errors():
             {"p": [-1, 0]},
         ],
     ):
-        assert not assert_expression(call, **{**good, **wrong})
+        assert_expression(call, **{**good, **wrong}, raises=True)
     for call in adaptive_calls(2):
-        assert not assert_expression(call, x=x, size=[2])
-        assert not assert_expression(call, x=x[..., :0], size=[2, 2])
+        assert_expression(call, x=x, size=[2], raises=True)
+        assert_expression(call, x=x[..., :0], size=[2, 2], raises=True)

@@ -118,4 +118,4 @@ def test_layouts_and_dtypes(source):
     ],
 )
 def test_bad_parameters(source):
-    assert not assert_expression(source, x=torch.ones(3))
+    assert_expression(source, x=torch.ones(3), raises=True)

@@ -31,9 +31,9 @@ def network(kind, batch, dtype, directions=2, biases=True, projection=0, layers=
     }
 
 
-def run(kind, x, batch_first=False, **arguments):
+def run(kind, x, batch_first=False, raises=False, **arguments):
     source = f"torch.{kind}(x, state, parameters, biases, layers, 0.5, False, both, batch_first)"
-    return assert_expression(source, x=x, batch_first=batch_first, **arguments)
+    return assert_expression(source, x=x, batch_first=batch_first, **arguments, raises=raises)
 
 
 @pytest.mark.parametrize("kind", GATES)
@@ -48,7 +48,7 @@ def test_networks(kind, dtype):
     source = f"torch.{kind}(x, sizes, state, parameters, biases, layers, 0.0, False, both)"
     for directions in (1, 2):
         arguments = network(kind, 4, dtype, directions)
-        assert assert_expression(source, x=packed.data, sizes=packed.batch_sizes, **arguments)
+        assert_expression(source, x=packed.data, sizes=packed.batch_sizes, **arguments)
 
 
 @pytest.mark.filterwarnings("ignore:LSTM with projections")
@@ -59,18 +59,18 @@ def test_projections(biases):
     arguments = network("lstm", 21, torch.float32, biases=biases, projection=4)
     packed = pack_padded_sequence(randn(84, 21, 5), list(range(84, 0, -4)))
     source = "torch.lstm(x, sizes, state, parameters, biases, layers, 0.0, False, both)"
-    assert assert_expression(source, x=packed.data, sizes=packed.batch_sizes, **arguments)
+    assert_expression(source, x=packed.data, sizes=packed.batch_sizes, **arguments)
 
 
 def test_errors():
     arguments = network("gru", 3, torch.float32)
     x = randn(6, 3, 5)
-    assert not run("gru", x[:0], **arguments)
-    assert not run("gru", x[..., :4], **arguments)
-    assert not run("gru", x[:, :2], **arguments)
-    assert not run("gru", x.double(), **arguments)
-    assert not run("gru", x, **{**arguments, "parameters": arguments["parameters"][:-1]})
-    assert not run("gru", x, **{**arguments, "layers": 3})
+    run("gru", x[:0], **arguments, raises=True)
+    run("gru", x[..., :4], **arguments, raises=True)
+    run("gru", x[:, :2], **arguments, raises=True)
+    run("gru", x.double(), **arguments, raises=True)
+    run("gru", x, **{**arguments, "parameters": arguments["parameters"][:-1]}, raises=True)
+    run("gru", x, **{**arguments, "layers": 3}, raises=True)
 
 
 @pytest.mark.parametrize("kind", GATES)
@@ -84,10 +84,10 @@ def test_cells(kind, dtype):
         "u": make(gates, 11),
     }
     source = f"torch.{kind}_cell(x, state, w, u, b, b)"
-    assert assert_expression(source, x=make(3, 5), b=make(gates), **arguments)
-    assert assert_expression(source, x=make(5, 3).T, b=None, **arguments)
-    assert not assert_expression(source, x=make(2, 5), b=None, **arguments)
-    assert not assert_expression(source, x=make(3, 6), b=None, **arguments)
+    assert_expression(source, x=make(3, 5), b=make(gates), **arguments)
+    assert_expression(source, x=make(5, 3).T, b=None, **arguments)
+    assert_expression(source, x=make(2, 5), b=None, **arguments, raises=True)
+    assert_expression(source, x=make(3, 6), b=None, **arguments, raises=True)
 
 
 class Tagger(nn.Module):
@@ -107,8 +107,8 @@ def test_modules_on_packed_weights():
     compiled = tvmlite.compile(scripted)
     assert compiled.explain().count("constant matrices") == 2
     x = randn(3, 6, 5)
-    assert compare_programs(compiled, scripted, (x, torch.tensor([2, 5, 3])))
-    assert not compare_programs(compiled, scripted, (x, torch.tensor([2, 0, 3])))
+    compare_programs(compiled, scripted, (x, torch.tensor([2, 5, 3])))
+    compare_programs(compiled, scripted, (x, torch.tensor([2, 0, 3])), raises=True)
 
 
 @pytest.mark.parametrize("batch", [1, 5, 50])
@@ -134,7 +134,7 @@ def test_threads_share_layers_directions_or_the_batch(layers, both, batch, threa
         def forward(self, x):
             return self.lstm(x)
 
-    assert assert_same(Stack().eval(), randn(30, batch, 5))
+    assert_same(Stack().eval(), randn(30, batch, 5))
 
 
 def test_half_precision():
@@ -149,4 +149,4 @@ def test_half_precision():
     module = Small().to(torch.bfloat16).eval()
     for parameter in module.parameters():
         parameter.data.abs_()
-    assert assert_same(module, torch.rand(3, 2, 2).bfloat16())
+    assert_same(module, torch.rand(3, 2, 2).bfloat16())

@@ -90,17 +90,17 @@ def test_normalization_with_parameters(dtype):
             "torch.instance_norm(x, w, b, b.clone(), w.abs(), False, 0.1, 1e-5, False)",
             "torch._weight_norm(x, x[:, :1, :1, :1].contiguous(), 0)",
         ):
-            assert assert_expression(source, x=x, w=weight, b=bias)
+            assert_expression(source, x=x, w=weight, b=bias)
         updating = "torch.instance_norm(x, None, None, mean, var, True, 0.3, 1e-5, False)"
-        assert assert_expression(updating, x=x, mean=bias, var=weight.abs())
-    assert not assert_expression("torch.layer_norm(x, [5], w, b)", x=x, w=weight, b=bias)
-    assert not assert_expression("torch.group_norm(x, 4, w, b)", x=x, w=weight, b=bias)
+        assert_expression(updating, x=x, mean=bias, var=weight.abs())
+    assert_expression("torch.layer_norm(x, [5], w, b)", x=x, w=weight, b=bias, raises=True)
+    assert_expression("torch.group_norm(x, 4, w, b)", x=x, w=weight, b=bias, raises=True)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_half_types_normalize_in_float32(dtype):
     source = "x.softmax(-1), torch.layer_norm(x, [8]), torch.rms_norm(x, [8])"
-    assert assert_expression(source, x=sample(3, 8, dtype=dtype))
+    assert_expression(source, x=sample(3, 8, dtype=dtype))
 
 
 @pytest.mark.parametrize("length", [1, 2, 7, 8, 9, 17, 31, 33, 64, 70, 513, 1100])
@@ -113,8 +113,8 @@ def test_vector_tails_ties_and_special_values(length):
     x[1], x[2] = -torch.inf, torch.inf
     for row, special in enumerate((torch.nan, torch.inf, -torch.inf), 3):
         x[row, -1] = x[row + 3, length // 2] = special
-    assert assert_expression(source, x=x, d=1)
-    assert assert_expression(source, x=x.t().contiguous(), d=0)
+    assert_expression(source, x=x, d=1)
+    assert_expression(source, x=x.t().contiguous(), d=0)
 
 
 @pytest.mark.parametrize("shape", [(70_001, 3), (3, 70_001), (300, 700), (40, 9, 600)])
@@ -124,7 +124,7 @@ def test_large_inputs_do_not_depend_on_the_thread_count(shape):
     x, before = sample(*shape) + 1, tvmlite.get_num_threads()
     try:
         for dim in (0, -1):
-            assert assert_expression(source, x=x, d=dim)
+            assert_expression(source, x=x, d=dim)
             results = []
             for threads in (1, 3):
                 tvmlite.set_num_threads(threads)
@@ -168,7 +168,7 @@ def test_negative_strides():
     "source", ["x.sum([0, -2])", "x.mean(2)", "x.softmax(-3)", "x[:0].norm(-1, [0])", "x[:0].max()"]
 )
 def test_bad_dims(source):
-    assert not assert_expression(source, x=sample(2, 3))
+    assert_expression(source, x=sample(2, 3), raises=True)
 
 
 @pytest.mark.parametrize("source", ["x.sum(2)", "x.all(2)", "x.mean(2)", "x.sort(2)[0]"])

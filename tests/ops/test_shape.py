@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from comparison import assert_expression, compare, compiled_expression
+from comparison import SOMETIMES, assert_expression, compare, compiled_expression
 from samples import OTHER_DTYPES, check_everywhere, layouts, sample
 
 import tvmlite
@@ -133,7 +133,7 @@ def test_padding_from_the_source(mode):
     for pad in [2, 1], [-1, 2], [4, 4], [0, 2, 1, -1], [1, 1, 2, 0, 1, 2]:
         for shape in shapes:
             for x in [*layouts(*shape), sample(*shape, dtype=torch.uint8)]:
-                assert_expression("F.pad(x, pad, mode)", x=x, pad=pad, mode=mode)
+                assert_expression("F.pad(x, pad, mode)", x=x, pad=pad, mode=mode, raises=SOMETIMES)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, *OTHER_DTYPES])
@@ -147,22 +147,24 @@ def test_creation(dtype):
             "torch.arange(a, b, -1.5, dtype=t)",
             "torch.linspace(a, b, 5, dtype=t), torch.linspace(a, b, 1, dtype=t)",
         ):
-            assert_expression(source, a=a, b=b, t=dtype, x=witness)
+            assert_expression(source, a=a, b=b, t=dtype, x=witness, raises=SOMETIMES)
     assert_expression(
         "torch.eye(3, dtype=t), torch.eye(2, 4, dtype=t), torch.ones(0, 2, dtype=t)",
         t=dtype,
         x=witness,
     )
-    assert_expression("torch.logspace(0, 3, 4, 2.0, dtype=t)", t=dtype, x=witness)
+    assert_expression(
+        "torch.logspace(0, 3, 4, 2.0, dtype=t)", t=dtype, x=witness, raises=dtype == torch.bool
+    )
 
 
 @pytest.mark.parametrize("a", [3, 0.1, True, 2j])
 def test_dtypes_that_numbers_give(a):
-    assert assert_expression("torch.tensor(a), torch.as_tensor(a)", a=a)
-    assert_expression("torch.as_tensor([a, a])", a=a)
+    assert_expression("torch.tensor(a), torch.as_tensor(a)", a=a)
+    assert_expression("torch.as_tensor([a, a])", a=a, raises=isinstance(a, complex))
     if not isinstance(a, bool):
-        assert assert_expression("torch.full([1], a), torch.linspace(a, 1, 3)", a=a)
-        assert_expression("torch.arange(a)", a=a)
+        assert_expression("torch.full([1], a), torch.linspace(a, 1, 3)", a=a)
+        assert_expression("torch.arange(a)", a=a, raises=isinstance(a, complex))
 
 
 def test_numbers_from_tensors():
@@ -170,37 +172,42 @@ def test_numbers_from_tensors():
         torch.tensor(v) for v in (2**40, -2.7, 1e30, [1], [1, 2])
     ]:
         for source in "int(x)", "float(x)", "torch.ones(3).select(0, x)", "torch.full([1], x)":
-            assert_expression(source, x=x)
+            assert_expression(source, x=x, raises=SOMETIMES)
     for dtype, item in itertools.product(OTHER_DTYPES, ["int", "float", "bool"]):
         assert_expression(
-            f"y: List[List[{item}]] = x.tolist()\nreturn y", x=sample(2, 3, dtype=dtype).t()
+            f"y: List[List[{item}]] = x.tolist()\nreturn y",
+            x=sample(2, 3, dtype=dtype).t(),
+            raises=SOMETIMES,
         )
 
 
 def test_viewing_as_another_dtype():
     for dtype in torch.uint8, torch.int64:
         inputs = layouts(2, 4, dtype=torch.int32)
-        assert sum(assert_expression("torch.view_copy(x, dtype=t)", x=x, t=dtype) for x in inputs)
+        assert sum(
+            assert_expression("torch.view_copy(x, dtype=t)", x=x, t=dtype, raises=SOMETIMES)
+            for x in inputs
+        )
     for x in layouts(3, 2):
-        assert_expression("torch.view_as_complex(x)", x=x)
+        assert_expression("torch.view_as_complex(x)", x=x, raises=SOMETIMES)
 
 
 def test_triangle_indices():
     for rows, columns, k in itertools.product([0, 2, 5], [0, 3], [-9, -1, 0, 2, 9]):
-        assert assert_expression(
+        assert_expression(
             "torch.tril_indices(r, c, k), torch.triu_indices(r, c, k)", r=rows, c=columns, k=k
         )
 
 
 def test_overlap_errors():
-    assert not assert_expression("x[1:].copy_(x[:-1])", x=sample(5))
-    assert not assert_expression("x.copy_(x.t())", x=sample(3, 3))
-    assert assert_expression("x[:, 0].copy_(x[:, 1]), x.copy_(x)", x=sample(3, 3))
+    assert_expression("x[1:].copy_(x[:-1])", x=sample(5), raises=True)
+    assert_expression("x.copy_(x.t())", x=sample(3, 3), raises=True)
+    assert_expression("x[:, 0].copy_(x[:, 1]), x.copy_(x)", x=sample(3, 3))
 
 
 def test_resizing_and_rebinding():
     x = sample(2, 3)
-    assert assert_expression(
+    assert_expression(
         "x.clone().resize_(2, 2), x.clone().resize_(9)[:6], x.clone().set_(x[0])", x=x
     )
     for source in "x.t_()", "y = x.clone()\nz = y[0]\nreturn y.resize_(9), z":

@@ -49,9 +49,9 @@ def test_every_algorithm_is_stable(length, dtype):
         x[1, :2] = torch.tensor([2**63 - 1, -(2**63)])
     source = "x.sort(dim=1, descending=down, stable=True), x.topk(5, 1, down)[0], x.nanmedian(1)"
     for down in (False, True):
-        assert assert_expression(source, x=x, down=down)
-    assert assert_expression("x.topk(6)", x=torch.randperm(length).to(dtype))
-    assert assert_expression("torch.searchsorted(x[0].sort()[0], x[1]), x.median(1)", x=x)
+        assert_expression(source, x=x, down=down)
+    assert_expression("x.topk(6)", x=torch.randperm(length).to(dtype))
+    assert_expression("torch.searchsorted(x[0].sort()[0], x[1]), x.median(1)", x=x)
 
 
 @pytest.mark.parametrize("k", [1, 3, 40])
@@ -75,4 +75,4 @@ def test_topk_of_a_long_line_takes_the_first_of_equals(k):
     ],
 )
 def test_bad_arguments(source):
-    assert not assert_expression(source, x=sample(2, 3))
+    assert_expression(source, x=sample(2, 3), raises=True)

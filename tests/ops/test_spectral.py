@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from comparison import assert_expression
+from comparison import SOMETIMES, assert_expression
 from samples import layouts, sample
 
 # PyTorch's other back end gives other strides than MKL, which are ours.
@@ -21,7 +21,7 @@ def test_transform(name):
             "n(x)",
             "n(x, [3, 8])",
         ):
-            returned.append(assert_expression(f"torch.fft.{name}{call}", x=x))
+            returned.append(assert_expression(f"torch.fft.{name}{call}", x=x, raises=SOMETIMES))
     assert any(returned)
 
 
@@ -30,13 +30,13 @@ def test_lengths(dtype):
     source = "torch.fft.rfft(x), torch.fft.ifft(z), torch.fft.irfft(z, x.size(1))"
     for length in [*range(1, 37), 49, 97, 194, 400, 441, 1024, 2310, 10007]:
         x = sample(19 if length < 500 else 1, length, dtype=dtype)
-        assert assert_expression(source, x=x, z=torch.complex(x, x.flip(1)))
+        assert_expression(source, x=x, z=torch.complex(x, x.flip(1)))
 
 
 def test_lines_do_not_disturb_each_other():
     x = sample(4, 64)
     x[0] *= 1e20
-    assert assert_expression("torch.fft.rfft(x)[1:]", x=x)
+    assert_expression("torch.fft.rfft(x)[1:]", x=x)
 
 
 @pytest.mark.parametrize("center", [False, True])
@@ -47,13 +47,15 @@ def test_stft_and_back(center, shape):
     return z, torch.istft(z, 40, 12, w.numel(), w, center, True), torch.istft(z, 40, length=500)
     """
     window = torch.hamming_window(30 if center else 40)
-    assert assert_expression(source, x=sample(*shape), w=window, center=center)
+    assert_expression(source, x=sample(*shape), w=window, center=center)
 
 
 def test_bad_framing():
-    assert not assert_expression("return torch.stft(x, 64, return_complex=True)", x=sample(20))
-    assert not assert_expression(
-        "torch.istft(z, 8, window=torch.zeros(8))", z=sample(5, 4, dtype=torch.complex64)
+    assert_expression("return torch.stft(x, 64, return_complex=True)", x=sample(20), raises=True)
+    assert_expression(
+        "torch.istft(z, 8, window=torch.zeros(8))",
+        z=sample(5, 4, dtype=torch.complex64),
+        raises=True,
     )
 
 
@@ -61,6 +63,6 @@ def test_bad_framing():
 def test_windows_and_frequencies(length):
     for name in ("bartlett", "blackman", "hamming", "hann", "kaiser"):
         source = f"torch.{name}_window(n), torch.{name}_window(n, False, dtype=torch.float64)"
-        assert assert_expression(source, n=length)
+        assert_expression(source, n=length)
     source = "torch.fft.fftshift(torch.fft.fftfreq(n, 0.5)), torch.fft.rfftfreq(n)"
-    assert assert_expression(source, n=length + 1)
+    assert_expression(source, n=length + 1)

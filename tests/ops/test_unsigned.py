@@ -56,4 +56,4 @@ def test_what_pytorch_computes(source):
 )
 def test_what_pytorch_rejects(source):
     for dtype in WIDE:
-        assert not assert_expression(source, x=extremes(dtype))
+        assert_expression(source, x=extremes(dtype), raises=True)

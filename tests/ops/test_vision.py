@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 import torch
-from comparison import assert_expression
+from comparison import SOMETIMES, assert_expression
 from samples import layouts, sample
 
 MODES = [
@@ -35,15 +35,19 @@ def test_interpolate(mode, dims, antialias):
     for x, align in itertools.product(images(dims), corners):
         options = f"mode='{mode}', align_corners={align}, antialias={antialias}"
         for size in sizes:
-            assert_expression(f"F.interpolate(x, size, {options})", x=x, size=list(size[-dims:]))
+            assert_expression(
+                f"F.interpolate(x, size, {options})", x=x, size=list(size[-dims:]), raises=SOMETIMES
+            )
         for scale in 0.6, 1.05, 2.05, 3.7:
-            assert_expression(f"F.interpolate(x, None, scale, {options})", x=x, scale=scale)
+            assert_expression(
+                f"F.interpolate(x, None, scale, {options})", x=x, scale=scale, raises=SOMETIMES
+            )
 
 
 def test_interpolate_on_threads_and_in_half_precision():
     source = "F.interpolate(x, [150, 170]), F.interpolate(x, [150, 170], mode='bilinear')"
     for x in [*layouts(1, 40, 30, 20), torch.rand(1, 2, 30, 20).bfloat16()]:
-        assert assert_expression(source, x=x)
+        assert_expression(source, x=x)
 
 
 @pytest.mark.parametrize("mode", ["bilinear", "nearest", "bicubic"])
@@ -58,14 +62,22 @@ def test_grid_sample(mode, padding):
         for x, grid in zip(
             layouts(*shape, dtype=dtype), layouts(2, *(2, 5, 7)[-dims:], dims, dtype=dtype)
         ):
-            assert_expression(source, x=x, grid=grid, mode=mode, padding=padding, align=align)
+            assert_expression(
+                source,
+                x=x,
+                grid=grid,
+                mode=mode,
+                padding=padding,
+                align=align,
+                raises=mode == "bicubic" and dims == 3,
+            )
 
 
 def test_grid_sample_far_outside():
     grid = torch.tensor([1e30, 0, -1e30, 1e10, torch.nan, 0, 0, torch.inf]).view(1, 2, 2, 2)
     for dtype, padding in itertools.product([torch.float32, torch.float64], ["zeros", "border"]):
         x = sample(1, 2, 3, 3, dtype=dtype)
-        assert assert_expression(
+        assert_expression(
             "F.grid_sample(x, g, 'bilinear', p, True)", x=x, g=grid.to(dtype), p=padding
         )
 
@@ -75,6 +87,4 @@ def test_affine_grid():
         [[2, 1, 3, 4], [2, 1, 1, 4], [2, 1, 2, 3, 4]], [False, True]
     ):
         for theta in layouts(2, len(size) - 2, len(size) - 1):
-            assert assert_expression(
-                "F.affine_grid(t, size, align)", t=theta, size=size, align=align
-            )
+            assert_expression("F.affine_grid(t, size, align)", t=theta, size=size, align=align)

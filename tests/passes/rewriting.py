@@ -12,12 +12,12 @@ import tvmlite
 REGION_PASSES = tvmlite.passes()[tvmlite.passes().index("loop_invariants") + 1 :]
 
 
-def compiled(scripted, *calls, disable=(), **options):
+def compiled(scripted, *calls, disable=(), raises=False, **options):
     """The calls are made in turn, so they share the module's state."""
     module = tvmlite.compile(scripted, disable=[*REGION_PASSES, *disable], **options)
     for args in calls:
         theirs = twin(args)
-        compare_call(module, twin(args), run_in_torch(scripted, *theirs), theirs)
+        compare_call(module, twin(args), run_in_torch(scripted, *theirs), theirs, raises=raises)
     return module
 
 
@@ -32,8 +32,10 @@ def script(source, **args):
     return script_source(f"def program({parameters}):\n{body_of(source)}\n")
 
 
-def optimized(source, *more_calls, disable=(), **args):
-    return compiled(script(source, **args), tuple(args.values()), *more_calls, disable=disable)
+def optimized(source, *more_calls, disable=(), raises=False, **args):
+    return compiled(
+        script(source, **args), tuple(args.values()), *more_calls, disable=disable, raises=raises
+    )
 
 
 def counts(module):

@@ -49,7 +49,7 @@ def check(model, inputs, count=1, **options):
     compiled = tvmlite.compile(scripted, **options)
     assert regions(compiled) == count
     for args in inputs:
-        assert compare_programs(compiled, scripted, args if isinstance(args, tuple) else (args,))
+        compare_programs(compiled, scripted, args if isinstance(args, tuple) else (args,))
     return compiled
 
 
@@ -182,7 +182,7 @@ def test_one_and_three_dimensions():
     scripted = torch.jit.script(prepared(line))
     compiled = tvmlite.compile(scripted)
     assert regions(compiled) >= 1
-    assert compare_programs(compiled, scripted, (torch.randn(2, 1, 900),))
+    compare_programs(compiled, scripted, (torch.randn(2, 1, 900),))
     volume = nn.Sequential(
         nn.Conv3d(2, 8, 3, padding=1), nn.BatchNorm3d(8), nn.ReLU(), nn.Conv3d(8, 8, 3, groups=8)
     )
@@ -266,8 +266,8 @@ def test_inputs_that_the_region_declines():
     scripted = torch.jit.script(prepared(unit(4, 4, 3)))
     compiled = tvmlite.compile(scripted)
     for x in [torch.randn(4, 4, 4), torch.randn(1, 3, 4, 4), torch.randn(1, 4, 4, 4).double()]:
-        assert not compare_programs(compiled, scripted, (x,))
-    assert compare_programs(compiled, scripted, (torch.randn(1, 4, 4, 4),))
+        compare_programs(compiled, scripted, (x,), raises=True)
+    compare_programs(compiled, scripted, (torch.randn(1, 4, 4, 4),))
     check(nn.Conv2d(4, 4, 3), [torch.randn(4, 5, 5)])
 
 
@@ -282,7 +282,7 @@ def test_a_norm_that_is_not_finite_is_not_folded():
     model[1].eps = 0.0
     model[1].running_var[1] = float("nan")
     scripted = torch.jit.script(model)
-    assert compare_programs(tvmlite.compile(scripted), scripted, (images(4)[0],))
+    compare_programs(tvmlite.compile(scripted), scripted, (images(4)[0],))
 
 
 def test_winograd_can_be_switched_off_and_keeps_nan_in_its_place():

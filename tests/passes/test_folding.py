@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from comparison import SOMETIMES
 from rewriting import body_of, compiled, counts, left, ramp, script
 from torch import Tensor, nn
 
@@ -114,7 +115,7 @@ def test_constant_tensors_fold():
     ],
 )
 def test_what_must_not_fold(source, stays):
-    assert left(source, (ramp(3),), x=ramp(3))[stays] > 0
+    assert left(source, (ramp(3),), x=ramp(3), raises="[5]" in source)[stays] > 0
 
 
 def test_what_follows_a_check_is_not_in_a_branch():
@@ -125,5 +126,7 @@ def test_what_follows_a_check_is_not_in_a_branch():
             raise ValueError("no")
         return y * 2
     """
-    text = compiled(script(source, x=ramp(3), n=1), (ramp(3), 1), (ramp(3), 0)).ir()
+    text = compiled(
+        script(source, x=ramp(3), n=1), (ramp(3), 1), (ramp(3), 0), raises=SOMETIMES
+    ).ir()
     assert "\n  prim::If" in text and "undefined" not in text and "yield" not in text

@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 import torch
-from comparison import compare_programs, script_source
+from comparison import SOMETIMES, compare_programs, script_source
 
 import tvmlite
 
@@ -68,7 +68,7 @@ def test_fuses(name):
         wide,
         (x[:0], y[:0]),
     ]:
-        compare_programs(compiled, scripted, args)
+        compare_programs(compiled, scripted, args, raises=SOMETIMES)
     shared = torch.arange(60.0)
     compare_programs(compiled, scripted, (shared[:48].view(6, 8), shared[3:51].view(6, 8)))
 
@@ -86,12 +86,12 @@ def test_fuses(name):
 def test_does_not_fuse(body):
     compiled, scripted = compile_body(body)
     assert FUSED not in compiled.ir()
-    assert compare_programs(compiled, scripted, operands())
+    compare_programs(compiled, scripted, operands())
 
 
 def test_a_constant_divisor_that_wraps_to_zero_raises():
     program = compile_body("return (x + y) % 256")
-    assert not compare_programs(*program, [torch.ones(3, dtype=torch.uint8)] * 2)
+    compare_programs(*program, [torch.ones(3, dtype=torch.uint8)] * 2, raises=True)
 
 
 def test_an_error_keeps_its_operator_and_line():
@@ -109,12 +109,12 @@ def test_shapes_and_numbers_change_each_turn():
             total = total + (x * 0.5 - i).sum(0)
         return total
     """
-    assert compare_programs(*compile_body(body, "x, y, n: int"), (*operands((20, 5)), 12))
+    compare_programs(*compile_body(body, "x, y, n: int"), (*operands((20, 5)), 12))
 
 
 def test_a_chain_longer_than_a_region():
     body = "".join(f"x = (x * {i / 50} + y).clamp(-2.0, {i + 1})\n" for i in range(60))
-    assert compare_programs(*compile_body(body + "return x"), operands((3, 700)))
+    compare_programs(*compile_body(body + "return x"), operands((3, 700)))
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_a_chain_longer_than_a_region():
 def test_writes_over_its_sources_on_threads(update, thread_count):
     program = compile_body(f"for _ in range(2):\n    {update}\nreturn x")
     for shape in [(300, 301), (13, 200), (5000, 7), (5, 30_000)]:
-        assert compare_programs(*program, operands(shape))
+        compare_programs(*program, operands(shape))
 
 
 STATEMENTS = [
@@ -170,7 +170,10 @@ def test_random_programs(seed):
             x, y = operands((size, size))
             try:
                 ran += compare_programs(
-                    compiled, scripted, chance.choice([(x, y), (x, x), (x, y.t())])
+                    compiled,
+                    scripted,
+                    chance.choice([(x, y), (x, x), (x, y.t())]),
+                    raises=SOMETIMES,
                 )
             except AssertionError as error:
                 raise AssertionError(f"{body}\n{error}") from error
@@ -185,7 +188,7 @@ def test_a_trace_with_wrapped_numbers():
     compiled = tvmlite.compile(traced)
     assert operators_run(compiled, *operands()) == [FUSED]
     for dtype in (torch.float32, torch.float64, torch.int32):
-        assert compare_programs(compiled, traced, [x.to(dtype) for x in operands((9, 50))])
+        compare_programs(compiled, traced, [x.to(dtype) for x in operands((9, 50))])
 
 
 @pytest.mark.parametrize("count", [*range(1, 20), 63, 64, 65, 71, 72, 73, 127, 129, 137, 200])
@@ -200,4 +203,4 @@ def test_every_link_of_a_chain_at_every_tail(count):
     x, y = operands((count,))
     y[0] = torch.nan
     for low in (-1.0, torch.nan):
-        assert compare_programs(*program, (x, y, low))
+        compare_programs(*program, (x, y, low))

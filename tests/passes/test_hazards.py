@@ -28,7 +28,7 @@ def test_a_cast_stays_behind_the_check_that_justifies_it(text, n, returns):
             total += length(text)
         return total
 
-    assert assert_same(program, randn(2), text, n) == returns
+    assert assert_same(program, randn(2), text, n, raises=not returns) == returns
 
 
 def test_a_clone_stays_for_a_call_that_demands_contiguity():
@@ -36,11 +36,11 @@ def test_a_clone_stays_for_a_call_that_demands_contiguity():
         y = x.clone(memory_format=torch.contiguous_format)
         return y.contiguous(memory_format=torch.preserve_format).sum()
     """
-    assert assert_expression(source, x=randn(3, 2).t())
+    assert_expression(source, x=randn(3, 2).t())
 
 
 def test_a_write_to_overlapping_elements_still_raises():
-    assert not assert_expression("torch.empty_strided([n], [0]).relu_().numel()", n=3)
+    assert_expression("torch.empty_strided([n], [0]).relu_().numel()", n=3, raises=True)
 
 
 @pytest.mark.parametrize("optimize", [True, False])
@@ -55,8 +55,8 @@ def test_a_conjugate_is_refused_only_where_a_write_could_show_the_copy(optimize)
         return x.conj() * 1
 
     numbers = randn(2, 2, dtype=torch.complex64)
-    assert assert_same(writes_after, randn(2, 2), optimize=optimize)
-    assert assert_same(writes_before, numbers, optimize=optimize)
+    assert_same(writes_after, randn(2, 2), optimize=optimize)
+    assert_same(writes_before, numbers, optimize=optimize)
     with pytest.raises(tvmlite.UnsupportedError, match="conj_physical"):
         tvmlite.compile(writes_after, optimize=optimize)(numbers)
 
@@ -81,7 +81,7 @@ def test_rounding_by_a_large_constant_is_not_folded_away():
         def forward(self, x):
             return (self.conv(x) + 12582912.0) - 12582912.0
 
-    assert assert_same(Rounds().eval(), randn(1, 8, 4, 4) * 3)
+    assert_same(Rounds().eval(), randn(1, 8, 4, 4) * 3)
 
 
 class Keeps(nn.Module):

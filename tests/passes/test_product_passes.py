@@ -6,7 +6,7 @@ import re
 import pytest
 import torch
 import torch.nn.functional as F
-from comparison import compare_programs, script_source
+from comparison import SOMETIMES, compare_programs, script_source
 from torch import nn, randn
 
 import tvmlite
@@ -76,7 +76,13 @@ def test_linear(body, regions):
     assert notes(compiled, "fuse_linear") == [
         f"{products} packed, from {calls} calls" for products, calls in regions
     ]
-    assert sum(compare_programs(compiled, scripted, args) for args in layer_arguments()) > 0
+    assert (
+        sum(
+            compare_programs(compiled, scripted, args, raises=SOMETIMES)
+            for args in layer_arguments()
+        )
+        > 0
+    )
 
 
 @pytest.mark.parametrize(
@@ -98,7 +104,9 @@ def test_products_ahead_of_a_loop(step, ahead):
     agreed = 0
     for x in [*map(randn, shapes), randn(20, 30).T, randn(30, 20).double()]:
         for steps in (3, 3, 30, 31, 0):
-            agreed += compare_programs(compiled, scripted, (x.normal_(), randn(steps)))
+            agreed += compare_programs(
+                compiled, scripted, (x.normal_(), randn(steps)), raises=SOMETIMES
+            )
     assert agreed >= 15
 
 
@@ -135,7 +143,13 @@ def test_attention(body, calls):
     scripted = script_source(f"def program(q, k, v, mask):\n    return {body}\n")
     compiled = tvmlite.compile(scripted)
     assert notes(compiled, "fuse_attention") == ([f"fused {calls} calls"] if calls else [])
-    assert sum(compare_programs(compiled, scripted, args) for args in attention_arguments()) > 1
+    assert (
+        sum(
+            compare_programs(compiled, scripted, args, raises=SOMETIMES)
+            for args in attention_arguments()
+        )
+        > 1
+    )
 
 
 @pytest.mark.parametrize("rows", [1, 5, 64])

@@ -1,6 +1,7 @@
 """Common subexpressions and loop-invariant motion."""
 
 import pytest
+from comparison import SOMETIMES
 from rewriting import in_loops, left, optimized, ramp
 
 import tvmlite
@@ -56,13 +57,17 @@ def test_common_subexpressions(source, operator, count):
     ],
 )
 def test_loop_invariants(source, operator, moves):
-    module = optimized(source, aliased(3), aliased(0), aliased(-1), x=ramp(3), y=ramp(3), n=2)
+    module = optimized(
+        source, aliased(3), aliased(0), aliased(-1), x=ramp(3), y=ramp(3), n=2, raises=SOMETIMES
+    )
     assert f"::{operator}(" in module.ir()
     assert (f"::{operator}(" not in in_loops(module)) == moves
 
 
 def test_a_write_comes_before_a_later_error():
-    module = optimized(LOOP + "y.add_(1); \ts = s + x.size(4); return s", x=ramp(3), y=ramp(3), n=2)
+    module = optimized(
+        LOOP + "y.add_(1); \ts = s + x.size(4); return s", x=ramp(3), y=ramp(3), n=2, raises=True
+    )
     y = ramp(3)
     with pytest.raises(tvmlite.ExecutionError):
         module(ramp(3), y, 2)

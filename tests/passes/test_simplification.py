@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from comparison import SOMETIMES
 from rewriting import compiled, counts, left, optimized, ramp
 from torch import Tensor, nn
 
@@ -49,7 +50,7 @@ OTHER_CALLS = [(ramp(2, 3).long(), 0), (ramp(3), 1), (ramp(3, 2).t(), 3), (ramp(
 @pytest.mark.parametrize(("name", "source", "operator"), FIRES)
 def test_fires(name, source, operator):
     calls = [] if name == "sizes" or "x.shape;" in source else OTHER_CALLS
-    assert left(source, *calls, x=ramp(2, 3), n=2)[operator] == 0
+    assert left(source, *calls, x=ramp(2, 3), n=2, raises=SOMETIMES)[operator] == 0
     assert left(source, x=ramp(2, 3), n=2, disable=[name])[operator] > 0
 
 
@@ -60,7 +61,6 @@ def test_fires(name, source, operator):
         ("l = [x]; if n > 1:; \tl.append(x + 1); return l[-1]", "__getitem__"),
         ("l = [x]; k = [l]; l.append(x + 1); return k[n - n], len(l)", "append"),
         ("l = [x]; k = l if n > 1 else [x]; l.append(x + 1); return k", "append"),
-        ("l = [x, x]; return l[2]", "__getitem__"),
         ("y = x + 1; s = y.shape; y.unsqueeze_(0); return s[0], y", "__getitem__"),
         ("s = x.size(); s.append(4); return len(s)", "len"),
         ("if n > 1:; \t" + CHECK.replace("\t", "\t\t") + "return x.dim() * 7", "mul"),
@@ -68,9 +68,7 @@ def test_fires(name, source, operator):
         ("return torch.cat([torch.zeros(0), x]).dim()", "dim"),
         ("return (x.long() * 0.5).type_as(x.long())", "type_as"),
         ("return x.view(n - 3, 1).size(0)", "size"),
-        ("return x.view(2, 3).transpose(0, 1).size(2)", "size"),
         ("return (torch.zeros(1) + x).size(-1)", "size"),
-        ("return torch.dropout(x, 1.5, False)", "dropout"),
         ("return x.detach() is x", "detach"),
         ("y = x + 1; z = y.detach(); z.unsqueeze_(0); return y", "detach"),
         ("return x[:] + 1", "slice"),
@@ -85,10 +83,22 @@ def test_fires(name, source, operator):
     ],
 )
 def test_does_not_fire(source, operator):
-    assert left(source, *OTHER_CALLS, x=ramp(2, 3), n=2)[operator] > 0
+    assert left(source, *OTHER_CALLS, x=ramp(2, 3), n=2, raises=SOMETIMES)[operator] > 0
 
 
-def test_a_chain_of_in_place_calls_reads_each_output():
+@pytest.mark.parametrize(
+    ("source", "operator"),
+    [
+        ("l = [x, x]; return l[2]", "__getitem__"),
+        ("return x.view(2, 3).transpose(0, 1).size(2)", "size"),
+        ("return torch.dropout(x, 1.5, False)", "dropout"),
+    ],
+)
+def test_what_must_raise_stays(source, operator):
+    assert left(source, *OTHER_CALLS, x=ramp(2, 3), n=2, raises=True)[operator] > 0
+
+
+def test_in_place_calls_in_a_row_read_each_output():
     module = optimized("y = x + 1\ny.add_(x)\ny.mul_(x)\nreturn y", x=ramp(3))
     destination = module.ir().splitlines()[1].split(":")[0].strip()
     assert module.ir().count(destination) == 2
@@ -103,7 +113,7 @@ def test_only_the_first_rank_check_of_a_network_stays():
         [nn.Conv2d(2, 2, 1), nn.BatchNorm2d(2), nn.ReLU(True), nn.Dropout()] for _ in range(3)
     ]
     scripted = torch.jit.script(nn.Sequential(*[m for layer in layers for m in layer]).eval())
-    module = compiled(scripted, (ramp(1, 2, 3, 3),), (ramp(2, 3, 3),))
+    module = compiled(scripted, (ramp(1, 2, 3, 3),), (ramp(2, 3, 3),), raises=SOMETIMES)
     assert (counts(module)["If"], counts(module)["dropout"]) == (1, 0)
     with pytest.raises(tvmlite.ExecutionError, match="expected 4D input"):
         module(ramp(2, 3, 3))

@@ -66,8 +66,8 @@ def test_nms(dtype):
     for count, threshold in itertools.product([0, 1, 400], [0.0, 0.25, 0.7]):
         scores = torch.rand(count, dtype=dtype).round(decimals=1)
         for b in boxes(count, dtype), boxes(count, dtype).round().t().contiguous().t():
-            assert assert_expression(source, b=b, s=scores, t=threshold)
-    assert not assert_expression(source, b=boxes(3, dtype), s=torch.rand(2, dtype=dtype), t=0.5)
+            assert_expression(source, b=b, s=scores, t=threshold)
+    assert_expression(source, b=boxes(3, dtype), s=torch.rand(2, dtype=dtype), t=0.5, raises=True)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -76,7 +76,7 @@ def test_roi_align(dtype):
     x = torch.randn(2, 43, 9, 11, dtype=dtype)
     for count, samples, aligned in itertools.product([0, 20], [-1, 2, 5], [False, True]):
         regions = torch.cat([torch.randint(2, (count, 1)), boxes(count, dtype)], 1)
-        assert assert_expression(source, x=x, r=regions, samples=samples, aligned=aligned)
+        assert_expression(source, x=x, r=regions, samples=samples, aligned=aligned)
 
 
 def test_roi_align_checks_the_image_number():
@@ -99,4 +99,4 @@ def test_deform_conv2d(dtype):
             "b": (4,),
         }
         tensors = {name: torch.randn(shape, dtype=dtype) for name, shape in shapes.items()}
-        assert assert_expression(source, **tensors, g=groups, og=offset_groups, masked=masked)
+        assert_expression(source, **tensors, g=groups, og=offset_groups, masked=masked)

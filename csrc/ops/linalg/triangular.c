@@ -31,7 +31,10 @@ static tl_status run_solve_triangular(tl_call *call) {
     if (!left) x = tl_transposed(call, x);
     TL_TRY(solve_triangle(
         call, &a, (triangle){tl_arg_bool(call, 2), tl_arg_bool(call, 4), left ? "N" : "T"}, &x));
-    return tl_return(call, left ? x : tl_transposed(call, TL_DO(call, "contiguous", x)));
+    if (left) return tl_return(call, x);
+    /* Unlike contiguous, a clone gives dims of length 1 their usual strides too. */
+    return tl_return(call,
+                     tl_transposed(call, TL_DO(call, "clone", x, tl_int(TL_CONTIGUOUS_FORMAT))));
 }
 
 static tl_status run_triangular_solve(tl_call *call) {
