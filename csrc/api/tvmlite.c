@@ -22,6 +22,7 @@ static tvmlite_status report(tl_status status, const tl_error *err) {
     case TL_ERR_FORMAT: return TVMLITE_ERROR_FORMAT;
     case TL_ERR_IO: return TVMLITE_ERROR_IO;
     case TL_ERR_MEMORY: return TVMLITE_ERROR_MEMORY;
+    case TL_ERR_INTERRUPTED: return TVMLITE_ERROR_CANCELLED;
     default: return TVMLITE_ERROR_INTERNAL;
     }
 }
@@ -68,7 +69,7 @@ tvmlite_status tvmlite_copy(tvmlite_module *module, tvmlite_module **copy) {
     tl_error err;
     tl_instance *instance = (tl_instance *)module, *twin = NULL;
     tl_status status = check_module(module, &err);
-    if (status == TL_OK) status = tl_instance_lock(instance, -1, &err);
+    if (status == TL_OK) status = tl_instance_lock(instance, true, &err);
     if (status == TL_OK) {
         status = tl_instance_copy(instance, &twin, &err);
         tl_instance_unlock(instance);
@@ -155,7 +156,7 @@ static tl_status call_method(tl_instance *instance, int index, const tvmlite_val
     status = tl_import_values(args, count, values.list->items, err);
     if (status == TL_OK)
         status = complete_arguments(compiled->method, values.list->items, count, err);
-    if (status == TL_OK && compiled->uses_state) status = tl_instance_lock(instance, -1, err);
+    if (status == TL_OK && compiled->uses_state) status = tl_instance_lock(instance, true, err);
     bool locked = status == TL_OK && compiled->uses_state;
     if (status == TL_OK) status = run(instance, index, values.list->items, result, err);
     tl_release(values);
@@ -163,8 +164,10 @@ static tl_status call_method(tl_instance *instance, int index, const tvmlite_val
     return status;
 }
 
-tvmlite_status tvmlite_call(tvmlite_module *module, const char *method, const tvmlite_value *args,
-                            size_t count, tvmlite_value **result) {
+tvmlite_status tvmlite_call_cancellable(tvmlite_module *module, const char *method,
+                                        const tvmlite_value *args, size_t count,
+                                        bool (*should_stop)(void *data), void *data,
+                                        tvmlite_value **result) {
     tl_error err;
     tl_instance *instance = (tl_instance *)module;
     int index;
@@ -173,9 +176,22 @@ tvmlite_status tvmlite_call(tvmlite_module *module, const char *method, const tv
     if (status == TL_OK && count > 0 && !args)
         status = tl_fail(&err, TL_ERR_ARGUMENT, "the arguments are NULL");
     if (status == TL_OK) status = find_method(tl_instance_program(instance), method, &index, &err);
+    tl_watch watch = {.should_stop = should_stop, .data = data};
+    if (status == TL_OK && should_stop && should_stop(data)) status = tl_fail_stopped(&err);
+    tl_begin_watch(&watch);
     if (status == TL_OK) status = call_method(instance, index, args, count, result, &err);
     else tl_discard_values(args, count);
+    status = tl_end_watch(&watch, status, &err);
+    if (status != TL_OK) {
+        tvmlite_free_result(*result);
+        *result = NULL;
+    }
     return report(status, &err);
+}
+
+tvmlite_status tvmlite_call(tvmlite_module *module, const char *method, const tvmlite_value *args,
+                            size_t count, tvmlite_value **result) {
+    return tvmlite_call_cancellable(module, method, args, count, NULL, NULL, result);
 }
 
 tvmlite_status tvmlite_set_num_threads(int count) {

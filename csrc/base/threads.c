@@ -17,6 +17,7 @@ enum {
     SPIN_NS = 1000000,
     PAUSES_PER_YIELD = 1024,
     RANGES_PER_THREAD = 4,
+    GRAINS_PER_PIECE = 256, /* some milliseconds of work */
 };
 
 /* The gate is one word: the job's number, whether workers may still enter, and how many are inside.
@@ -36,6 +37,7 @@ static struct {
     _Atomic int job_threads;
     tl_task_fn *task;
     void *context;
+    tl_watch *watch;
 
     alignas(CACHE_LINE) atomic_bool busy; /* its holder owns the job and `worker_count` */
     int worker_count;
@@ -51,11 +53,18 @@ void tl_set_thread_count(int count) {
     pool.thread_count = TL_MAX(1, TL_MIN(count, TL_MAX_THREADS));
 }
 
+/* 0 unless the variable starts with a positive number. OpenMP's may be a list. */
+static int count_from_environment(const char *name) {
+    const char *setting = tl_environment(name);
+    long count = setting ? strtol(setting, NULL, 10) : 0;
+    return (int)TL_MAX(0, TL_MIN(count, TL_MAX_THREADS));
+}
+
 int tl_thread_count(void) {
     if (TL_UNLIKELY(pool.thread_count == 0)) {
-        const char *setting = tl_environment("TVMLITE_NUM_THREADS");
-        long count = setting ? strtol(setting, NULL, 10) : 0;
-        tl_set_thread_count(count > 0 ? (int)TL_MIN(count, TL_MAX_THREADS) : tl_usable_cpu_count());
+        int count = count_from_environment("TVMLITE_NUM_THREADS");
+        if (!count) count = count_from_environment("OMP_NUM_THREADS");
+        tl_set_thread_count(count ? count : tl_usable_cpu_count());
     }
     return pool.thread_count;
 }
@@ -104,11 +113,13 @@ static uint64_t await_job_after(uint64_t last_job, bool spin) {
 
 static void *work(void *own_share) {
     int thread = (int)((share *)own_share - pool.shares);
+    tl_unbind_thread();
     for (uint64_t last_job = 0;;) {
         uint64_t gate = await_job_after(last_job, thread < pool.thread_count);
         last_job = gate / GATE_JOB;
         while ((gate & GATE_OPEN) && gate / GATE_JOB == last_job && thread < pool.job_threads) {
             if (!atomic_compare_exchange_weak(&pool.gate, &gate, gate + 1)) continue;
+            tl_follow_watch(pool.watch);
             do_tasks(thread, pool.job_threads);
             atomic_fetch_sub_explicit(&pool.gate, 1, memory_order_release);
             break;
@@ -158,6 +169,7 @@ void tl_parallel_tasks(int64_t count, int max_threads, tl_task_fn *task, void *c
     }
     pool.task = task;
     pool.context = context;
+    pool.watch = tl_current_watch();
     atomic_store_explicit(&pool.job_threads, threads, memory_order_relaxed);
     pool.gate += GATE_JOB + GATE_OPEN;
     if (pool.sleepers > 0) {
@@ -167,7 +179,8 @@ void tl_parallel_tasks(int64_t count, int max_threads, tl_task_fn *task, void *c
     }
     do_tasks(0, threads);
     uint64_t gate = atomic_fetch_sub(&pool.gate, GATE_OPEN);
-    for (unsigned turns = 0; gate & GATE_INSIDE; gate = pool.gate) relax(&turns);
+    for (unsigned turns = 0; gate & GATE_INSIDE; gate = pool.gate)
+        if (relax(&turns)) (void)tl_should_stop(); /* only this thread can ask the host */
     atomic_store_explicit(&pool.busy, false, memory_order_release);
 }
 
@@ -195,4 +208,43 @@ void tl_parallel_for(int64_t count, int64_t grain, tl_range_fn *range, void *con
     if (ranges > threads) ranges -= ranges % threads;
     range_job job = {range, context, count / ranges, count % ranges};
     tl_parallel_tasks(ranges, threads, run_range, &job);
+}
+
+typedef struct stoppable_job {
+    tl_task_fn *task;
+    tl_range_fn *range;
+    void *context;
+    int64_t piece;
+} stoppable_job;
+
+static void run_task_unless_stopped(void *context, int64_t task, int thread) {
+    const stoppable_job *job = context;
+    if (!tl_should_stop()) job->task(job->context, task, thread);
+}
+
+void tl_stoppable_tasks(int64_t count, int max_threads, tl_task_fn *task, void *context) {
+    if (count == 1) task(context, 0, 0);
+    else
+        tl_parallel_tasks(count, max_threads, run_task_unless_stopped,
+                          &(stoppable_job){.task = task, .context = context});
+}
+
+/* The last piece takes the remainder, so none is below the grain. */
+static void run_in_pieces(void *context, int64_t begin, int64_t end) {
+    const stoppable_job *job = context;
+    while (begin < end && !tl_should_stop()) {
+        int64_t next = (end - begin) / 2 < job->piece ? end : begin + job->piece;
+        job->range(job->context, begin, next);
+        begin = next;
+    }
+}
+
+void tl_stoppable_for(int64_t count, int64_t grain, tl_range_fn *range, void *context) {
+    if (count / 2 < grain) {
+        if (count > 0) range(context, 0, count);
+        return;
+    }
+    stoppable_job job = {.range = range, .context = context};
+    if (!tl_checked_mul(TL_MAX(grain, 1), GRAINS_PER_PIECE, &job.piece)) job.piece = count;
+    tl_parallel_for(count, grain, run_in_pieces, &job);
 }

@@ -3,12 +3,13 @@
 #ifndef TL_BASE_THREADS_H
 #define TL_BASE_THREADS_H
 
-#include <stdint.h>
+#include "base/watch.h"
 
 enum { TL_MAX_THREADS = 256 };
 
-/* The caller counts as one. The default is TVMLITE_NUM_THREADS, or else what the affinity mask and
- * the CPU quota allow. It may change between an operator's plan step and its run step. */
+/* The caller counts as one. The default is TVMLITE_NUM_THREADS, OMP_NUM_THREADS, or else what the
+ * affinity mask and the CPU quota allow. It may change between an operator's plan step and its run
+ * step. */
 int tl_thread_count(void);
 void tl_set_thread_count(int count);
 
@@ -26,5 +27,10 @@ typedef void tl_range_fn(void *context, int64_t begin, int64_t end);
 /* Covers [0, count) with ranges of at least `grain` items. Less than two grains stay on the caller.
  */
 void tl_parallel_for(int64_t count, int64_t grain, tl_range_fn *range, void *context);
+
+/* The same two for work that may be left unfinished, on the terms of base/watch.h. Once the call is
+ * to stop they start no further task, or piece of a range. */
+void tl_stoppable_tasks(int64_t count, int max_threads, tl_task_fn *task, void *context);
+void tl_stoppable_for(int64_t count, int64_t grain, tl_range_fn *range, void *context);
 
 #endif

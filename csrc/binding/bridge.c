@@ -3,7 +3,7 @@
 #include "ops/language/unsupported.h"
 
 PyObject *tl_unsupported_error;
-static PyObject *base_error, *execution_error, *format_error, *interop;
+static PyObject *base_error, *execution_error, *format_error, *time_limit_error, *interop;
 
 bool tl_bridge_initialize(void) {
     PyObject *errors = PyImport_ImportModule("tvmlite._errors");
@@ -11,6 +11,7 @@ bool tl_bridge_initialize(void) {
     bool found = (base_error = PyObject_GetAttrString(errors, "Error")) &&
                  (execution_error = PyObject_GetAttrString(errors, "ExecutionError")) &&
                  (format_error = PyObject_GetAttrString(errors, "FormatError")) &&
+                 (time_limit_error = PyObject_GetAttrString(errors, "TimeLimitError")) &&
                  (tl_unsupported_error = PyObject_GetAttrString(errors, "UnsupportedError"));
     Py_DECREF(errors);
     return found && (interop = PyImport_ImportModule("tvmlite._interop"));
@@ -24,7 +25,7 @@ static PyObject *exception_class(tl_status status) {
     case TL_ERR_FORMAT: return format_error;
     case TL_ERR_IO: return PyExc_OSError;
     case TL_ERR_MEMORY: return PyExc_MemoryError;
-    case TL_ERR_INTERRUPTED: return PyExc_KeyboardInterrupt;
+    case TL_ERR_INTERRUPTED: return time_limit_error; /* any other cause has raised its own */
     default: return base_error;
     }
 }

@@ -1,6 +1,7 @@
 #include "binding/caller.h"
 
 #include "binding/arguments.h"
+#include "binding/control.h"
 #include "binding/listing.h"
 #include "binding/results.h"
 
@@ -18,11 +19,15 @@ typedef struct caller {
 /* The host's functions run on the calling thread, which takes the GIL for as long as they last. */
 
 static bool host_write(const char *writer, const char *text, size_t length) {
+    tl_watch shield = {0};
+    tl_error unused;
+    tl_begin_watch(&shield);
     PyGILState_STATE state = PyGILState_Ensure();
     PyObject *result =
         tl_call_interop(writer, "(N)", PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, "replace"));
     Py_XDECREF(result);
     PyGILState_Release(state);
+    (void)tl_end_watch(&shield, TL_OK, &unused);
     return result != NULL;
 }
 
@@ -34,14 +39,7 @@ static bool host_warn(void *Py_UNUSED(data), const char *text, size_t length) {
     return host_write("warn", text, length);
 }
 
-static bool host_poll(void *Py_UNUSED(data)) {
-    PyGILState_STATE state = PyGILState_Ensure();
-    bool go_on = PyErr_CheckSignals() == 0;
-    PyGILState_Release(state);
-    return go_on;
-}
-
-static const tl_host host = {.print = host_print, .warn = host_warn, .poll = host_poll};
+static const tl_host host = {.print = host_print, .warn = host_warn};
 
 /* Writes made before a failure stay made, whatever exception is on its way. */
 static void settle_after_failure(tl_loans *loans) {
@@ -60,10 +58,14 @@ static PyObject *run(tl_instance *instance, int index, const tl_type *result_typ
                      const tl_value *args, tl_loans *loans, const tl_profiler *profiler) {
     tl_error err;
     tl_value result = tl_none();
+    tl_watch watch;
+    if (!tl_begin_python_watch(&watch)) return NULL;
     PyThreadState *thread = PyEval_SaveThread();
     tl_status status = tl_instance_call(instance, index, args, &host, profiler, &result, &err);
+    status = tl_end_watch(&watch, status, &err);
     PyEval_RestoreThread(thread);
     if (TL_UNLIKELY(status != TL_OK)) {
+        tl_release(result);
         if (status == TL_ERR_RUNTIME) tl_loans_advise(loans, &err);
         tl_set_exception(status, err.message);
         settle_after_failure(loans);

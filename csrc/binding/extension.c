@@ -1,6 +1,7 @@
 /* The module tvmlite._core, and its functions that concern the whole process. */
 #define TL_DEFINES_NUMPY_API
 #include "binding/caller.h"
+#include "binding/control.h"
 #include "binding/foreign.h"
 
 #include "base/alloc.h"
@@ -124,9 +125,10 @@ PyMODINIT_FUNC PyInit__core(void) {
                                   tl_caller_functions,   tl_inventory_functions};
     for (size_t i = 0; module && i < TL_COUNT_OF(lists); i++)
         if (PyModule_AddFunctions(module, lists[i]) < 0) Py_CLEAR(module);
-    if (module && (PyModule_AddType(module, &tl_caller_type) < 0 ||
-                   PyModule_AddType(module, &tl_instance_type) < 0 ||
-                   PyModule_AddStringConstant(module, "COMPILER", __VERSION__) < 0))
+    if (module &&
+        (!tl_control_initialize(module) || PyModule_AddType(module, &tl_caller_type) < 0 ||
+         PyModule_AddType(module, &tl_instance_type) < 0 ||
+         PyModule_AddStringConstant(module, "COMPILER", __VERSION__) < 0))
         Py_CLEAR(module);
     return module;
 }

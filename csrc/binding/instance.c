@@ -1,5 +1,6 @@
 #include "binding/instance.h"
 
+#include "binding/control.h"
 #include "binding/description.h"
 #include "binding/options.h"
 
@@ -31,13 +32,13 @@ const tl_compiled_method *tl_method_at(const tl_instance *instance, Py_ssize_t i
 }
 
 bool tl_lock_state(tl_instance *instance) {
-    enum { SIGNAL_CHECK_NS = 50 * 1000 * 1000 };
     tl_error err;
-    tl_status status = tl_instance_lock(instance, 0, &err);
-    while (status == TL_DECLINED) {
-        if (PyErr_CheckSignals() < 0) return false;
+    tl_status status = tl_instance_lock(instance, false, &err);
+    if (status == TL_DECLINED) {
+        tl_watch watch;
+        if (!tl_begin_python_watch(&watch)) return false;
         PyThreadState *thread = PyEval_SaveThread();
-        status = tl_instance_lock(instance, SIGNAL_CHECK_NS, &err);
+        status = tl_end_watch(&watch, tl_instance_lock(instance, true, &err), &err);
         PyEval_RestoreThread(thread);
     }
     return tl_succeeded(status, &err);

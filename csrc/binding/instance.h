@@ -20,7 +20,7 @@ int tl_instance_from_python(PyObject *object, void *instance);
 /* Raises IndexError if there is no such method. */
 const tl_compiled_method *tl_method_at(const tl_instance *instance, Py_ssize_t index);
 
-/* Takes the state's lock. Waits without the GIL, and lets Ctrl-C end the wait. */
+/* Takes the state's lock. Waits without the GIL, and lets Ctrl-C or a time limit end the wait. */
 bool tl_lock_state(tl_instance *instance);
 
 /* The bytes of the weights and the state, without what kernels derive from them; -1 on failure. It

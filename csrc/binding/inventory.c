@@ -62,7 +62,7 @@ int64_t tl_instance_size(tl_instance_object *object) {
     bool counted = total.storages && count_constants(tl_instance_program(object->instance), &total);
     int64_t constant_bytes = total.bytes;
     tl_error err;
-    if (counted && tl_instance_lock(object->instance, 0, &err) == TL_OK) {
+    if (counted && tl_instance_lock(object->instance, false, &err) == TL_OK) {
         counted = tl_visit_values(tl_instance_state(object->instance), count_value, &total);
         tl_instance_unlock(object->instance);
         object->state_bytes = total.bytes - constant_bytes;

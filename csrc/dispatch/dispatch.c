@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/watch.h"
 #include "dispatch/destination.h"
 #include "dispatch/guard.h"
 #include "dispatch/temporaries.h"
@@ -167,6 +168,7 @@ static __attribute__((noinline)) tl_status make_plan(tl_call *call, const tl_val
     size_t mark = call->exec->temporary_count;
     tl_status status = call->op->plan(call);
     if (status == TL_OK) status = call->status;
+    if (tl_has_stopped()) status = tl_fail_stopped(call->err);
     if (call->exec->temporary_count > mark) tl_pop_temporaries(call->exec, mark, false);
     if (status == TL_DECLINED) plan->decline_reason = call->exec->decline_reason;
     if (status != TL_OK && !plan->decline_reason) return status;
@@ -242,6 +244,7 @@ static inline tl_status call_plain(tl_call *call) {
 
 static tl_status finish(tl_call *call, size_t mark, tl_status status) {
     if (status == TL_OK) status = call->status;
+    if (tl_has_stopped()) status = tl_fail_stopped(call->err);
     if (call->exec->temporary_count > mark) tl_pop_temporaries(call->exec, mark, status == TL_OK);
     return status;
 }

@@ -5,12 +5,11 @@
 #include "dispatch/table.h"
 
 /* What a running program asks of whoever called it. Any function may be NULL: then printing goes to
- * stdout, warnings go to stderr, and nothing interrupts. A false return stops the run with
+ * stdout, and warnings go to stderr. A false return stops the run with
  * TL_ERR_INTERRUPTED. */
 typedef struct tl_host {
     bool (*print)(void *data, const char *text, size_t length); /* the newline included */
     bool (*warn)(void *data, const char *text, size_t length);
-    bool (*poll)(void *data); /* asked about every 50 ms of a long run */
     void *data;
     int64_t step_limit; /* if positive, a run fails after this many turns of loops */
 } tl_host;

@@ -23,6 +23,7 @@ typedef enum tvmlite_status {
     TVMLITE_ERROR_IO,
     TVMLITE_ERROR_MEMORY,
     TVMLITE_ERROR_INTERNAL,
+    TVMLITE_ERROR_CANCELLED, /* only from tvmlite_call_cancellable */
 } tvmlite_status;
 
 /* Numbered as in TorchScript. */
@@ -89,7 +90,7 @@ typedef struct tvmlite_module tvmlite_module;
 /* Why the last function that failed on this thread did. */
 const char *tvmlite_last_error(void);
 
-/* On failure, these three set `*module`, `*copy` and `*result` to NULL. */
+/* On failure, these set `*module`, `*copy` and `*result` to NULL. */
 
 tvmlite_status tvmlite_load(const char *path, tvmlite_module **module);
 /* A module with the same weights, and a copy of the state for its own. */
@@ -99,6 +100,13 @@ tvmlite_status tvmlite_copy(tvmlite_module *module, tvmlite_module **copy);
  * tensor in it that is a view of the state changes with the state, as in PyTorch. */
 tvmlite_status tvmlite_call(tvmlite_module *module, const char *method, const tvmlite_value *args,
                             size_t count, tvmlite_value **result);
+/* The same, except that it asks `should_stop(data)` before it starts and then about every 40 ms,
+ * always on the calling thread. Once that says true, the call ends with TVMLITE_ERROR_CANCELLED.
+ * The module can still be used, and what the call has written so far stays written. */
+tvmlite_status tvmlite_call_cancellable(tvmlite_module *module, const char *method,
+                                        const tvmlite_value *args, size_t count,
+                                        bool (*should_stop)(void *data), void *data,
+                                        tvmlite_value **result);
 
 /* Both accept NULL. */
 void tvmlite_free_result(tvmlite_value *result);

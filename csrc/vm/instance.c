@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/os/clock.h"
 #include "base/os/sync.h"
+#include "base/watch.h"
 #include "values/deep_copy.h"
 #include "vm/code.h"
 
@@ -46,18 +47,23 @@ static void enter_mutex(tl_instance *instance) {
     tl_mutex_lock(&instance->mutex);
 }
 
-static void wait_until_unlocked(tl_instance *instance, int64_t timeout_ns) {
-    int64_t deadline = timeout_ns < 0 ? TL_NO_DEADLINE : tl_now_ns() + timeout_ns;
-    while (instance->is_locked && tl_wait(&instance->unlocked, &instance->mutex, deadline))
-        continue;
+/* Looks up from the wait now and then, and says false if the call is to stop. */
+static bool wait_until_unlocked(tl_instance *instance) {
+    enum { PATIENCE_NS = 10 * 1000 * 1000 };
+    bool stop = false;
+    while (instance->is_locked && !stop) {
+        tl_wait(&instance->unlocked, &instance->mutex, tl_now_ns() + PATIENCE_NS);
+        tl_mutex_unlock(&instance->mutex);
+        stop = tl_should_stop();
+        enter_mutex(instance);
+    }
+    return !stop;
 }
 
-tl_status tl_instance_lock(tl_instance *instance, int64_t timeout_ns, tl_error *err) {
+tl_status tl_instance_lock(tl_instance *instance, bool may_wait, tl_error *err) {
     enter_mutex(instance);
     bool is_ours = instance->is_locked && tl_is_this_thread(instance->holder);
-    if (instance->is_locked && !is_ours && timeout_ns != 0)
-        wait_until_unlocked(instance, timeout_ns);
-    bool is_free = !instance->is_locked;
+    bool is_free = !instance->is_locked || (!is_ours && may_wait && wait_until_unlocked(instance));
     if (is_free) {
         instance->is_locked = true;
         instance->holder = tl_this_thread();
@@ -66,7 +72,7 @@ tl_status tl_instance_lock(tl_instance *instance, int64_t timeout_ns, tl_error *
     if (is_ours)
         return tl_fail(err, TL_ERR_RUNTIME,
                        "a module with state was used again from inside its own call");
-    return is_free ? TL_OK : TL_DECLINED;
+    return is_free ? TL_OK : may_wait ? tl_fail_stopped(err) : TL_DECLINED;
 }
 
 void tl_instance_unlock(tl_instance *instance) {

@@ -2,18 +2,18 @@
  */
 #include "base/alloc.h"
 #include "base/os/clock.h"
+#include "base/watch.h"
 #include "vm/code.h"
 #include "vm/diagnostics.h"
 
 /* A loop that does real work also has a POLL in every turn. */
-enum { POLL_INTERVAL_NS = 40 * 1000 * 1000, TURNS_PER_POLL = 64 };
+enum { TURNS_PER_POLL = 64 };
 
 typedef struct tl_frame {
     tl_exec exec; /* first, so that a lap finds its frame */
     const tl_profiler *profiler;
     tl_profile_event event; /* of the call in progress, from its start or its last lap */
     bool has_lapped;
-    int64_t next_poll_ns; /* 0 until the first look at the clock */
     tl_call_site *sites;
 
     tl_value registers[];
@@ -61,17 +61,6 @@ static void give_frame_back(tl_code *code, frame *it) {
             return;
     }
     free_frame(code, it);
-}
-
-static inline tl_status poll_host(frame *it) {
-    const tl_host *host = it->exec.host;
-    if (!host || !host->poll) return TL_OK;
-    int64_t now = tl_rough_now_ns();
-    if (TL_LIKELY(now < it->next_poll_ns)) return TL_OK;
-    bool is_due = it->next_poll_ns != 0;
-    it->next_poll_ns = now + POLL_INTERVAL_NS;
-    if (!is_due || host->poll(host->data)) return TL_OK;
-    return tl_fail(it->exec.err, TL_ERR_INTERRUPTED, "interrupted");
 }
 
 /* Field by field: a value that was just stored in two pieces cannot be loaded in one without a
@@ -171,9 +160,9 @@ static tl_status interpret(const tl_code *code, frame *it, tl_value *result) {
                                "the run has reached its limit of loop turns");
             if (++r[op->a].i >= r[op->c].i || !r[op->b].i) break;
             next = code->instructions + op->target;
-            if (turns_left % TURNS_PER_POLL == 0) TL_TRY(poll_host(it));
+            if (turns_left % TURNS_PER_POLL == 0) TL_TRY(tl_poll(it->exec.err));
             break;
-        case TL_OPCODE_POLL: TL_TRY(poll_host(it)); break;
+        case TL_OPCODE_POLL: TL_TRY(tl_poll(it->exec.err)); break;
         case TL_OPCODE_RETURN:
             *result = r[op->b];
             r[op->b].tag = TL_TAG_NONE;
@@ -199,7 +188,6 @@ tl_status tl_run_code(tl_code *code, tl_value root, const tl_value *args, const 
     it->exec.host = host;
     it->exec.lap = profiler ? record_lap : NULL;
     it->profiler = profiler;
-    it->next_poll_ns = 0;
     tl_value *parameters = it->registers + code->constant_count;
     parameters[0] = tl_retain(root);
     for (int i = 1; i < code->parameter_count; i++) parameters[i] = tl_retain(args[i - 1]);

@@ -44,10 +44,10 @@ const tl_program *tl_instance_program(const tl_instance *instance);
 tl_value tl_instance_state(const tl_instance *instance);
 
 /* The state's lock. Hold it across a call of a method that `uses_state`, until the arguments and
- * the result are released, as the state may share their descriptors. With a negative timeout it
- * waits for ever. Fails with TL_DECLINED at the timeout, and with TL_ERR_RUNTIME if this thread
- * holds it already. In a forked child it is free again. */
-tl_status tl_instance_lock(tl_instance *instance, int64_t timeout_ns, tl_error *err);
+ * the result are released, as the state may share their descriptors. If another thread has it and
+ * the caller may not wait, it fails with TL_DECLINED. A watch can end the wait. It fails with
+ * TL_ERR_RUNTIME if this thread holds the lock already. In a forked child it is free again. */
+tl_status tl_instance_lock(tl_instance *instance, bool may_wait, tl_error *err);
 void tl_instance_unlock(tl_instance *instance);
 
 /* What one instruction cost in a profiled call. */

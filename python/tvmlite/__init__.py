@@ -15,8 +15,9 @@ from tvmlite._config import (
     set_num_threads,
     show_config,
     supported_ops,
+    time_limit,
 )
-from tvmlite._errors import Error, ExecutionError, FormatError, UnsupportedError
+from tvmlite._errors import Error, ExecutionError, FormatError, TimeLimitError, UnsupportedError
 from tvmlite._module import Method, Module, extra_files
 from tvmlite._options import passes
 
@@ -26,6 +27,7 @@ __all__ = [
     "FormatError",
     "Method",
     "Module",
+    "TimeLimitError",
     "UnsupportedError",
     "__version__",
     "compile",
@@ -38,4 +40,5 @@ __all__ = [
     "show_config",
     "supported_ops",
     "testing",
+    "time_limit",
 ]

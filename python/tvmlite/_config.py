@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -34,9 +36,23 @@ def get_num_threads() -> int:
 def set_num_threads(count: int) -> None:
     """Sets how many threads one call may use.
 
-    The default is TVMLITE_NUM_THREADS, or else what the affinity mask and the CPU quota allow.
+    The default is TVMLITE_NUM_THREADS, or OMP_NUM_THREADS, or else what the affinity mask and the
+    CPU quota allow.
     """
     _core.set_thread_count(count)
+
+
+@contextlib.contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Ends the calls in a `with` block with `TimeLimitError` once the block has lasted this long.
+
+    The limit belongs to the current thread or asyncio task. An outer limit still holds.
+    """
+    token = _core.start_time_limit(seconds)
+    try:
+        yield
+    finally:
+        _core.deadline.reset(token)
 
 
 def manual_seed(seed: int) -> None:

@@ -32,3 +32,9 @@ class FormatError(Error, ValueError):
     """A file is damaged, too new, beyond a limit or of another kind."""
 
     __module__ = "tvmlite"
+
+
+class TimeLimitError(Error, TimeoutError):
+    """A call was ended by `tvmlite.time_limit`."""
+
+    __module__ = "tvmlite"

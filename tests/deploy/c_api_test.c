@@ -200,6 +200,28 @@ static void test_many_callers(void) {
     tvmlite_free(module);
 }
 
+static bool stop_at_zero(void *countdown) { return (*(int *)countdown)-- == 0; }
+
+static void test_a_call_can_be_cancelled(void) {
+    tvmlite_module *module = load();
+    tvmlite_value *result;
+    for (int asked = 0; asked < 3; asked++) {
+        int releases = 0, countdown = asked;
+        const tvmlite_value endless[] = {tensor(row, 2, row_sizes, &releases),
+                                         {.kind = TVMLITE_KIND_INT, .integer = INT64_MAX}};
+        CHECK(tvmlite_call_cancellable(module, NULL, endless, 2, stop_at_zero, &countdown,
+                                       &result) == TVMLITE_ERROR_CANCELLED);
+        CHECK(!result && releases == 1 && countdown == -1);
+        CHECK(strstr(tvmlite_last_error(), "cancelled"));
+    }
+    int countdown = INT32_MAX;
+    const tvmlite_value input = tensor(row, 2, row_sizes, NULL);
+    CHECK(tvmlite_call_cancellable(module, NULL, &input, 1, stop_at_zero, &countdown, &result) ==
+          TVMLITE_OK);
+    tvmlite_free_result(result);
+    tvmlite_free(module);
+}
+
 int main(int argc, char **argv) {
     CHECK(argc == 2);
     specimen = argv[1];
@@ -208,5 +230,6 @@ int main(int argc, char **argv) {
     test_errors();
     test_each_allocation_may_fail();
     test_many_callers();
+    test_a_call_can_be_cancelled();
     return 0;
 }

@@ -5,8 +5,13 @@
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <link.h>
+#endif
 
+#include "base/os/library.h"
 #include "base/os/numbers.h"
+#include "base/os/process.h"
 
 enum { PATH_CAPACITY = 1024 };
 
@@ -58,14 +63,65 @@ double tl_cpu_quota(const char *membership, const char *mount) {
     return quota;
 }
 
+#ifdef __linux__
+typedef struct openmp_libraries {
+    int count;
+    const char *paths[8];
+} openmp_libraries;
+
+/* Wheels rename their copies, as in libgomp-a34b3233.so.1. */
+static int note_if_openmp(struct dl_phdr_info *library, size_t size, void *data) {
+    (void)size;
+    openmp_libraries *found = data;
+    const char *path = library->dlpi_name;
+    if (strstr(path, "libgomp") || strstr(path, "libomp") || strstr(path, "libiomp"))
+        found->paths[found->count++] = path;
+    return found->count == TL_COUNT_OF(found->paths);
+}
+
+static void add_places(const char *path, cpu_set_t *cores) {
+    tl_error ignored;
+    void *library = tl_open_library(path, &ignored);
+    if (!library) return;
+    tl_library_function count_places = tl_library_symbol(library, "omp_get_num_places");
+    tl_library_function count_cores = tl_library_symbol(library, "omp_get_place_num_procs");
+    tl_library_function list_cores = tl_library_symbol(library, "omp_get_place_proc_ids");
+    if (!count_places || !count_cores || !list_cores) return;
+    for (int place = ((int (*)(void))count_places)(); place-- > 0;) {
+        int listed[CPU_SETSIZE], count = ((int (*)(int))count_cores)(place);
+        if (count > CPU_SETSIZE) continue;
+        ((void (*)(int, int *))list_cores)(place, listed);
+        for (int i = 0; i < count; i++) CPU_SET(listed[i], cores);
+    }
+}
+
+static bool find_usable_cores(cpu_set_t *cores) {
+    if (sched_getaffinity(0, sizeof *cores, cores) != 0) return false;
+    static const char *const bindings[] = {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY",
+                                           "KMP_AFFINITY"};
+    openmp_libraries found = {0};
+    for (size_t i = 0; i < TL_COUNT_OF(bindings) && !found.count; i++)
+        if (tl_environment(bindings[i])) dl_iterate_phdr(note_if_openmp, &found);
+    for (int i = 0; i < found.count; i++) add_places(found.paths[i], cores);
+    return true;
+}
+#endif
+
 int tl_usable_cpu_count(void) {
     double count = (double)sysconf(_SC_NPROCESSORS_ONLN);
 #ifdef __linux__
     cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
+    if (find_usable_cores(&allowed)) count = CPU_COUNT(&allowed);
     count = fmin(count, ceil(tl_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup")));
 #endif
     return (int)fmax(count, 1);
+}
+
+void tl_unbind_thread(void) {
+#ifdef __linux__
+    cpu_set_t allowed;
+    if (find_usable_cores(&allowed)) (void)sched_setaffinity(0, sizeof allowed, &allowed);
+#endif
 }
 
 void tl_run_on_one_core(void (*function)(void *data), void *data) {
