@@ -13,6 +13,9 @@ OWN_ROWS = {schema for schema, family, _ in _core.operators() if family == "stru
 SCHEMAS = [schema for schema, _, _ in _core.operators()]
 
 
+NEW_IN_2_14 = {"aten::linalg_polar", "aten::linalg_matrix_sqrth"}
+
+
 def full_name(schema):
     return schema.partition("(")[0]
 
@@ -26,7 +29,7 @@ def test_every_row_is_found_by_the_schema_that_pytorch_has_for_it():
     theirs = {full_name(str(schema)): str(schema) for schema in torch._C._jit_get_all_schemas()}
     names = [full_name(s) for s in SCHEMAS if s not in OWN_ROWS and s.startswith(("aten", "prim"))]
     # One row serves PyTorch's overloads that differ only in their results.
-    assert [name for name in names if name not in theirs] == ["prim::EnumValue"]
+    assert {name for name in names if name not in theirs} - NEW_IN_2_14 == {"prim::EnumValue"}
     assert [name for name in names if name in theirs and not _core.resolves(theirs[name])] == []
 
 

@@ -38,20 +38,15 @@ UNSPECIFIED = (
     # The sign of each vector.
     "svd",
     "linalg.svd",
+    "linalg.eig",
     "linalg.eigh",
     "svd_lowrank",
     "pca_lowrank",
 )
 # May be refused. A refusal of any other entry is a failure.
 MISSING = (
-    "_segment_reduce.lengths",
-    "_segment_reduce.offsets",
     "_softmax_backward_data",
     "hash_tensor",
-    "linalg.eig",
-    "linalg.eigvals",
-    "linalg.matrix_sqrth",
-    "linalg.polar",
     "max_pool2d_with_indices_backward",
     "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu",
     # In float64.

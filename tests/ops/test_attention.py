@@ -141,3 +141,10 @@ def test_a_nested_tensor_is_refused_after_another_operator():
     )
     with pytest.raises(tvmlite.UnsupportedError, match="nested"):
         tvmlite.compile(script_source(source))(randn(3, 6, 4), ~PADDING)
+
+
+def test_float64_in_several_blocks_of_queries():
+    q, k, v = torch.randn(3, 1, 2, 500, 4, dtype=torch.float64)
+    for mask in None, torch.rand(500, 500) > 0.5, torch.randn(1, 500, dtype=torch.float64):
+        source = "F.scaled_dot_product_attention(q, k, v, mask, 0.0, causal)"
+        assert_expression(source, q=q, k=k, v=v, mask=mask, causal=mask is None)

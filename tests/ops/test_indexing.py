@@ -208,3 +208,12 @@ def test_embedding_bag(mode):
 def test_combinations():
     for n, r, again in itertools.product([0, 1, 4], [0, 1, 3], [False, True]):
         assert_expression("torch.combinations(x, r, again)", x=sample(n), r=r, again=again)
+
+
+@pytest.mark.parametrize(
+    "write", ["x[x > 0] = 2", "x[x[..., 0] > 0] = 2", "x[:, x[0] > 0] = 2", "x[(x > 0).byte()] = 2"]
+)
+@pytest.mark.filterwarnings("ignore")
+def test_assignment_through_a_large_mask(write):
+    for x in layouts(70, 70, 60):
+        assert_expression(f"{write}\nreturn x, x[x < 0]", x=x, raises="byte" in write)

@@ -114,3 +114,46 @@ def test_spectra_rebuild_the_matrix():
 )
 def test_bad_matrices(source):
     assert_expression(source, a=torch.eye(3), raises=True)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "u, s, vh = torch.linalg.svd(x, False)\nreturn s, u * s[..., None, :] @ vh",
+        "u, s, v = torch.svd(x)\nreturn s, u * s[..., None, :] @ v.mH, v.abs()",
+        "w, q = torch.linalg.eigh(x @ x.mH, 'U')\nreturn w, q * w[..., None, :] @ q.mH",
+        "torch.linalg.pinv(x), torch.linalg.pinv(x @ x.mH, hermitian=True, rtol=1e-9)",
+        "torch.linalg.matrix_rank(x), torch.linalg.matrix_norm(x, 2), torch.linalg.svdvals(x)",
+        "torch.linalg.lstsq(x, x[..., :2].sin(), driver='gelsd')",
+        "torch.linalg.eigvalsh(x @ x.mH), torch.ops.aten._linalg_svd(x, False, False)",
+        "torch.ops.aten._linalg_eigh(x @ x.mH, 'L', False)",
+    ],
+)
+def test_complex_spectra(source):
+    for shape in (5, 3), (2, 3, 40), (1, 1), (0, 3, 2):
+        assert_expression(source, x=sample(*shape, dtype=torch.complex128))
+
+
+@pytest.mark.parametrize("hermitian", [False, True])
+def test_complex_indefinite_system(hermitian):
+    a = sample(2, 5, 5, dtype=torch.complex128).tril(-1)
+    source = """
+    ld, pivots = torch.linalg.ldl_factor(a, hermitian=h)
+    return torch.linalg.ldl_solve(ld, pivots, a.sin(), hermitian=h)
+    """
+    assert_expression(source, a=a + (a.mH if hermitian else a.mT), h=hermitian)
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, torch.complex64])
+def test_general_eigenvalues(dtype):
+    """Their order and the vectors' phases are LAPACK's choice."""
+    source = """
+    w, v = torch.linalg.eig(a)
+    sizes = torch.linalg.eigvals(a).abs().sort()[0]
+    rebuilt = v * w[..., None, :] @ v.inverse()
+    return sizes, rebuilt, v.abs().square().sum(-2), w.stride(), v.stride()
+    """
+    for shape in (4, 4), (2, 3, 5, 5), (1, 1), (0, 2, 2), (2, 0, 0):
+        assert_expression(source, a=sample(*shape, dtype=dtype))
+    assert_expression(source, a=sample(2, 3, dtype=dtype), raises=True)
+    assert_expression(source, a=torch.full((2, 2), torch.nan, dtype=dtype), raises=True)

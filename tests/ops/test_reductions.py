@@ -178,3 +178,24 @@ def test_empty_lines_with_wild_strides(source):
     tame = np.zeros((3, 2, 0), np.float32)
     wild = np.lib.stride_tricks.as_strided(tame, strides=(-(2**62), 2**62, 4))
     np.testing.assert_array_equal(compiled(wild), compiled(tame))
+
+
+@pytest.mark.parametrize("how", ["sum", "mean", "prod", "max", "amin"])
+def test_segment_reduce(how):
+    lengths = torch.tensor([[1, 0, 4], [2, 3, 0]])
+    for x in [*layouts(2, 5, 3), torch.full((2, 5), torch.nan, dtype=torch.float64)]:
+        for call in (
+            "x, how, lengths=n, axis=1",
+            "x[0], how, lengths=n[0].int(), initial=2",
+            "x, how, offsets=n.cumsum(1), axis=1",
+            "x[0], how, lengths=n[0, :2], unsafe=True",
+        ):
+            assert_expression(f"torch.segment_reduce({call})", x=x, n=lengths, how=how)
+    for bad in [2, 2], [6, -1]:
+        source = "torch.segment_reduce(x, how, lengths=n)"
+        assert_expression(source, x=sample(5), n=torch.tensor(bad), how=how, raises=True)
+
+
+def test_complex_logsumexp():
+    for x in layouts(3, 700, dtype=torch.complex128):
+        assert_expression("x.logsumexp(0), (x * 300).logsumexp([0, 1]), x.logcumsumexp(1)", x=x)

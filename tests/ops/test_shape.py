@@ -277,3 +277,20 @@ def test_huge_arguments_are_errors(source):
     for n in 2**63 - 1, -(2**63), 2**62:
         with pytest.raises((tvmlite.Error, MemoryError)):
             compiled(np.zeros((2, 3), np.float32), n)
+
+
+def test_helpers_of_pytorchs_python_code():
+    source = """
+    sizes = torch.ops.aten._list_to_tensor([3, 2])
+    return (
+        torch._dim_arange(x, 1),
+        sizes,
+        torch.ops.aten._tensor_to_list(sizes),
+        torch._reshape_from_tensor(x, sizes.long()),
+        torch.ops.aten._pack_sequence(x, sizes, None, None),
+        torch._int_mm((x * 40).to(torch.int8), (x * 40).to(torch.int8).t()),
+        x.to_dense(),
+        torch.ops.aten._no_grad_embedding_renorm_(x, torch.tensor([1]), 0.1, 2.0),
+    )
+    """
+    assert_expression(source, x=sample(2, 3))

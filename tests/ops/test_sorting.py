@@ -76,3 +76,40 @@ def test_topk_of_a_long_line_takes_the_first_of_equals(k):
 )
 def test_bad_arguments(source):
     assert_expression(source, x=sample(2, 3), raises=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.float16, torch.int64])
+def test_selection_from_long_lines(dtype):
+    """Positions are checked by what they point to, since PyTorch may pick another of equals."""
+    source = """
+    found = [x.median(1, True), x.nanmedian(1, True), x.kthvalue(k, 1, True)]
+    return [f[0] for f in found], [x.gather(1, f[1]) for f in found], x.median(), x.nanmedian()
+    """
+    noise = torch.randn(4, 5000, dtype=torch.float64)
+    holes = torch.where(torch.rand(4, 5000) < torch.tensor([[0], [0.01], [0.9], [1]]), torch.nan, 0)
+    lines = [
+        noise * 1000,
+        noise.round(),
+        noise * 0,
+        1 + noise**9 * 1e-9,
+        noise * 2e18,
+        noise + holes,
+    ]
+    for x in lines:
+        for k in 1, 1700, 5000:
+            assert_expression(source, x=x.to(dtype), k=k)
+    assert_expression(source, x=lines[0].to(dtype).t().contiguous().t(), k=9)
+
+
+def test_histograms_of_several_pieces():
+    source = """
+    return (
+        torch.histc(x, 30, -1, 2),
+        torch.bincount(n, x.flatten().abs()),
+        torch.bincount(n),
+        torch.histogram(x, 7, weight=x.abs()),
+        torch.histogramdd(x, [3, 4]),
+    )
+    """
+    x = torch.randn(20000, 2, dtype=torch.float64)
+    assert_expression(source, x=x, n=torch.randint(9, (40000,), dtype=torch.uint8))

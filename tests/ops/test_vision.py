@@ -88,3 +88,22 @@ def test_affine_grid():
     ):
         for theta in layouts(2, len(size) - 2, len(size) - 1):
             assert_expression("F.affine_grid(t, size, align)", t=theta, size=size, align=align)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "call",
+    [
+        "__interpolate(x, None, 1.7, mode, None, None)",
+        "__interpolate(x, None, [1.7, 0.8, 2.0], mode, None, False)",
+        "__interpolate(x, 5, [2.0, 2.0, 2.0], mode, True, True)",
+        "__interpolate(x, x.shape[1:-1], 2.0, mode, False)",
+        "__upsample(x, None, 2, mode), torch.ops.aten.__upsample_nearest(x, 3)",
+        "__upsample_bilinear(x, None, [2, 3])",
+    ],
+)
+def test_resize_operators_of_old_files(call):
+    modes = ["nearest", "area", "linear", "bilinear", "bicubic", "trilinear", "nearest-exact"]
+    for mode, rank in itertools.product(modes, [2, 3, 4, 5]):
+        x = sample(*(2, 3, 4, 5, 3)[:rank])
+        assert_expression(f"torch.ops.aten.{call}", x=x, mode=mode, raises=SOMETIMES)

@@ -79,6 +79,31 @@ def test_roi_align(dtype):
         assert_expression(source, x=x, r=regions, samples=samples, aligned=aligned)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "roi_pool(x, r, scale, 3, 2)",
+        "ps_roi_pool(x, r, scale, 3, 2)",
+        "ps_roi_align(x, r, scale, 3, 2, 2)",
+        "ps_roi_align(x, r, scale, 3, 2, -1)",
+    ],
+)
+def test_other_regions_of_interest(call, dtype):
+    x = torch.randn(2, 54, 9, 11, dtype=dtype)
+    odd = torch.tensor([[3, 3, 3, 3], [9, 9, 2, 2], [40, 40, 50, 50], [1, 1, 5, 9]], dtype=dtype)
+    for corners, scale in itertools.product([boxes(0, dtype), boxes(30, dtype), odd], [0.5, 1.0]):
+        regions = torch.cat([torch.randint(2, (len(corners), 1)), corners], 1)
+        assert_expression(f"torch.ops.torchvision.{call}", x=x, r=regions, scale=scale)
+
+
+def test_rotated_boxes():
+    a = torch.rand(40, 5, dtype=torch.float64) * torch.tensor([9, 9, 8, 8, 720])
+    a[:3] = torch.tensor([[1, 1, 4, 2, 0], [1, 1, 2, 4, 90], [1, 1, 0, 0, 0]])
+    for b in a, a[:0], a[5:] - 0.01:
+        assert_expression("torch.ops.torchvision.box_iou_rotated(a, b)", a=a, b=b)
+
+
 def test_roi_align_checks_the_image_number():
     align = torch.jit.script(torchvision.ops.RoIAlign(2, 1.0, 2))
     with pytest.raises(tvmlite.ExecutionError, match="not in the batch"):

@@ -154,7 +154,18 @@ static bool is_plainly_ordered(const index_list *list, const tl_layout *selected
     return list->shape.rank <= 1 && tl_numel(&list->shape) > 1;
 }
 
+/* Whether the only index is a bool mask of the tensor's whole shape. */
+static bool has_whole_mask(const tl_call *call) {
+    const tl_list *indices = tl_arg_list(call, 1);
+    if (indices->count != 1 || tl_is_none(indices->items[0])) return false;
+    const tl_layout *mask = &indices->items[0].tensor->layout;
+    return mask->dtype == TL_BOOL && mask->rank > 0 && tl_same_shape(mask, tl_arg_layout(call, 0));
+}
+
 static tl_status index_tensor(tl_call *call) {
+    if (has_whole_mask(call))
+        return tl_return(
+            call, TL_DO(call, "masked_select", call->args[0], tl_arg_list(call, 1)->items[0]));
     index_list list;
     tl_selection selection;
     TL_TRY(select_by_list(call, tl_arg_tensor(call, 0), &list, &selection));
@@ -168,15 +179,35 @@ static tl_status index_tensor(tl_call *call) {
     return TL_OK;
 }
 
-/* NULL unless the list has one tensor, and that is a mask. */
-static const tl_tensor *only_mask(const tl_list *indices) {
-    const tl_tensor *mask = NULL;
+/* The position of a list's one tensor, if that is a mask; otherwise -1. */
+static int64_t only_mask(const tl_list *indices) {
+    int64_t found = -1;
     for (int64_t i = 0; i < indices->count; i++) {
         if (tl_is_none(indices->items[i])) continue;
-        if (mask || !is_mask(indices->items[i].tensor)) return NULL;
-        mask = indices->items[i].tensor;
+        if (found >= 0 || !is_mask(indices->items[i].tensor)) return -1;
+        found = i;
     }
-    return mask;
+    return found;
+}
+
+/* Whether masked_fill_ can stand in for a table of offsets, at eight bytes for each element. That
+ * repays its planning only for a large mask, which covers the target's dims from `dim` on. */
+static bool suits_masked_fill(const tl_tensor *target, const tl_tensor *mask, int dim) {
+    enum { LARGE_MASK = 1 << 12 };
+    const tl_layout *self = &target->layout;
+    bool suits = tl_numel(&mask->layout) >= LARGE_MASK && dim + mask->layout.rank <= self->rank &&
+                 !tl_may_overlap(target, mask);
+    for (int d = 0; suits && d < mask->layout.rank; d++)
+        suits = mask->layout.sizes[d] == self->sizes[dim + d];
+    for (int d = 0; suits && d < self->rank; d++) suits = self->strides[d] != 0;
+    return suits;
+}
+
+static tl_status fill_masked(tl_call *call, tl_value mask, int dim, tl_value number) {
+    int missing = tl_result_tensor(call, 0)->layout.rank - dim - mask.tensor->layout.rank;
+    while (missing-- > 0) mask = TL_DO(call, "unsqueeze", mask, tl_int(-1));
+    TL_DO(call, "masked_fill_.Scalar", call->results[0], mask, number);
+    return call->status;
 }
 
 static tl_status index_put(tl_call *call) {
@@ -184,15 +215,20 @@ static tl_status index_put(tl_call *call) {
     index_list list;
     tl_selection selection;
     TL_TRY(tl_begin_target(call, &target));
-    const tl_tensor *values = tl_arg_tensor(call, 2), *mask = only_mask(tl_arg_list(call, 1));
+    const tl_tensor *values = tl_arg_tensor(call, 2);
+    const tl_list *indices = tl_arg_list(call, 1);
+    int64_t at = only_mask(indices);
     bool accumulate = tl_arg_bool(call, 3);
-    /* PyTorch turns this case into masked_fill_, which takes any dtype, and a 0-d mask. */
-    bool fills = !accumulate && mask && tl_numel(&values->layout) == 1 &&
-                 tl_arg_list(call, 1)->count <= target->layout.rank;
+    /* PyTorch turns this case into masked_fill_, which takes a value of any dtype and a 0-d mask,
+     * but no uint8 mask. */
+    bool fills = !accumulate && at >= 0 && tl_numel(&values->layout) == 1 &&
+                 indices->count <= target->layout.rank;
     tl_value number = fills ? TL_DO(call, "item", call->args[2]) : tl_none();
-    if (fills && mask->layout.rank == 0)
-        TL_DO(call, "masked_fill_.Scalar", call->results[0], tl_tensor_value(mask), number);
-    if (call->status != TL_OK || (fills && mask->layout.rank == 0)) return call->status;
+    TL_TRY(call->status);
+    const tl_tensor *mask = fills ? indices->items[at].tensor : NULL;
+    if (fills && (mask->layout.rank == 0 || mask->layout.dtype != TL_BOOL ||
+                  suits_masked_fill(target, mask, (int)at)))
+        return fill_masked(call, indices->items[at], (int)at, number);
     TL_TRY(select_by_list(call, target, &list, &selection));
     if (fills) return tl_fill_selection(call, &selection, number, TL_ASSIGN);
     tl_layout expanded;

@@ -193,6 +193,9 @@ static const tl_op rows[] = {
         "aten::embedding_renorm_(Tensor(a!) self, Tensor indices, float max_norm, float norm_type) -> Tensor(a!)",
         TL_PURE, embedding_renorm)},
     {TL_DIRECT(
+        "aten::_no_grad_embedding_renorm_(Tensor weight, Tensor input, float max_norm, float norm_type) -> Tensor",
+        TL_MAY_WRITE | TL_MAY_ALIAS, embedding_renorm)},
+    {TL_DIRECT(
         "aten::embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False) -> (Tensor, Tensor, Tensor, Tensor)",
         TL_PURE, embedding_bag)},
     {TL_DIRECT(

@@ -1,14 +1,10 @@
 /* Indexing that treats a tensor as one row-major sequence: by position, and by mask. */
+#include <string.h>
+
 #include "dispatch/compose.h"
 #include "ops/indexing/selection.h"
 #include "ops/shape/geometry.h"
-
-static void select_offsets(tl_selection *selection, const tl_tensor *tensor, const int64_t *offsets,
-                           int64_t count) {
-    tl_begin_selection(selection, tensor);
-    tl_add_selection_dim(selection, count, 0, 1);
-    selection->offsets = offsets;
-}
+#include "values/iterator.h"
 
 /* The second argument holds the positions. */
 static tl_status select_positions(tl_call *call, const tl_tensor *tensor, tl_selection *selection) {
@@ -26,45 +22,37 @@ static tl_status select_positions(tl_call *call, const tl_tensor *tensor, tl_sel
             elements += rest % self->sizes[d] * self->strides[d];
         offsets[i] = elements * tl_dtype_size(self->dtype);
     }
-    select_offsets(selection, tensor, offsets, count);
-    return TL_OK;
-}
-
-/* The result holds the selected elements in the given shape. */
-static tl_status return_selected(tl_call *call, const tl_selection *selection,
-                                 const tl_layout *shape) {
-    tl_layout layout;
-    tl_tensor *result;
-    tl_contiguous_layout(&layout, selection->layout.dtype, shape->rank, shape->sizes);
-    TL_TRY(tl_new_result(call, 0, &layout, &result));
-    tl_contiguous_layout(&layout, layout.dtype, 1, selection->layout.sizes);
-    tl_read_selection(selection, &layout, result->data);
+    tl_begin_selection(selection, tensor);
+    tl_add_selection_dim(selection, count, 0, 1);
+    selection->offsets = offsets;
     return TL_OK;
 }
 
 static tl_status take(tl_call *call) {
     tl_selection selection;
     TL_TRY(select_positions(call, tl_arg_tensor(call, 0), &selection));
-    return return_selected(call, &selection, tl_arg_layout(call, 1));
+    const tl_layout *shape = tl_arg_layout(call, 1);
+    tl_layout layout;
+    tl_tensor *result;
+    tl_contiguous_layout(&layout, selection.layout.dtype, shape->rank, shape->sizes);
+    TL_TRY(tl_new_result(call, 0, &layout, &result));
+    tl_contiguous_layout(&layout, layout.dtype, 1, selection.layout.sizes);
+    tl_read_selection(&selection, &layout, result->data);
+    return TL_OK;
 }
 
-/* Writes the first elements of the third argument. */
-static tl_status write_sequence(tl_call *call, const tl_tensor *target,
-                                const tl_selection *selection, tl_combine combine) {
+/* The third argument, contiguous and apart from the target, to which `count` elements of it go. */
+static tl_status read_sequence(tl_call *call, const tl_tensor *target, int64_t count,
+                               const tl_tensor **sequence) {
     const tl_tensor *source = tl_arg_tensor(call, 2);
     TL_REQUIRE(call, source->layout.dtype == target->layout.dtype,
                "cannot write %s values into a %s tensor", tl_dtype_name(source->layout.dtype),
                tl_dtype_name(target->layout.dtype));
-    TL_REQUIRE(call, tl_numel(&source->layout) >= selection->layout.sizes[0],
-               "the source has too few elements");
+    TL_REQUIRE(call, tl_numel(&source->layout) >= count, "the source has too few elements");
     TL_TRY(tl_check_no_internal_overlap(target, call->err));
     if (tl_may_overlap(target, source)) source = TL_DO(call, "clone", call->args[2]).tensor;
     TL_TRY(call->status);
-    TL_TRY(tl_contiguous_as(call, source, source->layout.dtype, &source));
-    tl_layout flat;
-    tl_contiguous_layout(&flat, source->layout.dtype, 1, selection->layout.sizes);
-    tl_write_selection(selection, &flat, source->data, combine);
-    return TL_OK;
+    return tl_contiguous_as(call, source, source->layout.dtype, sequence);
 }
 
 static tl_status put(tl_call *call) {
@@ -76,19 +64,73 @@ static tl_status put(tl_call *call) {
     for (int i = 1; i <= 2; i++)
         TL_TRY(tl_check_no_overlap(target, tl_arg_tensor(call, i), call->err));
     TL_TRY(select_positions(call, target, &selection));
-    return write_sequence(call, target, &selection, tl_arg_bool(call, 3) ? TL_ADD : TL_ASSIGN);
+    const tl_tensor *source;
+    TL_TRY(read_sequence(call, target, selection.layout.sizes[0], &source));
+    tl_layout flat;
+    tl_contiguous_layout(&flat, source->layout.dtype, 1, selection.layout.sizes);
+    tl_write_selection(&selection, &flat, source->data, tl_arg_bool(call, 3) ? TL_ADD : TL_ASSIGN);
+    return TL_OK;
 }
 
-/* The second argument is the mask, which broadcasts to `tensor`. */
-static tl_status select_masked(tl_call *call, const tl_tensor *tensor, tl_selection *selection) {
-    const tl_tensor *mask = tl_arg_tensor(call, 1);
+/* A walk in row-major order over a tensor and its mask, which moves the elements where that is true
+ * to or from a contiguous sequence. It takes no table of offsets, which would be larger than both.
+ */
+typedef struct masked_walk {
+    tl_iterator rows;
+    char *data[2];
+    int64_t size, count; /* of an element; of the elements to move */
+    char *sequence;
+    bool writes;
+} masked_walk;
+
+static void count_row(void *context, char *const *data, const int64_t *steps, int64_t count) {
+    int64_t found = 0;
+    if (steps[1] == 1)
+        for (int64_t i = 0; i < count; i++) found += data[1][i] != 0;
+    else
+        for (int64_t i = 0; i < count; i++) found += data[1][i * steps[1]] != 0;
+    ((masked_walk *)context)->count += found;
+}
+
+/* A read copies every element, and only keeps those that count, so it has no branch to mispredict.
+ */
+static inline __attribute__((always_inline)) void move_masked(masked_walk *walk, char *const *data,
+                                                              const int64_t *steps, int64_t count,
+                                                              int64_t size) {
+    char *next = walk->sequence, *element = data[0];
+    const char *end = next + walk->count * size, *flag = data[1];
+    const int64_t step = steps[0], flag_step = steps[1];
+    const bool writes = walk->writes;
+    for (int64_t i = 0; i < count && next < end; i++) {
+        bool is_chosen = flag[i * flag_step] != 0;
+        if (!writes) memcpy(next, element + i * step, (size_t)size);
+        else if (is_chosen) memcpy(element + i * step, next, (size_t)size);
+        next += is_chosen * size;
+    }
+    walk->count = (end - next) / size;
+    walk->sequence = next;
+}
+
+static void move_row(void *context, char *const *data, const int64_t *steps, int64_t count) {
+    masked_walk *walk = context;
+    if (walk->size == 4) move_masked(walk, data, steps, count, 4);
+    else if (walk->size == 8) move_masked(walk, data, steps, count, 8);
+    else if (walk->size == 1) move_masked(walk, data, steps, count, 1);
+    else move_masked(walk, data, steps, count, walk->size);
+}
+
+/* `mask` must broadcast to `tensor`. */
+static tl_status begin_masked_walk(tl_call *call, const tl_tensor *tensor, const tl_tensor *mask,
+                                   masked_walk *walk) {
     TL_REQUIRE(call, mask->layout.dtype == TL_BOOL, "the mask must be bool, not %s",
                tl_dtype_name(mask->layout.dtype));
     tl_layout expanded;
     TL_TRY(tl_broadcast_to(&mask->layout, &tensor->layout, &expanded, call->err));
-    int64_t *offsets, count;
-    TL_TRY(tl_mask_offsets(call, mask, &tensor->layout, &offsets, &count));
-    select_offsets(selection, tensor, offsets, count);
+    *walk = (masked_walk){.data = {tensor->data, mask->data},
+                          .size = tl_dtype_size(tensor->layout.dtype)};
+    tl_iterator_init(&walk->rows, (const tl_layout *[]){&tensor->layout, &expanded}, 2,
+                     TL_INDEX_ORDER);
+    tl_iterate(&walk->rows, walk->data, TL_SERIAL, count_row, walk);
     return TL_OK;
 }
 
@@ -100,17 +142,30 @@ static tl_value broadcast_with_mask(tl_call *call) {
 static tl_status masked_select(tl_call *call) {
     tl_value self = broadcast_with_mask(call);
     TL_TRY(call->status);
-    tl_selection selection;
-    TL_TRY(select_masked(call, self.tensor, &selection));
-    return return_selected(call, &selection, &selection.layout);
+    masked_walk walk;
+    TL_TRY(begin_masked_walk(call, self.tensor, tl_arg_tensor(call, 1), &walk));
+    tl_layout layout;
+    tl_tensor *result;
+    tl_contiguous_layout(&layout, self.tensor->layout.dtype, 1, &walk.count);
+    TL_TRY(tl_new_result(call, 0, &layout, &result));
+    walk.sequence = result->data;
+    tl_iterate(&walk.rows, walk.data, TL_SERIAL, move_row, &walk);
+    return TL_OK;
 }
 
 static tl_status masked_scatter_in_place(tl_call *call) {
     tl_tensor *target;
-    tl_selection selection;
     TL_TRY(tl_begin_target(call, &target));
-    TL_TRY(select_masked(call, target, &selection));
-    return write_sequence(call, target, &selection, TL_ASSIGN);
+    const tl_tensor *mask = tl_arg_tensor(call, 1), *source;
+    if (tl_may_overlap(target, mask)) mask = TL_DO(call, "clone", call->args[1]).tensor;
+    TL_TRY(call->status);
+    masked_walk walk;
+    TL_TRY(begin_masked_walk(call, target, mask, &walk));
+    TL_TRY(read_sequence(call, target, walk.count, &source));
+    walk.sequence = source->data;
+    walk.writes = true;
+    tl_iterate(&walk.rows, walk.data, TL_SERIAL, move_row, &walk);
+    return TL_OK;
 }
 
 static tl_status masked_scatter(tl_call *call) {

@@ -143,6 +143,13 @@ int32_t tl_call_lapack(tl_call *call, tl_lapack *lapack, const void *const *args
     return call->status == TL_OK ? invoke(lapack, args, count) : 0;
 }
 
+tl_status tl_check_finite(tl_call *call, tl_value x) {
+    TL_REQUIRE(call,
+               !tl_holds_anywhere(call, TL_DO(call, "logical_not", TL_DO(call, "isfinite", x))),
+               "the input matrix contains non-finite values");
+    return call->status;
+}
+
 tl_status tl_check_infos(tl_call *call, tl_value infos, const char *is_what) {
     TL_TRY(call->status);
     for (int64_t i = 0, count = tl_numel(&infos.tensor->layout); i < count; i++) {

@@ -65,6 +65,12 @@ int32_t tl_call_lapack(tl_call *call, tl_lapack *lapack, const void *const *args
     tl_call_lapack((call), (lapack), (const void *const[]){__VA_ARGS__},                           \
                    (int)(sizeof((const void *const[]){__VA_ARGS__}) / sizeof(void *)))
 
+/* Raises unless all of `x` is finite. LAPACK's iterations may not terminate otherwise. */
+tl_status tl_check_finite(tl_call *call, tl_value x);
+/* What PyTorch gives for a result that was not asked for. */
+static inline tl_value tl_no_result(tl_call *call, tl_dtype dtype) {
+    return tl_blank(call, dtype, 1, (int64_t[]){0});
+}
 /* Raises, saying that the matrix `is_what`, if an item of the int32 tensor is not zero. */
 tl_status tl_check_infos(tl_call *call, tl_value infos, const char *is_what);
 

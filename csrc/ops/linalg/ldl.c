@@ -1,21 +1,19 @@
-/* The Bunch-Kaufman factorisation of real symmetric matrices. */
+/* The Bunch-Kaufman factorisation of symmetric and Hermitian matrices. */
 #include "ops/linalg/lapack.h"
 
-static tl_status read_symmetric(tl_call *call, tl_matrices *shape) {
-    TL_TRY(tl_read_square_matrices(call, call->args[0], shape));
-    return tl_dtype_is_complex(shape->batch.dtype)
-               ? tl_refuse(call, "the LDL factors of a complex matrix")
-               : TL_OK;
+static bool is_hermitian(const tl_call *call, int flag) {
+    return tl_arg_bool(call, flag) && tl_dtype_is_complex(tl_arg_layout(call, 0)->dtype);
 }
 
 static tl_status run_ldl_factor(tl_call *call) {
     tl_matrices shape;
-    TL_TRY(read_symmetric(call, &shape));
+    TL_TRY(tl_read_square_matrices(call, call->args[0], &shape));
     tl_value factors = TL_DO(call, "tril_", tl_copy_matrices(call, call->args[0], &shape));
     tl_value pivots = tl_zero_vectors(call, &shape, TL_INT32, shape.rows),
              infos = tl_zero_vectors(call, &shape, TL_INT32, -1);
     tl_lapack sytrf;
-    TL_TRY(tl_find_lapack(call, shape.batch.dtype, "sytrf", &sytrf));
+    TL_TRY(
+        tl_find_lapack(call, shape.batch.dtype, is_hermitian(call, 1) ? "hetrf" : "sytrf", &sytrf));
     for (int64_t i = 0; shape.rows > 0 && i < shape.count; i++)
         *(int32_t *)tl_batch_item(infos, &shape, i) =
             TL_LAPACK(call, &sytrf, "L", &shape.rows, tl_batch_item(factors, &shape, i),
@@ -37,7 +35,7 @@ static bool are_block_pivots(const int32_t *pivots, int32_t count) {
 
 static tl_status run_ldl_solve(tl_call *call) {
     tl_matrices shape, sides;
-    TL_TRY(read_symmetric(call, &shape));
+    TL_TRY(tl_read_square_matrices(call, call->args[0], &shape));
     tl_layout columns = *tl_arg_layout(call, 0);
     columns.rank--;
     TL_REQUIRE(call,
@@ -50,7 +48,8 @@ static tl_status run_ldl_solve(tl_call *call) {
     tl_value pivots =
         TL_DO(call, "copy_", tl_zero_vectors(call, &shape, TL_INT32, shape.rows), call->args[1]);
     tl_lapack sytrs;
-    TL_TRY(tl_find_lapack(call, shape.batch.dtype, "sytrs", &sytrs));
+    TL_TRY(
+        tl_find_lapack(call, shape.batch.dtype, is_hermitian(call, 3) ? "hetrs" : "sytrs", &sytrs));
     for (int64_t i = 0; sides.diagonal > 0 && i < shape.count; i++) {
         TL_REQUIRE(call, are_block_pivots(tl_batch_item(pivots, &shape, i), shape.rows),
                    "the pivots are not those of an LDL factorisation");

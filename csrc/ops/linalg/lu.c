@@ -70,6 +70,8 @@ enum { ALWAYS_CHECKS, CHECK_IS_OPTIONAL };
 static tl_status return_checked(tl_call *call, const factors *lu, tl_value first, tl_value second) {
     if (call->op->variant == ALWAYS_CHECKS || tl_arg_bool(call, call->arg_count - 1))
         TL_TRY(tl_check_infos(call, lu->infos, "singular"));
+    if (call->result_count == 4)
+        return tl_return_items(call, TL_TUPLE(call, first, lu->packed, lu->pivots, lu->infos));
     return tl_return_items(
         call, TL_TUPLE(call, first, tl_is_none(second) ? lu->infos : second, lu->infos));
 }
@@ -121,7 +123,7 @@ static tl_status permutation_matrices(tl_call *call, const factors *lu, tl_value
 static tl_status return_unpacked(tl_call *call, const factors *lu, bool wants_triangles,
                                  bool wants_permutation) {
     tl_value parts[3];
-    for (int k = 0; k < 3; k++) parts[k] = tl_blank(call, lu->shape.batch.dtype, 1, (int64_t[]){0});
+    for (int k = 0; k < 3; k++) parts[k] = tl_no_result(call, lu->shape.batch.dtype);
     if (wants_permutation) TL_TRY(permutation_matrices(call, lu, &parts[0]));
     if (wants_triangles) {
         parts[1] =
@@ -201,12 +203,21 @@ static tl_status run_determinant(tl_call *call) {
                            TL_DO(call, "arange.start", tl_int(1), tl_int(lu.shape.rows + 1)));
     tl_value diagonal = tl_diagonals(call, lu.packed);
     diagonal = TL_DO(call, "where.self", stays, diagonal, TL_DO(call, "neg", diagonal));
-    if (call->op->variant == DETERMINANT) return tl_return(call, last_dim_product(call, diagonal));
+    if (call->op->variant == DETERMINANT)
+        return tl_return_items(
+            call, TL_TUPLE(call, last_dim_product(call, diagonal), lu.packed, lu.pivots));
     tl_value sign = last_dim_product(call, TL_DO(call, "sgn", diagonal));
     tl_value log = TL_DO(call, "sum.dim_IntList", TL_DO(call, "log", TL_DO(call, "abs", diagonal)),
                          TL_INTS(call, -1));
-    if (call->op->variant == SIGN_AND_LOG) return tl_return_items(call, TL_TUPLE(call, sign, log));
+    if (call->op->variant == SIGN_AND_LOG)
+        return tl_return_items(call, TL_TUPLE(call, sign, log, lu.packed, lu.pivots));
     return tl_return(call, tl_plus(call, TL_DO(call, "log", sign), log));
+}
+
+static tl_status run_check_errors(tl_call *call) {
+    TL_REQUIRE(call, tl_arg_layout(call, 0)->dtype == TL_INT32, "expected int32 infos");
+    return tl_check_infos(call, TL_DO(call, "contiguous", call->args[0]),
+                          "singular or not positive-definite");
 }
 
 #define ROW TL_LINALG_ROW
@@ -240,5 +251,13 @@ static const tl_op rows[] = {
     ROW("linalg_slogdet(Tensor A) -> (Tensor sign, Tensor logabsdet)", run_determinant,
         SIGN_AND_LOG),
     ROW("logdet(Tensor self) -> Tensor", run_determinant, LOG),
+    ROW("_linalg_det(Tensor A) -> (Tensor result, Tensor LU, Tensor pivots)", run_determinant,
+        DETERMINANT),
+    ROW("_linalg_slogdet(Tensor A) -> (Tensor sign, Tensor logabsdet, Tensor LU, Tensor pivots)",
+        run_determinant, SIGN_AND_LOG),
+    ROW("_linalg_solve_ex(Tensor A, Tensor B, *, bool left=True, bool check_errors=False) -> (Tensor result, Tensor LU, Tensor pivots, Tensor info)",
+        run_solve, CHECK_IS_OPTIONAL),
+    {TL_DIRECT("aten::_linalg_check_errors(Tensor info, str api_name, *, bool is_matrix) -> ()",
+               TL_DATA_DEPENDENT | TL_SIDE_EFFECT, run_check_errors)},
 };
 TL_OPERATORS(lu, rows);

@@ -50,8 +50,7 @@ static tl_status run_qr(tl_call *call) {
         TL_DO(call, "triu_",
               tl_copy_matrices(call, tl_slice_along(call, packed, -2, 0, inner), &r_shape));
     if (only_r)
-        return tl_return_items(
-            call, TL_TUPLE(call, tl_blank(call, shape.batch.dtype, 1, (int64_t[]){0}), r));
+        return tl_return_items(call, TL_TUPLE(call, tl_no_result(call, shape.batch.dtype), r));
     tl_value q = tl_zero_matrices(call, &q_shape);
     TL_DO(call, "copy_", tl_slice_along(call, q, -1, 0, shape.diagonal),
           tl_slice_along(call, packed, -1, 0, shape.diagonal));

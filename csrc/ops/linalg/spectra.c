@@ -1,5 +1,5 @@
-/* Singular values and symmetric eigenvalues of real matrices, and what is read off them. The sign
- * of a singular vector or an eigenvector is LAPACK's choice, here as in PyTorch. */
+/* Singular values, the eigenvalues of symmetric and Hermitian matrices, and what is read off them.
+ * The sign or phase of a vector is LAPACK's choice, here as in PyTorch. */
 #include <float.h>
 
 #include "ops/linalg/lapack.h"
@@ -10,29 +10,15 @@ typedef struct spectrum {
     tl_value left, values, right;
 } spectrum;
 
-/* A column-major copy of `x`. */
-static tl_status read_real(tl_call *call, tl_value *x, tl_matrices *shape) {
-    TL_TRY(tl_read_matrices(call, *x, shape));
-    if (tl_dtype_is_complex(shape->batch.dtype))
-        return tl_refuse(call, "the spectrum of a complex matrix");
-    *x = tl_copy_matrices(call, *x, shape);
-    return call->status;
-}
-
-/* LAPACK may not terminate otherwise. */
-static tl_status check_finite(tl_call *call, tl_value x) {
-    TL_REQUIRE(call,
-               !tl_holds_anywhere(call, TL_DO(call, "logical_not", TL_DO(call, "isfinite", x))),
-               "the input matrix contains non-finite values");
-    return call->status;
-}
-
 typedef enum vectors { NO_VECTORS, THIN_VECTORS, FULL_VECTORS } vectors;
 
 static tl_status decompose_singular(tl_call *call, tl_value x, vectors wanted, spectrum *out) {
     const tl_matrices *shape = &out->shape;
-    TL_TRY(read_real(call, &x, &out->shape));
-    TL_TRY(check_finite(call, x));
+    TL_TRY(tl_read_matrices(call, x, &out->shape));
+    x = tl_copy_matrices(call, x, shape);
+    TL_TRY(tl_check_finite(call, x));
+    tl_dtype real = tl_dtype_real(shape->batch.dtype);
+    bool is_complex = real != shape->batch.dtype;
     int32_t inner = wanted == NO_VECTORS ? 0 : shape->diagonal;
     tl_matrices left =
         tl_resized_matrices(shape, shape->rows, wanted == FULL_VECTORS ? shape->rows : inner);
@@ -40,17 +26,31 @@ static tl_status decompose_singular(tl_call *call, tl_value x, vectors wanted, s
         tl_resized_matrices(shape, wanted == FULL_VECTORS ? shape->columns : inner, shape->columns);
     out->left = tl_identity_matrices(call, &left);
     out->right = tl_identity_matrices(call, &right);
-    out->values = tl_zero_vectors(call, shape, shape->batch.dtype, shape->diagonal);
+    out->values = tl_zero_vectors(call, shape, real, shape->diagonal);
     tl_lapack gesdd;
     TL_TRY(tl_find_lapack(call, shape->batch.dtype, "gesdd", &gesdd));
     int32_t *integers = tl_scratch(call, shape->diagonal, 8 * sizeof(int32_t));
-    if (!integers) return TL_ERR_MEMORY;
+    int64_t longer = TL_MAX(shape->rows, shape->columns);
+    int64_t reals_a_value =
+        wanted == NO_VECTORS ? 7 : TL_MAX(5 * (int64_t)inner + 5, 2 * (longer + inner) + 1);
+    void *reals = tl_scratch(call, is_complex ? reals_a_value * shape->diagonal : 0,
+                             (size_t)tl_dtype_size(real));
+    if (!integers || !reals) return TL_ERR_MEMORY;
     for (int64_t i = 0; shape->diagonal > 0 && i < shape->count; i++) {
-        int32_t info = TL_LAPACK(
-            call, &gesdd, &"NSA"[wanted], &shape -> rows, &shape -> columns,
-            tl_batch_item(x, shape, i), &shape -> stride, tl_batch_item(out->values, shape, i),
-            tl_batch_item(out->left, shape, i), &left.stride, tl_batch_item(out->right, shape, i),
-            &right.stride, TL_WORK, integers);
+        const void *args[] = {&"NSA"[wanted],
+                              &shape -> rows,
+                              &shape -> columns,
+                              tl_batch_item(x, shape, i),
+                              &shape -> stride,
+                              tl_batch_item(out->values, shape, i),
+                              tl_batch_item(out->left, shape, i),
+                              &left.stride,
+                              tl_batch_item(out->right, shape, i),
+                              &right.stride,
+                              TL_WORK,
+                              is_complex ? reals : integers,
+                              integers};
+        int32_t info = tl_call_lapack(call, &gesdd, args, (int)TL_COUNT_OF(args) - !is_complex);
         TL_REQUIRE(call, info == 0, "the algorithm failed to converge");
     }
     return call->status;
@@ -61,23 +61,36 @@ static tl_status decompose_symmetric(tl_call *call, tl_value x, bool upper, bool
                                      spectrum *out) {
     const tl_matrices *shape = &out->shape;
     TL_TRY(tl_read_square_matrices(call, x, &out->shape));
-    TL_TRY(read_real(call, &x, &out->shape));
-    TL_TRY(check_finite(call, TL_DO(call, upper ? "triu_" : "tril_", x)));
-    out->left = x;
-    out->right = tl_transposed(call, x);
-    out->values = tl_zero_vectors(call, shape, shape->batch.dtype, shape->rows);
-    tl_lapack syevd;
-    TL_TRY(tl_find_lapack(call, shape->batch.dtype, "syevd", &syevd));
-    int32_t integer_count = 3 + 5 * shape->rows,
-            *integers = tl_scratch(call, integer_count, sizeof(int32_t));
-    if (!integers) return TL_ERR_MEMORY;
-    for (int64_t i = 0; shape->rows > 0 && i < shape->count; i++) {
+    x = tl_copy_matrices(call, x, shape);
+    TL_TRY(tl_check_finite(call, TL_DO(call, upper ? "triu_" : "tril_", x)));
+    tl_dtype real = tl_dtype_real(shape->batch.dtype);
+    bool is_complex = real != shape->batch.dtype;
+    out->values = tl_zero_vectors(call, shape, real, shape->rows);
+    tl_lapack solver;
+    TL_TRY(tl_find_lapack(call, shape->batch.dtype, is_complex ? "heevd" : "syevd", &solver));
+    int32_t size = shape->rows, integer_count = 3 + 5 * size;
+    int32_t real_count = 1 + 5 * size + (is_complex && with_vectors ? 2 * size * size : 0);
+    int32_t *integers = tl_scratch(call, integer_count, sizeof(int32_t));
+    void *reals = tl_scratch(call, real_count, (size_t)tl_dtype_size(real));
+    if (!integers || !reals) return TL_ERR_MEMORY;
+    for (int64_t i = 0; size > 0 && i < shape->count; i++) {
+        const void *args[] = {with_vectors ? "V" : "N",
+                              upper ? "U" : "L",
+                              &size,
+                              tl_batch_item(x, shape, i),
+                              &shape->stride,
+                              tl_batch_item(out->values, shape, i),
+                              TL_WORK,
+                              is_complex ? reals : integers,
+                              is_complex ? &real_count : &integer_count,
+                              integers,
+                              &integer_count};
         int32_t info =
-            TL_LAPACK(call, &syevd, with_vectors ? "V" : "N", upper ? "U" : "L", &shape->rows,
-                      tl_batch_item(x, shape, i), &shape->stride,
-                      tl_batch_item(out->values, shape, i), TL_WORK, integers, &integer_count);
+            tl_call_lapack(call, &solver, args, (int)TL_COUNT_OF(args) - (is_complex ? 0 : 2));
         TL_REQUIRE(call, info == 0, "the algorithm failed to converge");
     }
+    out->left = with_vectors ? x : tl_no_result(call, shape->batch.dtype);
+    out->right = with_vectors ? tl_adjoint(call, x) : out->left;
     return call->status;
 }
 
@@ -87,7 +100,9 @@ static tl_status run_eigh(tl_call *call) {
     TL_REQUIRE(call, upper || tl_string_is(triangle, "L") || tl_string_is(triangle, "l"),
                "expected UPLO to be 'L' or 'U'");
     spectrum parts;
-    TL_TRY(decompose_symmetric(call, call->args[0], upper, call->result_count == 2, &parts));
+    TL_TRY(decompose_symmetric(call, call->args[0], upper,
+                               call->arg_count > 2 ? tl_arg_bool(call, 2) : call->result_count == 2,
+                               &parts));
     return tl_return_items(call, TL_TUPLE(call, parts.values, parts.left));
 }
 
@@ -95,12 +110,17 @@ static tl_status run_svd(tl_call *call) {
     TL_REQUIRE(call, !tl_has_arg(call, call->arg_count - 1),
                "the argument driver is only supported on CUDA");
     spectrum parts;
+    bool with_vectors = call->arg_count > 3 ? tl_arg_bool(call, 2) : call->result_count > 1;
     TL_TRY(decompose_singular(call, call->args[0],
-                              call->result_count == 1 ? NO_VECTORS
-                              : tl_arg_bool(call, 1)  ? FULL_VECTORS
-                                                      : THIN_VECTORS,
+                              !with_vectors          ? NO_VECTORS
+                              : tl_arg_bool(call, 1) ? FULL_VECTORS
+                                                     : THIN_VECTORS,
                               &parts));
     if (call->result_count == 1) return tl_return(call, parts.values);
+    if (!with_vectors) {
+        parts.left = tl_no_result(call, parts.shape.batch.dtype);
+        parts.right = tl_no_result(call, parts.shape.batch.dtype);
+    }
     return tl_return_items(call, TL_TUPLE(call, parts.left, parts.values, parts.right));
 }
 
@@ -118,8 +138,8 @@ static tl_status run_legacy_svd(tl_call *call) {
         parts.left = tl_transposed(call, tl_zero_matrices(call, &left));
         parts.right = tl_transposed(call, tl_zero_matrices(call, &right));
     }
-    return tl_return_items(
-        call, TL_TUPLE(call, parts.left, parts.values, tl_transposed(call, parts.right)));
+    return tl_return_items(call,
+                           TL_TUPLE(call, parts.left, parts.values, tl_adjoint(call, parts.right)));
 }
 
 /* None, a number, or a tensor with an item for each matrix. */
@@ -135,7 +155,8 @@ static tl_value significant(tl_call *call, const spectrum *parts, tl_value absol
                             tl_value relative) {
     tl_value sizes = TL_DO(call, "abs", parts->values), floor = as_tolerance(call, absolute);
     if (parts->shape.diagonal == 0) return tl_cast(call, sizes, TL_BOOL);
-    double epsilon = parts->shape.batch.dtype == TL_FLOAT32 ? FLT_EPSILON : DBL_EPSILON;
+    double epsilon =
+        tl_dtype_real(parts->shape.batch.dtype) == TL_FLOAT32 ? FLT_EPSILON : DBL_EPSILON;
     tl_value share =
         as_tolerance(call, tl_is_none(relative)
                                ? tl_float(epsilon * TL_MAX(parts->shape.rows, parts->shape.columns))
@@ -148,13 +169,34 @@ static tl_value significant(tl_call *call, const spectrum *parts, tl_value absol
                  TL_DO(call, "maximum", floor, tl_times(call, share, largest)));
 }
 
+/* right^H * diag(weights) * last. */
+static tl_value recombine(tl_call *call, const spectrum *parts, tl_value weights, tl_value last) {
+    return TL_DO(call, "matmul",
+                 tl_times(call, tl_adjoint(call, parts->right), tl_unsqueezed(call, weights, -2)),
+                 last);
+}
+
 static tl_value pseudoinverse(tl_call *call, const spectrum *parts, tl_value kept) {
     tl_value inverses =
         TL_DO(call, "where.ScalarOther", kept, TL_DO(call, "reciprocal", parts->values), tl_int(0));
-    return TL_DO(
-        call, "matmul",
-        tl_times(call, tl_transposed(call, parts->right), tl_unsqueezed(call, inverses, -2)),
-        tl_transposed(call, parts->left));
+    return recombine(call, parts, inverses, tl_adjoint(call, parts->left));
+}
+
+static tl_status run_polar(tl_call *call) {
+    spectrum parts;
+    TL_TRY(decompose_singular(call, call->args[0], THIN_VECTORS, &parts));
+    TL_REQUIRE(call, parts.shape.rows >= parts.shape.columns,
+               "the input must have at least as many rows as columns");
+    return tl_return_items(call, TL_TUPLE(call, TL_DO(call, "matmul", parts.left, parts.right),
+                                          recombine(call, &parts, parts.values, parts.right)));
+}
+
+/* Eigenvalues below zero are taken for rounding errors. */
+static tl_status run_square_root(tl_call *call) {
+    spectrum parts;
+    TL_TRY(decompose_symmetric(call, call->args[0], false, true, &parts));
+    tl_value roots = TL_DO(call, "sqrt", TL_DO(call, "clamp_min", parts.values, tl_int(0)));
+    return tl_return(call, recombine(call, &parts, roots, parts.right));
 }
 
 static tl_value count_true(tl_call *call, tl_value kept) {
@@ -217,10 +259,11 @@ static tl_status run_lstsq(tl_call *call) {
         TL_DO(call, "copy_",
               tl_slice_along(call, tl_zero_matrices(call, &room), -2, 0, shape.columns), x);
     if (vectors_given) results[0] = TL_DO(call, "squeeze.dim", results[0], tl_int(-1));
-    for (int k = 1; k < 4; k++)
-        results[k] = tl_blank(call, k == 2 ? TL_INT64 : shape.batch.dtype, 1, (int64_t[]){0});
+    tl_dtype real = tl_dtype_real(shape.batch.dtype);
+    for (int k = 1; k < 4; k++) results[k] = tl_no_result(call, k == 2 ? TL_INT64 : real);
     if (shape.rows > shape.columns && !pivots && !is_deficient) {
-        tl_value errors = tl_minus(call, TL_DO(call, "matmul", call->args[0], x), b);
+        tl_value errors =
+            TL_DO(call, "abs", tl_minus(call, TL_DO(call, "matmul", call->args[0], x), b));
         results[1] =
             TL_DO(call, "sum.dim_IntList", tl_times(call, errors, errors), TL_INTS(call, -2));
     }
@@ -229,8 +272,7 @@ static tl_status run_lstsq(tl_call *call) {
                            count_true(call, kept));
     if (!assumes_full_rank && !pivots)
         results[3] =
-            TL_DO(call, "copy_", tl_zero_vectors(call, &shape, shape.batch.dtype, shape.diagonal),
-                  parts.values);
+            TL_DO(call, "copy_", tl_zero_vectors(call, &shape, real, shape.diagonal), parts.values);
     return tl_return_items(call, tl_make_tuple(call, results, 4));
 }
 
@@ -244,6 +286,12 @@ static const tl_op rows[] = {
     ROW("linalg_eigvalsh(Tensor self, str UPLO=\"L\") -> Tensor", run_eigh, 0),
     ROW("linalg_svd(Tensor A, bool full_matrices=True, *, str? driver=None) -> (Tensor U, Tensor S, Tensor Vh)",
         run_svd, 0),
+    ROW("_linalg_eigh(Tensor A, str UPLO=\"L\", bool compute_v=True) -> (Tensor eigenvalues, Tensor eigenvectors)",
+        run_eigh, 0),
+    ROW("_linalg_svd(Tensor A, bool full_matrices=False, bool compute_uv=True, *, str? driver=None) -> (Tensor U, Tensor S, Tensor Vh)",
+        run_svd, 0),
+    ROW("linalg_polar(Tensor A) -> (Tensor U, Tensor H)", run_polar, 0),
+    ROW("linalg_matrix_sqrth(Tensor self) -> Tensor", run_square_root, 0),
     ROW("linalg_svdvals(Tensor A, *, str? driver=None) -> Tensor", run_svd, 0),
     ROW("svd(Tensor self, bool some=True, bool compute_uv=True) -> (Tensor U, Tensor S, Tensor V)",
         run_legacy_svd, 0),

@@ -1,9 +1,8 @@
 /* scaled_dot_product_attention. */
 #include <math.h>
 
-#include "dispatch/compose.h"
 #include "ops/products/heads.h"
-#include "values/copy.h"
+#include "ops/reduction/formulas.h"
 
 enum { QUERY, KEY, VALUE, MASK, DROPOUT, IS_CAUSAL, SCALE, GROUPED };
 
@@ -73,19 +72,30 @@ static tl_value ungrouped(tl_call *call, int i) {
     return TL_DO(call, "repeat_interleave.self_int", tensor, tl_int(group), tl_int(-3));
 }
 
-/* For float64, and for dropout. */
-static tl_value compose_scaled_dot_product(tl_call *call) {
+/* The rows of a matrix, or of a batch of them, that belong to some queries. One row serves all. */
+static tl_value rows_for(tl_call *call, tl_value x, int64_t first, int64_t end) {
+    const tl_layout *layout = &x.tensor->layout;
+    return layout->rank < 2 || layout->sizes[layout->rank - 2] == 1
+               ? x
+               : tl_slice_along(call, x, -2, first, end);
+}
+
+/* The weights of the keys for queries [first, end). */
+static tl_value weigh_keys(tl_call *call, tl_value key_columns, int64_t first, int64_t end) {
     const tl_value hidden = tl_float(-INFINITY);
-    tl_value columns = TL_DO(call, "transpose.int", ungrouped(call, KEY), tl_int(-2), tl_int(-1));
-    tl_value query = tl_cast(call, call->args[QUERY], columns.tensor->layout.dtype);
-    tl_value scores = TL_DO(call, "matmul", query, columns);
+    tl_value query = tl_cast(call, rows_for(call, call->args[QUERY], first, end),
+                             key_columns.tensor->layout.dtype);
+    tl_value scores = TL_DO(call, "matmul", query, key_columns);
     scores = TL_DO(call, "mul_.Scalar", scores, tl_float(scale_of(call)));
-    if (tl_has_arg(call, MASK) && tl_arg_layout(call, MASK)->dtype == TL_BOOL)
-        scores = TL_DO(call, "where.ScalarOther", call->args[MASK], scores, hidden);
-    else if (tl_has_arg(call, MASK)) scores = TL_DO(call, "add.Tensor", scores, call->args[MASK]);
+    if (tl_has_arg(call, MASK)) {
+        tl_value mask = rows_for(call, call->args[MASK], first, end);
+        scores = mask.tensor->layout.dtype == TL_BOOL
+                     ? TL_DO(call, "where.ScalarOther", mask, scores, hidden)
+                     : TL_DO(call, "add.Tensor", scores, mask);
+    }
     if (tl_arg_bool(call, IS_CAUSAL)) {
-        tl_value later =
-            TL_DO(call, "triu", TL_DO(call, "ones_like", scores, tl_int(TL_BOOL)), tl_int(1));
+        tl_value later = TL_DO(call, "triu", TL_DO(call, "ones_like", scores, tl_int(TL_BOOL)),
+                               tl_int(first + 1));
         scores = TL_DO(call, "masked_fill_.Scalar", scores, later, hidden);
     }
     tl_value blind =
@@ -94,17 +104,34 @@ static tl_value compose_scaled_dot_product(tl_call *call) {
     weights = TL_DO(call, "masked_fill_.Scalar", weights, blind, tl_int(0));
     if (tl_arg_float(call, DROPOUT) > 0)
         weights = TL_DO(call, "dropout", weights, call->args[DROPOUT], tl_bool(true));
-    return TL_DO(call, "matmul", weights, ungrouped(call, VALUE));
+    return weights;
+}
+
+/* For float64, and for dropout. A block of queries at a time, so that memory grows with the number
+ * of tokens and not with its square. */
+static tl_status compose_scaled_dot_product(tl_call *call) {
+    enum { SCORES_AT_A_TIME = 1 << 17, FEWEST_QUERIES = 16 };
+    const tl_layout *result = &tl_result_tensor(call, 0)->layout, *key = tl_arg_layout(call, KEY);
+    int64_t heads = tl_size_product(result, 0, result->rank - 2), keys = key->sizes[key->rank - 2];
+    int64_t block = TL_MAX(SCORES_AT_A_TIME / heads / TL_MAX(keys, 1), FEWEST_QUERIES);
+    tl_value key_columns = tl_transposed(call, ungrouped(call, KEY)),
+             values = ungrouped(call, VALUE);
+    size_t mark = tl_mark(call);
+    for (int64_t first = 0; call->status == TL_OK && first < result->sizes[result->rank - 2];
+         first += block) {
+        tl_value mixed =
+            TL_DO(call, "matmul", weigh_keys(call, key_columns, first, first + block), values);
+        TL_DO(call, "copy_", rows_for(call, call->results[0], first, first + block), mixed);
+        tl_release_to_mark(call, mark);
+    }
+    return call->status;
 }
 
 static tl_status run_scaled_dot_product(tl_call *call) {
     tl_tensor *result = tl_result_tensor(call, 0);
     if (tl_numel(&result->layout) == 0) return TL_OK;
-    if (result->layout.dtype == TL_FLOAT64 || tl_arg_float(call, DROPOUT) > 0) {
-        tl_value composed = compose_scaled_dot_product(call);
-        if (call->status == TL_OK) tl_copy_tensor(result, composed.tensor);
-        return call->status;
-    }
+    if (result->layout.dtype == TL_FLOAT64 || tl_arg_float(call, DROPOUT) > 0)
+        return compose_scaled_dot_product(call);
     tl_attention_data data = {tl_arg_tensor(call, QUERY)->data, tl_arg_tensor(call, KEY)->data,
                               tl_arg_tensor(call, VALUE)->data,
                               tl_has_arg(call, MASK) ? tl_arg_tensor(call, MASK)->data : NULL};

@@ -180,6 +180,19 @@ static bool is_shared_by_batch(const tl_layout *layout) {
     return true;
 }
 
+/* Whether the rows of all the matrices can be one matrix without a copy of what is broadcast. */
+static bool can_stack_rows(const tl_layout *layout) {
+    bool repeats = false;
+    for (int d = 0; d < layout->rank; d++)
+        repeats |= layout->strides[d] == 0 && layout->sizes[d] != 1;
+    tl_layout rows = {
+        layout->dtype,
+        2,
+        {tl_size_product(layout, 0, layout->rank - 1), layout->sizes[layout->rank - 1]},
+        {0}};
+    return !repeats || tl_view_strides(layout, &rows);
+}
+
 static bool is_one(tl_value number) {
     return tl_number_as_float(number) == 1 && tl_number_imag(number) == 0;
 }
@@ -213,7 +226,7 @@ void tl_plan_product(tl_product *product, tl_layout *a, tl_layout *b, tl_layout 
         product->m = 1;
     }
 
-    if (product->batches > 1 && is_shared_by_batch(b)) {
+    if (product->batches > 1 && is_shared_by_batch(b) && can_stack_rows(a)) {
         product->m = tl_wrapping_mul(product->m, product->batches);
         product->batches = 1;
         tl_plan_rows(&product->a, a, dtype);

@@ -1,4 +1,5 @@
 /* log(sum(exp(x))), without overflow. */
+#include <complex.h>
 #include <math.h>
 
 #include "ops/reduction/reduce.h"
@@ -23,18 +24,43 @@ static void fold_doubles(const tl_reduction *reduction, const void *elements, tl
     partial->extra = peak;
 }
 
+/* The largest real part stands for the largest element. */
+static void fold_complex(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
+    (void)reduction;
+    const double complex *x = elements;
+    double complex sum = 0;
+    partial->extra = creal(x[0]);
+    for (int64_t i = 1; i < partial->count; i++)
+        if (creal(x[i]) > partial->extra || isnan(creal(x[i]))) partial->extra = creal(x[i]);
+    for (int64_t i = 0; i < partial->count; i++) sum += cexp(x[i] - partial->extra);
+    partial->real = creal(sum);
+    partial->imag = cimag(sum);
+}
+
 static void merge(const tl_reduction *reduction, tl_partial *partial, const tl_partial *next) {
     (void)reduction;
     bool rises = next->extra > partial->extra || isnan(next->extra);
     tl_partial high = rises ? *next : *partial, low = rises ? *partial : *next;
     partial->extra = high.extra;
-    partial->real = high.real + (isfinite(low.extra) ? low.real * exp(low.extra - high.extra) : 0);
+    partial->real = high.real;
+    partial->imag = high.imag;
+    if (!isfinite(low.extra)) return;
+    double share = exp(low.extra - high.extra);
+    partial->real += low.real * share;
+    partial->imag += low.imag * share;
 }
 
 static void finish(const tl_reduction *reduction, const tl_partial *partial, tl_line_results to) {
     double peak = partial->extra;
     tl_store_real(reduction->request.dtypes[0], to.first,
                   isfinite(peak) ? peak + log(partial->real) : peak);
+}
+
+static void finish_complex(const tl_reduction *reduction, const tl_partial *partial,
+                           tl_line_results to) {
+    double complex rest = isfinite(partial->extra) ? clog(partial->real + partial->imag * I) : 0;
+    tl_store_complex(reduction->request.dtypes[0], to.first, partial->extra + creal(rest),
+                     cimag(rest));
 }
 
 static void fold_columns(const tl_reduction *reduction, const tl_column_block *block,
@@ -50,12 +76,14 @@ static void fold_columns(const tl_reduction *reduction, const tl_column_block *b
 
 static const tl_reducer OF_FLOATS = {TL_FLOAT32, fold_floats, merge, finish, fold_columns};
 static const tl_reducer OF_DOUBLES = {TL_FLOAT64, fold_doubles, merge, finish, NULL};
+static const tl_reducer OF_COMPLEX = {TL_COMPLEX128, fold_complex, merge, finish_complex, NULL};
 
 static tl_status plan_logsumexp(tl_call *call) {
     const tl_layout *input = tl_arg_layout(call, 0);
-    if (tl_dtype_is_complex(input->dtype)) return tl_refuse(call, "logsumexp of complex tensors");
-    tl_dtype dtype = tl_dtype_is_float(input->dtype) ? input->dtype : TL_FLOAT32;
-    tl_reduction_request request = {.reducer = dtype == TL_FLOAT64 ? &OF_DOUBLES : &OF_FLOATS,
+    tl_dtype dtype = tl_dtype_is_inexact(input->dtype) ? input->dtype : TL_FLOAT32;
+    tl_reduction_request request = {.reducer = tl_dtype_is_complex(dtype) ? &OF_COMPLEX
+                                               : dtype == TL_FLOAT64      ? &OF_DOUBLES
+                                                                          : &OF_FLOATS,
                                     .cast = dtype,
                                     .dtypes = {dtype}};
     TL_TRY(tl_arg_reduced_dims(call, 1, &request));

@@ -23,6 +23,11 @@ static double log_add(double a, double b) {
     return a > b ? a + log1p(exp(b - a)) : b + log1p(exp(a - b));
 }
 
+static double complex complex_log_add(double complex a, double complex b) {
+    double complex high = creal(a) > creal(b) ? a : b, low = creal(a) > creal(b) ? b : a;
+    return creal(low) == -INFINITY ? high : high + clog(1 + cexp(low - high));
+}
+
 /* Stores `total`, of type `Total`, after `update` has taken in each element `x` of the line. */
 #define SCAN(Element, Total, identity, update)                                                     \
     do {                                                                                           \
@@ -36,7 +41,9 @@ static double log_add(double a, double b) {
 
 static void accumulate(const scan_job *job, int64_t start, int64_t stop, int64_t step) {
     bool adds = job->kind == SUM;
-    if (job->kind == LOG_SUM) SCAN(double, double, -INFINITY, log_add(total, x));
+    if (job->kind == LOG_SUM && job->dtype == TL_COMPLEX128)
+        SCAN(double complex, double complex, -INFINITY, complex_log_add(total, x));
+    else if (job->kind == LOG_SUM) SCAN(double, double, -INFINITY, log_add(total, x));
     else if (job->dtype == TL_FLOAT32) SCAN(float, double, !adds, adds ? total + x : total * x);
     else if (job->dtype == TL_FLOAT64) SCAN(double, double, !adds, adds ? total + x : total * x);
     else if (job->dtype == TL_INT64)
@@ -81,11 +88,9 @@ static tl_status plan_scan(tl_call *call) {
     TL_TRY(tl_arg_dim(call, 1, input->rank, &dim));
     if (kind <= PRODUCT)
         TL_TRY(tl_arg_dtype(call, 2, tl_dtype_is_inexact(dtype) ? dtype : TL_INT64, &dtype));
-    if (kind == LOG_SUM && tl_dtype_is_complex(dtype))
-        return tl_refuse(call, "logcumsumexp of complex tensors");
     bool has_kernel = kind <= PRODUCT ? dtype != TL_BOOL
                       : kind == LOG_SUM
-                          ? tl_dtype_is_float(dtype)
+                          ? tl_dtype_is_inexact(dtype)
                           : !tl_dtype_is_complex(dtype) && !tl_dtype_is_wide_unsigned(dtype);
     /* PyTorch looks for no kernel when there is nothing to combine. */
     bool is_trivial = kind <= PRODUCT && (input->rank == 0 || tl_numel(input) == 0);

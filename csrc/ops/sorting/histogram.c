@@ -3,21 +3,42 @@
 
 #include "ops/reduction/formulas.h"
 
-/* The totals of `weights`, or the counts, by the int64 `bins` of the elements. A bin outside [0,
- * size) is passed over. */
-static tl_value tally(tl_call *call, tl_value bins, tl_value weights, int64_t size) {
+/* Elements that are binned at a time, so that the temporaries stay in the cache. */
+enum { PIECE = 1 << 14 };
+
+/* Gives the bin of each of some rows of the input. A bin outside the histogram is passed over. */
+typedef tl_value binning(tl_call *call, tl_value rows, const void *rule);
+
+static void add_to_totals(tl_call *call, tl_value totals, tl_value bins, tl_value weights) {
+    bool weighted = !tl_is_none(weights);
+    bins = TL_DO(call, "contiguous", tl_cast(call, bins, TL_INT64));
+    if (weighted) weights = TL_DO(call, "contiguous", tl_cast(call, weights, TL_FLOAT64));
+    if (call->status != TL_OK) return;
+    const int64_t *places = (const int64_t *)bins.tensor->data,
+                  size = totals.tensor->layout.sizes[0];
+    char *sums = totals.tensor->data;
+    for (int64_t i = 0, count = tl_numel(&bins.tensor->layout); i < count; i++) {
+        if (places[i] < 0 || places[i] >= size) continue;
+        if (weighted) ((double *)sums)[places[i]] += ((const double *)weights.tensor->data)[i];
+        else ((int64_t *)sums)[places[i]]++;
+    }
+}
+
+/* The totals of `weights`, or the counts, of the rows in each of `size` bins. Without `find_bins`,
+ * the rows are their own bins. */
+static tl_value tally(tl_call *call, tl_value rows, tl_value weights, int64_t size,
+                      binning *find_bins, const void *rule) {
     bool weighted = !tl_is_none(weights);
     tl_value totals =
         TL_DO(call, "zero_", tl_blank(call, weighted ? TL_FLOAT64 : TL_INT64, 1, &size));
-    bins = TL_DO(call, "contiguous", tl_cast(call, bins, TL_INT64));
-    if (weighted) weights = TL_DO(call, "contiguous", tl_cast(call, weights, TL_FLOAT64));
-    if (call->status != TL_OK) return totals;
-    for (int64_t i = 0, count = tl_numel(&bins.tensor->layout); i < count; i++) {
-        int64_t bin = ((const int64_t *)bins.tensor->data)[i];
-        if (bin < 0 || bin >= size) continue;
-        if (weighted)
-            ((double *)totals.tensor->data)[bin] += ((const double *)weights.tensor->data)[i];
-        else ((int64_t *)totals.tensor->data)[bin]++;
+    if (weighted) weights = TL_DO(call, "flatten.using_ints", weights);
+    size_t mark = tl_mark(call);
+    for (int64_t first = 0; call->status == TL_OK && first < rows.tensor->layout.sizes[0];
+         first += PIECE) {
+        tl_value piece = tl_slice_along(call, rows, 0, first, first + PIECE);
+        add_to_totals(call, totals, find_bins ? find_bins(call, piece, rule) : piece,
+                      weighted ? tl_slice_along(call, weights, 0, first, first + PIECE) : weights);
+        tl_release_to_mark(call, mark);
     }
     return totals;
 }
@@ -39,14 +60,16 @@ static tl_status run_bincount(tl_call *call) {
     if (!tl_dtype_is_integer(input->dtype)) return tl_raise_for_dtype(call, input->dtype);
     TL_REQUIRE(call, size >= 0, "minlength should be >= 0");
     TL_REQUIRE(call, input->rank == 1, "only 1-d non-negative integral inputs are supported");
-    if (input->sizes[0] == 0) return tl_return(call, tally(call, call->args[0], tl_none(), size));
+    if (input->sizes[0] == 0)
+        return tl_return(call, tally(call, call->args[0], tl_none(), size, NULL, NULL));
     TL_REQUIRE(call, tl_is_none(weights) || tl_same_shape(input, &weights.tensor->layout),
                "weights should be 1-d and have the same length as input");
     double range[2];
     find_range(call, call->args[0], range);
     TL_REQUIRE(call, range[0] >= 0 && range[1] < 0x1p53,
                "elements must be non-negative, and few enough to count");
-    tl_value totals = tally(call, call->args[0], weights, TL_MAX(size, (int64_t)range[1] + 1));
+    tl_value totals =
+        tally(call, call->args[0], weights, TL_MAX(size, (int64_t)range[1] + 1), NULL, NULL);
     bool single = !tl_is_none(weights) && weights.tensor->layout.dtype == TL_FLOAT32;
     return tl_return(call, single ? tl_cast(call, totals, TL_FLOAT32) : totals);
 }
@@ -56,6 +79,21 @@ static tl_status check_range(tl_call *call, const double range[2]) {
     TL_REQUIRE(call, isfinite(range[0]) && isfinite(range[1]) && range[0] <= range[1],
                "range of [%g, %g] is not finite and in order", range[0], range[1]);
     return TL_OK;
+}
+
+/* The bin is computed in the input's dtype, whose rounding decides at the edges. */
+static tl_value find_even_bins(tl_call *call, tl_value x, const void *rule) {
+    const double *range = rule;
+    int64_t size = tl_arg_int(call, 1);
+    tl_value low = tl_float(range[0]), high = tl_float(range[1]);
+    double width = x.tensor->layout.dtype == TL_FLOAT32 ? (float)range[1] - (float)range[0]
+                                                        : range[1] - range[0];
+    tl_value scaled =
+        tl_over(call, tl_times(call, tl_minus(call, x, low), tl_int(size)), tl_float(width));
+    tl_value bins = TL_DO(call, "clamp_max", tl_cast(call, scaled, TL_INT64), tl_int(size - 1));
+    tl_value inside = TL_DO(call, "logical_and", TL_DO(call, "ge.Scalar", x, low),
+                            TL_DO(call, "le.Scalar", x, high));
+    return TL_DO(call, "where.ScalarOther", inside, bins, tl_int(-1));
 }
 
 static tl_status run_histc(tl_call *call) {
@@ -72,16 +110,9 @@ static tl_status run_histc(tl_call *call) {
     range[0] -= margin;
     range[1] += margin;
     TL_TRY(check_range(call, range));
-    /* The bin is computed in the input's dtype, whose rounding decides at the edges. */
-    tl_value low = tl_float(range[0]), high = tl_float(range[1]);
-    double width = dtype == TL_FLOAT32 ? (float)range[1] - (float)range[0] : range[1] - range[0];
-    tl_value scaled =
-        tl_over(call, tl_times(call, tl_minus(call, x, low), tl_int(size)), tl_float(width));
-    tl_value bins = TL_DO(call, "clamp_max", tl_cast(call, scaled, TL_INT64), tl_int(size - 1));
-    tl_value inside = TL_DO(call, "logical_and", TL_DO(call, "ge.Scalar", x, low),
-                            TL_DO(call, "le.Scalar", x, high));
-    bins = TL_DO(call, "where.ScalarOther", inside, bins, tl_int(-1));
-    return tl_return(call, tl_cast(call, tally(call, bins, tl_none(), size), dtype));
+    tl_value counts =
+        tally(call, TL_DO(call, "flatten.using_ints", x), tl_none(), size, find_even_bins, range);
+    return tl_return(call, tl_cast(call, counts, dtype));
 }
 
 /* The edges for one coordinate. `bins` is their count or the edges; `limits` is two floats, or
@@ -106,6 +137,27 @@ static tl_status make_edges(tl_call *call, tl_value column, tl_value bins, const
     return call->status;
 }
 
+/* `rule` is the edges for each column of `points`. */
+static tl_value find_cells(tl_call *call, tl_value points, const void *rule) {
+    const tl_value *edges = rule;
+    tl_value cell = tl_none(), inside = tl_none();
+    for (int d = 0; call->status == TL_OK && d < points.tensor->layout.sizes[1]; d++) {
+        tl_value column = TL_DO(call, "select.int", points, tl_int(1), tl_int(d));
+        tl_value bin =
+            TL_DO(call, "bucketize.Tensor", column, tl_slice_along(call, edges[d], 0, 1, -1),
+                  tl_bool(false), tl_bool(true));
+        tl_value within = TL_DO(
+            call, "logical_and",
+            TL_DO(call, "ge.Tensor", column, tl_slice_along(call, edges[d], 0, 0, 1)),
+            TL_DO(call, "le.Tensor", column, tl_slice_along(call, edges[d], 0, -1, INT64_MAX)));
+        cell = d ? tl_plus(call, tl_times(call, cell, tl_int(edges[d].tensor->layout.sizes[0] - 1)),
+                           bin)
+                 : bin;
+        inside = d ? TL_DO(call, "logical_and", inside, within) : within;
+    }
+    return TL_DO(call, "where.ScalarOther", inside, cell, tl_int(-1));
+}
+
 /* `points` is a matrix with a column for each coordinate. The schema ends (weight, density). */
 static tl_status count_points(tl_call *call, tl_value points, tl_value range, tl_value *edges,
                               tl_value *histogram) {
@@ -123,7 +175,7 @@ static tl_status count_points(tl_call *call, tl_value points, tl_value range, tl
                     tl_numel(&weights.tensor->layout) == points.tensor->layout.sizes[0]),
                "expected a weight of the input's dtype for each point");
     int64_t sizes[TL_MAX_RANK], total = 1;
-    tl_value cell = tl_none(), inside = tl_none(), volumes = tl_none();
+    tl_value volumes = tl_none();
     for (int d = 0; d < rank; d++) {
         tl_value column = TL_DO(call, "select.int", points, tl_int(1), tl_int(d));
         TL_TRY(call->status);
@@ -132,20 +184,10 @@ static tl_status count_points(tl_call *call, tl_value points, tl_value range, tl
                           &edges[d]));
         sizes[d] = edges[d].tensor->layout.sizes[0] - 1;
         TL_REQUIRE(call, tl_checked_mul(total, sizes[d], &total), "too many bins");
-        tl_value bin =
-            TL_DO(call, "bucketize.Tensor", column, tl_slice_along(call, edges[d], 0, 1, -1),
-                  tl_bool(false), tl_bool(true));
-        tl_value within = TL_DO(
-            call, "logical_and",
-            TL_DO(call, "ge.Tensor", column, tl_slice_along(call, edges[d], 0, 0, 1)),
-            TL_DO(call, "le.Tensor", column, tl_slice_along(call, edges[d], 0, -1, INT64_MAX)));
         tl_value widths = TL_DO(call, "diff", edges[d]);
-        cell = d ? tl_plus(call, tl_times(call, cell, tl_int(sizes[d])), bin) : bin;
-        inside = d ? TL_DO(call, "logical_and", inside, within) : within;
         volumes = d ? tl_times(call, tl_unsqueezed(call, volumes, -1), widths) : widths;
     }
-    tl_value totals =
-        tally(call, TL_DO(call, "where.ScalarOther", inside, cell, tl_int(-1)), weights, total);
+    tl_value totals = tally(call, points, weights, total, find_cells, edges);
     *histogram = tl_reshaped(call, tl_cast(call, totals, dtype), sizes, rank);
     if (tl_arg_bool(call, call->arg_count - 1))
         *histogram =

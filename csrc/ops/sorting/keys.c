@@ -114,6 +114,59 @@ void tl_sort_first_keys(tl_keyed *items, tl_keyed *spare, int64_t count, int64_t
     }
 }
 
+/* Runs the statements with `i` and `key` for each element. */
+#define FOR_EACH_KEY(line, ...)                                                                    \
+    for (int64_t i = 0; i < (line)->count; i++) {                                                  \
+        uint64_t key = tl_key_of((line)->dtype, (line)->elements + i * (line)->step);              \
+        __VA_ARGS__                                                                                \
+    }
+
+void tl_survey_keys(tl_key_line *line) {
+    tl_key_line found = {line->dtype, line->elements, line->step, line->count, .least = UINT64_MAX};
+    FOR_EACH_KEY(&found, {
+        if (TL_UNLIKELY(tl_key_is_nan(found.dtype, key))) continue;
+        found.least = TL_MIN(found.least, key);
+        found.greatest = TL_MAX(found.greatest, key);
+        found.numbers++;
+    })
+    *line = found;
+}
+
+/* Keys [low, low + span] are `count` of a line's, and the wanted one is at `place` among them. */
+typedef struct key_range {
+    uint64_t low, span;
+    int64_t count, place;
+} key_range;
+
+/* Counts the keys in equal parts of the range, and keeps the part that holds the wanted one. */
+static void narrow_range(tl_key_line line, key_range *range) {
+    enum { PART_BITS = 11, PARTS = 1 << PART_BITS };
+    uint64_t low = range->low, span = range->span, part = 0;
+    int shift = TL_MAX(64 - __builtin_clzll(span) - PART_BITS, 0);
+    int64_t counts[PARTS + 1] = {0};
+    FOR_EACH_KEY(&line, counts[key - low <= span ? (key - low) >> shift : PARTS]++;)
+    while (part < span >> shift && range->place >= counts[part]) range->place -= counts[part++];
+    range->low += part << shift;
+    range->span = TL_MIN(span - (part << shift), ((uint64_t)1 << shift) - 1);
+    range->count = counts[part];
+}
+
+int64_t tl_select_key(const tl_key_line *line, int64_t place, tl_keyed *room) {
+    key_range range = {line->least, line->greatest - line->least, line->numbers, place};
+    if (place >= line->numbers) range = (key_range){TL_NAN_KEY, 0, 0, place - line->numbers};
+    while (range.span > 0 && range.count > TL_FEW_KEYS) narrow_range(*line, &range);
+    int64_t found = 0;
+    FOR_EACH_KEY(line, {
+        if (TL_LIKELY(key - range.low > range.span)) continue;
+        if (range.span == 0 && range.place-- == 0) return i;
+        if (range.span > 0 && found < TL_FEW_KEYS) room[found++] = (tl_keyed){key, i};
+    })
+    /* Only a caller's other thread, writing to the line, can leave too few. */
+    if (range.place >= found) return 0;
+    tl_sort_keys(room, room + TL_FEW_KEYS, found);
+    return room[range.place].index;
+}
+
 tl_status tl_sorted_elements(tl_call *call, const tl_tensor *tensor, tl_keyed **items) {
     int64_t count = tl_numel(&tensor->layout);
     tl_dtype dtype = tensor->layout.dtype;

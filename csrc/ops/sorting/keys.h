@@ -46,6 +46,22 @@ void tl_load_keys(tl_keyed *items, tl_dtype dtype, const char *elements, int64_t
 void tl_sort_keys(tl_keyed *items, tl_keyed *spare, int64_t count);
 /* Makes the first `wanted` items what tl_sort_keys would, and spoils the others. */
 void tl_sort_first_keys(tl_keyed *items, tl_keyed *spare, int64_t count, int64_t wanted);
+/* A line of `count` elements that are `step` bytes apart, and the range of its keys. */
+typedef struct tl_key_line {
+    tl_dtype dtype;
+    const char *elements;
+    int64_t step, count;
+    uint64_t least, greatest; /* of the numbers */
+    int64_t numbers;          /* elements that are not NaN */
+} tl_key_line;
+
+/* Fills in the last three members. */
+void tl_survey_keys(tl_key_line *line);
+/* The index of the element that tl_sort_keys would put at `place`. It reads the line a few times
+ * instead of copying it, and needs `room` for 2 * TL_FEW_KEYS items. */
+int64_t tl_select_key(const tl_key_line *line, int64_t place, tl_keyed *room);
+enum { TL_FEW_KEYS = 512 };
+
 /* The sorted keys of a contiguous tensor's elements, in the call's scratch memory. */
 tl_status tl_sorted_elements(tl_call *call, const tl_tensor *tensor, tl_keyed **items);
 

@@ -24,12 +24,22 @@ typedef struct sort_plan {
 
 typedef struct sort_worker {
     const sort_plan *plan;
-    tl_keyed *items; /* room for two lines */
+    tl_keyed *items;
 } sort_worker;
 
-static int64_t median_place(const sort_plan *plan, const tl_keyed *items) {
-    int64_t numbers = plan->length;
-    while (numbers > 0 && tl_key_is_nan(plan->dtype, items[numbers - 1].key)) numbers--;
+/* Whether one element of a long line is wanted, which takes no sorting. */
+static bool selects(const sort_plan *plan) {
+    return plan->kind >= KTH && plan->kind <= NANMEDIAN && plan->length > TL_FEW_KEYS;
+}
+
+/* The items that a worker needs. */
+static int64_t room_for(const sort_plan *plan) {
+    return tl_wrapping_mul(2, selects(plan) ? TL_FEW_KEYS : plan->length);
+}
+
+/* Where the first result is in the sorted line, which has this many elements before its NaNs. */
+static int64_t first_place(const sort_plan *plan, int64_t numbers) {
+    if (plan->kind < MEDIAN) return plan->first;
     if (plan->kind == MEDIAN && numbers < plan->length) return numbers;
     return ((numbers ? numbers : plan->length) - 1) / 2;
 }
@@ -68,6 +78,27 @@ static int64_t load_best_blocks(const sort_plan *plan, const float *line, tl_key
     return count;
 }
 
+/* Returns where in `items` the picked ones are. */
+static const tl_keyed *pick_from_line(const sort_plan *plan, const char *in, tl_keyed *items) {
+    if (selects(plan)) {
+        tl_key_line line = {plan->dtype, in, plan->steps[INPUT], .count = plan->length};
+        tl_survey_keys(&line);
+        items->index = tl_select_key(&line, first_place(plan, line.numbers), items);
+        return items;
+    }
+    int64_t loaded = plan->block ? load_best_blocks(plan, (const float *)in, items) : plan->length;
+    if (!plan->block)
+        tl_load_keys(items, plan->dtype, in, plan->steps[INPUT], loaded, plan->descending);
+    tl_sort_first_keys(items, items + plan->length, loaded,
+                       plan->kind >= MEDIAN ? plan->length : plan->first + plan->picked);
+    if (plan->kind == MODE) return items + mode_place(plan, items);
+    int64_t numbers = plan->length;
+    while (plan->kind >= MEDIAN && numbers > 0 &&
+           tl_key_is_nan(plan->dtype, items[numbers - 1].key))
+        numbers--;
+    return items + first_place(plan, numbers);
+}
+
 static void sort_lines(void *context, char *const *data, const int64_t *steps, int64_t count) {
     const sort_worker *worker = context;
     const sort_plan *plan = worker->plan;
@@ -76,15 +107,7 @@ static void sort_lines(void *context, char *const *data, const int64_t *steps, i
         const char *in = data[INPUT] + line * steps[INPUT];
         char *values = data[VALUES] + line * steps[VALUES];
         char *indices = data[INDICES] + line * steps[INDICES];
-        tl_keyed *items = worker->items;
-        int64_t loaded =
-            plan->block ? load_best_blocks(plan, (const float *)in, items) : plan->length;
-        if (!plan->block)
-            tl_load_keys(items, plan->dtype, in, plan->steps[INPUT], loaded, plan->descending);
-        tl_sort_first_keys(items, items + plan->length, loaded,
-                           plan->kind >= MEDIAN ? plan->length : plan->first + plan->picked);
-        if (plan->kind == MODE) items += mode_place(plan, items);
-        else items += plan->kind >= MEDIAN ? median_place(plan, items) : plan->first;
+        const tl_keyed *items = pick_from_line(plan, in, worker->items);
         for (int64_t i = 0; i < plan->picked; i++) {
             const char *element = in + items[i].index * plan->steps[INPUT];
             *(int64_t *)(indices + i * plan->steps[INDICES]) = items[i].index;
@@ -106,7 +129,7 @@ typedef struct sort_job {
 static void sort_share(void *context, int64_t task, int thread) {
     const sort_job *job = context;
     const sort_plan *plan = job->plan;
-    sort_worker worker = {plan, job->items + 2 * plan->length * thread};
+    sort_worker worker = {plan, job->items + room_for(plan) * thread};
     tl_iterate_range(&plan->lines, job->data, task * job->share,
                      TL_MIN((task + 1) * job->share, plan->lines.count), sort_lines, &worker);
 }
@@ -120,7 +143,7 @@ static tl_status run_sort(tl_call *call) {
                     .share = tl_ceil_div(GRAIN, plan->length)};
     int64_t tasks = tl_ceil_div(plan->lines.count, job.share);
     int threads = (int)TL_MIN(tasks, tl_thread_count());
-    job.items = tl_scratch(call, plan->length, 2 * sizeof(tl_keyed) * (size_t)threads);
+    job.items = tl_scratch(call, room_for(plan), sizeof(tl_keyed) * (size_t)threads);
     if (!job.items) return TL_ERR_MEMORY;
     tl_parallel_tasks(tasks, threads, sort_share, &job);
     return TL_OK;

@@ -1,10 +1,9 @@
-/* torchvision's operators. Those that sample read the image channels-last, so that all the
- * channels of a pixel are blended as vectors. */
+/* torchvision's non-maximum suppression and deformable convolution. */
 #include "base/threads.h"
 #include "dispatch/compose.h"
 #include "kernels/sampling.h"
 #include "ops/vision/coordinates.h"
-#include "values/copy.h"
+#include "ops/vision/feature_maps.h"
 
 static tl_status nms(tl_call *call) {
     const tl_tensor *boxes = tl_arg_tensor(call, 0);
@@ -41,158 +40,6 @@ static tl_status nms(tl_call *call) {
     return tl_return(call, TL_DO(call, "narrow", order, tl_int(0), tl_int(0), tl_int(kept)));
 }
 
-typedef struct image {
-    tl_dtype dtype;
-    const char *data;
-    int64_t channels, height, width;
-} image;
-
-static tl_status channels_last_image(tl_call *call, image *out) {
-    const tl_layout *given = tl_arg_layout(call, 0);
-    tl_dtype dtype = tl_dtype_computed(given->dtype);
-    tl_value pixels = TL_DO(call, "permute", call->args[0], TL_INTS(call, 0, 2, 3, 1));
-    TL_TRY(call->status);
-    const tl_tensor *dense;
-    TL_TRY(tl_contiguous_as(call, pixels.tensor, dtype, &dense));
-    *out = (image){dtype, dense->data, given->sizes[1], given->sizes[2], given->sizes[3]};
-    return TL_OK;
-}
-
-/* Adds the pixels around (y, x) that lie inside image `n`: at most four. */
-static void add_bilinear_taps(const image *from, int64_t n, double y, double x, double weight,
-                              tl_taps *taps) {
-    if (!(y > -1 && y < (double)from->height && x > -1 && x < (double)from->width)) return;
-    int64_t top = (int64_t)y - (y < 0), left = (int64_t)x - (x < 0);
-    for (int64_t row = TL_MAX(top, 0); row < TL_MIN(top + 2, from->height); row++) {
-        for (int64_t column = TL_MAX(left, 0); column < TL_MIN(left + 2, from->width); column++) {
-            taps->offsets[taps->count] =
-                ((n * from->height + row) * from->width + column) * from->channels;
-            taps->weights[taps->count++] =
-                weight * (1 - fabs(y - (double)row)) * (1 - fabs(x - (double)column));
-        }
-    }
-}
-
-enum { ROI_SCALE = 2, ROI_HEIGHT, ROI_WIDTH, ROI_SAMPLES, ROI_ALIGNED };
-enum { ROI_FIELDS = 5, MOST_SAMPLES = 1 << 14, BATCH_TAPS = 64 };
-
-/* A region's bins along one dim. */
-typedef struct roi_axis {
-    double start, bin, samples;
-    int64_t size; /* the image's */
-} roi_axis;
-
-typedef struct roi {
-    int64_t image;
-    roi_axis y, x;
-} roi;
-
-typedef struct roi_job {
-    image from;
-    const roi *regions;
-    tl_tensor *result;
-    char *tiles; /* one region's result, channels-last, for each thread */
-} roi_job;
-
-static roi_axis read_axis(const tl_call *call, tl_dtype dtype, double low, double high,
-                          int64_t bins, int64_t size) {
-    bool aligned = tl_arg_bool(call, ROI_ALIGNED);
-    double scale = tl_rounded(dtype, tl_arg_float(call, ROI_SCALE)), shift = aligned ? 0.5 : 0;
-    double start = tl_rounded(dtype, tl_rounded(dtype, low * scale) - shift);
-    double extent =
-        tl_rounded(dtype, tl_rounded(dtype, tl_rounded(dtype, high * scale) - shift) - start);
-    double bin = tl_rounded(dtype, (aligned ? extent : fmax(extent, 1)) / (double)bins);
-    int64_t samples = tl_arg_int(call, ROI_SAMPLES);
-    return (roi_axis){start, bin, samples > 0 ? (double)samples : fmax(ceil(bin), 0), size};
-}
-
-/* Within a pixel of the edge a sample moves onto it. Further out it stays, and reads nothing. */
-static double sample_position(tl_dtype dtype, const roi_axis *axis, int64_t bin, int64_t sample) {
-    double start = tl_rounded(dtype, axis->start + tl_rounded(dtype, (double)bin * axis->bin));
-    double at = tl_rounded(
-        dtype, start + tl_rounded(dtype, tl_rounded(dtype, ((double)sample + 0.5) * axis->bin) /
-                                             axis->samples));
-    return at >= -1 && at <= (double)axis->size ? TL_MIN(TL_MAX(at, 0), (double)(axis->size - 1))
-                                                : at;
-}
-
-static void average_bin(const image *from, const roi *region, int64_t row, int64_t column,
-                        char *to) {
-    tl_blend_fn *blend = tl_sampling()->blend[from->dtype];
-    int64_t offsets[BATCH_TAPS];
-    double weights[BATCH_TAPS], share = 1 / (region->y.samples * region->x.samples);
-    tl_taps taps = {0, offsets, weights};
-    bool adds = false;
-    for (int64_t i = 0; i < (int64_t)region->y.samples; i++) {
-        double y = sample_position(from->dtype, &region->y, row, i);
-        for (int64_t j = 0; j < (int64_t)region->x.samples; j++) {
-            add_bilinear_taps(from, region->image, y,
-                              sample_position(from->dtype, &region->x, column, j), share, &taps);
-            if (taps.count + 4 <= BATCH_TAPS) continue;
-            blend(to, from->data, &taps, from->channels, adds);
-            taps.count = 0;
-            adds = true;
-        }
-    }
-    blend(to, from->data, &taps, from->channels, adds);
-}
-
-static void align_region(void *context, int64_t k, int thread) {
-    const roi_job *job = context;
-    const tl_layout *result = &job->result->layout;
-    int64_t channels = result->sizes[1], width = result->sizes[3], bins = result->sizes[2] * width;
-    int64_t pixel = channels * tl_dtype_size(job->from.dtype);
-    char *tile = job->tiles + thread * bins * pixel;
-    for (int64_t bin = 0; bin < bins; bin++)
-        average_bin(&job->from, &job->regions[k], bin / width, bin % width, tile + bin * pixel);
-    tl_layout to = {result->dtype, 2, {channels, bins}, {bins, 1}},
-              from = {job->from.dtype, 2, {channels, bins}, {1, channels}};
-    tl_copy_elements(&to, job->result->data + k * channels * bins * tl_dtype_size(result->dtype),
-                     &from, tile);
-}
-
-static tl_status plan_roi_align(tl_call *call) {
-    const tl_layout *input = tl_arg_layout(call, 0), *regions = tl_arg_layout(call, 1);
-    TL_REQUIRE(call, input->rank == 4 && regions->rank == 2 && regions->sizes[1] == ROI_FIELDS,
-               "expected a 4-d input and regions of shape [K, 5]");
-    TL_REQUIRE(call, tl_dtype_is_float(input->dtype) && regions->dtype == input->dtype,
-               "the input and the regions must have one float dtype");
-    int64_t sizes[] = {regions->sizes[0], input->sizes[1], tl_arg_int(call, ROI_HEIGHT),
-                       tl_arg_int(call, ROI_WIDTH)};
-    tl_contiguous_layout(tl_plan_result(call, 0), input->dtype, 4, sizes);
-    return TL_OK;
-}
-
-static tl_status run_roi_align(tl_call *call) {
-    roi_job job = {.result = tl_result_tensor(call, 0)};
-    const tl_layout *result = &job.result->layout;
-    if (tl_numel(result) == 0) return TL_OK;
-    const tl_tensor *given;
-    TL_TRY(channels_last_image(call, &job.from));
-    TL_TRY(tl_contiguous_as(call, tl_arg_tensor(call, 1), TL_FLOAT64, &given));
-    tl_dtype dtype = job.from.dtype;
-    int threads = tl_thread_count();
-    roi *regions = tl_scratch(call, result->sizes[0], sizeof *regions);
-    job.tiles =
-        tl_scratch(call, tl_size_product(result, 1, 4), (size_t)(threads * tl_dtype_size(dtype)));
-    if (!regions || !job.tiles) return TL_ERR_MEMORY;
-    for (int64_t k = 0; k < result->sizes[0]; k++) {
-        const double *box = (const double *)given->data + k * ROI_FIELDS;
-        roi *region = &regions[k];
-        *region = (roi){tl_truncate_to_int(box[0]),
-                        read_axis(call, dtype, box[2], box[4], result->sizes[2], job.from.height),
-                        read_axis(call, dtype, box[1], box[3], result->sizes[3], job.from.width)};
-        TL_REQUIRE(call, region->image >= 0 && region->image < tl_arg_layout(call, 0)->sizes[0],
-                   "region %lld names image %g, which is not in the batch", (long long)k, box[0]);
-        if (fmax(region->y.samples, region->x.samples) > MOST_SAMPLES)
-            return tl_refuse(call, "region %lld needs more than %d samples along a side of a bin",
-                             (long long)k, MOST_SAMPLES);
-    }
-    job.regions = regions;
-    tl_parallel_tasks(result->sizes[0], threads, align_region, &job);
-    return TL_OK;
-}
-
 enum {
     WEIGHT = 1,
     OFFSET,
@@ -208,7 +55,7 @@ enum {
 
 typedef struct deform_job {
     const tl_call *call;
-    image from;
+    tl_feature_maps from;
     const tl_tensor *offsets, *mask; /* contiguous; the mask may be NULL */
     int64_t out[2];
     char *columns; /* for each output pixel, for each place in the kernel, the channels */
@@ -240,7 +87,7 @@ static void gather_columns(void *context, int64_t begin, int64_t end) {
                                                              (2 * channel + d) * plane + within));
                 }
                 tl_taps taps = {0, offsets, weights};
-                add_bilinear_taps(
+                tl_add_bilinear_taps(
                     &job->from, n, at[0], at[1],
                     job->mask ? tl_real_at(dtype, job->mask->data, channel * plane + within) : 1,
                     &taps);
@@ -297,7 +144,7 @@ static tl_status check_deform_conv2d(tl_call *call, int64_t *out) {
 static tl_status deform_conv2d(tl_call *call) {
     deform_job job = {.call = call};
     TL_TRY(check_deform_conv2d(call, job.out));
-    TL_TRY(channels_last_image(call, &job.from));
+    TL_TRY(tl_read_feature_maps(call, 1, &job.from));
     tl_dtype dtype = job.from.dtype;
     TL_TRY(tl_contiguous_as(call, tl_arg_tensor(call, OFFSET), dtype, &job.offsets));
     if (tl_arg_bool(call, USE_MASK))
@@ -334,9 +181,6 @@ static tl_status deform_conv2d(tl_call *call) {
 static const tl_op rows[] = {
     {TL_DIRECT("torchvision::nms(Tensor dets, Tensor scores, float iou_threshold) -> Tensor",
                TL_DATA_DEPENDENT, nms)},
-    {TL_PLANNED(
-        "torchvision::roi_align(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width, int sampling_ratio, bool aligned) -> Tensor",
-        TL_PURE, plan_roi_align, run_roi_align)},
     {TL_DIRECT(
         "torchvision::deform_conv2d(Tensor input, Tensor weight, Tensor offset, Tensor mask, Tensor bias, SymInt stride_h, SymInt stride_w, SymInt pad_h, SymInt pad_w, SymInt dilation_h, SymInt dilation_w, SymInt groups, SymInt offset_groups, bool use_mask) -> Tensor",
         TL_PURE, deform_conv2d)},

@@ -1,0 +1,70 @@
+"""torchaudio's recursive filters, against their difference equations."""
+
+import itertools
+
+import pytest
+import torch
+from comparison import assert_expression
+from samples import layouts, sample
+
+
+def feed_back(signal, weights, out):
+    order = weights.size(1)
+    for i in range(signal.size(2)):
+        out[..., i + order - 1] = signal[..., i] - (out[..., i : i + order] * weights).sum(2)
+    return out
+
+
+def overdrive(clean, distorted, last_in, last_out, out):
+    for i in range(clean.size(1)):
+        last_out.copy_(distorted[:, i] - last_in + 0.995 * last_out)
+        last_in.copy_(distorted[:, i])
+        out[:, i] = clean[:, i] * 0.5 + last_out * 0.75
+    return last_in, last_out, out
+
+
+def lfilter(signal, a, b):
+    a, b = (a / a[:, :1]).flip(1), (b / a[:, :1]).flip(1)
+    padded = torch.nn.functional.pad(signal, [a.size(1) - 1, 0])
+    forward = (padded.unfold(2, a.size(1), 1) * b[:, None]).sum(3)
+    return feed_back(forward, a, torch.zeros_like(padded))[..., a.size(1) - 1 :]
+
+
+OPERATORS = {
+    "_lfilter_core_loop(Tensor x, Tensor a, Tensor(a!) y) -> Tensor(a!)": feed_back,
+    "_overdrive_core_loop(Tensor x, Tensor t, Tensor(a!) i, Tensor(b!) o, Tensor(c!) y)"
+    " -> (Tensor(a!), Tensor(b!), Tensor(c!))": overdrive,
+    "_lfilter(Tensor x, Tensor a, Tensor b) -> Tensor": lfilter,
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def library():
+    """torchaudio's schemas, so that the tests need no torchaudio. It lives while they run."""
+    library = torch.library.Library("torchaudio", "FRAGMENT")
+    for schema, function in OPERATORS.items():
+        library.impl(library.define(schema), function, "CPU")
+    return library
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_lfilter(dtype):
+    for order, length in itertools.product([1, 2, 3, 6], [1, 30]):
+        a, b = sample(2, 3, order, dtype=dtype) / (3 * order)
+        for x in layouts(2, 3, length, dtype=dtype):
+            y = sample(length + order - 1, 3, 2, dtype=dtype).permute(2, 1, 0)
+            assert_expression("torch.ops.torchaudio._lfilter_core_loop(x, a, y)", x=x, a=a, y=y)
+        a[:, 0] = 2
+        assert_expression("torch.ops.torchaudio._lfilter(x, a, b)", x=x.contiguous(), a=a, b=b)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_overdrive(dtype):
+    source = "torch.ops.torchaudio._overdrive_core_loop(x, x.sin(), i, o, torch.zeros_like(x))"
+    for x in layouts(3, 40, dtype=dtype):
+        assert_expression(source, x=x, i=sample(3, dtype=dtype), o=sample(6, dtype=dtype)[::2])
+
+
+def test_an_output_that_is_too_short_is_an_error():
+    source = "torch.ops.torchaudio._lfilter_core_loop(x, a, x.clone())"
+    assert_expression(source, x=sample(1, 2, 9), a=sample(2, 3), raises=True)
