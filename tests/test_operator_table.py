@@ -33,17 +33,38 @@ def test_every_row_is_found_by_the_schema_that_pytorch_has_for_it():
     assert [name for name in names if name in theirs and not _core.resolves(theirs[name])] == []
 
 
-def test_compositions_name_operators_that_exist():
+def exists(name):
+    """As tl_callee_named finds it: "aten::" is optional, and "add_" is a form of "add"."""
     known = {full_name(schema).removeprefix("aten::") for schema in SCHEMAS}
-    named = {
-        name
-        for path in (ROOT / "csrc").rglob("*.c")
-        for name in re.findall(r'(?:TL_DO|tl_do)\(\s*call,\s*"([^"]+)"', path.read_text())
-    }
+    name = name.removeprefix("aten::")
+    return name in known or re.sub(r"_(\.|$)", r"\1", name) in known
+
+
+def sources(*folders):
+    return [p.read_text() for folder in folders for p in (ROOT / "csrc" / folder).rglob("*.[ch]")]
+
+
+def test_compositions_name_operators_that_exist():
+    choices = re.findall(r"(?:TL_DO|tl_do)\(\s*call,([^,;]*),", "".join(sources(".")))
+    named = {name for choice in choices for name in re.findall(r'"([^"]+)"', choice)}
     assert len(named) > 50
-    assert (
-        sorted(name for name in named if not {name, re.sub(r"_(\.|$)", r"\1", name)} & known) == []
+    assert sorted(name for name in named if not exists(name)) == []
+
+
+def test_the_compiler_names_operators_that_exist():
+    code = "".join(sources("analysis", "passes", "regions"))
+    code += "".join(
+        re.findall(r"(?:TL_CALLS|tl_defined_by|tl_callee_named)\([^;{]*", "".join(sources(".")))
     )
+    code = re.sub(r"/\*.*?\*/", "", code, flags=re.S)
+    named = set(re.findall(r'"((?:aten|prim|tl)::[\w.]+)"', code))
+    assert len(named) > 50
+    assert sorted(name for name in named if not exists(name)) == []
+
+
+def test_passes_do_not_compare_the_names_of_operators():
+    code = "".join(sources("analysis", "passes", "regions"))
+    assert re.findall(r"str(?:n?cmp|str)\([^;]*op->(?:name|full_name|family)", code) == []
 
 
 def test_the_operators_page_is_current():

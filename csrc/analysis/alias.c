@@ -8,8 +8,9 @@ struct tl_aliases {
     int var_count; /* when the graph was analysed */
 };
 
-/* The steps that one query may take. */
-enum { BUDGET = 1200, LONGEST_CHAIN = 64 };
+/* The work that one query may do, in nodes looked at; and how many in-place calls it looks through.
+ */
+enum { BUDGET = 1200, MOST_IN_PLACE_CALLS = 64 };
 
 tl_status tl_analyse_aliases(const tl_graph *graph, tl_aliases **out, tl_error *err) {
     tl_aliases *aliases = tl_calloc(1, sizeof *aliases);
@@ -98,7 +99,7 @@ bool tl_is_fresh(const tl_var *var) {
 }
 
 bool tl_is_sole_reference(const tl_var *var) {
-    for (int step = 0; step < LONGEST_CHAIN; step++) {
+    for (int calls = 0; calls < MOST_IN_PLACE_CALLS; calls++) {
         const tl_node *node = var->producer;
         if (!node || var->use_count != 1 || var->uses->user->block != node->block) return false;
         if (!tl_returns_destination(node)) return tl_is_fresh(var);
@@ -106,6 +107,16 @@ bool tl_is_sole_reference(const tl_var *var) {
         var = tl_input(node, 0);
     }
     return false;
+}
+
+bool tl_is_dense_tensor(const tl_aliases *aliases, const tl_var *tensor) {
+    if (tl_may_be_reshaped(aliases, tensor)) return false;
+    const tl_node *maker = tensor->producer;
+    for (int calls = 0; maker && calls < MOST_IN_PLACE_CALLS && tl_returns_destination(maker);
+         calls++)
+        maker = tl_input(maker, 0)->producer;
+    return maker && maker->kind == TL_NODE_CALL && maker->callee.form == TL_FORM_PLAIN &&
+           maker->callee.op->row->plan && !tl_node_has_flag(maker, TL_MAY_OVERLAP);
 }
 
 /* Following uses. */
@@ -119,7 +130,7 @@ static bool may_store_into_container(const tl_node *node) {
 typedef struct pursuit {
     tl_use_test *accept; /* may be NULL */
     void *data;
-    const char *dead_ends; /* operators whose outputs are not followed */
+    bool stops_at_new_views;
     int budget;
 } pursuit;
 
@@ -131,7 +142,8 @@ static bool all_uses(pursuit *p, const tl_var *var) {
         if (p->budget < 0 || user->kind != TL_NODE_CALL || may_store_into_container(user))
             return false;
         if (p->accept && !p->accept(p->data, user, input)) return false;
-        for (int i = 0; i < user->output_count && !tl_node_is_one_of(user, p->dead_ends); i++)
+        if (p->stops_at_new_views && tl_has_trait(user, TL_NEW_VIEW)) continue;
+        for (int i = 0; i < user->output_count; i++)
             if (tl_place_of(0, user->outputs[i]).tags && tl_output_may_share(user, i, input) &&
                 !all_uses(p, user->outputs[i]))
                 return false;
@@ -140,14 +152,11 @@ static bool all_uses(pursuit *p, const tl_var *var) {
 }
 
 bool tl_all_uses(const tl_var *var, tl_use_test *accept, void *data) {
-    return all_uses(&(pursuit){accept, data, "", BUDGET}, var);
+    return all_uses(&(pursuit){accept, data, false, BUDGET}, var);
 }
 
 bool tl_may_be_told_apart(const tl_aliases *aliases, const tl_var *var) {
-    /* These never give back the tensor that they were given. */
-    pursuit p = {.dead_ends =
-                     "select.int slice.Tensor narrow transpose t permute view unsqueeze expand",
-                 .budget = BUDGET};
+    pursuit p = {.stops_at_new_views = true, .budget = BUDGET};
     uint32_t fate = fate_of(aliases, var, true);
     return (fate & (TL_FATE_IDENTIFIED | TL_FATE_RESHAPED)) ||
            ((fate & TL_FATE_ESCAPES) && !all_uses(&p, var));

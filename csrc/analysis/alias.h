@@ -41,6 +41,9 @@ bool tl_is_fresh(const tl_var *var);
  * the way has one use, in the block that defines it. So its user is all that sees the memory. */
 bool tl_is_sole_reference(const tl_var *var);
 
+/* Whether it fills a storage of its own, so that a clone has the same strides and offset. */
+bool tl_is_dense_tensor(const tl_aliases *aliases, const tl_var *tensor);
+
 /* The rest look at the nodes in question and into their blocks. After some hundreds of nodes they
  * give the safe answer, so that no pass is quadratic. */
 

@@ -26,7 +26,7 @@ static bool is_destination(const tl_node *node, int i) {
 
 bool tl_node_writes(const tl_node *node, int i) {
     if (node->kind != TL_NODE_CALL) return false;
-    if (is_destination(node, i)) return !tl_node_is_one_of(node, "detach_ requires_grad_");
+    if (is_destination(node, i)) return !tl_has_trait(node, TL_WRITES_NOTHING);
     /* A draw advances the generator that it is given. */
     if (draws(node) && tl_input(node, i) == tl_named_input(node, "generator"))
         return !tl_input(node, i)->is_constant;
@@ -66,11 +66,7 @@ uint32_t tl_node_effects(const tl_node *node) {
 }
 
 bool tl_is_template_input(const tl_node *node, int i) {
-    static const char *const names[] = {"aten::type_as", "aten::view_as", "aten::expand_as",
-                                        "aten::reshape_as", "aten::to.other"};
-    for (size_t n = 0; i == 1 && n < TL_COUNT_OF(names); n++)
-        if (tl_node_calls(node, names[n], TL_FORM_PLAIN)) return true;
-    return false;
+    return i == 1 && tl_has_trait(node, TL_TAKES_TEMPLATE);
 }
 
 /* Schemas mark aliases between tensors, but not what passes through `t` or `Any`. */
@@ -105,7 +101,7 @@ bool tl_returns_destination(const tl_node *node) {
 bool tl_node_raises(const tl_node *node) {
     if (node->kind == TL_NODE_IF)
         return tl_block_raises(node->blocks[0]) && tl_block_raises(node->blocks[1]);
-    return tl_node_calls(node, "prim::RaiseException", TL_FORM_PLAIN);
+    return TL_CALLS(node, "prim::RaiseException");
 }
 
 bool tl_block_raises(const tl_block *block) {

@@ -4,7 +4,7 @@
 #ifndef TL_ANALYSIS_EFFECTS_H
 #define TL_ANALYSIS_EFFECTS_H
 
-#include "ir/graph.h"
+#include "analysis/operator_facts.h"
 
 enum tl_effect {
     TL_EFFECT_WRITES = 1 << 0,  /* a tensor, a list, a dict or an object */

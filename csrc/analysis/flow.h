@@ -1,9 +1,18 @@
 /* Where references flow: the engine of the alias analysis, over one graph or a whole module.
  *
- * A place (a variable, a field, a value that exists already) has two cells: what it refers to, and
- * all that this holds at any depth. References flow one way along edges between cells, whatever the
- * order of the program; containers that may be the same share one cell for what they hold. Two
- * cells may alias if some origin reaches both. Solving takes linear time. */
+ *   a = torch.zeros(3)     a is an origin: it refers to something new
+ *   b = a[1:]              an edge from a to b
+ *   rows = [b]             an edge from b to what rows holds
+ *   rows[0].add_(1)        an edge from there to the item, which gets the fate "written"
+ *
+ * A place is a variable, a field, or a value that exists already. It has two cells: one for what it
+ * refers to, and one for all that this holds, at any depth. An edge says that a reference may flow
+ * from one cell to another, whatever the order of the program.
+ *
+ * Solving carries each fate back along the edges to the origins, and then forward to everything
+ * that those reach. Above, that finds a, b and the contents of rows written. It also carries the
+ * origins forward, and two cells may alias if one origin reaches both. All of it takes linear time.
+ */
 #ifndef TL_ANALYSIS_FLOW_H
 #define TL_ANALYSIS_FLOW_H
 
@@ -31,7 +40,9 @@ enum {
 
 typedef struct tl_place {
     int index;
-    uint32_t tags, held_tags; /* within TL_REFERENCE_TAGS */
+    /* The sets of `1 << tag` that its value, and what that holds, may have; within
+     * TL_REFERENCE_TAGS. A place with no tags, such as an int's, takes no part. */
+    uint32_t tags, held_tags;
 } tl_place;
 
 /* Zero-initialise to start one. Once memory runs out building does nothing, and solving fails. */
@@ -53,9 +64,15 @@ tl_place tl_flow_add_outside(tl_flow *flow);
 
 /* The place refers to a value that no other place gave it. */
 void tl_flow_originate(tl_flow *flow, tl_place place);
+/* The same for what it holds. */
+void tl_flow_originate_held(tl_flow *flow, tl_place place);
+/* Adds sets of tl_fate to its value and to what that holds, as far as they can befall those. */
+void tl_flow_mark(tl_flow *flow, tl_place place, uint32_t fate, uint32_t held_fate);
 /* `to` may be `from`, or a view of it. */
 void tl_flow_pass(tl_flow *flow, tl_place from, tl_place to);
+/* The item may be stored in the container, or read from it. */
 void tl_flow_put(tl_flow *flow, tl_place item, tl_place container);
+void tl_flow_take(tl_flow *flow, tl_place container, tl_place item);
 /* What the node does, apart from the nodes in its blocks. An unsupported node does nothing, since
  * a method that keeps one never runs. */
 void tl_flow_add_node(tl_flow *flow, int first, const tl_node *node);

@@ -1,96 +1,111 @@
+/* Applies the shape rule and the dtype rule in an operator's row to what is known of a call's
+ * inputs.
+ *
+ * Knowledge is a set of possibilities, one bit for each. A tensor with 2 or 3 dims has the ranks
+ * 0b1100, so unsqueezing it shifts the set left to 0b11000, which is 3 or 4 dims. */
 #include "analysis/inference.h"
 
-#include "analysis/facts.h"
+#include "analysis/knowledge.h"
 
-/* Operators whose results have the rank and the dtype of their first input. */
-static const char same_kind[] =
-    "alias detach clone contiguous t transpose permute slice.Tensor narrow chunk split "
-    "split_with_sizes flip roll triu tril dropout feature_dropout batch_norm "
-    "instance_norm layer_norm group_norm pad constant_pad_nd max_pool1d max_pool2d max_pool3d "
-    "avg_pool1d avg_pool2d avg_pool3d adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d "
-    "upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_linear1d upsample_bilinear2d "
-    "upsample_bicubic2d upsample_trilinear3d prelu glu";
-/* Those too, and the weight has that dtype. */
-static const char convolutions[] =
-    "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution _convolution";
-/* The rank, and the dtype unless an argument of that name says otherwise. */
-static const char same_rank_or_cast[] =
-    "to.dtype to.device to.dtype_layout to.prim_dtype to.prim_Device _to_copy softmax log_softmax "
-    "zeros_like ones_like empty_like full_like";
-/* The dtype only. */
-static const char same_dtype[] =
-    "reshape flatten.using_ints unflatten.int expand repeat select.int squeeze unsqueeze unbind "
-    "index_select gather view_as reshape_as expand_as index.Tensor embedding linear matmul mm bmm amax amin "
-    "scaled_dot_product_attention lstm_cell";
-/* Elementwise operators that keep any dtype that they accept, and those that keep a float one. */
-static const char keep_any_dtype[] =
-    "relu relu6 hardtanh silu hardswish hardsigmoid leaky_relu gelu elu selu celu mish neg";
-static const char keep_float_dtype[] =
-    "add sub rsub mul div pow clamp clamp_min clamp_max clip sigmoid tanh exp log log1p sqrt rsqrt "
-    "reciprocal sin cos erf abs floor ceil round softplus maximum minimum addcmul addcdiv lerp";
+static const tl_kinds unknown = {TL_ANY_RANK, TL_ANY_DTYPE};
+
+static tl_kinds input_kinds(const tl_knowledge *knowledge, const tl_node *node, int i) {
+    return tl_known_kinds(knowledge, tl_input(node, i));
+}
 
 static bool may_be_tensor(const tl_var *var) {
     return tl_type_tags(var->type) & 1U << TL_TAG_TENSOR;
 }
 
-static tl_kinds input_kinds(const tl_facts *facts, const tl_node *node, int i) {
-    return tl_known_kinds(facts, tl_input(node, i));
+/* A call that reshapes in place has no rule, since its input is not afterwards what it was. */
+static tl_op_facts rules_of(const tl_node *node) {
+    return node->input_count == 0 || tl_node_reshapes(node) ? (tl_op_facts){0} : tl_facts_of(node);
 }
 
-static bool is_tensor_call(const tl_node *node) {
-    return node->kind == TL_NODE_CALL && node->callee.form != TL_FORM_OUT &&
-           node->input_count > 0 && tl_input(node, 0)->type->kind == TL_TYPE_TENSOR &&
-           !tl_node_reshapes(node);
+/* Sets of ranks. */
+
+static uint32_t exactly(int64_t rank) {
+    return rank >= 0 && rank <= TL_MAX_RANK ? 1U << rank : TL_ANY_RANK;
 }
 
-static bool is_unary(const tl_node *node) {
-    for (int i = 1; i < node->input_count; i++)
-        if (may_be_tensor(tl_input(node, i))) return false;
-    return tl_node_has_flag(node, TL_ELEMENTWISE);
-}
-
-static bool is_reordering(const tl_node *node) {
-    return tl_node_calls(node, "tl::clone_dim_order", TL_FORM_PLAIN) ||
-           tl_node_calls(node, "tl::require_rank", TL_FORM_PLAIN);
-}
-
-const tl_var *tl_input_of_same_rank(const tl_facts *facts, const tl_node *node) {
-    if (!is_tensor_call(node)) return NULL;
-    bool same = tl_returns_destination(node) || is_unary(node) || is_reordering(node) ||
-                tl_node_is_one_of(node, same_kind) || tl_node_is_one_of(node, convolutions) ||
-                tl_node_is_one_of(node, same_rank_or_cast) ||
-                tl_node_is_one_of(node, "type_as to.other cumsum") ||
-                (tl_node_is_one_of(node, "linear") && input_kinds(facts, node, 1).ranks == 1U << 2);
-    return same ? tl_input(node, 0) : NULL;
-}
-
-/* Ranks. */
-
-/* The ranks of the broadcast of two tensors. */
+/* The ranks that the larger of two ranks may be: those of either, from the higher minimum on. */
 static uint32_t larger_of(uint32_t a, uint32_t b) {
     uint32_t lowest = TL_MAX(a & (0 - a), b & (0 - b));
     return (a | b) & ~(lowest - 1);
 }
 
+/* Lists. */
+
 /* The number of items; -1 if it is not known. */
-static int length_of(const tl_facts *facts, const tl_var *list) {
-    if (list && tl_is_constant_of(list, TL_TAG_LIST))
-        return (int)TL_MIN(list->constant.list->count, 99);
-    const tl_node *maker = list ? tl_defined_by(list, "prim::ListConstruct") : NULL;
-    return maker && !tl_may_be_rearranged(facts->aliases, list) ? maker->input_count : -1;
+static int64_t length_of(const tl_knowledge *knowledge, const tl_var *list) {
+    if (tl_is_constant_of(list, TL_TAG_LIST)) return list->constant.list->count;
+    const tl_node *maker = tl_defined_by(list, "prim::ListConstruct");
+    return maker && !tl_may_be_rearranged(knowledge->aliases, list) ? maker->input_count : -1;
 }
 
-static uint32_t exactly(int rank) {
-    return rank >= 0 && rank <= TL_MAX_RANK ? 1U << rank : TL_ANY_RANK;
+tl_var *tl_listed_sizes(const tl_node *node) {
+    return tl_input(node, node->callee.op->args[0].tags == 1U << TL_TAG_TENSOR);
 }
 
-static uint32_t reduced_ranks(const tl_facts *facts, const tl_node *node, uint32_t ranks) {
+/* What the items of a list that is joined have in common. cat passes over empty 1-d tensors, so
+ * only an item that is surely not 1-d decides the rank. */
+static tl_kinds joined_kinds(const tl_knowledge *knowledge, const tl_var *list) {
+    const tl_node *maker = length_of(knowledge, list) > 0 ? list->producer : NULL;
+    if (!maker) return unknown;
+    tl_kinds any = {0, 0};
+    uint32_t decided = TL_ANY_RANK;
+    for (int i = 0; i < maker->input_count; i++) {
+        tl_kinds item = input_kinds(knowledge, maker, i);
+        any = (tl_kinds){any.ranks | item.ranks, any.dtypes | item.dtypes};
+        if (!(item.ranks & exactly(1))) decided &= item.ranks;
+    }
+    return (tl_kinds){any.ranks & decided,
+                      tl_only_member(any.dtypes) >= 0 ? any.dtypes : TL_ANY_DTYPE};
+}
+
+/* Ranks. */
+
+static bool has_one_tensor(const tl_node *node) {
+    for (int i = 1; i < node->input_count; i++)
+        if (may_be_tensor(tl_input(node, i))) return false;
+    return true;
+}
+
+bool tl_keeps_sizes(const tl_node *node) {
+    if (node->input_count == 0 || !tl_is_tensor_var(tl_input(node, 0)) || tl_node_reshapes(node))
+        return false;
+    tl_shape_rule rule = rules_of(node).shape;
+    return tl_returns_destination(node) || rule == TL_SAME_SIZES ||
+           (rule == TL_BROADCAST && has_one_tensor(node));
+}
+
+const tl_var *tl_input_of_same_rank(const tl_knowledge *knowledge, const tl_node *node) {
+    tl_op_facts facts = rules_of(node);
+    bool same =
+        tl_keeps_sizes(node) || facts.shape == TL_SAME_RANK || facts.shape == TL_SPATIAL ||
+        (facts.role == TL_ROLE_LINEAR && input_kinds(knowledge, node, 1).ranks == exactly(2));
+    return same ? tl_input(node, 0) : NULL;
+}
+
+static uint32_t broadcast_ranks(const tl_knowledge *knowledge, const tl_node *node) {
+    uint32_t ranks = exactly(0);
+    for (int i = 0; i < node->input_count; i++) {
+        const tl_var *input = tl_input(node, i);
+        if (tl_is_tensor_var(input))
+            ranks = larger_of(ranks, input_kinds(knowledge, node, i).ranks);
+        else if (may_be_tensor(input)) ranks = larger_of(ranks, TL_ANY_RANK);
+    }
+    return ranks;
+}
+
+static uint32_t reduced_ranks(const tl_knowledge *knowledge, const tl_node *node, uint32_t ranks) {
     const tl_var *dim = tl_named_input(node, "dim"), *keep = tl_named_input(node, "keepdim");
-    if (!dim) return 1;
-    if (!keep || !tl_is_constant_of(keep, TL_TAG_BOOL)) return TL_ANY_RANK;
-    if (keep->constant.i) return ranks;
-    int count = dim->type->kind == TL_TYPE_INT ? 1 : length_of(facts, dim);
-    return count > 0 && count <= TL_MAX_RANK ? ranks >> count | (ranks & 1) : TL_ANY_RANK;
+    if (!dim) return exactly(0);
+    if (tl_is_constant_bool(keep, true)) return ranks;
+    if (!tl_is_constant_bool(keep, false)) return TL_ANY_RANK;
+    int64_t count = dim->type->kind == TL_TYPE_INT ? 1 : length_of(knowledge, dim);
+    /* A 0-d tensor can be reduced over dim 0, and stays as it is. */
+    return count > 0 && count <= TL_MAX_RANK ? ranks >> count | (ranks & exactly(0)) : TL_ANY_RANK;
 }
 
 static uint32_t flattened_ranks(const tl_node *node, uint32_t ranks) {
@@ -102,68 +117,44 @@ static uint32_t flattened_ranks(const tl_node *node, uint32_t ranks) {
         int64_t count = TL_MAX(rank, 1);
         int64_t from = first->constant.i + (first->constant.i < 0 ? count : 0);
         int64_t to = last->constant.i + (last->constant.i < 0 ? count : 0);
-        if ((ranks >> rank & 1) && from >= 0 && from <= to && to < count)
-            result |= 1U << (count - (to - from));
+        if ((ranks & exactly(rank)) && from >= 0 && from <= to && to < count)
+            result |= exactly(count - (to - from));
     }
     return result;
 }
 
-/* cat passes over empty 1-d tensors, so a higher rank wins there too. */
-static tl_kinds joined_kinds(const tl_facts *facts, const tl_var *list) {
-    const tl_node *maker = length_of(facts, list) > 0 ? list->producer : NULL;
-    if (!maker) return (tl_kinds){TL_ANY_RANK, TL_ANY_DTYPE};
-    tl_kinds all = input_kinds(facts, maker, 0);
-    uint32_t higher = TL_ANY_RANK;
-    for (int i = 0; i < maker->input_count; i++) {
-        tl_kinds item = input_kinds(facts, maker, i);
-        all = (tl_kinds){all.ranks | item.ranks, all.dtypes | item.dtypes};
-        if (!(item.ranks & 1U << 1)) higher &= item.ranks;
-    }
-    return (tl_kinds){all.ranks & higher,
-                      tl_only_member(all.dtypes) >= 0 ? all.dtypes : TL_ANY_DTYPE};
+/* A vector among the factors would take a dim away. */
+static uint32_t multiplied_ranks(uint32_t a, uint32_t b) {
+    return (a | b) & exactly(1) ? TL_ANY_RANK : larger_of(a, b);
 }
 
-static uint32_t required_ranks(const tl_node *node) {
-    static const char *const spatial[] = {
-        "conv1d conv_transpose1d max_pool1d avg_pool1d adaptive_avg_pool1d",
-        "conv2d conv_transpose2d max_pool2d avg_pool2d",
-        "conv3d conv_transpose3d max_pool3d avg_pool3d"};
-    for (int dims = 1; dims <= 3; dims++)
-        if (tl_node_is_one_of(node, spatial[dims - 1])) return 3U << (dims + 1);
-    bool is_check = tl_node_calls(node, "tl::require_rank", TL_FORM_PLAIN) &&
-                    tl_is_constant_of(tl_input(node, 1), TL_TAG_INT);
-    return is_check ? exactly((int)tl_input(node, 1)->constant.i) : TL_ANY_RANK;
-}
-
-static uint32_t infer_ranks(const tl_facts *facts, const tl_node *node) {
-    uint32_t ranks = input_kinds(facts, node, 0).ranks;
-    if (tl_input_of_same_rank(facts, node)) return ranks & required_ranks(node);
-    if (tl_node_has_flag(node, TL_ELEMENTWISE)) {
-        for (int i = 1; i < node->input_count; i++) {
-            const tl_var *input = tl_input(node, i);
-            uint32_t other = input->type->kind == TL_TYPE_TENSOR ? input_kinds(facts, node, i).ranks
-                                                                 : TL_ANY_RANK;
-            if (may_be_tensor(input)) ranks = larger_of(ranks, other);
-        }
-        return ranks;
+static uint32_t infer_ranks(const tl_knowledge *knowledge, const tl_node *node, tl_op_facts facts) {
+    const tl_var *first = tl_input(node, 0);
+    uint32_t ranks = tl_known_kinds(knowledge, first).ranks;
+    if (TL_CALLS(node, "tl::require_rank") && tl_is_constant_of(tl_input(node, 1), TL_TAG_INT))
+        return ranks & exactly(tl_input(node, 1)->constant.i);
+    if (facts.shape == TL_SPATIAL)
+        return ranks & (exactly(facts.dims + 1) | exactly(facts.dims + 2));
+    if (tl_input_of_same_rank(knowledge, node)) return ranks;
+    if (facts.role == TL_ROLE_EMBEDDING && ranks == exactly(2))
+        return input_kinds(knowledge, node, 1).ranks << 1;
+    switch (facts.shape) {
+    case TL_FIXED_RANK: return exactly(facts.dims);
+    case TL_BROADCAST: return broadcast_ranks(knowledge, node);
+    case TL_LISTED_SIZES:
+    case TL_LISTED_RANK: return exactly(length_of(knowledge, tl_listed_sizes(node)));
+    case TL_SIZES_OF_SECOND: return input_kinds(knowledge, node, 1).ranks;
+    case TL_ONE_MORE_DIM: return ranks << 1;
+    case TL_ONE_DIM_LESS: return ranks >> 1;
+    case TL_PERHAPS_SQUEEZED: return ranks | ranks >> 1;
+    case TL_FLATTENED: return flattened_ranks(node, ranks);
+    case TL_REDUCED: return reduced_ranks(knowledge, node, ranks);
+    case TL_MULTIPLIED: return multiplied_ranks(ranks, input_kinds(knowledge, node, 1).ranks);
+    case TL_JOINED: return joined_kinds(knowledge, first).ranks;
+    case TL_STACKED: return joined_kinds(knowledge, first).ranks << 1;
+    case TL_TAKEN_FROM_INPUT: return ranks;
+    default: return TL_ANY_RANK;
     }
-    if (tl_node_is_one_of(node, "view reshape expand repeat new_zeros new_ones new_empty new_full"))
-        return exactly(length_of(facts, tl_input(node, 1)));
-    if (tl_node_is_one_of(node, "view_as reshape_as expand_as"))
-        return input_kinds(facts, node, 1).ranks;
-    if (tl_node_is_one_of(node, "unsqueeze")) return ranks << 1;
-    if (tl_node_is_one_of(node, "select.int unbind.int")) return ranks >> 1;
-    if (tl_node_is_one_of(node, "squeeze.dim")) return ranks | ranks >> 1;
-    if (tl_node_is_one_of(node, "embedding") && ranks == 1U << 2)
-        return input_kinds(facts, node, 1).ranks << 1;
-    if (tl_node_is_one_of(node, "flatten.using_ints")) return flattened_ranks(node, ranks);
-    if (tl_node_is_one_of(node, "sum mean amax amin max.dim min.dim argmax argmin"))
-        return reduced_ranks(facts, node, ranks);
-    if (tl_node_is_one_of(node, "mm addmm lstm_cell")) return 1U << 2;
-    if (tl_node_is_one_of(node, "bmm baddbmm")) return 1U << 3;
-    if (!tl_node_is_one_of(node, "matmul")) return TL_ANY_RANK;
-    uint32_t other = input_kinds(facts, node, 1).ranks;
-    return (ranks | other) & 1U << 1 ? TL_ANY_RANK : larger_of(ranks, other);
 }
 
 /* Dtypes. */
@@ -177,18 +168,16 @@ static uint32_t named_dtypes(const tl_node *node, uint32_t if_none) {
                : TL_ANY_DTYPE;
 }
 
-bool tl_keeps_dtype(const tl_facts *facts, const tl_node *node) {
-    if (tl_node_is_one_of(node, keep_any_dtype)) return true;
-    uint32_t dtypes = input_kinds(facts, node, 0).dtypes;
-    if (!is_tensor_call(node) || (dtypes & ~(uint32_t)TL_FLOAT_DTYPES) ||
-        !tl_node_is_one_of(node, keep_float_dtype))
-        return false;
+/* Whether the first input is a floating tensor, and no other input can promote it. */
+static bool has_one_float_dtype(const tl_knowledge *knowledge, const tl_node *node) {
+    uint32_t dtypes = input_kinds(knowledge, node, 0).dtypes;
+    if (!tl_is_tensor_var(tl_input(node, 0)) || (dtypes & ~(uint32_t)TL_FLOAT_DTYPES)) return false;
     for (int i = 0; i < node->input_count; i++) {
         const tl_var *input = tl_input(node, i);
         if (tl_type_tags(input->type) & 1U << TL_TAG_COMPLEX) return false;
         if (!may_be_tensor(input)) continue;
         /* A traced number is a float64 tensor that promotes as a number does. */
-        uint32_t own = input_kinds(facts, node, i).dtypes;
+        uint32_t own = input_kinds(knowledge, node, i).dtypes;
         bool is_number =
             tl_is_constant_of(input, TL_TAG_TENSOR) && input->constant.tensor->wrapped_number;
         if (is_number ? i == 0 || (own & 1U << TL_COMPLEX128)
@@ -198,50 +187,48 @@ bool tl_keeps_dtype(const tl_facts *facts, const tl_node *node) {
     return true;
 }
 
-static uint32_t infer_dtypes(const tl_facts *facts, const tl_node *node) {
-    uint32_t dtypes = input_kinds(facts, node, 0).dtypes;
-    if (tl_node_is_one_of(node, convolutions) || tl_node_is_one_of(node, "linear"))
-        return dtypes & input_kinds(facts, node, 1).dtypes;
-    if (node->callee.form == TL_FORM_PLAIN &&
-        tl_node_is_one_of(node, "eq ne lt le gt ge logical_not logical_and logical_or"))
-        return 1U << TL_BOOL;
-    if (tl_returns_destination(node) || tl_node_is_one_of(node, same_kind) ||
-        tl_node_is_one_of(node, same_dtype) || tl_keeps_dtype(facts, node))
-        return dtypes;
-    if (tl_node_is_one_of(node, same_rank_or_cast) ||
-        tl_node_is_one_of(node, "view mean new_zeros new_ones new_empty new_full"))
-        return named_dtypes(node, dtypes);
-    return tl_node_is_one_of(node, "type_as to.other") ? input_kinds(facts, node, 1).dtypes
-                                                       : TL_ANY_DTYPE;
+bool tl_keeps_dtype(const tl_knowledge *knowledge, const tl_node *node) {
+    tl_dtype_rule rule = rules_of(node).dtype;
+    return rule == TL_SAME_DTYPE ||
+           (rule == TL_SAME_FLOAT_DTYPE && has_one_float_dtype(knowledge, node));
 }
 
-tl_kinds tl_infer_kinds(const tl_facts *facts, const tl_node *node) {
-    tl_kinds unknown = {TL_ANY_RANK, TL_ANY_DTYPE};
-    if (node->input_count == 0 || node->callee.form == TL_FORM_OUT || tl_node_reshapes(node))
-        return unknown;
-    if (is_tensor_call(node))
-        return (tl_kinds){infer_ranks(facts, node), infer_dtypes(facts, node)};
+/* A layer raises unless its weights have its input's dtype, so they tell what that is. */
+static uint32_t dtypes_of_weights(const tl_knowledge *knowledge, const tl_node *node,
+                                  uint32_t weights) {
+    uint32_t dtypes = TL_ANY_DTYPE;
+    for (; weights; weights &= weights - 1)
+        dtypes &= input_kinds(knowledge, node, __builtin_ctz(weights)).dtypes;
+    return dtypes;
+}
+
+static uint32_t infer_dtypes(const tl_knowledge *knowledge, const tl_node *node,
+                             tl_op_facts facts) {
     const tl_var *first = tl_input(node, 0);
-    if (tl_node_calls(node, "prim::NumToTensor", TL_FORM_PLAIN))
-        return (tl_kinds){1, first->type->kind == TL_TYPE_INT ? 1U << TL_INT64 : TL_ANY_DTYPE};
-    if (tl_node_is_one_of(node, "zeros ones empty rand randn"))
-        return (tl_kinds){exactly(length_of(facts, first)), named_dtypes(node, 1U << TL_FLOAT32)};
-    if (tl_node_is_one_of(node, "full"))
-        return (tl_kinds){exactly(length_of(facts, first)), named_dtypes(node, TL_ANY_DTYPE)};
-    if (tl_node_is_one_of(node, "arange"))
-        return (tl_kinds){1U << 1, named_dtypes(node, TL_ANY_DTYPE)};
-    if (tl_node_is_one_of(node, "cat")) return joined_kinds(facts, first);
-    if (tl_node_is_one_of(node, "stack")) {
-        tl_kinds items = joined_kinds(facts, first);
-        return (tl_kinds){items.ranks << 1, items.dtypes};
+    uint32_t dtypes = tl_known_kinds(knowledge, first).dtypes;
+    if (facts.shape == TL_JOINED || facts.shape == TL_STACKED)
+        return joined_kinds(knowledge, first).dtypes;
+    if (tl_returns_destination(node) || tl_keeps_dtype(knowledge, node))
+        return dtypes & dtypes_of_weights(knowledge, node, facts.weights);
+    if (first->type->kind == TL_TYPE_INT && TL_CALLS(node, "prim::NumToTensor.Scalar"))
+        return 1U << TL_INT64;
+    switch (facts.dtype) {
+    case TL_DTYPE_OF_SECOND: return input_kinds(knowledge, node, 1).dtypes;
+    case TL_BOOL_DTYPE: return 1U << TL_BOOL;
+    case TL_NAMED_OR_SAME_DTYPE: return named_dtypes(node, dtypes);
+    case TL_NAMED_OR_FLOAT32: return named_dtypes(node, 1U << TL_FLOAT32);
+    case TL_NAMED_OR_UNKNOWN_DTYPE: return named_dtypes(node, TL_ANY_DTYPE);
+    default: return TL_ANY_DTYPE;
     }
-    bool passes_on = tl_node_calls(node, "prim::ListUnpack", TL_FORM_PLAIN) ||
-                     tl_node_calls(node, "prim::unchecked_cast", TL_FORM_PLAIN) ||
-                     tl_node_is_one_of(node, "__getitem__.t");
-    return passes_on ? tl_known_kinds(facts, first) : unknown;
+}
+
+tl_kinds tl_infer_kinds(const tl_knowledge *knowledge, const tl_node *node) {
+    if (node->input_count == 0 || tl_node_reshapes(node)) return unknown;
+    tl_op_facts facts = tl_facts_of(node);
+    return (tl_kinds){infer_ranks(knowledge, node, facts), infer_dtypes(knowledge, node, facts)};
 }
 
 bool tl_is_never_negative(const tl_var *var) {
     if (var->is_constant) return var->constant.i >= 0;
-    return tl_defined_by(var, "aten::size") || tl_defined_by(var, "aten::numel");
+    return tl_made_by(var, TL_ROLE_SIZE) || tl_made_by(var, TL_ROLE_NUMEL);
 }

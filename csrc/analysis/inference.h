@@ -4,7 +4,7 @@
 
 #include "ir/graph.h"
 
-typedef struct tl_facts tl_facts;
+typedef struct tl_knowledge tl_knowledge;
 
 /* What a tensor may be, as sets of `1 << rank` and `1 << dtype`. */
 typedef struct tl_kinds {
@@ -23,11 +23,15 @@ static inline int tl_only_member(uint32_t set) {
 }
 
 /* For every tensor among the outputs of a call that returns, or in a list among them. */
-tl_kinds tl_infer_kinds(const tl_facts *facts, const tl_node *node);
+tl_kinds tl_infer_kinds(const tl_knowledge *knowledge, const tl_node *node);
 /* The input of a node whose rank its outputs have too; NULL if there is none. */
-const tl_var *tl_input_of_same_rank(const tl_facts *facts, const tl_node *node);
+const tl_var *tl_input_of_same_rank(const tl_knowledge *knowledge, const tl_node *node);
+/* Whether the node is a call whose results have the sizes of its first input. */
+bool tl_keeps_sizes(const tl_node *node);
+/* The list of a call whose shape rule is TL_LISTED_SIZES or TL_LISTED_RANK. */
+tl_var *tl_listed_sizes(const tl_node *node);
 /* Whether the plain form of an elementwise call gives its first input's dtype, if it returns. */
-bool tl_keeps_dtype(const tl_facts *facts, const tl_node *node);
+bool tl_keeps_dtype(const tl_knowledge *knowledge, const tl_node *node);
 
 /* For an int. */
 bool tl_is_never_negative(const tl_var *var);

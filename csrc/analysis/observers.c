@@ -1,19 +1,9 @@
 #include "analysis/observers.h"
 
-#include "analysis/copy_steps.h"
 #include "analysis/flow.h"
+#include "analysis/lowered_copies.h"
 #include "base/alloc.h"
 #include "ir/rewrite.h"
-
-/* Their results are contiguous, whatever the inputs' strides. */
-static const char forget_order[] =
-    "linear mm bmm addmm baddbmm mv dot sum mean amax amin argmax argmin "
-    "softmax log_softmax layer_norm embedding new_zeros new_ones new_full new_empty";
-/* They give a view or a copy, depending on strides; that shows only if either side is written or
- * kept. */
-static const char view_or_copy[] = "reshape reshape_as flatten ravel contiguous to";
-/* With a number for an operand, the result's strides come from sorting the tensor's. */
-static const char sort_strides[] = "add.Scalar sub.Scalar rsub.Scalar mul.Scalar div.Scalar";
 
 tl_observation tl_observation_of(const tl_observers *observers, const tl_var *var) {
     return var->id < observers->var_count ? (tl_observation)observers->levels[var->id]
@@ -39,23 +29,30 @@ static bool may_show_sharing(const tl_aliases *aliases, const tl_var *var) {
 
 /* With preserve_format, contiguous raises unless its input is contiguous already. */
 static bool may_demand_contiguity(const tl_node *node) {
-    if (!tl_node_is_one_of(node, "contiguous")) return false;
+    if (!TL_CALLS(node, "aten::contiguous")) return false;
     const tl_var *format = tl_input(node, 1);
     return !tl_is_constant_of(format, TL_TAG_INT) || format->constant.i == TL_PRESERVE_FORMAT;
 }
 
 static bool sees_strides(const tl_observers *observers, const tl_node *node) {
     if (may_demand_contiguity(node)) return true;
-    if (tl_node_is_one_of(node, view_or_copy) ||
-        tl_node_calls(node, TL_POSSIBLE_COPY, TL_FORM_PLAIN))
+    if (tl_has_trait(node, TL_VIEW_OR_COPY))
         return may_show_sharing(observers->aliases, node->outputs[0]);
     return tl_node_has_flag(node, TL_SEES_LAYOUT | TL_RESHAPES) || node->callee.form == TL_FORM_OUT;
+}
+
+/* With a number for an operand, the result's strides come from sorting the tensor's. */
+static bool sorts_strides(const tl_node *node) {
+    tl_role role = tl_role_of(node);
+    return (role == TL_ROLE_ADD || role == TL_ROLE_SUBTRACT || role == TL_ROLE_SUBTRACT_FROM ||
+            role == TL_ROLE_MULTIPLY || role == TL_ROLE_DIVIDE) &&
+           (node->callee.op->scalar_args & 1 << 1);
 }
 
 /* What a call makes of the strides of its inputs, its destination apart. */
 static tl_observation through_call(const tl_observers *observers, const tl_node *node) {
     if (sees_strides(observers, node)) return TL_STRIDES_OBSERVED;
-    if (tl_returns_destination(node) || tl_node_is_one_of(node, forget_order) ||
+    if (tl_returns_destination(node) || tl_has_trait(node, TL_FORGETS_DIM_ORDER) ||
         sets_its_own_order(node))
         return TL_UNOBSERVED;
     for (int i = 0; i < node->input_count; i++)
@@ -65,7 +62,7 @@ static tl_observation through_call(const tl_observers *observers, const tl_node 
         tl_place output = tl_place_of(0, node->outputs[i]);
         bool has_strides = (output.tags | output.held_tags) & 1U << TL_TAG_TENSOR;
         if (has_strides && tl_observation_of(observers, node->outputs[i]) != TL_UNOBSERVED)
-            return tl_node_is_one_of(node, sort_strides) ? TL_ORDER_OBSERVED : TL_STRIDES_OBSERVED;
+            return sorts_strides(node) ? TL_ORDER_OBSERVED : TL_STRIDES_OBSERVED;
     }
     return TL_UNOBSERVED;
 }

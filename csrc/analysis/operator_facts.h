@@ -21,6 +21,15 @@ static inline bool tl_is_plain(const tl_node *node, tl_role role) {
 static inline tl_node *tl_made_by(const tl_var *var, tl_role role) {
     return tl_is_plain(var->producer, role) ? var->producer : NULL;
 }
+static inline bool tl_asks_for_shape(const tl_node *node) {
+    tl_role role = tl_role_of(node);
+    return TL_CALLS(node, "aten::dim") || role == TL_ROLE_SIZES || role == TL_ROLE_SIZE;
+}
+/* The input that is its first weight; NULL if it takes none. */
+static inline tl_var *tl_weight_of(const tl_node *node) {
+    uint32_t weights = tl_facts_of(node).weights;
+    return weights ? tl_input(node, __builtin_ctz(weights)) : NULL;
+}
 /* Whether the node has any of these tl_trait. */
 static inline bool tl_has_trait(const tl_node *node, uint32_t traits) {
     return (tl_facts_of(node).traits & traits) != 0;

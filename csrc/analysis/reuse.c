@@ -6,7 +6,7 @@ bool tl_may_see_write(const tl_aliases *aliases, const tl_node *node, int i) {
     if (reads_metadata && input->type->kind == TL_TYPE_TENSOR)
         return tl_may_be_reshaped(aliases, input);
     if (reads_metadata && input->type->kind == TL_TYPE_LIST &&
-        tl_node_is_one_of(node, "len __getitem__"))
+        TL_CALLS(node, "aten::len.t", "aten::len.any", "aten::__getitem__.t"))
         return tl_may_be_rearranged(aliases, input);
     return tl_may_be_written(aliases, input);
 }

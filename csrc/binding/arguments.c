@@ -176,8 +176,7 @@ static bool reads_field(const tl_node *node, const tl_object *owner, const tl_st
     const tl_var *field = tl_input(node, 1);
     return class_name && tl_is_constant_of(field, TL_TAG_STRING) &&
            tl_strings_equal(field->constant.string, name) &&
-           tl_string_is(owner->class_name, class_name) &&
-           tl_node_calls(node, "prim::GetAttr", TL_FORM_PLAIN);
+           tl_string_is(owner->class_name, class_name) && TL_CALLS(node, "prim::GetAttr");
 }
 
 const tl_type *tl_field_type(const tl_module *module, const tl_object *owner,

@@ -12,31 +12,9 @@ bool tl_calls_any(const tl_node *node, const char *const *names) {
     return false;
 }
 
-bool tl_node_calls(const tl_node *node, const char *name, tl_form form) {
-    if (node->kind != TL_NODE_CALL || node->callee.form != form) return false;
-    const tl_operator *op = node->callee.op;
-    return strcmp(op->name, name) == 0 || strcmp(op->full_name, name) == 0;
-}
-
-bool tl_node_is_one_of(const tl_node *node, const char *names) {
-    static const char prefix[] = "aten::";
-    if (node->kind != TL_NODE_CALL || strncmp(node->callee.op->name, prefix, strlen(prefix)) != 0)
-        return false;
-    const char *name = node->callee.op->name + strlen(prefix);
-    const char *full_name = node->callee.op->full_name + strlen(prefix);
-    for (const char *word = strstr(names, name); word; word = strstr(word + 1, name)) {
-        size_t length = strcspn(word, " ");
-        if (word != names && word[-1] != ' ') continue;
-        if (length == strlen(name) ||
-            (length == strlen(full_name) && !strncmp(word, full_name, length)))
-            return true;
-    }
-    return false;
-}
-
 tl_node *tl_defined_by(const tl_var *var, const char *name) {
     tl_node *producer = var->producer;
-    return producer && tl_node_calls(producer, name, TL_FORM_PLAIN) ? producer : NULL;
+    return producer && TL_CALLS(producer, name) ? producer : NULL;
 }
 
 tl_var *tl_named_input(const tl_node *node, const char *name) {

@@ -124,13 +124,7 @@ static inline tl_var *tl_input(const tl_node *node, int i) { return node->inputs
 #define TL_CALLS(node, ...) tl_calls_any((node), (const char *const[]){__VA_ARGS__, NULL})
 bool tl_calls_any(const tl_node *node, const char *const *names);
 
-/* Whether the node calls this operator in this form. A name with no overload ("aten::add") stands
- * for all of them. */
-bool tl_node_calls(const tl_node *node, const char *name, tl_form form);
-
-/* Whether it calls, in any form, one of the aten operators in a list such as "relu add.Scalar". */
-bool tl_node_is_one_of(const tl_node *node, const char *names);
-/* The call that defines `var`, if it is of this operator in its plain form; otherwise NULL. */
+/* The call that defines `var`, if TL_CALLS accepts it for this name; otherwise NULL. */
 tl_node *tl_defined_by(const tl_var *var, const char *name);
 /* The input of a call for the schema's argument of this name; NULL if there is none. */
 tl_var *tl_named_input(const tl_node *node, const char *name);
@@ -139,6 +133,14 @@ static inline bool tl_is_constant_of(const tl_var *var, tl_tag tag) {
     return var->is_constant && !var->is_undefined && var->constant.tag == tag;
 }
 
+static inline bool tl_is_constant_int(const tl_var *var, int64_t value) {
+    return tl_is_constant_of(var, TL_TAG_INT) && var->constant.i == value;
+}
+/* An int or a float. */
+static inline bool tl_is_constant_number(const tl_var *var, double value) {
+    return (tl_is_constant_of(var, TL_TAG_INT) || tl_is_constant_of(var, TL_TAG_FLOAT)) &&
+           tl_number_as_float(var->constant) == value;
+}
 /* Accepts NULL. */
 static inline bool tl_is_constant_bool(const tl_var *var, bool value) {
     return var && tl_is_constant_of(var, TL_TAG_BOOL) && (var->constant.i != 0) == value;

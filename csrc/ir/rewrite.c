@@ -1,5 +1,7 @@
 #include "ir/rewrite.h"
 
+#include <assert.h>
+
 void *tl_allocated(tl_pass_context *context, void *pointer) {
     if (!pointer) context->out_of_memory = true;
     return pointer;
@@ -10,11 +12,13 @@ tl_var *tl_new_constant(tl_pass_context *context, tl_value value, const tl_type 
                         tl_constant_new(context->graph, value, tl_type_of_constant(value, type)));
 }
 
-/* NULL if it, or one of the inputs, is missing. */
+/* NULL if one of the inputs is missing. */
 static const tl_operator *operator_for(const char *name, tl_var *const *inputs, int input_count) {
     for (int i = 0; i < input_count; i++)
         if (!inputs[i]) return NULL;
-    return tl_find_operator(name);
+    tl_callee callee = tl_callee_named(name);
+    assert(callee.op && callee.form == TL_FORM_PLAIN);
+    return callee.op;
 }
 
 tl_var *tl_new_call(tl_pass_context *context, tl_node *position, const char *name,

@@ -17,8 +17,8 @@ static inline tl_var *tl_new_bool(tl_pass_context *context, bool b) {
     return tl_new_constant(context, tl_bool(b), NULL);
 }
 
-/* Inserts a call of the operator with this full name before `position`, whose source it takes, and
- * returns its one output. */
+/* Inserts a call of the operator with this full name (see tl_callee_named) before `position`, whose
+ * source it takes, and returns its one output. */
 tl_var *tl_new_call(tl_pass_context *context, tl_node *position, const char *name,
                     const tl_type *type, tl_var *const *inputs, int input_count);
 #define TL_VARS(...)                                                                               \

@@ -89,15 +89,15 @@ static tl_status run_stage(pipeline *p, const tl_pass *const *passes) {
 }
 
 static tl_status simplify_fully(pipeline *p) {
-    const tl_simplification *steps[SIMPLIFICATION_COUNT];
+    const tl_simplification *enabled[SIMPLIFICATION_COUNT];
     for (int i = 0; i < SIMPLIFICATION_COUNT; i++)
-        steps[i] =
+        enabled[i] =
             tl_pass_is_enabled(p->options, simplifications[i]->name) ? simplifications[i] : NULL;
     for (int round = 0, before = -1; round < MOST_ROUNDS && before != p->context.change_count;
          round++) {
         before = p->context.change_count;
         p->context.pass_name = "simplify";
-        TL_TRY(tl_simplify(&p->context, steps, SIMPLIFICATION_COUNT, p->change_counts));
+        TL_TRY(tl_simplify(&p->context, enabled, SIMPLIFICATION_COUNT, p->change_counts));
         TL_TRY(verify(&p->context));
         TL_TRY(run_stage(p, cleaning_passes));
     }

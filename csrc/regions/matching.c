@@ -31,34 +31,25 @@ tl_node *tl_sole_user(const tl_node *node) {
                : NULL;
 }
 
-bool tl_applies_to(const tl_node *node, const char *name, const tl_var *var) {
-    return (tl_node_calls(node, name, TL_FORM_PLAIN) ||
-            tl_node_calls(node, name, TL_FORM_IN_PLACE)) &&
-           tl_input(node, 0) == var;
-}
-
-bool tl_is_constant_one(const tl_var *var) {
-    return (tl_is_constant_of(var, TL_TAG_INT) || tl_is_constant_of(var, TL_TAG_FLOAT)) &&
-           tl_number_as_float(var->constant) == 1;
-}
-
-/* The other operand of a commutative operator. */
-static tl_var *partner_of(const tl_node *node, const char *name, const tl_var *var) {
-    if (tl_applies_to(node, name, var)) return tl_input(node, 1);
-    return tl_node_calls(node, name, TL_FORM_PLAIN) && tl_input(node, 1) == var ? tl_input(node, 0)
-                                                                                : NULL;
+/* The operand that `node`, which has this role, takes beside `var`, as long as it writes nothing
+ * else; or NULL. */
+static tl_var *partner_of(const tl_node *node, tl_role role, const tl_var *var) {
+    if (tl_role_of(node) != role) return NULL;
+    if (tl_input(node, 0) == var) return tl_input(node, 1);
+    bool commutes = role != TL_ROLE_DIVIDE && node->callee.form == TL_FORM_PLAIN;
+    return commutes && tl_input(node, 1) == var ? tl_input(node, 0) : NULL;
 }
 
 tl_var *tl_added_to(const tl_node *node, const tl_var *var) {
-    tl_var *addend = partner_of(node, "aten::add.Tensor", var);
-    return addend && tl_is_constant_one(tl_input(node, 2)) ? addend : NULL;
+    tl_var *addend = partner_of(node, TL_ROLE_ADD, var);
+    return addend && tl_is_tensor_var(addend) && tl_is_constant_number(tl_input(node, 2), 1)
+               ? addend
+               : NULL;
 }
 
 tl_var *tl_factor_of(const tl_node *node, const tl_var *var, bool *divides) {
-    *divides = tl_applies_to(node, "aten::div.Scalar", var) ||
-               tl_applies_to(node, "aten::div.Tensor", var);
-    if (*divides || tl_applies_to(node, "aten::mul.Scalar", var)) return tl_input(node, 1);
-    return partner_of(node, "aten::mul.Tensor", var);
+    *divides = tl_role_of(node) == TL_ROLE_DIVIDE;
+    return partner_of(node, *divides ? TL_ROLE_DIVIDE : TL_ROLE_MULTIPLY, var);
 }
 
 static bool is_among(const tl_node *node, tl_node *const *nodes, int count) {

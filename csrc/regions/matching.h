@@ -17,11 +17,8 @@ tl_status tl_match_calls(tl_pass_context *context, tl_match_fn *match, void *dat
 
 /* The call that alone uses the node's one output, if it is in the same block; otherwise NULL. */
 tl_node *tl_sole_user(const tl_node *node);
-/* Whether `node` calls this operator on `var` as its first input, plain or in place. */
-bool tl_applies_to(const tl_node *node, const char *name, const tl_var *var);
-bool tl_is_constant_one(const tl_var *var);
 
-/* If `node` adds something to `var` and writes nothing else, that something; otherwise NULL. */
+/* If `node` adds a tensor to `var` and writes nothing else, that tensor; otherwise NULL. */
 tl_var *tl_added_to(const tl_node *node, const tl_var *var);
 /* The same for a factor or a divisor. */
 tl_var *tl_factor_of(const tl_node *node, const tl_var *var, bool *divides);

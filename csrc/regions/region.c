@@ -122,7 +122,7 @@ static bool add_outputs(recipe_builder *builder) {
 
 tl_status tl_make_region(tl_pass_context *context, tl_node *const *nodes, int count,
                          const char *operator_name, tl_node **region, const tl_recipe **recipe) {
-    const tl_operator *op = tl_find_operator(operator_name);
+    const tl_operator *op = tl_callee_named(operator_name).op;
     if (!op)
         return tl_fail(context->err, TL_ERR_INTERNAL, "no operator is called %s", operator_name);
     recipe_builder builder = {context,

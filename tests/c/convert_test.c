@@ -85,7 +85,7 @@ static void check_meaning(tl_value description) {
     CHECK(module->methods->arguments->has_default && module->methods->arguments->default_value.i);
     const tl_node *read = module->methods->graph->body->first,
                   *mystery = read->next->blocks[0]->first;
-    CHECK(tl_node_calls(read, "prim::GetAttr", TL_FORM_PLAIN) && read->next->kind == TL_NODE_IF);
+    CHECK(TL_CALLS(read, "prim::GetAttr") && read->next->kind == TL_NODE_IF);
     CHECK(mystery->kind == TL_NODE_UNSUPPORTED && tl_input(mystery, 0) == read->outputs[0]);
     CHECK(!strcmp(mystery->advice, "avoid it") && mystery->source->line == 7);
     tl_module_free(module);

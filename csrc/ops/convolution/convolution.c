@@ -271,8 +271,6 @@ static tl_status run_convolution(tl_call *call) {
                                                           : convolve_others(call);
 }
 
-bool tl_is_convolution(const tl_op *row) { return row->plan == plan_convolution; }
-
 /* The input is [time, batch, channels] and the weight [time, inputs, outputs]. */
 static tl_status run_conv_tbc(tl_call *call) {
     TL_REQUIRE(call, tl_arg_layout(call, 0)->rank == 3, "the input must have 3 dimensions");

@@ -17,8 +17,6 @@ typedef struct tl_convolution_shape {
     int64_t extra[TL_AXES];
 } tl_convolution_shape;
 
-/* Whether a row is a convolution, with the three arguments above first. */
-bool tl_is_convolution(const tl_op *row);
 /* All that does not depend on the input, which is not read. Of `call` it needs only `op`, `args`
  * and `err`. */
 tl_status tl_read_convolution(const tl_call *call, tl_convolution_shape *shape);

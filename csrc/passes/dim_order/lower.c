@@ -2,7 +2,8 @@
  * stays, to be fused as the elementwise operator that it is. */
 #include <string.h>
 
-#include "analysis/copy_steps.h"
+#include "analysis/lowered_copies.h"
+#include "analysis/operator_facts.h"
 #include "ir/rewrite.h"
 
 /* Takes `value`, which `status` says was made. */
@@ -47,13 +48,13 @@ static void lower(tl_pass_context *context, tl_node *node) {
     if (!tl_is_none(device) && (device.tag != TL_TAG_DEVICE || !tl_string_is(device.string, "cpu")))
         return;
     int64_t format = tl_is_none(asked) ? TL_PRESERVE_FORMAT : asked.i;
-    bool always = tl_node_is_one_of(node, "clone _to_copy") || is_set(option(node, "copy"));
+    bool always = tl_role_of(node) == TL_ROLE_CLONE || is_set(option(node, "copy"));
     if (format < 0 || format > TL_CHANNELS_LAST_3D || (format == TL_PRESERVE_FORMAT && !always))
         return;
 
-    const char *when = always                          ? TL_COPY_ALWAYS
-                       : tl_node_is_one_of(node, "to") ? TL_COPY_UNLESS_SIMILAR
-                                                       : TL_COPY_UNLESS_DENSE;
+    const char *when = always                             ? TL_COPY_ALWAYS
+                       : tl_role_of(node) == TL_ROLE_CAST ? TL_COPY_UNLESS_SIMILAR
+                                                          : TL_COPY_UNLESS_DENSE;
     const char *label = node->callee.op->name;
     tl_value word;
     tl_status status = tl_string_new(when, (int64_t)strlen(when), &word, context->err);
@@ -67,8 +68,8 @@ static void lower(tl_pass_context *context, tl_node *node) {
 
 static tl_status lower_copies(tl_pass_context *context) {
     TL_EACH_NODE(node, context->graph->body) {
-        if (tl_node_is_one_of(node, "clone contiguous to _to_copy") &&
-            node->callee.form == TL_FORM_PLAIN)
+        if (tl_is_plain(node, TL_ROLE_CLONE) || tl_is_plain(node, TL_ROLE_CAST) ||
+            TL_CALLS(node, "aten::contiguous"))
             lower(context, node);
     }
     return TL_OK;

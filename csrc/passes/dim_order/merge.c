@@ -1,7 +1,7 @@
 /* Makes one copy of two in a row. The steps of the first are kept, for their errors and for the
  * strides that they hand to the second. */
 #include "analysis/alias.h"
-#include "analysis/copy_steps.h"
+#include "analysis/lowered_copies.h"
 #include "ir/rewrite.h"
 
 enum { MOST_STEPS = 8 };
@@ -20,7 +20,7 @@ static void merge_into(tl_pass_context *context, const tl_aliases *aliases, tl_n
     int count = 0;
     for (int i = 0; i < first->input_count; i++) inputs[count++] = tl_input(first, i);
     for (int i = 1; i < second->input_count; i++) inputs[count++] = tl_input(second, i);
-    const tl_node *surer = tl_node_calls(first, TL_SURE_COPY, TL_FORM_PLAIN) ? first : second;
+    const tl_node *surer = TL_CALLS(first, TL_SURE_COPY) ? first : second;
     second->label = surer->label;
     if (tl_retarget(context, second, surer->callee.op->full_name, inputs, count))
         tl_remove_node(first);

@@ -3,7 +3,7 @@
  *
  * The walk goes up the graph, so a copy is judged by its uses as they are once the later copies
  * have gone. */
-#include "analysis/copy_steps.h"
+#include "analysis/lowered_copies.h"
 #include "analysis/observers.h"
 #include "ir/rewrite.h"
 
@@ -29,18 +29,6 @@ static bool reorders(const tl_node *copy) {
     for (int step = 0; step < tl_step_count(copy); step++)
         if (!tl_is_none(tl_step_arg(copy, step, TL_STEP_ORDER))) return true;
     return false;
-}
-
-/* Whether it fills a storage of its own, so that a clone has the same strides and offset. */
-static bool is_dense(const tl_aliases *aliases, const tl_var *tensor) {
-    enum { MOST_STEPS = 64 };
-    if (tl_may_be_reshaped(aliases, tensor)) return false;
-    const tl_node *maker = tensor->producer;
-    for (int step = 0; maker && step < MOST_STEPS && tl_returns_destination(maker); step++)
-        maker = tl_input(maker, 0)->producer;
-    return maker && maker->kind == TL_NODE_CALL && maker->callee.form == TL_FORM_PLAIN &&
-           maker->callee.op->row->plan &&
-           !tl_node_is_one_of(maker, "empty_strided new_empty_strided");
 }
 
 static bool is_in_inner_loop(const tl_node *user, const tl_node *copy) {
@@ -74,8 +62,8 @@ static tl_node *unary_user(const tl_var *result) {
 static bool changes_strides(const tl_observers *observers, const tl_node *copy) {
     tl_observation level = tl_observation_of(observers, copy->outputs[0]);
     if (level == TL_UNOBSERVED) return false;
-    return reorders(copy) ||
-           (level == TL_STRIDES_OBSERVED && !is_dense(observers->aliases, tl_input(copy, 0)));
+    return reorders(copy) || (level == TL_STRIDES_OBSERVED &&
+                              !tl_is_dense_tensor(observers->aliases, tl_input(copy, 0)));
 }
 
 /* NULL if the source can stand for the copy, strides apart. */
@@ -84,7 +72,7 @@ static const char *objection_to_sharing(const tl_aliases *aliases, const tl_node
     if (tl_copy_may_cast(copy)) return "it may change the dtype";
     if (required_rank(copy) < 0 || source->is_constant)
         return "it could not be worked out in advance";
-    if (tl_is_sole_reference(source) && is_dense(aliases, source) &&
+    if (tl_is_sole_reference(source) && tl_is_dense_tensor(aliases, source) &&
         !tl_may_be_identified(aliases, result) && !tl_may_be_reshaped(aliases, result))
         return NULL;
     judgement j = {aliases, copy, NULL};

@@ -1,6 +1,6 @@
 /* The flow of references through all methods at once, starting from the values in the root.
  *
- * An object is fixed if methods only ever reach it by a chain of attribute reads from the root, and
+ * An object is fixed if methods only ever reach it by a path of attribute reads from the root, and
  * do nothing with it but read and assign its fields. Each of its fields is then a place of its own.
  * Any other object is loose, and is a container like a list: a write to one thing that it holds may
  * be a write to any. */
@@ -80,12 +80,10 @@ static bool enter_value(analysis *a, tl_value value) {
     return true;
 }
 
-/* Following chains of reads. `objects` gives, for each variable of a graph, the object that it is
+/* Following paths of reads. `objects` gives, for each variable of a graph, the object that it is
  * when no field on the way has been assigned; or None. */
 
-static bool is_read(const tl_node *node) {
-    return tl_node_calls(node, "prim::GetAttr", TL_FORM_PLAIN);
-}
+static bool is_read(const tl_node *node) { return TL_CALLS(node, "prim::GetAttr"); }
 
 /* The field that the node reads or assigns; NULL if it does neither, or its object is not known. */
 static thing *field_of(const analysis *a, const tl_node *node, const tl_value *objects) {
@@ -93,7 +91,7 @@ static thing *field_of(const analysis *a, const tl_node *node, const tl_value *o
     tl_value object = objects[tl_input(node, 0)->id];
     if (object.tag != TL_TAG_OBJECT || !tl_is_constant_of(tl_input(node, 1), TL_TAG_STRING))
         return NULL;
-    if (!is_read(node) && !tl_node_calls(node, "prim::SetAttr", TL_FORM_PLAIN)) return NULL;
+    if (!is_read(node) && !TL_CALLS(node, "prim::SetAttr")) return NULL;
     const tl_value *field = tl_dict_find(object.object->fields, tl_input(node, 1)->constant);
     return field ? slot_for(a, field) : NULL;
 }

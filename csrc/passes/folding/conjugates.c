@@ -14,7 +14,7 @@ tl_status tl_mark_written_conjugates(tl_graph *graph, tl_error *err) {
     static const char mark;
     tl_aliases *aliases = NULL;
     TL_EACH_NODE(node, graph->body) {
-        if (!tl_node_is_one_of(node, "conj _conj mH adjoint matrix_H")) continue;
+        if (!tl_node_has_flag(node, TL_CONJUGATES)) continue;
         if (!aliases) TL_TRY(tl_analyse_aliases(graph, &aliases, err));
         node->payload = is_written_later(aliases, graph, node) ? &mark : NULL;
     }

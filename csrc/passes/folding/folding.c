@@ -7,13 +7,13 @@
 #include "passes/pipeline.h"
 #include "passes/simplify/simplify.h"
 
-/* Real models settle in four. Stopping early leaves more to do at run time, and is never wrong. */
+/* Real models need four. Stopping early leaves more to do at run time, and is never wrong. */
 enum { MOST_ROUNDS = 32 };
 
-static const tl_simplification *const steps[] = {&tl_fold_constants, &tl_fold_branches,
-                                                 &tl_fold_type_tests, &tl_fold_tuples};
+static const tl_simplification *const always_on[] = {&tl_fold_constants, &tl_fold_branches,
+                                                     &tl_fold_type_tests, &tl_fold_tuples};
 
-static tl_status settle(tl_module *module, tl_error *err) {
+static tl_status fold_until_stable(tl_module *module, tl_error *err) {
     bool changed = true;
     for (int round = 0; changed && round < MOST_ROUNDS; round++) {
         changed = false;
@@ -22,7 +22,7 @@ static tl_status settle(tl_module *module, tl_error *err) {
         for (int m = 0; m < module->method_count; m++) {
             tl_pass_context context = {
                 .module = module, .graph = module->methods[m].graph, .err = err};
-            TL_TRY(tl_simplify(&context, steps, TL_COUNT_OF(steps), NULL));
+            TL_TRY(tl_simplify(&context, always_on, TL_COUNT_OF(always_on), NULL));
             changed |= context.change_count > 0;
         }
     }
@@ -76,7 +76,7 @@ static tl_status compact(tl_method *method, tl_error *err) {
 }
 
 static tl_status fold_module(tl_module *module, tl_error *err) {
-    TL_TRY(settle(module, err));
+    TL_TRY(fold_until_stable(module, err));
     for (doom level = CERTAIN; level > REQUIRED; level--) {
         bool any = false;
         for (int m = 0; m < module->method_count; m++) {
@@ -84,7 +84,7 @@ static tl_status fold_module(tl_module *module, tl_error *err) {
             TL_TRY(give_up(module->methods[m].graph, err));
             any = true;
         }
-        if (any) TL_TRY(settle(module, err));
+        if (any) TL_TRY(fold_until_stable(module, err));
     }
     for (int m = 0; m < module->method_count; m++) TL_TRY(compact(&module->methods[m], err));
     return TL_OK;

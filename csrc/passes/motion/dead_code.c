@@ -12,9 +12,9 @@ typedef struct liveness {
 
 /* A store into a container that was made here matters only if something else uses the container. */
 static bool fills_new_container(const tl_node *node) {
-    if (tl_node_calls(node, "prim::SetAttr", TL_FORM_PLAIN))
+    if (TL_CALLS(node, "prim::SetAttr"))
         return tl_defined_by(tl_input(node, 0), "prim::CreateObject");
-    return tl_node_is_one_of(node, "append.t") &&
+    return TL_CALLS(node, "aten::append.t") &&
            tl_defined_by(tl_input(node, 0), "prim::ListConstruct");
 }
 

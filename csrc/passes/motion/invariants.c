@@ -88,8 +88,7 @@ static void hoist_from(hoisting *h) {
         bool moves = is_invariant(h, node) && tl_outputs_are_interchangeable(h->aliases, node);
         /* A cast holds only after the check that justifies it, and its users rely on it. */
         bool may_fail = tl_node_effects(node) ||
-                        tl_node_calls(node, "prim::unchecked_cast", TL_FORM_PLAIN) ||
-                        tl_node_calls(node, "prim::unchecked_unwrap_optional", TL_FORM_PLAIN);
+                        TL_CALLS(node, "prim::unchecked_cast", "prim::unchecked_unwrap_optional");
         if (moves && may_fail) moves = errors_can_move && (h->is_guarded || guard(h));
         if (moves) {
             tl_insert_before(node, h->loop);

@@ -3,11 +3,11 @@
 #include "base/alloc.h"
 #include "ir/rewrite.h"
 
-/* The calls that have run for sure, as a stack that is also chained by hash. */
+/* The calls that have run for sure, as a stack whose entries are also linked by hash. */
 typedef struct entry {
     tl_node *node;
     size_t bucket;
-    int next; /* counted from 1; 0 ends a chain */
+    int next; /* counted from 1; 0 ends a bucket */
 } entry;
 
 typedef struct table {

@@ -1,7 +1,5 @@
 /* Runs the pure calls whose inputs are all constants. One that fails stays, to raise if it is ever
  * reached. */
-#include <string.h>
-
 #include "base/alloc.h"
 #include "dispatch/exec.h"
 #include "passes/simplify/simplify.h"
@@ -87,11 +85,9 @@ static bool fold(tl_simplifier *s, tl_node *node, const tl_value *args, tl_value
     return fits && tl_drop_node(s->context, node);
 }
 
-/* The operators of this family (is_cuda, device, requires_grad) answer alike for every tensor. */
 static bool ignores_input(const tl_node *node, int i) {
-    const tl_operator *op = node->callee.op;
-    return strcmp(op->family, "environment") == 0 &&
-           (i >= op->arg_count || tl_input(node, i)->type->kind == TL_TYPE_TENSOR);
+    return tl_has_trait(node, TL_IGNORES_TENSORS) &&
+           (i >= node->callee.op->arg_count || tl_is_tensor_var(tl_input(node, i)));
 }
 
 static bool fold_call(tl_simplifier *s, tl_node *node) {

@@ -2,35 +2,34 @@
  * then only ever assigned to is dead code. */
 #include "passes/simplify/simplify.h"
 
-enum { MOST_STEPS = 256 };
+enum { MOST_NODES = 256 };
 
 static bool is_access(const tl_node *node, const char *name) {
-    return tl_node_calls(node, name, TL_FORM_PLAIN) &&
-           tl_is_constant_of(tl_input(node, 1), TL_TAG_STRING);
+    return TL_CALLS(node, name) && tl_is_constant_of(tl_input(node, 1), TL_TAG_STRING);
 }
 
-static bool may_assign(const tl_node *node, const tl_var *name, int *steps) {
-    if (--*steps < 0) return true;
+static bool may_assign(const tl_node *node, const tl_var *name, int *budget) {
+    if (--*budget < 0) return true;
     for (int b = 0; b < node->block_count; b++)
         for (const tl_node *inner = node->blocks[b]->first; inner; inner = inner->next)
-            if (may_assign(inner, name, steps)) return true;
-    return tl_node_calls(node, "prim::SetAttr", TL_FORM_PLAIN) &&
+            if (may_assign(inner, name, budget)) return true;
+    return TL_CALLS(node, "prim::SetAttr") &&
            (!tl_input(node, 1)->is_constant || tl_same_var(tl_input(node, 1), name));
 }
 
 static tl_var *last_value(const tl_node *read) {
     const tl_var *object = tl_input(read, 0), *name = tl_input(read, 1);
-    int steps = MOST_STEPS;
+    int budget = MOST_NODES;
     for (const tl_node *node = read;;) {
         bool is_owner = !node->previous;
         node = is_owner ? node->block->owner : node->previous;
-        if (!node || --steps < 0) return NULL;
+        if (!node || --budget < 0) return NULL;
         if (is_owner && node->kind == TL_NODE_IF) continue;
         bool assigns = is_access(node, "prim::SetAttr");
         if ((assigns || is_access(node, "prim::GetAttr")) && tl_input(node, 0) == object &&
             tl_same_var(tl_input(node, 1), name))
             return assigns ? tl_input(node, 2) : node->outputs[0];
-        if (may_assign(node, name, &steps)) return NULL;
+        if (may_assign(node, name, &budget)) return NULL;
     }
 }
 

@@ -12,20 +12,20 @@ typedef struct items {
 
 /* The tensor whose sizes the list holds when `node` reads it; NULL if there is none. */
 static tl_var *sized_tensor(const tl_simplifier *s, const tl_var *list, const tl_node *node) {
-    const tl_node *size = tl_defined_by(list, "aten::size");
-    if (!size || size->input_count != 1 || tl_may_be_reshaped(s->aliases, tl_input(size, 0)))
-        return NULL;
-    return tl_list_is_as_made(s->facts, list, node) ? tl_input(size, 0) : NULL;
+    const tl_node *size = tl_made_by(list, TL_ROLE_SIZES);
+    if (!size || tl_may_be_reshaped(s->aliases, tl_input(size, 0))) return NULL;
+    return tl_list_is_as_made(s->knowledge, list, node) ? tl_input(size, 0) : NULL;
 }
 
 /* -1 if the items are not known. */
 static int count_of(const tl_simplifier *s, const tl_var *list, const tl_node *node) {
     const tl_var *tensor = sized_tensor(s, list, node);
-    if (tensor) return tl_only_member(tl_known_kinds(s->facts, tensor).ranks);
+    if (tensor) return tl_only_member(tl_known_kinds(s->knowledge, tensor).ranks);
     int64_t count = -1;
     if (tl_is_constant_of(list, TL_TAG_LIST) && list->type->kind == TL_TYPE_LIST)
         count = list->constant.list->count;
-    else if (tl_defined_by(list, "prim::ListConstruct") && tl_list_is_as_made(s->facts, list, node))
+    else if (tl_defined_by(list, "prim::ListConstruct") &&
+             tl_list_is_as_made(s->knowledge, list, node))
         count = list->producer->input_count;
     return count <= MOST_ITEMS ? (int)count : -1;
 }
@@ -34,7 +34,7 @@ static int count_of(const tl_simplifier *s, const tl_var *list, const tl_node *n
 static tl_var *item_of(tl_simplifier *s, const tl_var *list, int i, tl_node *node) {
     if (list->is_constant)
         return tl_new_constant(s->context, list->constant.list->items[i], list->type->items[0]);
-    if (!tl_defined_by(list, "aten::size")) return tl_input(list->producer, i);
+    if (!tl_made_by(list, TL_ROLE_SIZES)) return tl_input(list->producer, i);
     return TL_NEW_CALL(s->context, node, "aten::size.int", tl_simple_type(TL_TYPE_INT),
                        tl_input(list->producer, 0), tl_new_int(s->context, i));
 }
@@ -63,12 +63,12 @@ static int bound_of(const tl_var *bound, int count, int if_none) {
 /* Turns a copy, a slice or a concatenation into the construction of its result. */
 static void rebuild(tl_simplifier *s, tl_node *node, int count) {
     int begin = 0, end = count, more = 0;
-    if (tl_node_is_one_of(node, "slice.t")) {
+    if (TL_CALLS(node, "aten::slice.t")) {
         begin = bound_of(tl_input(node, 1), count, 0);
         end = bound_of(tl_input(node, 2), count, count);
         if (!tl_is_constant_of(tl_input(node, 3), TL_TAG_INT) || tl_input(node, 3)->constant.i != 1)
             return;
-    } else if (tl_node_is_one_of(node, "add.t")) {
+    } else if (TL_CALLS(node, "aten::add.t")) {
         more = count_of(s, tl_input(node, 1), node);
     }
     if (begin < 0 || end < 0 || more < 0 || count + more > MOST_ITEMS) return;
@@ -81,10 +81,10 @@ static void rebuild(tl_simplifier *s, tl_node *node, int count) {
 /* A write to a list that has no other name makes a new list, which takes its place from here on. */
 static bool absorb_write(tl_simplifier *s, tl_node *node, int count) {
     tl_var *list = tl_input(node, 0), *last = tl_input(node, node->input_count - 1);
-    if (!list->producer || list->producer->block != node->block || tl_was_exposed(s->facts, list) ||
-        last == list)
+    if (!list->producer || list->producer->block != node->block ||
+        tl_was_exposed(s->knowledge, list) || last == list)
         return false;
-    bool sets = tl_node_is_one_of(node, "_set_item"), appends = tl_node_is_one_of(node, "append");
+    bool sets = TL_CALLS(node, "aten::_set_item.t"), appends = TL_CALLS(node, "aten::append.t");
     int position = sets ? position_of(tl_input(node, 1), count) : count;
     int more = sets ? 0 : appends ? 1 : count_of(s, last, node);
     if (position < 0 || more < 0 || count + more > MOST_ITEMS) return false;
@@ -95,7 +95,7 @@ static bool absorb_write(tl_simplifier *s, tl_node *node, int count) {
     tl_var *successor =
         tl_new_call(s->context, node, "prim::ListConstruct", list->type, result.at, count + more);
     if (!successor) return false;
-    tl_assume_equal(s->facts, list, successor);
+    tl_assume_equal(s->knowledge, list, successor);
     if (node->output_count == 1) tl_replace_uses(node->outputs[0], successor);
     return tl_drop_node(s->context, node);
 }
@@ -112,8 +112,8 @@ static bool unpack(tl_simplifier *s, tl_node *node) {
 static bool fold_list(tl_simplifier *s, tl_node *node) {
     if (node->input_count == 0 || tl_input(node, 0)->type->kind != TL_TYPE_LIST) return false;
     tl_var *list = tl_input(node, 0), *tensor = sized_tensor(s, list, node);
-    bool is_length = tl_node_is_one_of(node, "len"),
-         is_item = tl_node_is_one_of(node, "__getitem__");
+    bool is_length = TL_CALLS(node, "aten::len.t", "aten::len.any"),
+         is_item = TL_CALLS(node, "aten::__getitem__.t");
     if (tensor && (is_length || is_item)) {
         tl_var *result =
             is_length ? TL_NEW_CALL(s->context, node, "aten::dim", node->outputs[0]->type, tensor)
@@ -128,10 +128,11 @@ static bool fold_list(tl_simplifier *s, tl_node *node) {
         int position = position_of(tl_input(node, 1), count);
         return position >= 0 && tl_replace_node(s->context, node, item_of(s, list, position, node));
     }
-    if (tl_node_calls(node, "prim::ListUnpack", TL_FORM_PLAIN))
-        return node->output_count == count && unpack(s, node);
-    if (tl_node_is_one_of(node, "list.t copy.t slice.t add.t")) rebuild(s, node, count);
-    return tl_node_is_one_of(node, "append.t extend.t add_.t _set_item.t") &&
+    if (TL_CALLS(node, "prim::ListUnpack")) return node->output_count == count && unpack(s, node);
+    if (TL_CALLS(node, "aten::list.t", "aten::copy.t", "aten::slice.t", "aten::add.t"))
+        rebuild(s, node, count);
+    return TL_CALLS(node, "aten::append.t", "aten::extend.t", "aten::add_.t",
+                    "aten::_set_item.t") &&
            absorb_write(s, node, count);
 }
 

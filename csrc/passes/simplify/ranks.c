@@ -22,30 +22,30 @@ static bool stays_on_cpu(const tl_node *node) {
 }
 
 static bool is_needless_cast(const tl_simplifier *s, const tl_node *node) {
-    if (!tl_node_is_one_of(node, "to type_as") || !stays_on_cpu(node) ||
-        !is_absent_or(node, "copy", false) ||
+    if (!tl_is_plain(node, TL_ROLE_CAST) || tl_facts_of(node).dtype == TL_UNKNOWN_DTYPE ||
+        !stays_on_cpu(node) || !is_absent_or(node, "copy", false) ||
         !is_absent_or(node, "memory_format", TL_PRESERVE_FORMAT) ||
         !is_absent_or(node, "layout", 0) || !is_absent_or(node, "pin_memory", false))
         return false;
-    uint32_t dtypes = tl_known_kinds(s->facts, tl_input(node, 0)).dtypes;
+    uint32_t dtypes = tl_known_kinds(s->knowledge, tl_input(node, 0)).dtypes;
     const tl_var *other = tl_named_input(node, "other"), *dtype = tl_named_input(node, "dtype");
     if (other)
         return other == tl_input(node, 0) ||
-               tl_only_member(dtypes | tl_known_kinds(s->facts, other).dtypes) >= 0;
+               tl_only_member(dtypes | tl_known_kinds(s->knowledge, other).dtypes) >= 0;
     if (!dtype || tl_is_constant_of(dtype, TL_TAG_NONE)) return true;
     return tl_only_member(dtypes) >= 0 && is_absent_or(node, "dtype", tl_only_member(dtypes));
 }
 
 static tl_var *answer(tl_simplifier *s, const tl_node *node) {
     tl_var *first = tl_input(node, 0);
-    tl_kinds kinds = tl_known_kinds(s->facts, first);
+    tl_kinds kinds = tl_known_kinds(s->knowledge, first);
     bool holds;
     if (node->outputs[0]->type->kind == TL_TYPE_BOOL &&
-        tl_decide(s->facts, node->outputs[0], &holds))
+        tl_decide(s->knowledge, node->outputs[0], &holds))
         return tl_new_bool(s->context, holds);
-    if (tl_node_is_one_of(node, "dim")) return only_member(s, kinds.ranks);
-    if (tl_node_calls(node, "prim::dtype", TL_FORM_PLAIN)) return only_member(s, kinds.dtypes);
-    if (tl_node_calls(node, "tl::require_rank", TL_FORM_PLAIN))
+    if (TL_CALLS(node, "aten::dim")) return only_member(s, kinds.ranks);
+    if (TL_CALLS(node, "prim::dtype")) return only_member(s, kinds.dtypes);
+    if (TL_CALLS(node, "tl::require_rank"))
         return tl_only_member(kinds.ranks) >= 0 &&
                        is_absent_or(node, "rank", tl_only_member(kinds.ranks))
                    ? first
@@ -62,7 +62,7 @@ static bool fold_question(tl_simplifier *s, tl_node *node) {
 static bool fold_choice(tl_simplifier *s, tl_node *node) {
     bool holds;
     for (int i = 0; node->kind == TL_NODE_IF && i < node->output_count; i++)
-        if (node->outputs[i]->use_count > 0 && tl_decide(s->facts, node->outputs[i], &holds))
+        if (node->outputs[i]->use_count > 0 && tl_decide(s->knowledge, node->outputs[i], &holds))
             tl_replace_var(s->context, node->outputs[i], tl_new_bool(s->context, holds));
     return false;
 }

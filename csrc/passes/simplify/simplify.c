@@ -4,18 +4,18 @@
 
 typedef struct walk {
     tl_simplifier simplifier;
-    const tl_simplification *const *steps;
-    int step_count;
+    const tl_simplification *const *rules;
+    int rule_count;
     int *change_counts;
 } walk;
 
 /* Whether the node is gone, or the walk must stop. */
 static bool rewrite(walk *w, tl_node *node) {
     tl_pass_context *context = w->simplifier.context;
-    for (int i = 0; i < w->step_count && !context->out_of_memory; i++) {
-        const tl_simplification *step = w->steps[i];
-        if (!step) continue;
-        tl_rewrite_fn *apply = node->kind == TL_NODE_CALL ? step->call : step->control;
+    for (int i = 0; i < w->rule_count && !context->out_of_memory; i++) {
+        const tl_simplification *rule = w->rules[i];
+        if (!rule) continue;
+        tl_rewrite_fn *apply = node->kind == TL_NODE_CALL ? rule->call : rule->control;
         if (!apply) continue;
         int before = context->change_count;
         bool removed = apply(&w->simplifier, node);
@@ -40,19 +40,19 @@ static void simplify_block(walk *w, tl_block *block);
 
 /* Whether the node stays. */
 static bool simplify_node(walk *w, tl_node *node) {
-    tl_facts *facts = w->simplifier.facts;
-    tl_substitute_known_inputs(facts, node);
+    tl_knowledge *knowledge = w->simplifier.knowledge;
+    tl_substitute_known_inputs(knowledge, node);
     bool is_control = node->kind == TL_NODE_IF || node->kind == TL_NODE_LOOP;
     if ((is_control || node->kind == TL_NODE_CALL) && rewrite(w, node)) return false;
-    tl_note_exposed_inputs(facts, node);
+    tl_note_exposed_inputs(knowledge, node);
     for (int b = 0; is_control && b < node->block_count; b++) {
-        size_t scope = tl_open_scope(facts);
-        if (node->kind == TL_NODE_IF) tl_assume(facts, tl_input(node, 0), b == 0);
+        size_t scope = tl_open_scope(knowledge);
+        if (node->kind == TL_NODE_IF) tl_assume(knowledge, tl_input(node, 0), b == 0);
         simplify_block(w, node->blocks[b]);
-        tl_close_scope(facts, scope);
+        tl_close_scope(knowledge, scope);
     }
     if (is_control && rewrite(w, node)) return false;
-    tl_learn_from_node(facts, node);
+    tl_learn_from_node(knowledge, node);
     if (tl_node_raises(node)) drop_unreachable(w->simplifier.context, node);
     return true;
 }
@@ -65,17 +65,19 @@ static void simplify_block(walk *w, tl_block *block) {
     }
 }
 
-tl_status tl_simplify(tl_pass_context *context, const tl_simplification *const *steps, int count,
+tl_status tl_simplify(tl_pass_context *context, const tl_simplification *const *rules, int count,
                       int *change_counts) {
     tl_aliases *aliases = NULL;
     TL_TRY(tl_analyse_aliases(context->graph, &aliases, context->err));
-    tl_facts facts = {.context = context, .aliases = aliases};
-    walk w = {
-        {.context = context, .aliases = aliases, .facts = &facts}, steps, count, change_counts};
+    tl_knowledge knowledge = {.context = context, .aliases = aliases};
+    walk w = {{.context = context, .aliases = aliases, .knowledge = &knowledge},
+              rules,
+              count,
+              change_counts};
     simplify_block(&w, context->graph->body);
     tl_free(w.simplifier.copies);
     tl_observers_release(&w.simplifier.observers);
-    tl_facts_release(&facts);
+    tl_knowledge_release(&knowledge);
     tl_aliases_free(aliases);
     return context->out_of_memory ? tl_fail_memory(context->err) : TL_OK;
 }

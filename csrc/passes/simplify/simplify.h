@@ -4,15 +4,15 @@
 #define TL_PASSES_SIMPLIFY_SIMPLIFY_H
 
 #include "analysis/alias.h"
-#include "analysis/facts.h"
+#include "analysis/knowledge.h"
 #include "analysis/observers.h"
 #include "ir/rewrite.h"
 
 typedef struct tl_simplifier {
     tl_pass_context *context;
     const tl_aliases *aliases; /* from before the walk */
-    tl_facts *facts;           /* at the node in hand */
-    /* For the steps that need them; empty until then. */
+    tl_knowledge *knowledge;   /* at the node in hand */
+    /* For the simplifications that need them; empty until then. */
     tl_observers observers;
     tl_var **copies; /* for tl_node_copy */
     size_t copy_count, copy_capacity;
@@ -32,9 +32,9 @@ extern const tl_simplification tl_fold_constants, tl_fold_branches, tl_fold_type
     tl_fold_tuples, tl_split_tuples, tl_fold_lists, tl_fold_fields, tl_fold_ranks, tl_fold_sizes,
     tl_fold_identities, tl_fold_traced_sizes, tl_unroll_loops, tl_purify;
 
-/* One walk, with those of `steps` that are not NULL. Adds the changes that each made to its entry
+/* One walk, with those of `rules` that are not NULL. Adds the changes that each made to its entry
  * of `change_counts`, unless that is NULL. */
-tl_status tl_simplify(tl_pass_context *context, const tl_simplification *const *steps, int count,
+tl_status tl_simplify(tl_pass_context *context, const tl_simplification *const *rules, int count,
                       int *change_counts);
 
 #endif

@@ -2,11 +2,8 @@
  * to where that dim came from. */
 #include "passes/simplify/simplify.h"
 
-enum { MOST_STEPS = 16 };
-
-static const char same_shape[] =
-    "clone contiguous to type_as detach softmax log_softmax layer_norm batch_norm "
-    "group_norm zeros_like ones_like empty_like full_like triu tril";
+/* How many definitions deep it looks. */
+enum { MOST_DEPTH = 16 };
 
 /* A dim of a tensor, counted from the end if it is negative. */
 typedef struct axis {
@@ -15,7 +12,7 @@ typedef struct axis {
 } axis;
 
 static int rank_of(const tl_simplifier *s, const tl_var *tensor) {
-    return tl_only_member(tl_known_kinds(s->facts, tensor).ranks);
+    return tl_only_member(tl_known_kinds(s->knowledge, tensor).ranks);
 }
 
 /* Whether it is known if `dim`, an input of the tensor's maker, names the axis; and if so, whether
@@ -55,22 +52,22 @@ static tl_var *listed_size(tl_simplifier *s, const tl_var *list, int64_t dim, bo
     return size && (!has_wildcards || tl_is_never_negative(size)) ? size : NULL;
 }
 
-static tl_var *size_of(tl_simplifier *s, axis a, int steps);
+static tl_var *size_of(tl_simplifier *s, axis a, int depth_left);
 
-static tl_var *size_of_chunk(tl_simplifier *s, axis a, const tl_node *chunk, int steps) {
+static tl_var *size_of_chunk(tl_simplifier *s, axis a, const tl_node *chunk, int depth_left) {
     const tl_var *count = tl_input(chunk, 1);
     bool is_split;
     if (!tl_is_constant_of(count, TL_TAG_INT) || count->constant.i <= 0 ||
         !compare_dim(s, a, tl_input(chunk, 2), &is_split))
         return NULL;
-    tl_var *whole = size_of(s, (axis){tl_input(chunk, 0), a.dim}, steps);
+    tl_var *whole = size_of(s, (axis){tl_input(chunk, 0), a.dim}, depth_left);
     if (!whole || !is_split) return whole;
     bool is_even =
         tl_is_constant_of(whole, TL_TAG_INT) && whole->constant.i % count->constant.i == 0;
     return is_even ? tl_new_int(s->context, whole->constant.i / count->constant.i) : NULL;
 }
 
-static tl_var *size_of_transpose(tl_simplifier *s, axis a, const tl_node *node, int steps) {
+static tl_var *size_of_transpose(tl_simplifier *s, axis a, const tl_node *node, int depth_left) {
     bool is_first, is_second;
     if (!compare_dim(s, a, tl_input(node, 1), &is_first) ||
         !compare_dim(s, a, tl_input(node, 2), &is_second))
@@ -78,52 +75,49 @@ static tl_var *size_of_transpose(tl_simplifier *s, axis a, const tl_node *node, 
     int64_t dim = is_first    ? tl_input(node, 2)->constant.i
                   : is_second ? tl_input(node, 1)->constant.i
                               : a.dim;
-    return size_of(s, (axis){tl_input(node, 0), dim}, steps);
+    return size_of(s, (axis){tl_input(node, 0), dim}, depth_left);
 }
 
-static tl_var *size_of(tl_simplifier *s, axis a, int steps) {
+static tl_var *size_of(tl_simplifier *s, axis a, int depth_left) {
     const tl_node *node = a.tensor->producer;
     if (!node) return constant_size(s, a.tensor, a.dim);
-    if (steps-- == 0 || node->kind != TL_NODE_CALL || node->input_count == 0 ||
+    if (depth_left-- == 0 || node->kind != TL_NODE_CALL || node->input_count == 0 ||
         tl_may_be_reshaped(s->aliases, a.tensor))
         return NULL;
     const tl_var *first = tl_input(node, 0);
+    tl_op_facts facts = tl_facts_of(node);
     int rank = rank_of(s, a.tensor);
     if (rank >= 0 && position_among(rank, a.dim) < 0) return NULL;
-    if (tl_node_is_one_of(node, "zeros ones empty full rand randn"))
-        return listed_size(s, first, a.dim, false);
-    if (tl_node_is_one_of(node, "view reshape expand new_zeros new_ones new_empty new_full"))
-        return listed_size(s, tl_input(node, 1), a.dim, true);
-    if (tl_node_calls(node, "prim::ListUnpack", TL_FORM_PLAIN) &&
-        tl_defined_by(first, "aten::chunk") && !tl_may_be_rearranged(s->aliases, first))
-        return size_of_chunk(s, a, first->producer, steps);
-    if (tl_node_is_one_of(node, "transpose.int")) return size_of_transpose(s, a, node, steps);
-    if (tl_node_is_one_of(node, "linear embedding")) {
-        bool is_linear = tl_node_is_one_of(node, "linear");
-        const tl_var *weight = tl_input(node, is_linear ? 1 : 0);
+    if (facts.shape == TL_LISTED_SIZES)
+        return listed_size(s, tl_listed_sizes(node), a.dim, tl_is_tensor_var(first));
+    if (TL_CALLS(node, "prim::ListUnpack") && tl_defined_by(first, "aten::chunk") &&
+        !tl_may_be_rearranged(s->aliases, first))
+        return size_of_chunk(s, a, first->producer, depth_left);
+    if (facts.role == TL_ROLE_TRANSPOSE) return size_of_transpose(s, a, node, depth_left);
+    if (facts.role == TL_ROLE_LINEAR || facts.role == TL_ROLE_EMBEDDING) {
+        bool is_linear = facts.role == TL_ROLE_LINEAR;
+        const tl_var *weight = tl_weight_of(node);
         bool is_last = a.dim == -1 || (rank > 0 && a.dim == rank - 1);
         return is_last && rank_of(s, weight) == 2 ? constant_size(s, weight, is_linear ? 0 : 1)
                                                   : NULL;
     }
-    if (tl_node_is_one_of(node, "conv1d conv2d conv3d")) {
+    /* A transposed convolution's weight has the channels the other way round. */
+    if (facts.role == TL_ROLE_CONVOLUTION && !tl_named_input(node, "output_padding")) {
         int weight_rank = rank_of(s, tl_input(node, 1));
         return rank > 0 && rank == weight_rank && position_among(rank, a.dim) == 1
                    ? constant_size(s, tl_input(node, 1), 0)
                    : NULL;
     }
-    bool keeps_shape =
-        tl_returns_destination(node) || tl_node_is_one_of(node, same_shape) ||
-        (tl_node_has_flag(node, TL_ELEMENTWISE) && tl_input_of_same_rank(s->facts, node));
-    return keeps_shape ? size_of(s, (axis){first, a.dim}, steps) : NULL;
+    return tl_keeps_sizes(node) ? size_of(s, (axis){first, a.dim}, depth_left) : NULL;
 }
 
 static bool fold_size(tl_simplifier *s, tl_node *node) {
-    if (!tl_node_is_one_of(node, "size.int") || !tl_is_constant_of(tl_input(node, 1), TL_TAG_INT))
+    if (tl_role_of(node) != TL_ROLE_SIZE || !tl_is_constant_of(tl_input(node, 1), TL_TAG_INT))
         return false;
     int64_t dim = tl_input(node, 1)->constant.i;
     return dim >= -TL_MAX_RANK && dim < TL_MAX_RANK &&
            tl_replace_node(s->context, node,
-                           size_of(s, (axis){tl_input(node, 0), dim}, MOST_STEPS));
+                           size_of(s, (axis){tl_input(node, 0), dim}, MOST_DEPTH));
 }
 
 const tl_simplification tl_fold_sizes = {"sizes", .call = fold_size};

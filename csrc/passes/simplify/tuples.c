@@ -6,12 +6,11 @@ static bool fold_read(tl_simplifier *s, tl_node *node) {
         node->input_count > 0 ? tl_defined_by(tl_input(node, 0), "prim::TupleConstruct") : NULL;
     if (!tuple) return false;
     int count = tuple->input_count;
-    if (tl_node_calls(node, "prim::TupleUnpack", TL_FORM_PLAIN) && node->output_count == count) {
+    if (TL_CALLS(node, "prim::TupleUnpack") && node->output_count == count) {
         for (int i = 0; i < count; i++) tl_replace_uses(node->outputs[i], tl_input(tuple, i));
         return tl_drop_node(s->context, node);
     }
-    if (!tl_node_calls(node, "prim::TupleIndex", TL_FORM_PLAIN) ||
-        !tl_is_constant_of(tl_input(node, 1), TL_TAG_INT))
+    if (!TL_CALLS(node, "prim::TupleIndex") || !tl_is_constant_of(tl_input(node, 1), TL_TAG_INT))
         return false;
     int64_t index = tl_input(node, 1)->constant.i;
     return index >= -count && index < count &&

@@ -28,18 +28,17 @@ static bool fold_isinstance(tl_simplifier *s, tl_node *node) {
 }
 
 static bool is_cast(const tl_node *node) {
-    return tl_node_calls(node, "prim::unchecked_cast", TL_FORM_PLAIN) ||
-           tl_node_calls(node, "prim::unchecked_unwrap_optional", TL_FORM_PLAIN) ||
-           (tl_node_calls(node, "aten::_unwrap_optional", TL_FORM_PLAIN) &&
+    return TL_CALLS(node, "prim::unchecked_cast", "prim::unchecked_unwrap_optional") ||
+           (TL_CALLS(node, "aten::_unwrap_optional") &&
             !(tags_of(tl_input(node, 0)) & 1U << TL_TAG_NONE));
 }
 
 static bool fold_test(tl_simplifier *s, tl_node *node) {
     for (int i = 0; i < node->input_count; i++)
         if (tl_input(node, i)->is_undefined) return false;
-    if (tl_node_calls(node, "aten::__is__", TL_FORM_PLAIN)) return fold_is(s, node, false);
-    if (tl_node_calls(node, "aten::__isnot__", TL_FORM_PLAIN)) return fold_is(s, node, true);
-    if (tl_node_calls(node, "prim::isinstance", TL_FORM_PLAIN)) return fold_isinstance(s, node);
+    if (TL_CALLS(node, "aten::__is__")) return fold_is(s, node, false);
+    if (TL_CALLS(node, "aten::__isnot__")) return fold_is(s, node, true);
+    if (TL_CALLS(node, "prim::isinstance")) return fold_isinstance(s, node);
     return is_cast(node) && is_subtype(tl_input(node, 0)->type, node->outputs[0]->type) &&
            tl_replace_node(s->context, node, tl_input(node, 0));
 }

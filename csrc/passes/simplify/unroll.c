@@ -7,7 +7,7 @@
 enum { MOST_TRIPS = 16, MOST_NODES = 512 };
 
 static bool indexes_known_list(const tl_node *node) {
-    if (!tl_node_is_one_of(node, "__getitem__.t") || tl_input(node, 1)->is_constant) return false;
+    if (!TL_CALLS(node, "aten::__getitem__.t") || tl_input(node, 1)->is_constant) return false;
     return tl_input(node, 0)->is_constant ||
            tl_defined_by(tl_input(node, 0), "prim::ListConstruct");
 }

@@ -16,6 +16,12 @@ typedef struct tl_spelled_attention {
     tl_mask_kind mask_kind;
     float fill;
     int64_t softmax_dim;
+    bool blind_rows_are_0; /* as in tl_attention_rules */
+    /* Whether there are views between the products, which are then both of 3 dims. They may give
+     * the softmax's input, `scores`, other batch dims; `weights` is what the second product takes.
+     */
+    bool regroups;
+    int scores, weights;
     int required_rank; /* of mm or bmm, which do not broadcast; 0 for matmul */
 } tl_spelled_attention;
 

@@ -7,11 +7,12 @@
 
 #include "regions/matching.h"
 
-enum { LONGEST_SPELLING = 6, NO_PRODUCT = -1 };
+enum { LONGEST_SPELLING = 9, NO_PRODUCT = -1 };
 
 typedef struct spelling {
     tl_spelled_attention attention;
-    tl_var *query, *key_columns, *value, *factor, *mask;
+    tl_var *query, *key_columns, *value, *factor, *mask, *softmax_input, *softmax_result;
+    bool is_sum; /* whether the first product adds the mask itself */
     int count;
     tl_node *nodes[LONGEST_SPELLING];
     tl_var *scores; /* the output of the last node so far */
@@ -26,19 +27,18 @@ static void take(spelling *found, tl_node *node) {
 
 /* The rank that the product needs of both factors; 0 for any. */
 static int product_rank(const tl_node *node) {
-    if (tl_node_calls(node, "aten::matmul", TL_FORM_PLAIN)) return 0;
-    if (tl_node_calls(node, "aten::mm", TL_FORM_PLAIN)) return 2;
-    return tl_node_calls(node, "aten::bmm", TL_FORM_PLAIN) ? 3 : NO_PRODUCT;
+    return tl_is_plain(node, TL_ROLE_PRODUCT) ? tl_facts_of(node).dims : NO_PRODUCT;
 }
 
 static bool take_scores(spelling *found, tl_node *node) {
-    bool adds = tl_node_calls(node, "aten::baddbmm", TL_FORM_PLAIN) &&
-                tl_is_constant_one(tl_input(node, 3));
-    found->attention.required_rank = adds ? 3 : product_rank(node);
+    bool adds =
+        tl_is_plain(node, TL_ROLE_SUM_OF_PRODUCT) && tl_is_constant_number(tl_input(node, 3), 1);
+    found->attention.required_rank = adds ? tl_facts_of(node).dims : product_rank(node);
     if (found->attention.required_rank == NO_PRODUCT || node->output_count != 1) return false;
     found->query = tl_input(node, adds);
     found->key_columns = tl_input(node, adds + 1);
     if (adds) {
+        found->is_sum = true;
         found->mask = tl_input(node, 0);
         found->attention.mask_kind = TL_MASK_ADDED;
         found->factor = tl_input(node, 4);
@@ -58,7 +58,8 @@ static void take_mask(spelling *found) {
     found->mask = tl_added_to(found->next, found->scores);
     if (found->mask) {
         found->attention.mask_kind = TL_MASK_ADDED;
-    } else if (tl_applies_to(found->next, "aten::masked_fill.Scalar", found->scores)) {
+    } else if (TL_CALLS(found->next, "aten::masked_fill.Scalar", "aten::masked_fill_.Scalar") &&
+               tl_input(found->next, 0) == found->scores) {
         const tl_var *fill = tl_input(found->next, 2);
         if (!tl_is_constant_of(fill, TL_TAG_FLOAT) && !tl_is_constant_of(fill, TL_TAG_INT)) return;
         double number = tl_number_as_float(fill->constant);
@@ -70,25 +71,36 @@ static void take_mask(spelling *found) {
     if (found->mask) take(found, found->next);
 }
 
-static bool is_float32(const tl_var *dtype) {
-    return tl_is_constant_of(dtype, TL_TAG_INT) && dtype->constant.i == TL_FLOAT32;
+/* matmul, once it is decomposed, views its batch dims as one for bmm and then as several again. */
+static void take_views(spelling *found, int most) {
+    for (; most > 0 && found->attention.required_rank == 3 && !found->is_sum; most--) {
+        if (!tl_is_plain(found->next, TL_ROLE_RESHAPE) && !tl_is_plain(found->next, TL_ROLE_EXPAND))
+            return;
+        found->attention.regroups = true;
+        take(found, found->next);
+    }
 }
 
 static bool take_softmax(spelling *found) {
     tl_node *node = found->next;
-    bool matches = false;
-    if (tl_node_calls(node, "aten::softmax.int", TL_FORM_PLAIN))
-        matches =
-            tl_is_constant_of(tl_input(node, 2), TL_TAG_NONE) || is_float32(tl_input(node, 2));
-    else if (tl_node_calls(node, "aten::_softmax", TL_FORM_PLAIN))
-        matches = tl_is_constant_bool(tl_input(node, 2), false);
-    if (!matches || !tl_is_constant_of(tl_input(node, 1), TL_TAG_INT)) return false;
+    bool is_safe = TL_CALLS(node, "aten::_safe_softmax");
+    if (!is_safe && !tl_is_plain(node, TL_ROLE_SOFTMAX)) return false;
+    const tl_var *dtype = tl_named_input(node, "dtype"),
+                 *widens = tl_named_input(node, "half_to_float");
+    if ((dtype && !tl_is_constant_of(dtype, TL_TAG_NONE) &&
+         !tl_is_constant_int(dtype, TL_FLOAT32)) ||
+        (widens && !tl_is_constant_bool(widens, false)) ||
+        !tl_is_constant_of(tl_input(node, 1), TL_TAG_INT))
+        return false;
+    found->attention.blind_rows_are_0 = is_safe;
+    found->softmax_input = found->scores;
     found->attention.softmax_dim = tl_input(node, 1)->constant.i;
     take(found, node);
     /* Models written for half precision cast the weights back. */
     node = found->next;
-    if (node && tl_node_calls(node, "aten::to.dtype", TL_FORM_PLAIN) &&
-        is_float32(tl_input(node, 1)) && tl_is_constant_of(tl_input(node, 4), TL_TAG_NONE))
+    if (node && TL_CALLS(node, "aten::to.dtype") &&
+        tl_is_constant_int(tl_input(node, 1), TL_FLOAT32) &&
+        tl_is_constant_of(tl_input(node, 4), TL_TAG_NONE))
         take(found, node);
     return true;
 }
@@ -100,6 +112,7 @@ static bool take_values(spelling *found) {
         (rank && *required && rank != *required))
         return false;
     *required = TL_MAX(rank, *required);
+    found->softmax_result = found->scores;
     found->value = tl_input(found->next, 1);
     take(found, found->next);
     return found->scores->use_count > 0;
@@ -110,10 +123,12 @@ static tl_status match_attention(tl_pass_context *context, const tl_aliases *ali
     (void)data;
     spelling found = {0};
     if (!take_scores(&found, node)) return TL_OK;
+    take_views(&found, 1);
     if (found.next && !found.mask) take_factor(&found);
     if (found.next && !found.mask) take_mask(&found);
-    if (!found.next || !take_softmax(&found) || !found.next || !take_values(&found) ||
-        !tl_can_gather(aliases, found.nodes, found.count))
+    if (!found.next || !take_softmax(&found)) return TL_OK;
+    take_views(&found, 2);
+    if (!found.next || !take_values(&found) || !tl_can_gather(aliases, found.nodes, found.count))
         return TL_OK;
 
     tl_spelled_attention *attention = TL_ARENA_NEW(&context->graph->arena, tl_spelled_attention, 1);
@@ -128,6 +143,8 @@ static tl_status match_attention(tl_pass_context *context, const tl_aliases *ali
     attention->value = tl_slot_of(region, attention->recipe, found.value);
     attention->factor = tl_slot_of(region, attention->recipe, found.factor);
     attention->mask = tl_slot_of(region, attention->recipe, found.mask);
+    attention->scores = tl_slot_of(region, attention->recipe, found.softmax_input);
+    attention->weights = tl_slot_of(region, attention->recipe, found.softmax_result);
     tl_pass_note(context, node, "fused %d calls", found.count);
     return TL_OK;
 }

@@ -8,9 +8,7 @@
 
 enum { MOST_MEMBERS = 96, MOST_PASSED_OVER = 64 };
 
-static bool is_unpacking(const tl_node *node) {
-    return tl_node_calls(node, "prim::ListUnpack", TL_FORM_PLAIN);
-}
+static bool is_unpacking(const tl_node *node) { return TL_CALLS(node, "prim::ListUnpack"); }
 
 /* Of one tensor, or a list of them. The plan holds the offset, so nothing else may vary. */
 static bool is_fixed_view(const tl_node *node) {
@@ -27,20 +25,14 @@ static bool is_fixed_view(const tl_node *node) {
     return true;
 }
 
-static bool is_cast(const tl_node *node) {
-    const char *name = node->callee.op->name;
-    return strcmp(name, "aten::to") == 0 || strcmp(name, "aten::type_as") == 0 ||
-           strncmp(name, "aten::_cast_", strlen("aten::_cast_")) == 0;
-}
-
 static tl_member_kind kind_of(const tl_node *node) {
     if (node->kind != TL_NODE_CALL || node->callee.form == TL_FORM_OUT ||
         node->input_count > TL_FUSED_STEP_INPUTS)
         return TL_NOT_A_MEMBER;
     if (tl_rule_of(node->callee.op->row)) return TL_MEMBER_FORMULA;
     if (node->callee.form != TL_FORM_PLAIN) return TL_NOT_A_MEMBER;
-    if (is_cast(node)) return TL_MEMBER_CAST;
-    if (tl_node_calls(node, "aten::copy_", TL_FORM_PLAIN) && tl_is_tensor_var(tl_input(node, 1)))
+    if (tl_role_of(node) == TL_ROLE_CAST) return TL_MEMBER_CAST;
+    if (TL_CALLS(node, "aten::copy_", "aten::copy_.Tensor") && tl_is_tensor_var(tl_input(node, 1)))
         return TL_MEMBER_COPY;
     return is_fixed_view(node) || is_unpacking(node) ? TL_MEMBER_VIEW : TL_NOT_A_MEMBER;
 }

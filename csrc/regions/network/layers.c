@@ -1,74 +1,36 @@
 #include "regions/network/layers.h"
 
-#include <string.h>
-
 #include "analysis/effects.h"
 #include "base/alloc.h"
 #include "regions/activation.h"
 #include "regions/network/weights.h"
 
-/* Besides the elementwise ones: operators whose values do not depend on strides, and which run well
- * on channels-last images. A name that ends in '*' is a prefix. */
-static const char *const image_operators[] = {
-    "aten::max_pool*",
-    "aten::avg_pool*",
-    "aten::adaptive_avg_pool*",
-    "aten::_adaptive_avg_pool*",
-    "aten::upsample_*",
-    "aten::_upsample_nearest*",
-    "aten::pad",
-    "aten::constant_pad_nd",
-    "aten::reflection_pad*",
-    "aten::replication_pad*",
-    "aten::mean",
-    "aten::prelu",
-    "aten::batch_norm",
-    "aten::group_norm",
-    "aten::instance_norm",
-    "aten::pixel_shuffle",
-    "aten::pixel_unshuffle",
-};
-
-static bool has_name(const tl_node *node, const char *pattern) {
-    size_t length = strcspn(pattern, "*");
-    return strncmp(node->callee.op->name, pattern, length + !pattern[length]) == 0;
-}
-
-static bool is_number(const tl_var *var, double number) {
-    return (tl_is_constant_of(var, TL_TAG_INT) || tl_is_constant_of(var, TL_TAG_FLOAT)) &&
-           tl_number_as_float(var->constant) == number;
-}
-
 static bool pads_with_zeros(const tl_node *node) {
-    if (has_name(node, "aten::constant_pad_nd")) return is_number(tl_input(node, 2), 0);
-    return has_name(node, "aten::pad") && tl_is_constant_of(tl_input(node, 2), TL_TAG_STRING) &&
+    if (TL_CALLS(node, "aten::constant_pad_nd")) return tl_is_constant_number(tl_input(node, 2), 0);
+    return TL_CALLS(node, "aten::pad") && tl_is_constant_of(tl_input(node, 2), TL_TAG_STRING) &&
            tl_string_is(tl_input(node, 2)->constant.string, "constant") &&
-           (tl_is_constant_of(tl_input(node, 3), TL_TAG_NONE) || is_number(tl_input(node, 3), 0));
+           (tl_is_constant_of(tl_input(node, 3), TL_TAG_NONE) ||
+            tl_is_constant_number(tl_input(node, 3), 0));
 }
 
 static bool concatenates_channels(const tl_node *node) {
-    if (!tl_node_calls(node, "aten::cat", TL_FORM_PLAIN) &&
-        !tl_node_calls(node, "aten::concat", TL_FORM_PLAIN))
-        return false;
+    if (!tl_is_plain(node, TL_ROLE_CONCATENATION)) return false;
     const tl_node *list = tl_defined_by(tl_input(node, 0), "prim::ListConstruct");
     for (int i = 0; list && i < list->input_count; i++)
         if (!tl_is_tensor_var(tl_input(list, i))) return false;
-    return list && list->input_count > 0 && is_number(tl_input(node, 1), 1);
+    return list && list->input_count > 0 && tl_is_constant_number(tl_input(node, 1), 1);
 }
 
 static bool can_be_called(const tl_node *node) {
     const tl_operator *op = node->callee.op;
     uint32_t allowed =
         TL_EFFECT_MAY_RAISE | (node->callee.form == TL_FORM_IN_PLACE ? TL_EFFECT_WRITES : 0);
-    /* The replay's tensors have no memory; prelu is direct, but only composes planned operators. */
-    if (!(op->row->plan || has_name(node, "aten::prelu")) || tl_node_effects(node) & ~allowed ||
-        op->written_args || op->first_out_arg != op->arg_count || op->variadic_args ||
-        op->results[0].alias_set ||
-        tl_node_has_flag(node, TL_MAY_ALIAS | TL_SEES_LAYOUT | TL_DATA_DEPENDENT))
-        return false;
-    for (size_t i = 0; i < TL_COUNT_OF(image_operators); i++)
-        if (has_name(node, image_operators[i])) return true;
-    return tl_node_has_flag(node, TL_ELEMENTWISE);
+    bool suits = tl_has_trait(node, TL_SUITS_IMAGES) ||
+                 (op->row->plan && tl_node_has_flag(node, TL_ELEMENTWISE));
+    return suits &&
+           !(tl_node_effects(node) & ~allowed || op->written_args ||
+             op->first_out_arg != op->arg_count || op->variadic_args || op->results[0].alias_set ||
+             tl_node_has_flag(node, TL_MAY_ALIAS | TL_SEES_LAYOUT | TL_DATA_DEPENDENT));
 }
 
 bool tl_layer_kind_of(const tl_node *node, tl_layer_kind *kind) {
@@ -83,14 +45,14 @@ bool tl_layer_kind_of(const tl_node *node, tl_layer_kind *kind) {
     *kind = TL_LAYER_CONVOLUTION;
     if (tl_is_constant_convolution(node, &shape)) return true;
     if (!can_be_called(node)) return false;
+    tl_role role = tl_role_of(node);
     bool has_two_images = node->input_count > 1 && tl_is_tensor_var(tl_input(node, 1));
     if (tl_match_activation(node, &activation) || tl_constant_norm_channels(node))
         *kind = TL_LAYER_AFFINE;
-    else if (has_name(node, "aten::add") && has_two_images && is_number(tl_input(node, 2), 1))
+    else if (role == TL_ROLE_ADD && has_two_images && tl_is_constant_number(tl_input(node, 2), 1))
         *kind = TL_LAYER_SUM;
-    else if (has_name(node, "aten::mul") && has_two_images) *kind = TL_LAYER_PRODUCT;
-    else if (has_name(node, "aten::mean") || has_name(node, "aten::adaptive_avg_pool*"))
-        *kind = TL_LAYER_MEAN;
+    else if (role == TL_ROLE_MULTIPLY && has_two_images) *kind = TL_LAYER_PRODUCT;
+    else if (role == TL_ROLE_MEAN) *kind = TL_LAYER_MEAN;
     else *kind = pads_with_zeros(node) ? TL_LAYER_PADDING : TL_LAYER_CALL;
     return true;
 }

@@ -47,9 +47,7 @@ static bool is_numeric(const tl_type *type) {
 static bool is_shape_arithmetic(const tl_node *node) {
     if (node->kind != TL_NODE_CALL || !tl_node_is_pure(node) || node->output_count == 0)
         return false;
-    if (tl_node_calls(node, "aten::dim", TL_FORM_PLAIN) ||
-        tl_node_calls(node, "aten::size", TL_FORM_PLAIN))
-        return true;
+    if (tl_asks_for_shape(node)) return true;
     for (int i = 0; i < node->input_count; i++)
         if (!is_numeric(tl_input(node, i)->type) &&
             !tl_is_constant_of(tl_input(node, i), TL_TAG_NONE))
@@ -57,9 +55,7 @@ static bool is_shape_arithmetic(const tl_node *node) {
     for (int i = 0; i < node->output_count; i++) {
         const tl_type *type = node->outputs[i]->type;
         if (!is_numeric(type)) return false;
-        if (type->kind == TL_TYPE_LIST &&
-            !tl_node_calls(node, "prim::ListConstruct", TL_FORM_PLAIN) &&
-            !tl_node_calls(node, "aten::slice", TL_FORM_PLAIN))
+        if (type->kind == TL_TYPE_LIST && !TL_CALLS(node, "prim::ListConstruct", "aten::slice.t"))
             return false;
     }
     return true;
@@ -68,9 +64,9 @@ static bool is_shape_arithmetic(const tl_node *node) {
 /* Whether it makes a list for the next node alone, which concatenates it. */
 static bool lists_parts(const tl_node *node) {
     tl_layer_kind kind;
-    return tl_node_calls(node, "prim::ListConstruct", TL_FORM_PLAIN) &&
-           node->outputs[0]->use_count == 1 && node->outputs[0]->uses->user == node->next &&
-           tl_layer_kind_of(node->next, &kind) && kind == TL_LAYER_CONCATENATION;
+    return TL_CALLS(node, "prim::ListConstruct") && node->outputs[0]->use_count == 1 &&
+           node->outputs[0]->uses->user == node->next && tl_layer_kind_of(node->next, &kind) &&
+           kind == TL_LAYER_CONCATENATION;
 }
 
 /* A layer in place can make a new image instead, if nothing sees the old one afterwards. */
@@ -156,7 +152,7 @@ static tl_status find_networks(tl_pass_context *context) {
 static tl_status allow_winograd(tl_pass_context *context) {
     TL_EACH_NODE(node, context->graph->body) {
         if (node->kind == TL_NODE_REGION &&
-            node->callee.op == tl_find_operator(TL_NETWORK_OPERATOR))
+            node->callee.op == tl_callee_named(TL_NETWORK_OPERATOR).op)
             ((tl_network *)node->payload)->allows_winograd = true;
     }
     return TL_OK;

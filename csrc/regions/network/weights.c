@@ -1,7 +1,6 @@
 #include "regions/network/weights.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/alloc.h"
 #include "values/copy.h"
@@ -37,9 +36,7 @@ static bool has_constant_parameters(const tl_node *node) {
 }
 
 bool tl_is_constant_convolution(const tl_node *node, tl_convolution_shape *shape) {
-    if (node->kind != TL_NODE_CALL || node->callee.form != TL_FORM_PLAIN ||
-        !tl_is_convolution(node->callee.op->row) || !has_constant_parameters(node))
-        return false;
+    if (!tl_is_plain(node, TL_ROLE_CONVOLUTION) || !has_constant_parameters(node)) return false;
     tl_value args[MOST_ARGS] = {0};
     for (int i = 1; i < node->input_count; i++) args[i] = tl_input(node, i)->constant;
     tl_error ignored;
@@ -48,7 +45,7 @@ bool tl_is_constant_convolution(const tl_node *node, tl_convolution_shape *shape
 }
 
 int64_t tl_constant_norm_channels(const tl_node *node) {
-    if (!tl_node_calls(node, "aten::batch_norm", TL_FORM_PLAIN) || !has_constant_parameters(node) ||
+    if (!TL_CALLS(node, "aten::batch_norm") || !has_constant_parameters(node) ||
         tl_input(node, NORM_TRAINING)->constant.i || !constant_tensor(node, NORM_MEAN) ||
         !constant_tensor(node, NORM_VARIANCE))
         return 0;
@@ -99,39 +96,35 @@ static double value_by_channel(const tl_var *var, int64_t channel) {
     return (float)tl_load_as_float(tensor->layout.dtype, tensor->data);
 }
 
-static bool is_named(const tl_node *node, const char *name) {
-    return strcmp(node->callee.op->name, name) == 0;
-}
-
 /* The constant operand of arithmetic with one; NULL for any other call. */
 static const tl_var *constant_operand(const tl_node *node) {
-    bool adds = is_named(node, "aten::add") || is_named(node, "aten::sub");
-    if (!adds && !is_named(node, "aten::mul") && !is_named(node, "aten::div")) return NULL;
-    if (node->input_count != 2 + adds ||
-        (adds &&
-         !(tl_is_constant_of(tl_input(node, 2), TL_TAG_INT) && tl_input(node, 2)->constant.i == 1)))
+    tl_role role = tl_role_of(node);
+    bool adds = role == TL_ROLE_ADD || role == TL_ROLE_SUBTRACT;
+    if (adds ? !tl_is_constant_int(tl_input(node, 2), 1)
+             : role != TL_ROLE_MULTIPLY && role != TL_ROLE_DIVIDE)
         return NULL;
-    bool commutes = node->callee.form == TL_FORM_PLAIN &&
-                    (is_named(node, "aten::add") || is_named(node, "aten::mul"));
+    bool commutes = tl_is_plain(node, TL_ROLE_ADD) || tl_is_plain(node, TL_ROLE_MULTIPLY);
     if (commutes && tl_input(node, 0)->is_constant) return tl_input(node, 0);
     return tl_input(node, 1)->is_constant ? tl_input(node, 1) : NULL;
 }
 
 static channel_map map_of(const tl_node *node, int64_t channel) {
-    if (is_named(node, "aten::batch_norm")) return norm_map(node, channel);
-    double value = value_by_channel(constant_operand(node), channel);
-    if (is_named(node, "aten::mul")) return (channel_map){value, 0};
-    if (is_named(node, "aten::div")) return (channel_map){1 / value, 0};
-    return (channel_map){1, is_named(node, "aten::add") ? value : -value};
+    const tl_var *operand = constant_operand(node);
+    if (!operand) return norm_map(node, channel);
+    double value = value_by_channel(operand, channel);
+    switch (tl_role_of(node)) {
+    case TL_ROLE_MULTIPLY: return (channel_map){value, 0};
+    case TL_ROLE_DIVIDE: return (channel_map){1 / value, 0};
+    case TL_ROLE_ADD: return (channel_map){1, value};
+    default: return (channel_map){1, -value};
+    }
 }
 
 /* A rank check may stand between a convolution and its norm. */
 static tl_node *sole_reader(const tl_var *image) {
     tl_node *reader = NULL;
     for (const tl_use *use = image->uses; use; use = use->next) {
-        if (tl_node_calls(use->user, "aten::dim", TL_FORM_PLAIN) ||
-            tl_node_calls(use->user, "aten::size", TL_FORM_PLAIN))
-            continue;
+        if (tl_asks_for_shape(use->user)) continue;
         if (reader) return NULL;
         reader = use->user;
     }

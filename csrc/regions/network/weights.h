@@ -2,7 +2,7 @@
 #ifndef TL_REGIONS_NETWORK_WEIGHTS_H
 #define TL_REGIONS_NETWORK_WEIGHTS_H
 
-#include "ir/graph.h"
+#include "analysis/operator_facts.h"
 #include "ops/convolution/convolution.h"
 #include "regions/network/network.h"
 

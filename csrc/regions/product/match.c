@@ -1,7 +1,7 @@
 /* A product with a constant matrix becomes a region on packed weights, which takes in what follows:
- * constant factors and vectors, one residual, one activation. Products of one input, such as the
- * queries, keys and values of attention, share a region. So does a product with the item of a
- * sequence that a loop selects for it, to be computed several trips ahead.
+ * views that keep its rows, constant factors and vectors, one residual, one activation. Products of
+ * one input, such as the queries, keys and values of attention, share a region. So does a product
+ * with the item of a sequence that a loop selects for it, to be computed several trips ahead.
  *
  * Each value inside has one use, so no view or write sees it, and an in-place call changes nothing
  * else. */
@@ -45,13 +45,12 @@ static bool take_addend(matched_layer *layer, tl_var *addend) {
 }
 
 static bool match_product(tl_node *node, matched_layer *layer) {
-    bool is_linear = tl_node_calls(node, "aten::linear", TL_FORM_PLAIN);
-    bool is_addmm = tl_node_calls(node, "aten::addmm", TL_FORM_PLAIN) &&
-                    tl_is_constant_one(tl_input(node, 3)) && tl_is_constant_one(tl_input(node, 4));
-    if (!is_linear && !is_addmm && !tl_node_calls(node, "aten::matmul", TL_FORM_PLAIN) &&
-        !tl_node_calls(node, "aten::mm", TL_FORM_PLAIN))
-        return false;
-    const tl_var *matrix = tl_input(node, is_addmm + 1);
+    bool is_linear = tl_is_plain(node, TL_ROLE_LINEAR);
+    bool is_addmm = tl_is_plain(node, TL_ROLE_SUM_OF_PRODUCT) &&
+                    tl_is_constant_number(tl_input(node, 3), 1) &&
+                    tl_is_constant_number(tl_input(node, 4), 1);
+    const tl_var *matrix = tl_weight_of(node);
+    if (!matrix || (!is_linear && !is_addmm && !tl_is_plain(node, TL_ROLE_PRODUCT))) return false;
     const tl_tensor *weight = matrix->is_constant ? tl_weight_matrix(matrix->constant) : NULL;
     if (!weight || node->output_count != 1 || node->outputs[0]->use_count == 0) return false;
     *layer = (matched_layer){.input = tl_input(node, is_addmm),
@@ -76,7 +75,22 @@ static bool take_factor(matched_layer *layer, const tl_node *node, const tl_var 
     return true;
 }
 
-static void extend(const tl_aliases *aliases, matched_layer *layer, bool may_add_residual) {
+/* Whether the node only arranges the product's rows in other dims, as a decomposed linear does. */
+static bool regroups_rows(const matched_layer *layer, const tl_node *node) {
+    if (!tl_is_plain(node, TL_ROLE_RESHAPE) || layer->residual) return false;
+    const tl_var *sizes = tl_input(node, 1);
+    const tl_node *maker = tl_defined_by(sizes, "prim::ListConstruct");
+    if (maker)
+        return maker->input_count > 0 &&
+               tl_is_constant_int(tl_input(maker, maker->input_count - 1), layer->weights.n);
+    const tl_list *list = tl_is_constant_of(sizes, TL_TAG_LIST) ? sizes->constant.list : NULL;
+    return list && list->count > 0 && list->items[list->count - 1].i == layer->weights.n;
+}
+
+/* What a layer may take in besides constants and an activation. */
+enum { VIEWS = 1, RESIDUAL = 2 };
+
+static void extend(const tl_aliases *aliases, matched_layer *layer, int allowed) {
     while (layer->count < MOST_LAYER_NODES && layer->activation.kind == TL_ACTIVATION_NONE) {
         tl_node *last = layer->nodes[layer->count - 1];
         tl_node *node = tl_sole_user(last);
@@ -86,10 +100,11 @@ static void extend(const tl_aliases *aliases, matched_layer *layer, bool may_add
         longer.bias_changes[layer->count].factor = 1;
         tl_var *addend = tl_added_to(node, last->outputs[0]);
         bool matches = addend ? take_addend(&longer, addend)
-                              : take_factor(&longer, node, last->outputs[0]) ||
+                              : ((allowed & VIEWS) && regroups_rows(layer, node)) ||
+                                    take_factor(&longer, node, last->outputs[0]) ||
                                     tl_match_activation(node, &longer.activation);
         longer.count++;
-        if (!matches || (longer.residual && !may_add_residual) ||
+        if (!matches || (longer.residual && !(allowed & RESIDUAL)) ||
             !tl_can_gather(aliases, longer.nodes, longer.count))
             return;
         *layer = longer;
@@ -117,7 +132,7 @@ static bool raise_sibling(const tl_aliases *aliases, const tl_var *input, tl_nod
     tl_node *node = last->next;
     for (int distance = 0; node && distance < FARTHEST_SIBLING; distance++, node = node->next) {
         if (!match_product(node, sibling) || sibling->input != input || sibling->residual) continue;
-        extend(aliases, sibling, false);
+        extend(aliases, sibling, VIEWS);
         if (!can_raise(aliases, sibling, last)) return false;
         for (int i = 0; i < sibling->count; last = sibling->nodes[i++])
             if (last->next != sibling->nodes[i]) tl_insert_before(sibling->nodes[i], last->next);
@@ -183,8 +198,7 @@ static tl_status make_region(tl_pass_context *context, tl_weight_index *index,
  */
 static bool selects_item(const tl_aliases *aliases, const tl_node *node) {
     const tl_block *body = node->block;
-    if (!tl_node_calls(node, "aten::select.int", TL_FORM_PLAIN) || !body->owner ||
-        body->owner->kind != TL_NODE_LOOP)
+    if (!TL_CALLS(node, "aten::select.int") || !body->owner || body->owner->kind != TL_NODE_LOOP)
         return false;
     const tl_var *sequence = tl_input(node, 0);
     const tl_var *dim = tl_input(node, 1);
@@ -199,12 +213,9 @@ static tl_status match_ahead(tl_pass_context *context, const tl_aliases *aliases
     tl_node *node = tl_sole_user(select);
     matched_layer layer;
     if (!node || !match_product(node, &layer) || layer.input != select->outputs[0] ||
-        layer.residual ||
-        !(tl_node_calls(node, "aten::linear", TL_FORM_PLAIN) ||
-          tl_node_calls(node, "aten::matmul", TL_FORM_PLAIN)) ||
-        !selects_item(aliases, select))
+        layer.residual || tl_facts_of(node).dims != 0 || !selects_item(aliases, select))
         return TL_OK;
-    extend(aliases, &layer, false);
+    extend(aliases, &layer, 0);
     tl_node *nodes[1 + MOST_LAYER_NODES] = {select};
     for (int i = 0; i < layer.count; i++) nodes[1 + i] = layer.nodes[i];
     if (!tl_can_gather(aliases, nodes, 1 + layer.count)) return TL_OK;
@@ -215,7 +226,7 @@ static tl_status match_layers(tl_pass_context *context, const tl_aliases *aliase
                               void *index) {
     matched_layer layers[TL_MOST_GEMMS_AT_ONCE];
     if (!match_product(node, &layers[0])) return match_ahead(context, aliases, node, index);
-    extend(aliases, &layers[0], true);
+    extend(aliases, &layers[0], VIEWS | RESIDUAL);
     int count = 1;
     for (; count < TL_MOST_GEMMS_AT_ONCE; count++) {
         const matched_layer *previous = &layers[count - 1];

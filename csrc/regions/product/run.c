@@ -20,7 +20,6 @@ static tl_status plan_dense(tl_call *call) {
     const tl_value *slots;
     TL_TRY(tl_replay_recipe(call, recipe, &slots));
     const tl_layout *input = &slots[dense->input].tensor->layout;
-    int last = input->rank - 1;
     dense_plan *plan =
         tl_plan_alloc(call, sizeof(dense_plan) + (size_t)dense->layer_count * sizeof(tl_gemm));
     if (!plan) return TL_ERR_MEMORY;
@@ -37,7 +36,8 @@ static tl_status plan_dense(tl_call *call) {
             return tl_decline(
                 call,
                 "the tensor added to its product has a wider dtype than float32; convert that with .float()");
-        if (result->rank != input->rank || result->sizes[last] != layer->weights->n ||
+        int last = result->rank - 1;
+        if (last < 0 || result->sizes[last] != layer->weights->n ||
             tl_size_product(result, 0, last) != plan->input.layout.sizes[0])
             return tl_decline(
                 call, "the tensor added to its product broadcasts the product to a larger shape");

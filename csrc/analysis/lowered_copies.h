@@ -1,6 +1,7 @@
-/* Reading the calls of clone_dim_order that lowering makes; their steps are constants. */
-#ifndef TL_ANALYSIS_COPY_STEPS_H
-#define TL_ANALYSIS_COPY_STEPS_H
+/* Reading the calls of clone_dim_order that lowering makes. Such a call stands for one or more
+ * copies in a row, its steps, each with constant arguments. */
+#ifndef TL_ANALYSIS_LOWERED_COPIES_H
+#define TL_ANALYSIS_LOWERED_COPIES_H
 
 #include "ir/graph.h"
 #include "ops/dim_order/clone_dim_order.h"
@@ -14,7 +15,7 @@ static inline tl_value tl_step_arg(const tl_node *copy, int step, int which) {
 }
 /* A file may hold a call with any arguments, which the passes then leave alone. */
 static inline bool tl_is_lowered_copy(const tl_node *node) {
-    if (!node || !node->label || !tl_node_calls(node, "tl::clone_dim_order", TL_FORM_PLAIN) ||
+    if (!node || !node->label || !TL_CALLS(node, TL_SURE_COPY, TL_POSSIBLE_COPY) ||
         node->input_count % TL_STEP_ARGS != 1)
         return false;
     for (int i = 1; i < node->input_count; i++)
