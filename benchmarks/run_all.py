@@ -14,6 +14,7 @@ COMMANDS = [
     "overhead.py",
     "reorder.py",
     "network_costs.py",
+    "spellings.py",
     "deployment.py",
     "compile_scaling.py",
 ]
