@@ -10,6 +10,7 @@
 #include "base/threads.h"
 #include "kernels/blas.h"
 #include "kernels/gemm.h"
+#include "kernels/openblas.h"
 
 enum { ROUNDS = 5, LEAST_MULTIPLY_ADDS = 1 << 23, SPINS = 1 << 17 };
 
@@ -67,7 +68,7 @@ int main(int argc, char **argv) {
     };
     tl_error err;
     if (tl_select_isa(getenv("TVMLITE_ISA"), &err) != TL_OK) return puts(err.message), 1;
-    tl_blas_set_library(argc > 1 ? argv[1] : NULL);
+    tl_blas_set_library(argc > 1 ? argv[1] : NULL, true);
     printf("GFLOP/s, the best of %d rounds, with %s\n", ROUNDS, tl_isa_name(tl_active_isa));
     puts("    m    n    k    limit   packed      A B OpenBLAS     A B' OpenBLAS  packed/limit");
     for (size_t s = 0; s < TL_COUNT_OF(shapes); s++) {

@@ -6,7 +6,7 @@
 #include "base/os/files.h"
 #include "base/threads.h"
 #include "format/open.h"
-#include "kernels/blas.h"
+#include "kernels/openblas.h"
 
 static _Thread_local tl_error last_error;
 
@@ -204,4 +204,4 @@ tvmlite_status tvmlite_set_num_threads(int count) {
     return TVMLITE_OK;
 }
 
-void tvmlite_set_blas_library(const char *path) { tl_blas_set_library(path); }
+void tvmlite_set_blas_library(const char *path) { tl_blas_set_library(path, false); }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os/clock.h"
 #include "base/os/memory.h"
 #include "base/os/sync.h"
 #include "base/status.h"
@@ -99,6 +100,8 @@ enum {
     THREAD_CACHE_BYTES = 4 << 20,
     SHARED_CACHE_BYTES = 192 << 20,
     SHARED_CACHE_BLOCKS = 256,
+    WORTH_RETURNING_BYTES = 8 << 20,
+    LONGEST_IDLE_NS = TL_NS_PER_SECOND,
 };
 
 typedef struct size_class {
@@ -128,11 +131,15 @@ static _Thread_local thread_cache local;
 
 static struct {
     tl_mutex lock;
-    size_t bytes;
+    _Atomic size_t bytes;
+    _Atomic int64_t next_trim_ns;
+    size_t released_bytes; /* to malloc, since it was last told to return its free pages */
+    bool is_dormant;       /* from a trim until the next request */
     int count;
     struct {
         void *block;
         size_t bytes;
+        int64_t freed_ns;
     } blocks[SHARED_CACHE_BLOCKS]; /* oldest first */
 } shared = {.lock = TL_MUTEX_INIT};
 
@@ -159,12 +166,33 @@ static void install_hooks(void) {
     tl_on_fork(lock_shared, unlock_shared, unlock_shared);
 }
 
+/* It changes under the lock, and is atomic only to be read without. */
+static void set_shared_bytes(size_t bytes) {
+    atomic_store_explicit(&shared.bytes, bytes, memory_order_relaxed);
+}
+
 static void *take_shared(int i) {
     void *block = shared.blocks[i].block;
-    shared.bytes -= shared.blocks[i].bytes;
+    set_shared_bytes(shared.bytes - shared.blocks[i].bytes);
     shared.count--;
     memmove(&shared.blocks[i], &shared.blocks[i + 1], (shared.count - i) * sizeof shared.blocks[0]);
     return block;
+}
+
+static void release_oldest(void) {
+    shared.released_bytes += shared.blocks[0].bytes;
+    tl_free(take_shared(0));
+}
+
+static void trim_freed_before(int64_t time_ns, bool goes_dormant) {
+    lock_shared();
+    shared.is_dormant |= goes_dormant;
+    size_t held = shared.bytes;
+    while (shared.count > 0 && shared.blocks[0].freed_ns < time_ns) release_oldest();
+    bool returns_pages = shared.bytes < held && shared.released_bytes >= WORTH_RETURNING_BYTES;
+    if (returns_pages) shared.released_bytes = 0;
+    unlock_shared();
+    if (returns_pages) tl_return_free_pages();
 }
 
 static __attribute__((noinline)) void *allocate_uncached(size_t bytes) {
@@ -174,6 +202,7 @@ static __attribute__((noinline)) void *allocate_uncached(size_t bytes) {
     if (bytes > SMALL_LIMIT && !failure_is_armed()) {
         tl_run_once(&hooks_once, install_hooks);
         lock_shared();
+        shared.is_dormant = false;
         for (int i = shared.count - 1; i >= 0 && !block; i--)
             if (shared.blocks[i].bytes == rounded) block = take_shared(i);
         unlock_shared();
@@ -204,11 +233,14 @@ static __attribute__((noinline)) void free_large(void *block, size_t bytes) {
     tl_run_once(&hooks_once, install_hooks);
     lock_shared();
     while (shared.count == SHARED_CACHE_BLOCKS || shared.bytes + bytes > SHARED_CACHE_BYTES)
-        tl_free(take_shared(0));
+        release_oldest();
     shared.blocks[shared.count].block = block;
+    shared.blocks[shared.count].freed_ns = tl_rough_now_ns();
     shared.blocks[shared.count++].bytes = bytes;
-    shared.bytes += bytes;
+    set_shared_bytes(shared.bytes + bytes);
+    bool is_dormant = shared.is_dormant;
     unlock_shared();
+    if (is_dormant) trim_freed_before(INT64_MAX, false);
 }
 
 /* A full cache starts afresh, so that sizes which no longer occur cannot crowd out those that do.
@@ -236,7 +268,14 @@ void tl_pool_free(void *block, size_t bytes) {
 
 void tl_pool_trim(void) {
     empty_thread_cache(&local);
-    lock_shared();
-    while (shared.count > 0) tl_free(take_shared(shared.count - 1));
-    unlock_shared();
+    tl_run_once(&hooks_once, install_hooks);
+    trim_freed_before(INT64_MAX, true);
+}
+
+void tl_pool_trim_idle(void) {
+    if (atomic_load_explicit(&shared.bytes, memory_order_relaxed) < WORTH_RETURNING_BYTES) return;
+    int64_t now = tl_rough_now_ns();
+    if (now < shared.next_trim_ns) return;
+    shared.next_trim_ns = now + LONGEST_IDLE_NS / 4;
+    trim_freed_before(now - LONGEST_IDLE_NS, false);
 }

@@ -22,8 +22,12 @@ bool tl_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
  * shapes never reaches malloc. Any thread may free a block, giving the size that was asked for. */
 void *tl_pool_alloc(size_t bytes);
 void tl_pool_free(void *block, size_t bytes);
-/* Gives the shared cache and this thread's back to the system. */
+/* Gives the shared cache and this thread's back to the system. Large blocks that are freed later go
+ * there too, until one is asked for again. */
 void tl_pool_trim(void);
+/* Gives back the large blocks that nobody has wanted for a second. It is cheap enough to follow
+ * every call. */
+void tl_pool_trim_idle(void);
 
 /* Blocks taken from the system so far, and those not given back yet (cached ones included). */
 int64_t tl_allocation_count(void);

@@ -17,7 +17,7 @@ enum {
     SPIN_NS = 1000000,
     PAUSES_PER_YIELD = 1024,
     RANGES_PER_THREAD = 4,
-    GRAINS_PER_PIECE = 256, /* some milliseconds of work */
+    GRAINS_OF_A_FIRST_PIECE = 16,
 };
 
 /* The gate is one word: the job's number, whether workers may still enter, and how many are inside.
@@ -214,7 +214,7 @@ typedef struct stoppable_job {
     tl_task_fn *task;
     tl_range_fn *range;
     void *context;
-    int64_t piece;
+    int64_t first_piece;
 } stoppable_job;
 
 static void run_task_unless_stopped(void *context, int64_t task, int thread) {
@@ -229,13 +229,19 @@ void tl_stoppable_tasks(int64_t count, int max_threads, tl_task_fn *task, void *
                           &(stoppable_job){.task = task, .context = context});
 }
 
-/* The last piece takes the remainder, so none is below the grain. */
+/* A grain may hide any amount of work, so pieces start small and grow until the rough clock can see
+ * them. The last takes the remainder, so none is below the grain. */
 static void run_in_pieces(void *context, int64_t begin, int64_t end) {
     const stoppable_job *job = context;
-    while (begin < end && !tl_should_stop()) {
-        int64_t next = (end - begin) / 2 < job->piece ? end : begin + job->piece;
-        job->range(job->context, begin, next);
-        begin = next;
+    for (int64_t piece = job->first_piece; !tl_should_stop();) {
+        if ((end - begin) / 2 < piece) {
+            job->range(job->context, begin, end);
+            return;
+        }
+        int64_t start_ns = tl_rough_now_ns();
+        job->range(job->context, begin, begin + piece);
+        begin += piece;
+        if (tl_rough_now_ns() == start_ns) piece *= 2;
     }
 }
 
@@ -245,6 +251,7 @@ void tl_stoppable_for(int64_t count, int64_t grain, tl_range_fn *range, void *co
         return;
     }
     stoppable_job job = {.range = range, .context = context};
-    if (!tl_checked_mul(TL_MAX(grain, 1), GRAINS_PER_PIECE, &job.piece)) job.piece = count;
+    if (!tl_checked_mul(TL_MAX(grain, 1), GRAINS_OF_A_FIRST_PIECE, &job.first_piece))
+        job.first_piece = count;
     tl_parallel_for(count, grain, run_in_pieces, &job);
 }

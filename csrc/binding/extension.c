@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/cpu.h"
 #include "base/threads.h"
-#include "kernels/blas.h"
+#include "kernels/openblas.h"
 #include "ops/random/generator.h"
 
 static PyObject *operators(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args)) {
@@ -72,12 +72,18 @@ static PyObject *manual_seed(PyObject *Py_UNUSED(self), PyObject *seed) {
     Py_RETURN_NONE;
 }
 
-static PyObject *set_blas_library(PyObject *Py_UNUSED(self), PyObject *path) {
-    PyObject *bytes;
-    if (!PyUnicode_FSConverter(path, (void *)&bytes)) return NULL;
-    tl_blas_set_library(PyBytes_AS_STRING(bytes));
-    Py_DECREF(bytes);
+static PyObject *set_blas_library(PyObject *Py_UNUSED(self), PyObject *args) {
+    PyObject *path;
+    int is_private;
+    if (!PyArg_ParseTuple(args, "O&p", PyUnicode_FSConverter, &path, &is_private)) return NULL;
+    tl_blas_set_library(PyBytes_AS_STRING(path), is_private);
+    Py_DECREF(path);
     Py_RETURN_NONE;
+}
+
+static PyObject *load_blas(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args)) {
+    tl_error err;
+    return tl_succeeded(tl_blas_load(&err), &err) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *allocation_count(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args)) {
@@ -103,7 +109,8 @@ static PyMethodDef functions[] = {
     {"thread_count", thread_count, METH_NOARGS, NULL},
     {"set_thread_count", set_thread_count, METH_VARARGS, NULL},
     {"manual_seed", manual_seed, METH_O, NULL},
-    {"set_blas_library", set_blas_library, METH_O, NULL},
+    {"set_blas_library", set_blas_library, METH_VARARGS, NULL},
+    {"load_blas", load_blas, METH_NOARGS, NULL},
     {"allocation_count", allocation_count, METH_NOARGS, NULL},
     {"live_allocation_count", live_allocation_count, METH_NOARGS, NULL},
     {"fail_allocation_after", fail_allocation_after, METH_O, NULL},

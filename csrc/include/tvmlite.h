@@ -115,7 +115,7 @@ void tvmlite_free(tvmlite_module *module);
 /* How many threads one call may use, from 1 to 256. */
 tvmlite_status tvmlite_set_num_threads(int count);
 /* The OpenBLAS to load when an operator first needs one; the default is the system's. Call it
- * before anything else. */
+ * before anything else. The host may use the same library, so its threads are left as they are. */
 void tvmlite_set_blas_library(const char *path);
 
 #pragma GCC visibility pop

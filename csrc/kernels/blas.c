@@ -1,65 +1,30 @@
 #include "kernels/blas.h"
 
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "base/os/cores.h"
-#include "base/os/library.h"
+#include "base/checked.h"
 #include "base/os/sync.h"
+#include "base/watch.h"
+#include "kernels/openblas.h"
 
-enum { PATH_CAPACITY = 4096, ROW_MAJOR = 101, AS_IT_IS = 111, TRANSPOSED = 112 };
+enum { ROW_MAJOR = 101, AS_IT_IS = 111, TRANSPOSED = 112 };
 
-static const char system_library[] = TL_LIBRARY_FILE("openblas", "0");
+/* In float32 multiply-adds. A call into the library cannot be stopped, so a longer product is cut
+ * into pieces, which are still large enough to repay its packing. */
+static const double LONGEST_PIECE = 0x1p32, WORTH_A_POLL = 0x1p20;
 
-static char library_path[PATH_CAPACITY];
-static tl_once loaded = TL_ONCE_INIT;
-static void *library;
-static tl_error load_failure;
-static tl_blas_routine gemms[TL_DTYPE_LIMIT], gemvs[TL_DTYPE_LIMIT];
+static tl_library_function gemms[TL_DTYPE_LIMIT], gemvs[TL_DTYPE_LIMIT];
 
-void tl_blas_set_library(const char *path) {
-    (void)snprintf(library_path, sizeof library_path, "%s", path ? path : "");
-}
-
-/* The build that we bundle prefixes its symbols; a system's does not. */
-static tl_blas_routine find(const char *name) {
-    char prefixed[64];
-    (void)snprintf(prefixed, sizeof prefixed, "scipy_%s", name);
-    tl_blas_routine routine = tl_library_symbol(library, prefixed);
-    return routine ? routine : tl_library_symbol(library, name);
-}
-
-/* As it loads, OpenBLAS starts a worker for each further CPU that the loading thread may run on,
- * and has no call to end them. Its environment variable would do too, but setenv races with every
- * other thread of the process. */
-static void open_library(void *err) {
-    library = tl_open_library(library_path[0] ? library_path : system_library, err);
-}
-
-static void load(void) {
-    tl_run_on_one_core(open_library, &load_failure);
-    if (!library) return;
-    tl_blas_routine set_threads = find("openblas_set_num_threads");
-    if (set_threads) ((void (*)(int))set_threads)(1);
+static void find_routines(void) {
     static const tl_dtype dtypes[] = {TL_FLOAT32, TL_FLOAT64, TL_COMPLEX64, TL_COMPLEX128};
     for (size_t i = 0; i < TL_COUNT_OF(dtypes); i++) {
         char name[] = "cblas_?gemv";
         *strchr(name, '?') = "sdcz"[i];
-        gemvs[dtypes[i]] = find(name);
+        gemvs[dtypes[i]] = tl_blas_routine(name);
         *strchr(name, 'v') = 'm';
-        gemms[dtypes[i]] = gemvs[dtypes[i]] ? find(name) : NULL;
+        gemms[dtypes[i]] = gemvs[dtypes[i]] ? tl_blas_routine(name) : NULL;
     }
-}
-
-tl_status tl_blas_find(const char *name, tl_blas_routine *routine, tl_error *err) {
-    tl_run_once(&loaded, load);
-    if (!library)
-        return tl_fail(err, TL_ERR_UNSUPPORTED, "this needs OpenBLAS, which did not load: %s",
-                       load_failure.message);
-    *routine = find(name);
-    if (!*routine) return tl_fail(err, TL_ERR_UNSUPPORTED, "this OpenBLAS has no %s", name);
-    return TL_OK;
 }
 
 /* The stride across a single row or column is never used, but is checked all the same. */
@@ -70,35 +35,84 @@ static bool fit_stride(tl_blas_matrix *matrix, int64_t rows, int64_t columns) {
            matrix->stride <= INT_MAX;
 }
 
-bool tl_blas_gemm(tl_dtype dtype, int64_t m, int64_t n, int64_t k, tl_blas_matrix a,
-                  tl_blas_matrix b, void *c, int64_t c_stride) {
-    tl_run_once(&loaded, load);
-    tl_blas_matrix result = {.data = c, .stride = c_stride};
-    if (!gemms[dtype] || !fit_stride(&a, m, k) || !fit_stride(&b, k, n) ||
-        !fit_stride(&result, m, n))
-        return false;
+typedef struct blas_product {
+    tl_dtype dtype;
+    int m, n, k;
+    tl_blas_matrix a, b;
+    char *c;
+    int c_stride;
+    bool adds_to_c;
+} blas_product;
 
+static bool multiply_at_once(const blas_product *p) {
+    tl_blas_matrix a = p->a, b = p->b;
     /* A product with one row does not repay gemm's packing. */
-    bool by_vector = m == 1 && !a.transposed;
-#define CALL_GEMM(factor, one, zero)                                                               \
+    bool by_vector = p->m == 1 && !a.transposed;
+#define CALL_GEMM(factor, one, beta)                                                               \
     by_vector                                                                                      \
         ? ((void (*)(int, int, int, int, factor, const void *, int, const void *, int, factor,     \
-                     void *, int))gemvs[dtype])(                                                   \
-              ROW_MAJOR, b.transposed ? AS_IT_IS : TRANSPOSED, (int)(b.transposed ? n : k),        \
-              (int)(b.transposed ? k : n), one, b.data, (int)b.stride, a.data, 1, zero, c, 1)      \
+                     void *, int))gemvs[p->dtype])(                                                \
+              ROW_MAJOR, b.transposed ? AS_IT_IS : TRANSPOSED, b.transposed ? p->n : p->k,         \
+              b.transposed ? p->k : p->n, one, b.data, (int)b.stride, a.data, 1, beta, p->c, 1)    \
         : ((void (*)(int, int, int, int, int, int, factor, const void *, int, const void *, int,   \
-                     factor, void *, int))gemms[dtype])(                                           \
+                     factor, void *, int))gemms[p->dtype])(                                        \
               ROW_MAJOR, a.transposed ? TRANSPOSED : AS_IT_IS,                                     \
-              b.transposed ? TRANSPOSED : AS_IT_IS, (int)m, (int)n, (int)k, one, a.data,           \
-              (int)a.stride, b.data, (int)b.stride, zero, c, (int)result.stride)
+              b.transposed ? TRANSPOSED : AS_IT_IS, p->m, p->n, p->k, one, a.data, (int)a.stride,  \
+              b.data, (int)b.stride, beta, p->c, p->c_stride)
     /* Some builds of gemv scale what was there by zero, which keeps a NaN. */
-    if (by_vector) memset(c, 0, (size_t)(n * tl_dtype_size(dtype)));
+    if (by_vector && !p->adds_to_c) memset(p->c, 0, (size_t)p->n * tl_dtype_size(p->dtype));
+    /* The complex numbers 1 and 0, overlapping. */
     static const float floats[] = {1, 0, 0};
     static const double doubles[] = {1, 0, 0};
-    if (dtype == TL_FLOAT32) CALL_GEMM(float, 1, 0);
-    else if (dtype == TL_FLOAT64) CALL_GEMM(double, 1, 0);
-    else if (dtype == TL_COMPLEX64) CALL_GEMM(const void *, floats, floats + 1);
-    else CALL_GEMM(const void *, doubles, doubles + 1);
+    if (!tl_blas_enter()) return false;
+    if (p->dtype == TL_FLOAT32) CALL_GEMM(float, 1, p->adds_to_c);
+    else if (p->dtype == TL_FLOAT64) CALL_GEMM(double, 1, p->adds_to_c);
+    else if (p->dtype == TL_COMPLEX64) CALL_GEMM(const void *, floats, floats + !p->adds_to_c);
+    else CALL_GEMM(const void *, doubles, doubles + !p->adds_to_c);
 #undef CALL_GEMM
+    tl_blas_leave();
     return true;
+}
+
+static void skip(tl_blas_matrix *matrix, int64_t rows, int64_t columns, int64_t size) {
+    int64_t elements =
+        matrix->transposed ? columns * matrix->stride + rows : rows * matrix->stride + columns;
+    matrix->data = (const char *)matrix->data + elements * size;
+}
+
+static bool multiply_in_pieces(const blas_product *p) {
+    int64_t size = tl_dtype_size(p->dtype);
+    double cost = (double)size / sizeof(float) * (tl_dtype_is_complex(p->dtype) ? 2 : 1);
+    double work = cost * p->m * p->n * p->k;
+    if (work >= WORTH_A_POLL && tl_should_stop()) return true;
+    if (work <= LONGEST_PIECE) return multiply_at_once(p);
+    blas_product first = *p, second = *p;
+    /* The library goes through k in short stretches anyway, so cutting that costs least. */
+    if (p->k >= TL_MAX(p->m, p->n) / 2) {
+        second.k -= first.k = (int)tl_round_up(p->k / 2, 64);
+        skip(&second.a, 0, first.k, size);
+        skip(&second.b, first.k, 0, size);
+        second.adds_to_c = true;
+    } else if (p->m >= p->n) {
+        second.m -= first.m = (int)tl_round_up(p->m / 2, 64);
+        skip(&second.a, first.m, 0, size);
+        second.c += first.m * size * p->c_stride;
+    } else {
+        second.n -= first.n = (int)tl_round_up(p->n / 2, 64);
+        skip(&second.b, 0, first.n, size);
+        second.c += first.n * size;
+    }
+    return multiply_in_pieces(&first) && multiply_in_pieces(&second);
+}
+
+bool tl_blas_gemm(tl_dtype dtype, int64_t m, int64_t n, int64_t k, tl_blas_matrix a,
+                  tl_blas_matrix b, void *c, int64_t c_stride) {
+    static tl_once once = TL_ONCE_INIT;
+    if (!tl_blas_is_available()) return false;
+    tl_run_once(&once, find_routines);
+    tl_blas_matrix result = {.data = c, .stride = c_stride};
+    return gemms[dtype] && fit_stride(&a, m, k) && fit_stride(&b, k, n) &&
+           fit_stride(&result, m, n) &&
+           multiply_in_pieces(
+               &(blas_product){dtype, (int)m, (int)n, (int)k, a, b, c, (int)result.stride, false});
 }

@@ -12,6 +12,8 @@ enum {
     MULTIPLY_ADDS_PER_SPARE_TASK = 1 << 20,
     ROWS_THAT_REPAY_READING_B = 64,
     ROWS_THAT_REPAY_PACKING_B = 128,
+    MULTIPLY_ADDS_WORTH_A_POLL = 1 << 20,
+    MOST_MULTIPLY_ADDS_AT_ONCE = 1 << 30,
 };
 
 tl_gemm tl_gemm_block(const tl_gemm *whole, int64_t row, int64_t rows, int64_t column,
@@ -25,6 +27,26 @@ tl_gemm tl_gemm_block(const tl_gemm *whole, int64_t row, int64_t rows, int64_t c
     block.c += row * whole->c_stride + column;
     block.epilogue = tl_epilogue_at(&whole->epilogue, row, column);
     return block;
+}
+
+/* On the calling thread, in pieces between which a watch can stop it. */
+static void multiply_in_pieces(const tl_gemm *gemm) {
+    const tl_gemm_kernels *kernels = tl_gemms();
+    double work = (double)gemm->m * (double)gemm->n * (double)gemm->k;
+    if (work >= MULTIPLY_ADDS_WORTH_A_POLL && tl_should_stop()) return;
+    if (work <= MOST_MULTIPLY_ADDS_AT_ONCE ||
+        TL_MAX(gemm->m, gemm->n) <= ROWS_THAT_REPAY_PACKING_B) {
+        kernels->multiply(gemm);
+        return;
+    }
+    /* Rows repay the packing of B, so columns are given up sooner. */
+    bool by_rows = gemm->m > 4 * gemm->n || gemm->n <= kernels->panel_width;
+    int64_t row = by_rows ? tl_round_up(gemm->m / 2, kernels->tile_rows) : 0;
+    int64_t column = by_rows ? 0 : tl_round_up(gemm->n / 2, kernels->panel_width);
+    tl_gemm first = tl_gemm_block(gemm, 0, by_rows ? row : gemm->m, 0, by_rows ? gemm->n : column);
+    tl_gemm second = tl_gemm_block(gemm, row, gemm->m, column, gemm->n);
+    multiply_in_pieces(&first);
+    multiply_in_pieces(&second);
 }
 
 /* Pairs of rows, and panels, are dealt evenly to the blocks: a last tile that is not whole costs
@@ -54,7 +76,7 @@ static void multiply_block(void *context, int64_t task, int thread) {
     int64_t end_column = grid->panels * (j + 1) / grid->across * kernels->panel_width;
     tl_gemm block = tl_gemm_block(&job->gemms[grid - job->grids], row, end_row - row, column,
                                   end_column - column);
-    kernels->multiply(&block);
+    multiply_in_pieces(&block);
 }
 
 /* A thread's blocks follow one another along the same rows, which stay in its cache meanwhile. */
@@ -85,7 +107,7 @@ void tl_gemm_parallel_all(const tl_gemm *gemms, int count) {
     for (int i = 0; i < count; i++) work += tl_gemm_work(gemms[i].m, gemms[i].n, gemms[i].k);
     int threads = tl_threads_for_work(work);
     if (threads == 1) {
-        for (int i = 0; i < count; i++) tl_gemms()->multiply(&gemms[i]);
+        for (int i = 0; i < count; i++) multiply_in_pieces(&gemms[i]);
         return;
     }
     double spare = TL_MIN(work / threads / MULTIPLY_ADDS_PER_SPARE_TASK, MOST_TASKS_PER_THREAD);

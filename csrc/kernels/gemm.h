@@ -81,7 +81,7 @@ int tl_threads_for_work(double multiply_adds);
 
 enum { TL_MOST_GEMMS_AT_ONCE = 4 };
 
-/* Independent products as one job, on as many threads as their size repays. */
+/* Independent products as one job, on as many threads as their size repays. A watch can stop it. */
 void tl_gemm_parallel_all(const tl_gemm *gemms, int count);
 static inline void tl_gemm_parallel(const tl_gemm *gemm) { tl_gemm_parallel_all(gemm, 1); }
 

@@ -184,8 +184,8 @@ tl_status tl_tiling_run(const tl_tiling *tiling, char *const *bases, tl_error *e
     tiling_job job = {.tiling = tiling, .bases = bases};
     if (tiling->tile_count == 1) job.failed = !run_only_tile(tiling, bases);
     else if (tiling->tile_count > 1)
-        tl_parallel_for(tiling->tile_count, tiling->tiles_per_thread,
-                        is_line(tiling) ? run_line : run_tiles, &job);
+        tl_stoppable_for(tiling->tile_count, tiling->tiles_per_thread,
+                         is_line(tiling) ? run_line : run_tiles, &job);
     return job.failed ? tl_fail(err, TL_ERR_RUNTIME, "ZeroDivisionError: integer division by zero")
                       : TL_OK;
 }

@@ -132,5 +132,6 @@ void tl_iterate(const tl_iterator *iterator, char *const *data, int64_t grain, t
                 void *context) {
     if (iterator->count / 2 < grain)
         tl_iterate_range(iterator, data, 0, iterator->count, row, context);
-    else tl_parallel_for(iterator->count, grain, walk_range, &(walk){iterator, data, row, context});
+    else
+        tl_stoppable_for(iterator->count, grain, walk_range, &(walk){iterator, data, row, context});
 }

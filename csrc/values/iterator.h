@@ -35,7 +35,7 @@ typedef void tl_row_fn(void *context, char *const *data, const int64_t *steps, i
 void tl_iterate_range(const tl_iterator *iterator, char *const *data, int64_t begin, int64_t end,
                       tl_row_fn *row, void *context);
 /* Visits every position, giving a thread at least `grain` of them. TL_SERIAL keeps all, in order,
- * on this thread. */
+ * on this thread. With any other grain, a watch can stop it (base/watch.h). */
 void tl_iterate(const tl_iterator *iterator, char *const *data, int64_t grain, tl_row_fn *row,
                 void *context);
 #define TL_SERIAL INT64_MAX

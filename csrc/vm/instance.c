@@ -132,5 +132,7 @@ tl_status tl_instance_call(tl_instance *instance, int method, const tl_value *ar
     }
     /* Without the lock, even the root's count is not ours to touch. */
     tl_value root = compiled->uses_state ? instance->root : tl_none();
-    return tl_run_code(compiled->code, root, args, host, profiler, result, err);
+    tl_status status = tl_run_code(compiled->code, root, args, host, profiler, result, err);
+    tl_pool_trim_idle();
+    return status;
 }

@@ -12,6 +12,7 @@ void tl_program_release(tl_program *program) {
     tl_arena_release(&program->arena);
     tl_module_free(program->module);
     tl_free(program);
+    tl_pool_trim();
 }
 
 static void free_graph(void *graph) { tl_graph_free(graph); }

@@ -5,27 +5,39 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
 
 from tvmlite import _core
+from tvmlite._errors import UnsupportedError
 
 __version__ = "0.1.0"
 
 
-def _find_openblas() -> str | None:
-    """The copy that TVMLITE_OPENBLAS names, or else the bundled one."""
-    if "TVMLITE_OPENBLAS" in os.environ:
-        return os.environ["TVMLITE_OPENBLAS"] or None
+def _bundled_openblas() -> str | None:
     folder = os.path.join(os.path.dirname(os.path.abspath(__file__)), ".libs")
     names = os.listdir(folder) if os.path.isdir(folder) else []
     return next((os.path.join(folder, name) for name in names if "openblas" in name), None)
 
 
-_OPENBLAS = _find_openblas()
-if _OPENBLAS:
-    _core.set_blas_library(_OPENBLAS)
+def _choose_openblas() -> str | None:
+    """The copy that TVMLITE_OPENBLAS names, which is tried at once, or else the bundled one."""
+    bundled = _bundled_openblas()
+    path = os.environ.get("TVMLITE_OPENBLAS", bundled)
+    if path:
+        _core.set_blas_library(path, path == bundled)
+    if path and path != bundled:
+        try:
+            _core.load_blas()
+        except (UnsupportedError, MemoryError) as error:
+            message = f"TVMLITE_OPENBLAS is {path!r}, but {error}. Linear algebra will raise."
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+    return path
+
+
+_OPENBLAS = _choose_openblas()
 
 
 def get_num_threads() -> int:

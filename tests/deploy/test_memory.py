@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import specimen
 import torch
+from processes import run_python
 
 import tvmlite
 from tvmlite import _core
@@ -100,6 +101,28 @@ def test_a_module_works_on_after_running_out_of_memory():
 
 def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+
+def test_the_memory_of_a_large_batch_goes_back_to_the_system():
+    source = """
+        import sys, time, numpy, tvmlite
+        def resident():
+            return int(open("/proc/self/statm").read().split()[1]) * 4096 >> 20
+        small, large = numpy.ones((1, 2, 5, 5), "f4"), numpy.ones((8, 2, 400, 400), "f4")
+        rows = numpy.ones((1_500_000, 3), "f4")
+        module = tvmlite.load(sys.argv[1])
+        module.convolve(small)
+        start = resident()
+        module.convolve(large)
+        time.sleep(1.1)
+        module.convolve(small)
+        print(resident() - start)
+        module.convolve(large)
+        result = module(rows)
+        del module, result
+        print(resident() - start)
+    """
+    assert max(int(megabytes) for megabytes in run_python(source).split()) < 8
 
 
 @pytest.mark.slow

@@ -1,9 +1,11 @@
 """Threads, forks, signals, and life beside other libraries."""
 
 import concurrent.futures
+import ctypes.util
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 
@@ -122,6 +124,11 @@ def test_ctrl_c_ends_a_loop_of_slow_turns():
     assert interrupt(lambda: module(MATRIX.copy())) < 0.2
 
 
+def test_ctrl_c_ends_a_single_long_product(module):
+    wide = np.ones((4096, 8192), np.float32)
+    assert interrupt(lambda: module.multiply(wide, wide.T)) < 0.5
+
+
 def test_ctrl_c_ends_the_wait_for_the_state(busy):
     assert interrupt(lambda: busy(np.ones(3, np.int64))) < 0.2
 
@@ -165,6 +172,64 @@ def test_the_pool_is_sized_by_affinity_or_by_its_variable():
         print(tvmlite.get_num_threads())
     """
     assert (run_python(source), run_python(source, TVMLITE_NUM_THREADS="5")) == ("1", "5")
+
+
+def test_openmps_thread_count_is_the_second_choice():
+    source = "import tvmlite; print(tvmlite.get_num_threads())"
+    assert run_python(source, OMP_NUM_THREADS="7,2") == "7"
+    assert run_python(source, OMP_NUM_THREADS="7", TVMLITE_NUM_THREADS="3") == "3"
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("gomp"), reason="needs libgomp")
+def test_workers_leave_the_core_that_openmp_bound_the_caller_to():
+    source = """
+        import ctypes, os, sys, time, numpy, tvmlite
+        cores, expected = os.sched_getaffinity(0), int(os.environ["EXPECTED"])
+        ctypes.CDLL("libgomp.so.1")
+        bound = os.sched_getaffinity(0)
+        assert tvmlite.get_num_threads() == expected
+        tvmlite.set_num_threads(2)
+        before = set(os.listdir("/proc/self/task"))
+        x = numpy.ones((256, 256), "f4")
+        tvmlite.load(sys.argv[1]).multiply(x, x)
+        (worker,) = set(os.listdir("/proc/self/task")) - before
+        deadline = time.time() + 30
+        while os.sched_getaffinity(int(worker)) != cores and time.time() < deadline:
+            time.sleep(0.01)
+        print(os.sched_getaffinity(int(worker)) == cores, os.sched_getaffinity(0) == bound)
+    """
+    unbound = run_python("import tvmlite; print(tvmlite.get_num_threads())")
+    assert run_python(source, OMP_PROC_BIND="true", EXPECTED=unbound) == "True True"
+
+
+def test_only_the_main_thread_takes_the_gil_to_poll(waiter):
+    flags = np.zeros(3, np.int64)
+    thread = threading.Thread(target=waiter.copy(), args=(flags,), daemon=True)
+    thread.start()
+    while not flags[0]:
+        time.sleep(0.001)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:  # Sleeping through PyDLL keeps the GIL.
+        sleep, clock = ctypes.PyDLL(None).usleep, time.pthread_getcpuclockid(thread.ident)
+        start, deadline = time.clock_gettime(clock), time.time() + 20
+        while time.clock_gettime(clock) < start + 0.15 and time.time() < deadline:
+            sleep(10_000)
+        worked = time.clock_gettime(clock) - start
+    finally:
+        sys.setswitchinterval(interval)
+        flags[1] = 1
+    thread.join()
+    assert worked >= 0.15
+
+
+def test_a_time_limit_ends_the_wait_for_the_state(busy):
+    with pytest.raises(tvmlite.TimeLimitError), tvmlite.time_limit(0.02):
+        busy(np.ones(3, np.int64))
+
+
+def test_the_size_of_a_busy_module_is_known_at_once(busy):
+    assert sys.getsizeof(busy) > 0
 
 
 def test_idle_workers_sleep():

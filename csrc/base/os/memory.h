@@ -2,9 +2,18 @@
 #ifndef TL_BASE_OS_MEMORY_H
 #define TL_BASE_OS_MEMORY_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* A block for free(), on huge pages when it is large; NULL means no memory. */
 void *tl_allocate_aligned(size_t bytes, size_t alignment);
+
+/* Has malloc give the system the pages that are free. It may take some milliseconds. */
+void tl_return_free_pages(void);
+
+/* Whether the process has a limit on its address space or its data. */
+bool tl_memory_is_limited(void);
+/* Whether this much fresh memory could be mapped just now. */
+bool tl_can_map(size_t bytes);
 
 #endif

@@ -15,3 +15,5 @@ uint64_t tl_entropy(void) { return (uint64_t)tl_now_ns() ^ (uint64_t)getpid() <<
 
 void tl_write_output(const char *text, size_t length) { (void)fwrite(text, 1, length, stdout); }
 void tl_write_warning(const char *message) { (void)fprintf(stderr, "warning: %s\n", message); }
+
+void tl_on_exit(void (*function)(void)) { (void)atexit(function); }

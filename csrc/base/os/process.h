@@ -1,4 +1,4 @@
-/* What the process was started with: its environment and its standard streams. */
+/* The process: its environment, its standard streams and its end. */
 #ifndef TL_BASE_OS_PROCESS_H
 #define TL_BASE_OS_PROCESS_H
 
@@ -13,5 +13,8 @@ uint64_t tl_entropy(void);
 
 void tl_write_output(const char *text, size_t length);
 void tl_write_warning(const char *message);
+
+/* `function` runs at exit, before the destructors of the libraries that are loaded by now. */
+void tl_on_exit(void (*function)(void));
 
 #endif

@@ -292,7 +292,7 @@ bool tl_convolve_depthwise(const tl_convolution *convolution, tl_workspace *work
     job.scratch = (float *)tl_reserve_workspace(workspace, floats, sizeof(float));
     if (!job.scratch) return false;
     if (convolution->means.data) job.sums = job.scratch + threads * job.scratch_floats;
-    tl_parallel_tasks(tasks, threads, run_task, &job);
+    tl_stoppable_tasks(tasks, threads, run_task, &job);
     if (job.sums) store_means(&job, pieces_per_image);
     return true;
 }

@@ -321,6 +321,6 @@ bool tl_convolve_directly(const tl_convolution *convolution, tl_workspace *works
         job.in.data = shared + zeros;
         tl_parallel_for(input_rows, FLOATS_PER_THREAD / (copied / input_rows) + 1, pad_rows, &job);
     }
-    tl_parallel_tasks(job.lines * job.blocks_per_line * job.panel_ranges, threads, run_task, &job);
+    tl_stoppable_tasks(job.lines * job.blocks_per_line * job.panel_ranges, threads, run_task, &job);
     return true;
 }

@@ -235,6 +235,6 @@ bool tl_convolve_by_winograd(const tl_convolution *convolution, tl_workspace *wo
     job.scratch =
         (float *)tl_reserve_workspace(workspace, threads * job.scratch_floats, sizeof(float));
     if (!job.scratch) return false;
-    tl_parallel_tasks(job.blocks * job.panel_ranges, threads, run_task, &job);
+    tl_stoppable_tasks(job.blocks * job.panel_ranges, threads, run_task, &job);
     return true;
 }

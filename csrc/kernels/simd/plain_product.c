@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+#include "base/watch.h"
+
+enum { WORTH_A_POLL = 1 << 12 }; /* multiply-adds in a row of the result */
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type */
 #define DEFINE_LOOPS(name, type, sum_type)                                                         \
     static void multiply_##name(const tl_plain_product *p) {                                       \
@@ -9,6 +13,7 @@
         int64_t k = p->k;                                                                          \
         const type *b = (const type *)p->b.data;                                                   \
         for (int64_t i = 0; i < p->m; i++) {                                                       \
+            if (n * k >= WORTH_A_POLL && tl_should_stop()) return;                                 \
             const type *a = (const type *)p->a.data + i * p->a.row_stride;                         \
             type *restrict c = (type *)p->c + i * p->c_stride;                                     \
             if (p->b.column_stride == 1 && n >= 8) {                                               \

@@ -283,8 +283,8 @@ static tl_status run_by_planes(tl_call *call) {
     job.out = (number *)result->data;
     job.indices = indices ? (int64_t *)indices->data : NULL;
     job.samples = samples ? (const double *)samples->data : NULL;
-    tl_parallel_for(plan->planes, grain_for(tl_input_pixels(&plan->pooling.window)), pool_planes,
-                    &job);
+    tl_stoppable_for(plan->planes, grain_for(tl_input_pixels(&plan->pooling.window)), pool_planes,
+                     &job);
     return TL_OK;
 }
 
@@ -315,7 +315,7 @@ static tl_status run_plane_means(tl_call *call) {
         .in = {(float *)tl_arg_tensor(call, 0)->data, tl_input_pixels(&plan->pooling.window)},
         .out = {(float *)result->data, 1},
     };
-    tl_parallel_for(plan->planes, grain_for(job.in.pitch / 4), average_planes, &job);
+    tl_stoppable_for(plan->planes, grain_for(job.in.pitch / 4), average_planes, &job);
     return TL_OK;
 }
 
@@ -342,7 +342,7 @@ static tl_status run_pooling(tl_call *call) {
     job.in.data = in.data;
     job.out.data = out.data;
     int64_t pixels = plan->planes / job.channels * tl_output_pixels(window);
-    tl_parallel_for(pixels, grain_for(tl_numel(&input->layout) / pixels), pool_pixels, &job);
+    tl_stoppable_for(pixels, grain_for(tl_numel(&input->layout) / pixels), pool_pixels, &job);
     tl_commit_result(result, &out);
     return TL_OK;
 }

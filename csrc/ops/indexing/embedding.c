@@ -159,7 +159,7 @@ static tl_status embedding_bag(tl_call *call) {
     TL_TRY(call->status);
     job.pooled = pooled.tensor;
     int64_t bag_work = count ? tl_wrapping_mul(all.count / count + 1, weight->sizes[1]) : 0;
-    tl_parallel_for(count, tl_ceil_div(THREAD_WORK, TL_MAX(bag_work, 1)), pool_bags, &job);
+    tl_stoppable_for(count, tl_ceil_div(THREAD_WORK, TL_MAX(bag_work, 1)), pool_bags, &job);
     for (int i = 1; i < call->result_count; i++)
         call->results[i] = tl_retain(TL_DO(call, "zeros", TL_INTS(call, 0), tl_int(TL_INT64)));
     return tl_return(call, tl_cast(call, pooled, weight->dtype));

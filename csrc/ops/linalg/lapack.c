@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/watch.h"
 #include "values/copy.h"
 
 /* Keeps the sizes of work arrays, which LAPACK computes in 32 bits, from overflowing. */
@@ -100,7 +101,9 @@ tl_status tl_find_lapack(tl_call *call, tl_dtype dtype, const char *name, tl_lap
                    (is_complex ? "cz" : "sd")[tl_dtype_real(dtype) == TL_FLOAT64],
                    unitary ? "un" : "", unitary ? name + 2 : name);
     *lapack = (tl_lapack){.dtype = dtype};
-    return tl_blas_find(symbol, &lapack->routine, call->err);
+    TL_TRY(tl_blas_load(call->err));
+    lapack->routine = tl_blas_routine(symbol);
+    return lapack->routine ? TL_OK : tl_refuse(call, "this OpenBLAS has no %s", symbol);
 }
 
 enum { SLOTS = 20 };
@@ -111,7 +114,11 @@ typedef const void *slot;
 typedef void fortran_routine(slot, slot, slot, slot, slot, slot, slot, slot, slot, slot, slot, slot,
                              slot, slot, slot, slot, slot, slot, slot, slot);
 
-static int32_t invoke(const tl_lapack *lapack, const slot *args, int count) {
+static int32_t invoke(tl_call *call, const tl_lapack *lapack, const slot *args, int count) {
+    call->status = tl_poll(call->err);
+    if (call->status == TL_OK && !tl_blas_enter())
+        call->status = tl_raise(call, "the process is exiting");
+    if (call->status != TL_OK) return 0;
     int32_t info = 0;
     slot s[SLOTS];
     for (int i = 0; i < SLOTS; i++)
@@ -125,6 +132,7 @@ static int32_t invoke(const tl_lapack *lapack, const slot *args, int count) {
     ((fortran_routine *)lapack->routine)(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8], s[9],
                                          s[10], s[11], s[12], s[13], s[14], s[15], s[16], s[17],
                                          s[18], s[19]);
+    tl_blas_leave();
     return info;
 }
 
@@ -133,14 +141,14 @@ int32_t tl_call_lapack(tl_call *call, tl_lapack *lapack, const void *const *args
     for (int i = 0; i < count; i++) needs_work |= !args[i];
     if (call->status == TL_OK && needs_work && !lapack->work) {
         tl_element answer = {0};
-        invoke(&(tl_lapack){lapack->routine, lapack->dtype, &answer, -1}, args, count);
+        invoke(call, &(tl_lapack){lapack->routine, lapack->dtype, &answer, -1}, args, count);
         /* A size in float32 may have been rounded down. */
         double size = tl_load_as_float(tl_dtype_real(lapack->dtype), &answer) * (1 + 0x1p-22) + 1;
         lapack->work_size = size >= 1 && size < INT32_MAX ? (int32_t)size : INT32_MAX;
         lapack->work = tl_scratch(call, lapack->work_size, (size_t)tl_dtype_size(lapack->dtype));
         if (!lapack->work) call->status = TL_ERR_MEMORY;
     }
-    return call->status == TL_OK ? invoke(lapack, args, count) : 0;
+    return call->status == TL_OK ? invoke(call, lapack, args, count) : 0;
 }
 
 tl_status tl_check_finite(tl_call *call, tl_value x) {

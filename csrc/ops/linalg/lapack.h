@@ -4,7 +4,7 @@
 #ifndef TL_OPS_LINALG_LAPACK_H
 #define TL_OPS_LINALG_LAPACK_H
 
-#include "kernels/blas.h"
+#include "kernels/openblas.h"
 #include "ops/reduction/formulas.h"
 
 /* The shape and dtype of a batch of matrices. */
@@ -48,7 +48,7 @@ static inline tl_value tl_diagonals(tl_call *call, tl_value x) {
 }
 
 typedef struct tl_lapack {
-    tl_blas_routine routine;
+    tl_library_function routine;
     tl_dtype dtype;
     void *work;
     int32_t work_size;

@@ -109,7 +109,8 @@ static void attend_part(void *context, int64_t task, int thread) {
     }
     int64_t first = task % job->parts * job->queries_per_part;
     int64_t end = TL_MIN(first + job->queries_per_part, job->queries);
-    for (; first < end; first += TL_QUERY_BLOCK)
+    bool is_long = end - first > 4 * TL_QUERY_BLOCK;
+    for (; first < end && !(is_long && tl_should_stop()); first += TL_QUERY_BLOCK)
         tl_attentions()->attend(&head, first, TL_MIN(end - first, TL_QUERY_BLOCK), room);
 }
 
@@ -146,7 +147,7 @@ static tl_status run_job(tl_call *call, attention_job *job) {
                                        16);
     job->room = tl_scratch(call, threads * job->room_per_thread, sizeof(float));
     if (!job->room) return TL_ERR_MEMORY;
-    tl_parallel_tasks(job->head_count * job->parts, threads, attend_part, job);
+    tl_stoppable_tasks(job->head_count * job->parts, threads, attend_part, job);
     return TL_OK;
 }
 

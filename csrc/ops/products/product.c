@@ -158,8 +158,8 @@ void tl_multiply_prepared(const tl_product *product, const char *a, const char *
         return;
     }
     double work = (double)product->m * (double)product->n * (double)product->k + COST_OF_A_START;
-    tl_parallel_for(product->batches, (int64_t)(WORK_PER_THREAD / work) + 1, multiply_batches,
-                    &all);
+    tl_stoppable_for(product->batches, (int64_t)(WORK_PER_THREAD / work) + 1, multiply_batches,
+                     &all);
 }
 
 tl_status tl_run_product(tl_call *call, const tl_product *product, const char *a, const char *b,

@@ -111,7 +111,8 @@ void tl_run_sweeps(const tl_sweep *sweeps, int count) {
     for (int i = 0; i < count; i++) all[i] = (progress){.sweep = &sweeps[i]};
     bool stacked = net->directions == 1 && count > 1;
     /* Each stacked layer starts a stretch after the one that it reads. */
-    for (int first = 0, end = stacked ? 1 : count; first < count; end = TL_MIN(end + 1, count)) {
+    for (int first = 0, end = stacked ? 1 : count; first < count && !tl_should_stop();
+         end = TL_MIN(end + 1, count)) {
         for (int i = first; i < end; i++)
             begin_stretch(&all[i], stacked ? ROWS_OF_STACKED_SWEEPS : TL_SWEEP_ROWS);
         stretch_job job = {all + first, in_parts ? threads : 1};

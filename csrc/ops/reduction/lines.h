@@ -39,7 +39,7 @@ static inline void tl_for_lines(int64_t count, int64_t size, int64_t grain, tl_r
                                 void *context) {
     if (count == 0 || size == 0) return;
     if (count * size < 2 * grain) range(context, 0, count);
-    else tl_parallel_for(count, tl_ceil_div(grain, size), range, context);
+    else tl_stoppable_for(count, tl_ceil_div(grain, size), range, context);
 }
 
 /* The memory of argument 0 and result 0 as contiguous arrays of `dtype`; see tl_contiguous_as and

@@ -79,8 +79,13 @@ static void fold_run(void *context, char *const *data, const int64_t *steps, int
 /* Appends elements [begin, end) of the line that starts at `line`. */
 static void fold_range(const tl_reduction *reduction, char *line, int64_t begin, int64_t end,
                        tl_partial *partial) {
-    tl_iterate_range(&reduction->elements, &line, begin, end, fold_run,
-                     &(line_walk){reduction, partial});
+    const int64_t between_polls = 64 * (int64_t)CHUNK;
+    do {
+        int64_t next = begin + TL_MIN(end - begin, between_polls);
+        tl_iterate_range(&reduction->elements, &line, begin, next, fold_run,
+                         &(line_walk){reduction, partial});
+        begin = next;
+    } while (begin < end && !tl_should_stop());
 }
 
 static tl_line_results results_of_line(char *const *data, const int64_t *steps, int64_t line) {

@@ -1,5 +1,7 @@
 #include "ops/sorting/keys.h"
 
+#include "base/watch.h"
+
 enum {
     RUN = 8,             /* sorted before the merging starts */
     RADIX_FROM = 256,    /* below this, clearing the histograms costs more than merging */
@@ -63,6 +65,7 @@ static tl_keyed *radix_sort(tl_keyed *from, tl_keyed *to, int64_t count) {
     for (int64_t i = 0; i < count; i++) varying |= from[i].key - least;
     for (int shift = 0; shift < 64; shift += 8) {
         if ((varying >> shift) % DIGITS == 0) continue;
+        if (tl_should_stop()) break;
         int64_t starts[DIGITS] = {0};
         for (int64_t i = 0; i < count; i++) starts[((from[i].key - least) >> shift) % DIGITS]++;
         for (int64_t digit = 0, start = 0; digit < DIGITS; digit++) {

@@ -145,7 +145,7 @@ static tl_status run_sort(tl_call *call) {
     int threads = (int)TL_MIN(tasks, tl_thread_count());
     job.items = tl_scratch(call, room_for(plan), sizeof(tl_keyed) * (size_t)threads);
     if (!job.items) return TL_ERR_MEMORY;
-    tl_parallel_tasks(tasks, threads, sort_share, &job);
+    tl_stoppable_tasks(tasks, threads, sort_share, &job);
     return TL_OK;
 }
 

@@ -70,8 +70,8 @@ static tl_status run_rows(tl_call *call, filter_job *job, tl_range_fn *on_floats
     }
     job->length = signal->sizes[signal->rank - 1];
     if (job->length > 0)
-        tl_parallel_for(tl_numel(signal) / job->length, tl_ceil_div(SAMPLES_A_THREAD, job->length),
-                        signal->dtype == TL_FLOAT32 ? on_floats : on_doubles, job);
+        tl_stoppable_for(tl_numel(signal) / job->length, tl_ceil_div(SAMPLES_A_THREAD, job->length),
+                         signal->dtype == TL_FLOAT32 ? on_floats : on_doubles, job);
     for (int i = 2; i < call->arg_count; i++) {
         if (packed[i] != tl_arg_tensor(call, i)) tl_copy_tensor(tl_arg_tensor(call, i), packed[i]);
         call->results[i - 2] = tl_retain(call->args[i]);

@@ -82,7 +82,7 @@ static tl_status transform_dim(tl_call *call, const tl_tensor *in, const tl_tens
     if (!tables || !job.work) return TL_ERR_MEMORY;
     job.kernels->fill_tables(&job.fft, tables, job.work);
     job.tables = tables;
-    tl_parallel_tasks(tasks, threads, transform_share, &job);
+    tl_stoppable_tasks(tasks, threads, transform_share, &job);
     return TL_OK;
 }
 

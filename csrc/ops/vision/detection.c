@@ -159,7 +159,7 @@ static tl_status deform_conv2d(tl_call *call) {
               tl_int(dtype));
     TL_TRY(call->status);
     job.columns = columns.tensor->data;
-    if (depth > 0) tl_parallel_for(pixels, tl_ceil_div(4096, depth), gather_columns, &job);
+    if (depth > 0) tl_stoppable_for(pixels, tl_ceil_div(4096, depth), gather_columns, &job);
     columns = TL_DO(call, "reshape", TL_DO(call, "permute", columns, TL_INTS(call, 2, 0, 1, 3)),
                     TL_INTS(call, groups, pixels, depth));
     tl_value kernels =

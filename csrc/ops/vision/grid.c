@@ -140,8 +140,8 @@ static tl_status run_grid_sampler(tl_call *call) {
     job->image = image->data;
     job->grid = grid->data;
     job->to = result->data;
-    tl_parallel_for(shape->sizes[0] * job->points, tl_ceil_div(THREAD_WORK, job->channels),
-                    sample_batch, &batch);
+    tl_stoppable_for(shape->sizes[0] * job->points, tl_ceil_div(THREAD_WORK, job->channels),
+                     sample_batch, &batch);
     return TL_OK;
 }
 

@@ -208,7 +208,7 @@ static tl_status run_regions(tl_call *call) {
                              (long long)k, MOST_SAMPLES);
     }
     job.regions = regions;
-    tl_parallel_tasks(result->sizes[0], threads, fill_region, &job);
+    tl_stoppable_tasks(result->sizes[0], threads, fill_region, &job);
     return TL_OK;
 }
 

@@ -311,11 +311,11 @@ static tl_status run_weighted(tl_call *call) {
             is_final ? result->data : tl_scratch(call, pass->outer * pass->to * pass->inner, size);
         if (!job.to) return TL_ERR_MEMORY;
         if (pass->inner <= TL_NARROW_PIXEL)
-            tl_parallel_for(pass->outer, tl_ceil_div(THREAD_WORK / 4, pass->to), resample_rows,
-                            &job);
+            tl_stoppable_for(pass->outer, tl_ceil_div(THREAD_WORK / 4, pass->to), resample_rows,
+                             &job);
         else
-            tl_parallel_for(pass->outer * pass->to, tl_ceil_div(THREAD_WORK, pass->inner),
-                            blend_lines, &job);
+            tl_stoppable_for(pass->outer * pass->to, tl_ceil_div(THREAD_WORK, pass->inner),
+                             blend_lines, &job);
     }
     if (job.to != result->data) {
         tl_layout computed = result->layout;

@@ -99,7 +99,7 @@ static tl_status run_overlaps(tl_call *call) {
     overlap_job job = {.ratios = (float *)result->data};
     for (int i = 0; i < 2; i++)
         TL_TRY(tl_contiguous_as(call, tl_arg_tensor(call, i), TL_FLOAT64, &job.boxes[i]));
-    tl_parallel_for(tl_numel(&result->layout), 512, compare_pairs, &job);
+    tl_stoppable_for(tl_numel(&result->layout), 512, compare_pairs, &job);
     return TL_OK;
 }
 

@@ -218,6 +218,7 @@ static tl_status run_stages(network_run *run) {
     for (int s = 0; s < run->plan->network->layer_count; s++) {
         const tl_stage *stage = &run->plan->stages[s];
         if (stage->is_absorbed) continue;
+        TL_TRY(tl_poll(run->call->err));
         import_image(run, stage->input, s);
         import_image(run, stage->residual, s);
         import_image(run, stage->gate, s);
