@@ -1,9 +1,10 @@
-"""What the VM itself costs: a call, a view, a small operator, and a longer loop."""
+"""What the VM itself costs: a call, a view, a small operator, changing shapes, a longer loop."""
 
 import resource
 import timeit
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -41,8 +42,47 @@ def recurrence(x: Tensor, n: int) -> Tensor:
     return x
 
 
+def single_operator(xs: list[Tensor], n: int) -> Tensor:
+    y = xs[0]
+    for i in range(n):
+        y = xs[i % len(xs)].relu()
+    return y
+
+
+def composed_operator(xs: list[Tensor], n: int) -> Tensor:
+    y = xs[0]
+    for i in range(n):
+        y = torch.nn.functional.glu(xs[i % len(xs)])
+    return y
+
+
+def fused_region(xs: list[Tensor], n: int) -> Tensor:
+    y = xs[0]
+    for i in range(n):
+        y = (xs[i % len(xs)] * 2 + 1).relu()
+    return y
+
+
 def seconds(run: Callable[[], object], number: int) -> float:
     return min(timeit.repeat(run, number=number, repeat=7)) / number
+
+
+def changing_shapes() -> None:
+    """Every shape has 120 elements, so that only the planning differs."""
+    shapes = [
+        (a, b, 60 // a // b, 2) for a in range(1, 61) for b in range(1, 61) if 60 % (a * b) == 0
+    ]
+    arrays = [torch.randn(shape).numpy() for shape in shapes]
+    for program in (single_operator, composed_operator, fused_region):
+        turns = []
+        for xs in (arrays[:1], arrays[:2], arrays):
+            run = partial(tvmlite.compile(program), xs, 10_000)
+            turns.append(seconds(run, 5) / 10_000)
+        steady, two, many = turns
+        print(
+            f"a turn of {program.__name__}: {steady * 1e9:.0f} ns on one shape, {two / steady:.2f} "
+            f"times that on two in turn, {many * 1e9:.0f} ns on {len(arrays)} in turn"
+        )
 
 
 def main() -> None:
@@ -57,6 +97,7 @@ def main() -> None:
         compiled = tvmlite.compile(program)
         turn = seconds(lambda compiled=compiled: compiled(array, 10_000), 10) / 10_000
         print(f"a turn of {program.__name__}: {turn * 1e9:.0f} ns")
+    changing_shapes()
     compiled = tvmlite.compile(recurrence)
     short = seconds(lambda: compiled(array, 10_000), 3)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -3,6 +3,7 @@
 #include "binding/arguments.h"
 #include "binding/control.h"
 #include "binding/listing.h"
+#include "binding/profile.h"
 #include "binding/results.h"
 
 #include "base/alloc.h"
@@ -180,43 +181,14 @@ static PyObject *target(PyObject *Py_UNUSED(self), PyObject *args) {
     return PyTuple_Pack(2, of->instance_object, of->overloads);
 }
 
-typedef struct event_log {
-    tl_profile_event *events;
-    size_t count, capacity;
-    bool failed;
-} event_log;
-
-static void record_event(void *data, const tl_profile_event *event) {
-    event_log *log = data;
-    if (tl_grow((void *)&log->events, &log->capacity, log->count + 1, sizeof *event))
-        log->events[log->count++] = *event;
-    else log->failed = true;
-}
-
-static PyObject *list_events(const event_log *log) {
-    PyObject *events = log->failed ? PyErr_NoMemory() : PyList_New(0);
-    for (size_t i = 0; events && i < log->count; i++) {
-        const tl_profile_event *event = &log->events[i];
-        if (!tl_append_new(
-                events, Py_BuildValue("(iNNLL)", event->node->id, tl_list_node_name(event->node),
-                                      tl_list_source(event->node->source),
-                                      (long long)event->start_ns, (long long)event->duration_ns)))
-            Py_CLEAR(events);
-    }
-    return events;
-}
-
 static PyObject *profile(PyObject *Py_UNUSED(self), PyObject *const *args, Py_ssize_t count,
                          PyObject *keywords) {
     if (count < 1 || !PyObject_TypeCheck(args[0], &tl_caller_type))
         return PyErr_Format(PyExc_TypeError, "profile() takes a module or a method first");
-    event_log log = {0};
-    tl_profiler profiler = {record_event, &log};
+    tl_event_log log = {0};
+    tl_profiler profiler = {tl_log_event, &log};
     tl_python_call call = {args + 1, count - 1, keywords};
-    PyObject *result = call_overloads((caller *)args[0], &call, &profiler);
-    if (result) result = Py_BuildValue("(NN)", result, list_events(&log));
-    tl_free(log.events);
-    return result;
+    return tl_finish_event_log(&log, call_overloads((caller *)args[0], &call, &profiler));
 }
 
 PyMethodDef tl_caller_functions[] = {

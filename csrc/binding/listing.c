@@ -129,7 +129,11 @@ static PyObject *ir(PyObject *Py_UNUSED(self), PyObject *args) {
 static PyObject *report(PyObject *Py_UNUSED(self), PyObject *args) {
     const char *stage;
     const tl_compiled_method *method = parse_method(args, &stage);
-    return method ? tl_str_or_none(method->report ? method->report : "") : NULL;
+    if (!method) return NULL;
+    tl_text text = {0};
+    if (method->report) tl_text_put(&text, method->report);
+    tl_print_remarks(&text, method);
+    return tl_str_from_text(&text);
 }
 
 static PyObject *list_unsupported(const tl_compiled_method *method) {

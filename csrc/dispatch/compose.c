@@ -5,7 +5,7 @@
 
 #include "dispatch/temporaries.h"
 
-enum { MAX_ARGS = 32, MAX_RESULTS = 8 };
+enum { MAX_ARGS = 32, MAX_RESULTS = 8, MOST_PARTS = 48 };
 
 /* What the helpers give after a failure. Its counts start too high ever to reach zero. */
 static tl_value placeholder(void) {
@@ -97,6 +97,48 @@ static tl_value wrap_number(tl_call *call, tl_value number) {
     return wrapped;
 }
 
+static bool is_same_call(const tl_site *a, const tl_site *b) {
+    return a->callee.op == b->callee.op && a->callee.form == b->callee.form &&
+           a->arg_count == b->arg_count && a->constant_args == b->constant_args;
+}
+
+/* The index of the part that makes the call `wanted`; that of a new part; or MOST_PARTS for none.
+ *
+ * Parts are kept in the order that they were first called, so the next one usually fits. After a
+ * branch has gone another way, or once a loop has used up the parts, any that fits is taken: a
+ * part's guard makes it safe for every call of its operator. */
+static size_t choose_part(const tl_call *call, const tl_site *wanted) {
+    const tl_site *site = call->site;
+    size_t count = site->part_count, index = call->next_part;
+    if (index == count && count < MOST_PARTS) return count;
+    for (size_t tried = 0; tried < count; tried++, index++) {
+        if (index == count) index = 0;
+        if (is_same_call(&site->parts[index], wanted)) return index;
+    }
+    return count;
+}
+
+/* Of `args`, those from `given` on are the schema's defaults. */
+static tl_status call_part(tl_call *call, tl_callee callee, const tl_value *args, int given,
+                           int arg_count, tl_value *results) {
+    int result_count = callee.op->result_count;
+    /* A view has nothing to keep. */
+    if (call->site->is_one_off || callee.op->row->flags & TL_METADATA_ONLY)
+        return tl_invoke(callee, call->exec, args, arg_count, results, result_count);
+    tl_site wanted = {.callee = callee,
+                      .arg_count = arg_count,
+                      .result_count = result_count,
+                      .constant_args = ((uint64_t)1 << arg_count) - ((uint64_t)1 << given)};
+    size_t index = choose_part(call, &wanted);
+    if (index == MOST_PARTS)
+        return tl_invoke(callee, call->exec, args, arg_count, results, result_count);
+    tl_site *part = tl_part_site(call, index);
+    if (!part) return TL_ERR_MEMORY;
+    if (!part->callee.op) *part = wanted;
+    call->next_part = (uint32_t)index + 1;
+    return tl_site_call(part, call->exec, args, results);
+}
+
 tl_value tl_do(tl_call *call, const char *name, const tl_value *args, int count) {
     if (call->status != TL_OK) return placeholder();
     tl_callee callee = tl_callee_named(name);
@@ -118,7 +160,7 @@ tl_value tl_do(tl_call *call, const char *name, const tl_value *args, int count)
         return fail(call,
                     tl_fail(call->err, TL_ERR_INTERNAL, "%s was given %d arguments", name, count));
     if (call->status == TL_OK)
-        call->status = tl_invoke(callee, call->exec, all, arg_count, results, op->result_count);
+        call->status = call_part(call, callee, all, count, arg_count, results);
     if (call->status != TL_OK) return placeholder();
     if (op->result_count <= 1) return op->result_count ? tl_keep(call, results[0]) : tl_none();
     tl_value tuple = tl_make_tuple(call, results, op->result_count);

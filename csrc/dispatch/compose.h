@@ -3,6 +3,8 @@
  *   tl_value peak = TL_DO(call, "amax", self, dims, tl_bool(true));
  *   return tl_return(call, TL_DO(call, "exp", TL_DO(call, "sub.Tensor", self, peak)));
  *
+ * The operators that it calls are its parts, and each keeps its plans from one call to the next.
+ *
  * What these functions return is borrowed until the call ends. The first failure is kept in
  * call->status; from then on they do nothing and give an empty 1-d float32 tensor, whose layout is
  * safe to read. Check call->status before you touch elements or read a value as anything else. */

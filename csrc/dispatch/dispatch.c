@@ -1,94 +1,13 @@
-/* Calls an operator in any of its forms, keeping its plan for as long as the guard holds. */
+/* Calls an operator in any of its forms, planning only if none of its site's plans holds. */
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/watch.h"
 #include "dispatch/destination.h"
-#include "dispatch/guard.h"
+#include "dispatch/plans.h"
 #include "dispatch/temporaries.h"
-#include "values/promotion.h"
 
-enum { UNDECLARED = -1, MAX_FACTORY_ARGS = 16 };
-
-typedef struct plan_block {
-    struct plan_block *next;
-    size_t bytes;
-    _Alignas(TL_ALIGNMENT) char data[];
-} plan_block;
-
-typedef struct planned_result {
-    int64_t bytes; /* or UNDECLARED */
-    tl_layout layout;
-} planned_result;
-
-typedef struct tl_cached_plan {
-    bool holds; /* for arguments that the guard accepts */
-    bool writes_destination;
-    const char *decline_reason; /* NULL unless it declined */
-    tl_guard guard;
-    tl_guard_scope scope;
-    uint64_t reusable_args; /* dying, and laid out like the result */
-    void *main;
-    plan_block *blocks;
-    const tl_tensor *destination; /* while it is being made */
-    planned_result results[];
-} cached_plan;
-
-static size_t cached_plan_bytes(const tl_site *site) {
-    return sizeof(cached_plan) + (size_t)site->result_count * sizeof(planned_result);
-}
-
-static void forget_plan(cached_plan *plan) {
-    while (plan->blocks) {
-        plan_block *block = plan->blocks;
-        plan->blocks = block->next;
-        tl_pool_free(block, block->bytes);
-    }
-    plan->main = NULL;
-    plan->reusable_args = 0;
-    plan->decline_reason = NULL;
-    plan->holds = plan->writes_destination = false;
-}
-
-void tl_site_release(tl_site *site) {
-    if (!site->cached) return;
-    forget_plan(site->cached);
-    tl_guard_release(&site->cached->guard);
-    tl_pool_free(site->cached, cached_plan_bytes(site));
-    site->cached = NULL;
-}
-
-tl_layout *tl_plan_result(tl_call *call, int i) {
-    planned_result *result = &call->site->cached->results[i];
-    result->bytes = 0;
-    return &result->layout;
-}
-
-void *tl_plan_alloc(tl_call *call, size_t bytes) {
-    cached_plan *plan = call->site->cached;
-    plan_block *block = bytes > PTRDIFF_MAX ? NULL : tl_pool_alloc(sizeof *block + bytes);
-    if (!block) {
-        tl_error_set(call->err, "out of memory");
-        return NULL;
-    }
-    block->next = plan->blocks;
-    block->bytes = sizeof *block + bytes;
-    plan->blocks = block;
-    if (!plan->main) call->plan = plan->main = block->data;
-    return block->data;
-}
-
-const tl_layout *tl_plan_any_destination(tl_call *call) {
-    cached_plan *plan = call->site->cached;
-    const tl_layout *result = &plan->results[0].layout;
-    if (!plan->destination) return result;
-    const tl_layout *destination = &plan->destination->layout;
-    bool takes_dtype = call->op->flags & TL_ELEMENTWISE
-                           ? tl_can_cast(result->dtype, destination->dtype)
-                           : result->dtype == destination->dtype;
-    plan->writes_destination = takes_dtype && tl_same_shape(result, destination);
-    return plan->writes_destination ? destination : result;
-}
+enum { MAX_FACTORY_ARGS = 16 };
 
 static tl_status wrong_tag(const tl_call *call, const char *name, const char *type, tl_tag tag) {
     return tl_raise(call, "%s expects %s for its argument '%s', but found %s",
@@ -133,68 +52,44 @@ static tl_status begin_writes(const tl_call *call, const tl_operator *op) {
     return TL_OK;
 }
 
-static tl_status ensure_cached_plan(tl_call *call) {
-    tl_site *site = call->site;
-    if (site->cached) return TL_OK;
-    site->cached = tl_pool_alloc(cached_plan_bytes(site));
-    if (!site->cached) return tl_fail_memory(call->err);
-    memset(site->cached, 0, sizeof *site->cached);
-    uint64_t late = call->op->flags & TL_LATE_SCALARS ? site->callee.op->scalar_args : 0;
-    site->cached->scope = (tl_guard_scope){site->constant_args, site->late_args | late};
-    return TL_OK;
+/* A region may decline on every call, and writing each time would slow the other threads. */
+static void remark(const char **place, const char *reason) {
+    if (__atomic_load_n(place, __ATOMIC_RELAXED) != reason)
+        __atomic_store_n(place, reason, __ATOMIC_RELAXED);
 }
 
-static uint64_t find_reusable_args(const tl_call *call, const tl_layout *result) {
-    uint64_t reusable = 0;
-    for (uint64_t rest = call->site->dying_args; rest; rest &= rest - 1) {
-        int i = __builtin_ctzll(rest);
-        if (tl_is_tensor(call->args[i]) && tl_same_layout(tl_arg_layout(call, i), result))
-            reusable |= (uint64_t)1 << i;
-    }
-    return reusable;
+tl_status tl_decline(const tl_call *call, const char *reason) {
+    call->exec->decline_reason = reason;
+    if (call->site->remarks) remark(&call->site->remarks->decline, reason);
+    return TL_DECLINED;
 }
 
-/* `site_args` has the destinations too, so that the guard covers them. */
-static __attribute__((noinline)) tl_status make_plan(tl_call *call, const tl_value *site_args,
-                                                     const tl_tensor *destination) {
-    tl_site *site = call->site;
-    TL_TRY(check_tags(call, site->callee.op));
-    TL_TRY(ensure_cached_plan(call));
-    cached_plan *plan = site->cached;
-    forget_plan(plan);
-    plan->destination = destination;
-    for (int i = 0; i < site->result_count; i++) plan->results[i].bytes = UNDECLARED;
-
-    size_t mark = call->exec->temporary_count;
-    tl_status status = call->op->plan(call);
-    if (status == TL_OK) status = call->status;
-    if (tl_has_stopped()) status = tl_fail_stopped(call->err);
-    if (call->exec->temporary_count > mark) tl_pop_temporaries(call->exec, mark, false);
-    if (status == TL_DECLINED) plan->decline_reason = call->exec->decline_reason;
-    if (status != TL_OK && !plan->decline_reason) return status;
-
-    for (int i = 0; status == TL_OK && i < site->result_count; i++)
-        if (plan->results[i].bytes != UNDECLARED)
-            TL_TRY(
-                tl_storage_bytes_for(&plan->results[i].layout, &plan->results[i].bytes, call->err));
-    if (site->is_one_off) return status;
-    if (status == TL_OK && call->op->flags & TL_ELEMENTWISE && site->callee.form == TL_FORM_PLAIN &&
-        site->result_count == 1 && plan->results[0].bytes != UNDECLARED)
-        plan->reusable_args = find_reusable_args(call, &plan->results[0].layout);
-    tl_status recorded = tl_guard_record(&plan->guard, site_args, site->arg_count, plan->scope);
-    plan->holds = recorded == TL_OK;
-    return recorded == TL_ERR_MEMORY ? tl_fail_memory(call->err) : status;
+void tl_note_detour(const tl_call *call, const char *reason) {
+    if (call->site->remarks) remark(&call->site->remarks->detour, reason);
 }
 
+static inline tl_status use_current_plan(tl_call *call) {
+    const tl_kept_plan *plan = call->site->plans;
+    call->plan = plan->main;
+    return plan->decline_reason ? tl_decline(call, plan->decline_reason) : TL_OK;
+}
+
+static __attribute__((noinline)) tl_status change_plan(tl_call *call, const tl_value *site_args,
+                                                       const tl_tensor *destination) {
+    if (tl_values_older_plans(call->site) && tl_recall_plan(call->site, site_args))
+        return use_current_plan(call);
+    TL_TRY(check_tags(call, call->site->callee.op));
+    return tl_make_plan(call, site_args, destination);
+}
+
+/* `site_args` has the destinations too, so that the guard covers them. A guard covers the tags, so
+ * they are checked only when planning. */
 static inline __attribute__((always_inline)) tl_status
 ensure_plan(tl_call *call, const tl_value *site_args, const tl_tensor *destination) {
     const tl_site *site = call->site;
-    const cached_plan *plan = site->cached;
-    if (TL_UNLIKELY(!plan || !plan->holds ||
-                    !tl_guard_holds(&plan->guard, site_args, site->arg_count, plan->scope)))
-        return make_plan(call, site_args, destination);
-    call->plan = plan->main;
-    return plan->decline_reason ? tl_decline(call, plan->decline_reason) : TL_OK;
+    if (TL_UNLIKELY(!site->plans || !tl_plan_holds(site->plans, site, site_args)))
+        return change_plan(call, site_args, destination);
+    return use_current_plan(call);
 }
 
 /* Whether nobody else can see the tensor, and nobody could tell it from a new one. */
@@ -213,7 +108,7 @@ static tl_value undeclared_result(const tl_call *call, int i) {
 }
 
 static inline __attribute__((always_inline)) tl_status run_plan(tl_call *call) {
-    const cached_plan *plan = call->site->cached;
+    const tl_kept_plan *plan = call->site->plans;
     for (uint64_t rest = plan->reusable_args; rest; rest &= rest - 1) {
         tl_value arg = call->args[__builtin_ctzll(rest)];
         if (!can_take_over(arg.tensor, plan->results[0].bytes)) continue;
@@ -222,9 +117,9 @@ static inline __attribute__((always_inline)) tl_status run_plan(tl_call *call) {
     }
     bool dry = call->exec->dry;
     for (int i = 0; i < call->result_count; i++) {
-        const planned_result *result = &plan->results[i];
+        const tl_planned_result *result = &plan->results[i];
         tl_tensor *tensor;
-        if (TL_UNLIKELY(result->bytes == UNDECLARED)) {
+        if (TL_UNLIKELY(result->bytes == TL_UNDECLARED)) {
             call->results[i] = undeclared_result(call, i);
             continue;
         }
@@ -242,7 +137,8 @@ static inline tl_status call_plain(tl_call *call) {
     return call->op->plan ? run_plan(call) : call->op->run(call);
 }
 
-static tl_status finish(tl_call *call, size_t mark, tl_status status) {
+static inline __attribute__((always_inline)) tl_status finish(tl_call *call, size_t mark,
+                                                              tl_status status) {
     if (status == TL_OK) status = call->status;
     if (tl_has_stopped()) status = tl_fail_stopped(call->err);
     if (call->exec->temporary_count > mark) tl_pop_temporaries(call->exec, mark, status == TL_OK);
@@ -275,7 +171,7 @@ static tl_status call_with_destinations(tl_call *call, const tl_value *site_args
     }
     tl_tensor *destination = call->result_count == 1 ? destinations[0].tensor : NULL;
     TL_TRY(ensure_plan(call, site_args, destination));
-    if (!call->site->cached->writes_destination) {
+    if (!call->site->plans->writes_destination) {
         TL_TRY(finish(call, mark, run_plan(call)));
         return deliver_results(call, destinations);
     }
@@ -333,6 +229,26 @@ tl_status tl_site_call(tl_site *site, tl_exec *exec, const tl_value *args, tl_va
         results[i] = tl_none();
     }
     return status;
+}
+
+tl_site *tl_part_site(tl_call *call, size_t index) {
+    tl_site *site = call->site;
+    if (index < site->part_count) return &site->parts[index];
+    if (!tl_grow((void *)&site->parts, &site->part_capacity, index + 1, sizeof *site->parts)) {
+        tl_error_set(call->err, "out of memory");
+        return NULL;
+    }
+    while (site->part_count <= index) site->parts[site->part_count++] = (tl_site){0};
+    return &site->parts[index];
+}
+
+void tl_site_release(tl_site *site) {
+    if (site->plans) tl_release_plans(site);
+    if (!site->parts) return;
+    while (site->part_count > 0) tl_site_release(&site->parts[--site->part_count]);
+    tl_free(site->parts);
+    site->parts = NULL;
+    site->part_capacity = 0;
 }
 
 tl_status tl_invoke(tl_callee callee, tl_exec *exec, const tl_value *args, int arg_count,

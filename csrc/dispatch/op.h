@@ -2,10 +2,10 @@
  *
  * An operator is one row of its file's table, and is one of two kinds.
  *
- * A planned operator has a `plan` and a `run`. The plan step sees the arguments' metadata, never
- * their elements or addresses: it raises PyTorch's errors, declares the results' layouts and works
- * out how to compute. The VM keeps the plan while the metadata stays the same, and for each call
- * only allocates the results and calls `run`.
+ * A planned operator has a `plan` and a `run`. The plan function sees the arguments' metadata,
+ * never their elements or addresses: it raises PyTorch's errors, declares the results' layouts and
+ * works out how to compute. Each call site keeps its last few plans, and for metadata that it has
+ * seen only allocates the results and calls `run`.
  *
  * A direct operator has only a `run`, which makes its own results: views, scalars and containers,
  * results whose shape depends on data, and operators composed of others (dispatch/compose.h).
@@ -103,12 +103,16 @@ struct tl_call {
     /* A planned operator finds its tensors here in `run`. A direct one finds None and stores values
      * that it owns, which are released for it if it fails. */
     tl_value *results;
-    void *plan;          /* the first block from tl_plan_alloc */
-    const void *payload; /* what a pass attached to a region */
+    void *plan; /* the first block from tl_plan_alloc */
+    /* What a pass attached to the call's node, or NULL. It outlives the call and all threads share
+     * it. Each operator says what it expects: a region's always has one, and any other must work
+     * without, as it gets none when the passes are off or when it is a part of a composition. */
+    const void *payload;
     tl_error *err;
     tl_exec *exec;
     tl_site *site;
-    tl_status status; /* the first failure among the helpers that do not return one */
+    tl_status status;   /* the first failure among the helpers that do not return one */
+    uint32_t next_part; /* for tl_do: where it expects the site of its next operator */
 };
 
 /* Errors. The VM adds the operator's name, the shapes and the source line. */
@@ -175,7 +179,7 @@ tl_status tl_check_device(const tl_call *call, int i);
 /* The four arguments from `first` on: dtype, layout, device and pin_memory. */
 tl_status tl_arg_tensor_options(const tl_call *call, int first, tl_dtype absent, tl_dtype *dtype);
 
-/* The plan step. */
+/* The plan function. */
 
 /* Declares result `i` a new tensor, and gives its layout for the plan to fill in; sizes are checked
  * afterwards. A result that is left undeclared is the written argument if the schema says so
@@ -194,7 +198,7 @@ void *tl_plan_alloc(tl_call *call, size_t bytes);
  * elements as an argument (elementwise operators only) or shares no memory with it. */
 const tl_layout *tl_plan_any_destination(tl_call *call);
 
-/* The run step. */
+/* The run function. */
 
 static inline tl_tensor *tl_result_tensor(const tl_call *call, int i) {
     return call->results[i].tensor;

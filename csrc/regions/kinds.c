@@ -33,8 +33,8 @@ tl_status tl_form_regions(tl_module *module, tl_graph *graph, const tl_options *
         const tl_region_kind *kind = kinds[k];
         for (const tl_pass *const *pass = kind->passes; *pass; pass++)
             TL_TRY(tl_run_pass(&context, options, *pass));
-        context.pass_name = kind->passes[0]->name;
-        if (report && kind->explain && tl_pass_is_enabled(options, context.pass_name))
+        context.pass_name = "missed";
+        if (report && kind->explain && tl_pass_is_enabled(options, kind->passes[0]->name))
             explain_block(&context, kind, graph->body);
     }
     return report && report->failed ? tl_fail_memory(err) : TL_OK;

@@ -8,7 +8,8 @@
  * past the end. */
 const char *tl_pass_name(int index);
 
-/* For a graph that tl_optimize_graph has finished with. Adds to `report` as that does. */
+/* For a graph that tl_optimize_graph has finished with. Adds to `report` as that does, with the
+ * calls that no region could take under the name "missed". */
 tl_status tl_form_regions(tl_module *module, tl_graph *graph, const tl_options *options,
                           tl_text *report, tl_error *err);
 

@@ -153,8 +153,9 @@ tl_status tl_plan_region(tl_call *call) {
     call->exec->decline_reason = NULL;
     tl_status status = region->plan(call);
     if (status == TL_OK || status == TL_ERR_MEMORY) return status;
-    if (status == TL_DECLINED && call->exec->decline_reason) return status;
-    return tl_decline(call, "one of its operators does not accept these arguments");
+    const char *reason = status == TL_DECLINED ? call->exec->decline_reason : NULL;
+    return tl_decline(call,
+                      reason ? reason : "one of its operators does not accept these arguments");
 }
 
 const tl_node *tl_main_node(const tl_node *region) {

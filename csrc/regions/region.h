@@ -8,7 +8,8 @@
  *   run      On every call, its operator computes.
  *   decline  Planning or running may end in tl_decline, as long as nothing has been written. The VM
  *            then runs the plain subgraph, which also raises any error with its source line.
- *   explain  It says why it left a call alone, and what the user can change. */
+ *   explain  It says why it left a call alone, and what the user can change. At run time, a
+ *            reason for declining or a tl_note_detour does the same. */
 #ifndef TL_REGIONS_REGION_H
 #define TL_REGIONS_REGION_H
 
@@ -20,7 +21,7 @@
 typedef struct tl_region_kind {
     const tl_pass *const *passes; /* in the order that they run; the list ends with NULL */
     /* Optional. Sees each call that is outside regions once the passes have run, and may add a line
-     * to the report with tl_pass_note. */
+     * to the report with tl_pass_note. See regions/explaining.h. */
     void (*explain)(tl_pass_context *context, const tl_node *call);
 } tl_region_kind;
 

@@ -37,7 +37,7 @@ static inline bool tl_is_moderate_factor(double factor) {
     return size >= 0x1p-10 && size <= 0x1p10;
 }
 
-/* For a plan step, which may read the elements of constants only. */
+/* For a plan function, which may read the elements of constants only. */
 static inline bool tl_slot_number(const tl_call *call, const tl_recipe *recipe, int slot,
                                   double *number) {
     tl_value value = tl_slot_value(call, recipe, slot);

@@ -154,6 +154,9 @@ static void place_chained_values(tl_tiling *tiling) {
  * gathered or uniform keeps its own, since it may serve several tiles. */
 static int assign_buffers(tl_tiling *tiling) {
     tl_tiling_value *values = tiling->values;
+    bool needs_any = false;
+    for (int v = 0; v < tiling->value_count; v++) needs_any |= !values[v].is_placed;
+    if (!needs_any) return 0;
     int count = 0, free_count = 0;
     uint8_t free_buffers[TL_TILING_VALUES];
     for (int v = 0; v < tiling->value_count; v++)

@@ -162,12 +162,9 @@ tl_status tl_tiling_apply(tl_tiling *tiling, const tl_formula *formula, const in
     int result = operands[0];
     if (formula->run) {
         tl_tile_op *op = new_op(tiling, formula->run, operands, formula->arity, formula->computed);
-        tl_primitive primitive = formula->function->primitive;
         op->data = formula->function;
-        if (formula->is_primitive) op->primitive = (uint8_t)primitive;
-        if (!formula->is_primitive || primitive == TL_POW || tl_primitive_may_fail(primitive))
-            tiling->cost += TL_SCALAR_COST;
-        else if (tl_transcendental()->float32[primitive]) tiling->cost += TL_TRANSCENDENTAL_COST;
+        if (formula->is_primitive) op->primitive = (uint8_t)formula->function->primitive;
+        tiling->cost += tl_extra_cost(op->primitive);
         result = op->out;
     }
     *value = tl_tiling_cast(tiling, result, formula->result_dtype);

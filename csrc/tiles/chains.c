@@ -23,8 +23,8 @@ static const chain_form forms[TL_PRIMITIVE_COUNT] = {
     [TL_RELU].links = {TL_LINK_RELU},
 };
 
-static bool can_chain(const tl_tiling *tiling, int index) {
-    if (index < 0 || index >= tiling->op_count) return false;
+static inline bool can_chain(const tl_tiling *tiling, int index) {
+    if (index >= tiling->op_count) return false;
     const tl_tile_op *op = &tiling->ops[index];
     bool is_unary = op->primitive != TL_NO_PRIMITIVE && op->arity == 1;
     return (is_unary || forms[op->primitive].links[0] != TL_NO_LINK) &&
@@ -32,7 +32,7 @@ static bool can_chain(const tl_tiling *tiling, int index) {
 }
 
 /* The operand of a chained tile op that the tile op before leaves in the block, or -1. */
-static int operand_in_block(const tl_tiling *tiling, int index) {
+static inline int operand_in_block(const tl_tiling *tiling, int index) {
     const tl_tile_op *op = &tiling->ops[index];
     if (index == 0 || !op->is_chained || !op[-1].is_chained) return -1;
     if (op->in[0] == op[-1].out) return 0;
@@ -40,13 +40,15 @@ static int operand_in_block(const tl_tiling *tiling, int index) {
 }
 
 bool tl_mark_chains(tl_tiling *tiling) {
-    bool any = false;
+    bool any = false, previous_can = false, can = can_chain(tiling, 0);
     for (int i = 0; i < tiling->op_count; i++) {
         tl_tile_op *op = &tiling->ops[i];
         /* A tile op on its own gains only if it spares the filling of a tile. */
-        bool gains = can_chain(tiling, i - 1) || can_chain(tiling, i + 1);
+        bool next_can = can_chain(tiling, i + 1), gains = previous_can || next_can;
         for (int k = 0; k < op->arity; k++) gains |= tiling->values[op->in[k]].is_single;
-        op->is_chained = gains && can_chain(tiling, i);
+        op->is_chained = gains && can;
+        previous_can = can;
+        can = next_can;
         any |= op->is_chained;
         int in_block = operand_in_block(tiling, i);
         for (int k = 0; k < op->arity; k++) {

@@ -24,7 +24,7 @@ SCALAR_STEP(complex1, tl_complex128, OPERAND(0))
 SCALAR_STEP(complex2, tl_complex128, OPERAND(0), OPERAND(1))
 SCALAR_STEP(complex_n, tl_complex128, ALL_OPERANDS)
 
-static tl_tile_op_fn *scalar_step(const tl_function *function, tl_dtype dtype) {
+static tl_tile_op_fn *scalar_kernel(const tl_function *function, tl_dtype dtype) {
     if (dtype == TL_INT64) return function->integer2 ? call_integer2 : NULL;
     if (dtype == TL_FLOAT64) {
         if (function->real1) return call_real1;
@@ -37,7 +37,7 @@ static tl_tile_op_fn *scalar_step(const tl_function *function, tl_dtype dtype) {
     return function->complex_n ? call_complex_n : NULL;
 }
 
-/* The next dtype to try when a function has no loop for this one. */
+/* The next dtype to try when a function has no kernel for this one. */
 static tl_dtype wider(tl_dtype dtype) {
     if (dtype == TL_BOOL) return TL_UINT8;
     if (dtype < TL_INT32) return TL_INT32;
@@ -46,7 +46,7 @@ static tl_dtype wider(tl_dtype dtype) {
     return dtype == TL_INT64 || dtype == TL_FLOAT32 ? TL_FLOAT64 : TL_COMPLEX128;
 }
 
-static tl_status choose_step(tl_formula *formula) {
+static tl_status choose_kernel(tl_formula *formula) {
     const tl_function *function = formula->function;
     bool is_logical = function && function->primitive >= TL_LOGICAL_AND;
     tl_dtype dtype = is_logical ? TL_UINT8 : formula->common;
@@ -55,7 +55,7 @@ static tl_status choose_step(tl_formula *formula) {
     while (function) {
         formula->run = tl_find_primitive(function->primitive, dtype);
         formula->is_primitive = formula->run != NULL;
-        if (!formula->run) formula->run = scalar_step(function, dtype);
+        if (!formula->run) formula->run = scalar_kernel(function, dtype);
         if (formula->run) break;
         if (dtype == TL_COMPLEX128)
             return tl_refuse(formula, "%s tensors are not supported here",
@@ -201,5 +201,5 @@ tl_status tl_derive_formula(const tl_elementwise_rule *rule, const tl_value *arg
     TL_TRY(lay_out_result(formula, result));
     if (formula->flags & TL_MIRRORED) tl_swap_operands(formula, 0, 1);
     if (!formula->function) formula->arity = 1;
-    return choose_step(formula);
+    return choose_kernel(formula);
 }

@@ -13,7 +13,7 @@ static inline tl_complex128 tl_complex_of(double real, double imag) {
     return __builtin_complex(real, imag);
 }
 
-/* The ways to compute one function. A primitive serves the dtypes that it has a loop for, and
+/* The ways to compute one function. A primitive serves the dtypes that it has a kernel for, and
  * narrower ones. Failing that, one of the others is called for each element; a predicate among them
  * returns 0 or 1. */
 typedef struct tl_function {
@@ -115,7 +115,7 @@ void tl_add_constant(tl_formula *formula, tl_value number);
 void tl_set_common_dtype(tl_formula *formula, tl_dtype dtype);
 void tl_swap_operands(tl_formula *formula, int a, int b);
 
-/* The plan and run steps of every row that has a rule. */
+/* The plan and run functions of every row that has a rule. */
 tl_status tl_plan_elementwise(tl_call *call);
 tl_status tl_run_elementwise(tl_call *call);
 

@@ -15,10 +15,6 @@ enum {
     TL_TILE_MEMORY = 32 << 10,
 };
 
-/* For tl_tiling.cost: a transcendental primitive, and a function that is called for each element.
- */
-enum { TL_TRANSCENDENTAL_COST = 8, TL_SCALAR_COST = 64 };
-
 /* Strided memory that is read or written. */
 typedef struct tl_stream {
     tl_address address;

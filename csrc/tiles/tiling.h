@@ -18,6 +18,15 @@ typedef struct tl_address {
 
 typedef struct tl_tiling tl_tiling;
 
+/* What an element costs beyond a simple tile op, in units of one float32 addition. TL_NO_PRIMITIVE
+ * stands for a function that is called for each element. */
+enum { TL_TRANSCENDENTAL_COST = 8, TL_SCALAR_COST = 64 };
+static inline int tl_extra_cost(tl_primitive primitive) {
+    if (primitive == TL_NO_PRIMITIVE || primitive == TL_POW || tl_primitive_may_fail(primitive))
+        return TL_SCALAR_COST;
+    return tl_transcendental()->float32[primitive] ? TL_TRANSCENDENTAL_COST : 0;
+}
+
 /* Building. Values are numbered, and each is a tile of one dtype. */
 
 /* In the plan's memory; NULL for none. It walks in the memory order of `shape`, and has room for

@@ -85,7 +85,8 @@ typedef struct tl_code {
     int parameter_count; /* their registers follow the constants' */
     int register_count;
     size_t arg_count; /* of all calls together */
-    /* The only part that changes: frames that no call is using, each taken by an atomic exchange.
+    /* These and the regions' remarks are all that changes: frames that no call is using, each taken
+     * by an atomic exchange.
      */
     struct tl_frame *idle_frames[TL_IDLE_FRAMES];
 } tl_code;

@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "regions/region.h"
+#include "vm/code.h"
 
 enum { MOST_VALUES_SHOWN = 8, PLACE_CAPACITY = TL_MESSAGE_CAPACITY / 2, MOST_LINES_SHOWN = 5 };
 
@@ -100,4 +102,24 @@ void tl_print_unsupported(tl_text *text, const tl_compiled_method *method) {
         tl_text_put(text, "\n");
     }
     tl_free(nodes);
+}
+
+static void print_remark(tl_text *text, const tl_node *region, const char *sort, const char *verb,
+                         const char *const *remark) {
+    const char *reason = __atomic_load_n(remark, __ATOMIC_RELAXED);
+    if (!reason) return;
+    const tl_node *charged = tl_main_node(region);
+    tl_pass_note(&(tl_pass_context){.pass_name = sort, .report = text}, charged,
+                 "the region of %s %s because %s",
+                 charged->kind == TL_NODE_CALL ? charged->callee.op->name : "a loop", verb, reason);
+}
+
+void tl_print_remarks(tl_text *text, const tl_compiled_method *method) {
+    for (int i = 0; method->code && i < method->code->site_count; i++) {
+        const tl_call_site *call = &method->code->sites[i];
+        const tl_remarks *remarks = call->site.remarks;
+        if (!remarks) continue;
+        print_remark(text, call->node, "declined", "declined", &remarks->decline);
+        print_remark(text, call->node, "detour", "is slowed", &remarks->detour);
+    }
 }

@@ -238,7 +238,9 @@ static void emit_if(emitter *out, const tl_node *node) {
 
 static void emit_region(emitter *out, const tl_node *node) {
     int32_t first_output = define_results(out, node);
-    add_site(out, node, first_output);
+    tl_call_site *call = add_site(out, node, first_output);
+    if (call) call->site.remarks = TL_ARENA_NEW(&out->code->arena, tl_remarks, 1);
+    out->out_of_memory |= !call || !call->site.remarks;
     int to_end = emit(out, TL_OPCODE_REGION, 0, out->code->site_count - 1, 0);
     emit_branch(out, node->blocks[0], first_output);
     land_here(out, to_end);

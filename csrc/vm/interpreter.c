@@ -10,10 +10,8 @@
 enum { TURNS_PER_POLL = 64 };
 
 typedef struct tl_frame {
-    tl_exec exec; /* first, so that a lap finds its frame */
+    tl_exec exec;
     const tl_profiler *profiler;
-    tl_profile_event event; /* of the call in progress, from its start or its last lap */
-    bool has_lapped;
     tl_call_site *sites;
 
     tl_value registers[];
@@ -77,34 +75,13 @@ static inline void release_register(tl_value *value) {
     tl_release(old);
 }
 
-static void record_event(frame *it, const tl_node *node) {
-    tl_profile_event event = {node, it->event.start_ns, tl_now_ns() - it->event.start_ns};
-    it->profiler->record(it->profiler->data, &event);
-    it->event.start_ns = tl_now_ns();
-}
-
-static void record_lap(tl_exec *exec, int step) {
-    frame *it = (frame *)exec;
-    const tl_node *node = it->event.node->blocks[0]->first;
-    while (step-- > 0) node = node->next;
-    record_event(it, node);
-    it->has_lapped = true;
-}
-
-static __attribute__((noinline)) tl_status call_timed(frame *it, tl_call_site *call) {
-    it->event = (tl_profile_event){call->node, tl_now_ns(), 0};
-    it->has_lapped = false;
-    tl_status status =
-        tl_site_call(&call->site, &it->exec, call->args, it->registers + call->first_result);
-    if (status == TL_OK && !it->has_lapped) record_event(it, call->node);
-    return status;
-}
-
 static inline tl_status call_site(frame *it, tl_call_site *call) {
     tl_value *registers = it->registers, *args = call->args;
     const tl_call_operand *operand = call->operands, *end = operand + call->operand_count;
     for (; operand < end; operand++) assign(&args[operand->position], &registers[operand->source]);
-    if (TL_UNLIKELY(it->profiler)) return call_timed(it, call);
+    if (TL_UNLIKELY(it->profiler))
+        return tl_call_timed(it->profiler, call->node, &call->site, &it->exec, args,
+                             registers + call->first_result);
     return tl_site_call(&call->site, &it->exec, args, registers + call->first_result);
 }
 
@@ -186,7 +163,6 @@ tl_status tl_run_code(tl_code *code, tl_value root, const tl_value *args, const 
     if (!it) return tl_fail_memory(err);
     it->exec.err = err;
     it->exec.host = host;
-    it->exec.lap = profiler ? record_lap : NULL;
     it->profiler = profiler;
     tl_value *parameters = it->registers + code->constant_count;
     parameters[0] = tl_retain(root);

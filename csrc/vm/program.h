@@ -4,6 +4,7 @@
 
 #include "dispatch/exec.h"
 #include "regions/kinds.h"
+#include "vm/profile.h"
 
 typedef struct tl_compiled_method {
     const tl_method *method;   /* the signature, and the folded graph */
@@ -50,24 +51,15 @@ tl_value tl_instance_state(const tl_instance *instance);
 tl_status tl_instance_lock(tl_instance *instance, bool may_wait, tl_error *err);
 void tl_instance_unlock(tl_instance *instance);
 
-/* What one instruction cost in a profiled call. */
-typedef struct tl_profile_event {
-    const tl_node *node;
-    int64_t start_ns, duration_ns;
-} tl_profile_event;
-
-/* Gets every call of an operator as it ends. */
-typedef struct tl_profiler {
-    void (*record)(void *data, const tl_profile_event *event);
-    void *data;
-} tl_profiler;
-
 /* Runs a method on one borrowed value for each of its arguments. The caller owns `result`, which
  * may hold constants and parts of the state. `host` and `profiler` may be NULL. */
 tl_status tl_instance_call(tl_instance *instance, int method, const tl_value *args,
                            const tl_host *host, const tl_profiler *profiler, tl_value *result,
                            tl_error *err);
 
+/* Adds to a report (see tl_optimize_graph) what the method's regions have had to say in its calls
+ * so far, under the names "declined" and "detour". */
+void tl_print_remarks(tl_text *text, const tl_compiled_method *method);
 void tl_print_bytecode(tl_text *text, const tl_compiled_method *method);
 /* Every unsupported node of the method, one line for each operator and source line, with advice. */
 void tl_print_unsupported(tl_text *text, const tl_compiled_method *method);

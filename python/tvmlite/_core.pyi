@@ -22,8 +22,10 @@ Block: TypeAlias = tuple[list[Var], list[Node], list[Var]]
 Argument: TypeAlias = tuple[str, str, str | None, bool]
 # (name, arguments, result type, whether it must compile, whether it uses the state)
 Signature: TypeAlias = tuple[str, list[Argument], str, bool, bool]
-# (the node's id, operator, source, start in ns, duration in ns)
-Event: TypeAlias = tuple[int, str, Source | None, int, int]
+# (the operator that does the work, its source, those fused with it, shapes, why a region declined)
+Details: TypeAlias = tuple[str, Source | None, tuple[str, ...], str, str | None]
+# (the node's id, what it calls, details, start in ns, duration in ns, whether it planned)
+Event: TypeAlias = tuple[int, str, Details, int, int, bool]
 
 COMPILER: str
 deadline: ContextVar[int]
@@ -33,7 +35,11 @@ class Caller:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
 
 def target(caller: Caller, /) -> tuple[Instance, tuple[int, ...]]: ...
-def profile(caller: Caller, /, *args: Any, **kwargs: Any) -> tuple[Any, list[Event]]: ...
+
+# (the result, what ran, the regions that declined)
+def profile(
+    caller: Caller, /, *args: Any, **kwargs: Any
+) -> tuple[Any, list[Event], list[Event]]: ...
 def compile(description: object, options: Options, /) -> Instance: ...
 def warning(instance: Instance, /) -> str | None: ...
 def copy(instance: Instance, /) -> Instance: ...

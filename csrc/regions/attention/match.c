@@ -5,6 +5,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "regions/explaining.h"
 #include "regions/matching.h"
 
 enum { LONGEST_SPELLING = 9, NO_PRODUCT = -1 };
@@ -154,4 +155,4 @@ static tl_status fuse_attention(tl_pass_context *context) {
 }
 
 static const tl_pass *const passes[] = {&(const tl_pass){"fuse_attention", fuse_attention}, NULL};
-const tl_region_kind tl_attention_regions = {.passes = passes};
+const tl_region_kind tl_attention_regions = {.passes = passes, .explain = tl_explain_attention};

@@ -70,13 +70,22 @@ static tl_status accept_write(tl_fused_planner *planner, tl_computation *work, i
     return tl_layout_like(&self->layout, TL_PRESERVE_FORMAT, result, call->err);
 }
 
+/* Most results are laid out like the one before, which has been checked and measured. */
+static tl_status measure_result(const tl_fused_planner *planner, tl_computation *work) {
+    if (work == planner->computations ||
+        !tl_same_layout(&work[-1].tensor.layout, &work->tensor.layout))
+        return tl_storage_bytes_for(&work->tensor.layout, &work->storage.bytes, planner->call->err);
+    work->storage.bytes = work[-1].storage.bytes;
+    return TL_OK;
+}
+
 /* Enters the next computation, whose formula and layout are filled in. */
 static tl_status add_computation(tl_fused_planner *planner, const tl_recipe_step *step,
                                  bool is_in_place) {
     tl_computation *work = next_computation(planner);
     int written = is_in_place ? planner->facts[step->inputs[0]].identity : step->first_output;
     if (is_in_place) TL_TRY(accept_write(planner, work, written));
-    TL_TRY(tl_storage_bytes_for(&work->tensor.layout, &work->storage.bytes, planner->call->err));
+    TL_TRY(measure_result(planner, work));
     work->inputs = step->inputs;
     work->follows_write = planner->destination != TL_NO_INDEX;
     for (int i = 0; i < work->formula.arity; i++) {
@@ -110,12 +119,12 @@ static tl_status follow_formula(tl_fused_planner *planner, const tl_recipe_step 
                                 const tl_value *args) {
     tl_call *call = planner->call;
     const tl_operator *op = step->callee.op;
-    uint64_t late_args = 0;
-    for (int i = 0; i < step->input_count; i++) {
-        int slot = step->inputs[i];
+    for (int i = 0; i < step->input_count; i++)
         TL_REQUIRE(call, op->args[i].tags >> args[i].tag & 1, "an argument has the wrong type");
-        if (slot < call->arg_count) late_args |= (call->site->late_args >> slot & 1) << i;
-    }
+    uint64_t late_args = 0, late_slots = call->site->late_args;
+    for (int i = 0; late_slots && i < step->input_count; i++)
+        if (step->inputs[i] < call->arg_count)
+            late_args |= (late_slots >> step->inputs[i] & 1) << i;
     tl_computation *work = next_computation(planner);
     TL_TRY(tl_derive_formula(op->row->data, args, late_args, &work->formula, &work->tensor.layout,
                              call->err));

@@ -88,10 +88,28 @@ static tl_status run_fused(tl_call *call) {
                                  : run_tilings(call, plan, 0, plan->tiling_count);
 }
 
+/* As far as it is known without the arguments; -1 for a call that is no formula. */
+static int cost_of(const tl_node *node) {
+    const tl_elementwise_rule *rule = tl_rule_of(node->callee.op->row);
+    if (!rule) return -1;
+    const tl_function *function = &rule->function;
+    bool is_named = function->primitive || function->real1 || function->real2 || function->real_n;
+    return is_named ? tl_extra_cost(function->primitive) : 0;
+}
+
+/* Among equals it is the last, which gives the result. */
+static const tl_node *costliest_node(const tl_node *region) {
+    const tl_block *block = region->blocks[0];
+    const tl_node *costliest = block->first;
+    for (const tl_node *node = block->first; node != block->yield; node = node->next)
+        if (cost_of(node) >= cost_of(costliest)) costliest = node;
+    return costliest;
+}
+
 static const tl_op rows[] = {
-    {TL_REGION_ROW(TL_FUSED_OPERATOR, TL_MAY_ALIAS | TL_MAY_WRITE, run_fused,
-                   .plan = tl_plan_fused)},
+    {TL_REGION_ROW(TL_FUSED_OPERATOR, TL_MAY_ALIAS | TL_MAY_WRITE, run_fused, .plan = tl_plan_fused,
+                   .main_node = costliest_node)},
     {TL_REGION_ROW(TL_FUSED_PURE_OPERATOR, TL_MAY_ALIAS | TL_ELEMENTWISE, run_fused,
-                   .plan = tl_plan_fused)},
+                   .plan = tl_plan_fused, .main_node = costliest_node)},
 };
 TL_OPERATORS(elementwise_fused, rows);

@@ -5,6 +5,7 @@
  * write nothing but their own results, so they can all wait for the last. */
 #include "analysis/effects.h"
 #include "base/alloc.h"
+#include "regions/explaining.h"
 #include "regions/network/layers.h"
 #include "regions/region.h"
 
@@ -163,4 +164,4 @@ static const tl_pass *const passes[] = {
     &(const tl_pass){"winograd", allow_winograd},
     NULL,
 };
-const tl_region_kind tl_network_regions = {.passes = passes};
+const tl_region_kind tl_network_regions = {.passes = passes, .explain = tl_explain_convolution};

@@ -45,4 +45,7 @@ tl_status tl_plan_stages(tl_call *call, tl_network_plan *plan, const tl_value *s
 /* Finds every image a place, and gives it the strides that it has there. */
 tl_status tl_plan_memory(tl_call *call, tl_network_plan *plan);
 
+/* Tells a profile that the stage has run, and which steps it stood for. */
+void tl_end_stage_lap(tl_exec *exec, const tl_network_plan *plan, const tl_stage *stage);
+
 #endif

@@ -6,7 +6,7 @@
 
 enum { FLOATS_PER_THREAD = 1 << 14 };
 
-/* The plan. */
+/* Planning. */
 
 /* A list is rebuilt in the plan's memory, where it is only ever borrowed. */
 static tl_status keep_fact(tl_call *call, tl_value value, tl_value *fact) {
@@ -72,7 +72,7 @@ static tl_status plan_network(tl_call *call) {
     return tl_plan_memory(call, plan);
 }
 
-/* The run. */
+/* Running. */
 
 typedef struct network_run {
     tl_call *call;
@@ -194,6 +194,7 @@ static void run_concatenation(const network_run *run, const tl_stage *stage) {
     }
 }
 
+/* The operator keeps its plans in the part that has the number of its stage. */
 static tl_status run_call(const network_run *run, const tl_stage *stage) {
     tl_call *call = run->call;
     const tl_recipe_step *step = stage->layer->step;
@@ -206,9 +207,14 @@ static tl_status run_call(const network_run *run, const tl_stage *stage) {
     }
     args[step->input_count] = tensor_of(run, stage->output);
     TL_TRY(call->status);
+    tl_site *part = tl_part_site(call, (size_t)(stage - run->plan->stages));
+    if (!part) return TL_ERR_MEMORY;
+    if (!part->callee.op)
+        *part = (tl_site){.callee = {step->callee.op, TL_FORM_OUT},
+                          .arg_count = step->input_count + 1,
+                          .result_count = 1};
     tl_value result;
-    TL_TRY(tl_invoke((tl_callee){step->callee.op, TL_FORM_OUT}, call->exec, args,
-                     step->input_count + 1, &result, 1));
+    TL_TRY(tl_site_call(part, call->exec, args, &result));
     tl_release(result);
     tl_release_to_mark(call, mark);
     return TL_OK;
@@ -228,9 +234,7 @@ static tl_status run_stages(network_run *run) {
         else TL_TRY(run_call(run, stage));
         export_image(run, stage->output);
         export_image(run, stage->means);
-        tl_exec *exec = run->call->exec;
-        if (exec->lap)
-            exec->lap(exec, (int)(stage->layer->step - run->plan->network->recipe->steps));
+        if (run->call->exec->end_lap) tl_end_stage_lap(run->call->exec, run->plan, stage);
     }
     return TL_OK;
 }

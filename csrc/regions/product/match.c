@@ -7,6 +7,7 @@
  * else. */
 #include "ir/rewrite.h"
 #include "regions/activation.h"
+#include "regions/explaining.h"
 #include "regions/matching.h"
 #include "regions/product/dense.h"
 #include "regions/slots.h"
@@ -243,4 +244,4 @@ static tl_status fuse_linear(tl_pass_context *context) {
 
 static const tl_pass *const passes[] = {&(const tl_pass){"fuse_linear", fuse_linear},
                                         &tl_pack_weights_pass, NULL};
-const tl_region_kind tl_product_regions = {.passes = passes};
+const tl_region_kind tl_product_regions = {.passes = passes, .explain = tl_explain_product};

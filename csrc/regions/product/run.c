@@ -26,6 +26,10 @@ static tl_status plan_dense(tl_call *call) {
     if (input->dtype != TL_FLOAT32) return tl_decline(call, "its input is not float32");
     if (tl_numel(input) == 0) return tl_decline(call, "its input is empty");
     tl_plan_rows(&plan->input, input, TL_FLOAT32);
+    if (plan->input.copied)
+        tl_note_detour(
+            call,
+            "its input is copied first, as its strides do not make it one matrix of contiguous rows; pass it contiguous, with the features last in memory");
 
     for (int i = 0; i < dense->layer_count; i++) {
         const tl_dense_layer *layer = &dense->layers[i];
@@ -53,6 +57,10 @@ static tl_status plan_dense(tl_call *call) {
 
     const tl_layout *first = tl_plan_result(call, 0);
     plan->reorders = !tl_is_contiguous(first);
+    if (plan->reorders)
+        tl_note_detour(
+            call,
+            "its result is copied, to take on the strides of the tensor that is added to it; make that one contiguous");
     plan->has_residual = dense->layers[0].residual >= 0;
     if (!plan->has_residual) return TL_OK;
     const tl_tensor *residual = tl_slot_tensor(call, recipe, dense->layers[0].residual);

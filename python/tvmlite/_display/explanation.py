@@ -1,4 +1,4 @@
-"""What the passes did to a method."""
+"""What the passes did to a method, and why it misses the fast paths that it does."""
 
 from __future__ import annotations
 
@@ -12,6 +12,12 @@ from tvmlite._display.tables import Text, counted, printable
 
 _NOTE = re.compile(r"(\w+): (.*?)(?: \(([^()]*):(\d+)\))?")
 _MOST_PLACES = 4
+# Notes come under these names too, which are not those of passes.
+_HEADINGS = {
+    "missed": "Fast paths not taken",
+    "declined": "Regions that ran as separate operators in some call so far",
+    "detour": "Regions that made extra copies in some call so far",
+}
 
 
 def _notes_by_pass(report: str) -> dict[str, dict[str, list[str]]]:
@@ -47,7 +53,8 @@ def explain(method: _core.Caller) -> Text:
         notes = _notes_by_pass(_core.report(instance, index))
         for pass_name, its_notes in notes.items():
             if its_notes:
-                lines += [pass_name, *(_note_text(*note) for note in its_notes.items())]
+                lines.append(_HEADINGS.get(pass_name, pass_name))
+                lines += [_note_text(*note) for note in its_notes.items()]
         if idle := [pass_name for pass_name in notes if not notes[pass_name]]:
             text = f"Nothing to report, or switched off: {', '.join(idle)}"
             lines += textwrap.wrap(text, 88, subsequent_indent="  ")
