@@ -5,13 +5,6 @@
 #include "format/file.h"
 #include "format/kinds.h"
 
-static bool is_overload_of(const char *method, const char *name) {
-    if (strncmp(method, name, strlen(name)) != 0) return false;
-    const char *rest = method + strlen(name);
-    return !*rest ||
-           (strncmp(rest, "__", 2) == 0 && rest[2] && !rest[2 + strspn(rest + 2, "0123456789")]);
-}
-
 /* Leaves a compiled module the methods that the options name, as the linker does for a script. */
 static tl_status keep_methods(tl_module *module, const tl_link_options *options, tl_error *err) {
     if (!options->methods) return TL_OK;
@@ -21,7 +14,7 @@ static tl_status keep_methods(tl_module *module, const tl_link_options *options,
         bool found = false;
         for (tl_method *m = module->methods; m < module->methods + module->method_count; m++) {
             bool is_hooked = strcmp(name, "forward") == 0 && strcmp(m->name, "__call__") == 0;
-            if (is_hooked || is_overload_of(m->name, name)) found = m->required = true;
+            if (is_hooked || tl_method_answers_to(m->name, name)) found = m->required = true;
         }
         if (found) continue;
         tl_error_set(err, "the model has no compiled method '%s', only", name);

@@ -176,7 +176,7 @@ tl_var *tl_build_script_node(tl_builder *builder, tl_script_node kind, const tl_
     return result_of(builder, tl_build_node(builder, tl_script_callee(kind), inputs, count), type);
 }
 
-static void add_inputs(tl_builder *builder, tl_node *node, tl_var *const *inputs, int count) {
+void tl_build_inputs(tl_builder *builder, tl_node *node, tl_var *const *inputs, int count) {
     if (!has(builder, node) || !has_all(builder, inputs, count)) return;
     for (int i = 0; i < count; i++)
         if (!tl_built(builder, tl_add_input(builder->graph, node, inputs[i]) ? node : NULL)) return;
@@ -186,7 +186,7 @@ tl_var *tl_build_function_call(tl_builder *builder, const char *name, const tl_t
                                tl_var *const *arguments, int count) {
     tl_var *function = tl_build_string(builder, name);
     tl_node *call = tl_build_node(builder, tl_script_callee(TL_CALL_FUNCTION), &function, 1);
-    add_inputs(builder, call, arguments, count);
+    tl_build_inputs(builder, call, arguments, count);
     return tl_build_output(builder, call, type);
 }
 
@@ -194,7 +194,7 @@ tl_var *tl_build_method_call(tl_builder *builder, const char *class_name, const 
                              const tl_type *type, tl_var *const *arguments, int count) {
     tl_var *names[] = {tl_build_string(builder, class_name), tl_build_string(builder, name)};
     tl_node *call = tl_build_node(builder, tl_script_callee(TL_CALL_METHOD), names, 2);
-    add_inputs(builder, call, arguments, count);
+    tl_build_inputs(builder, call, arguments, count);
     return tl_build_output(builder, call, type);
 }
 
@@ -245,7 +245,7 @@ tl_var *tl_build_parameter(tl_builder *builder, const tl_type *type) {
 }
 
 void tl_build_results(tl_builder *builder, tl_var *const *results, int count) {
-    add_inputs(builder, builder->block->yield, results, count);
+    tl_build_inputs(builder, builder->block->yield, results, count);
 }
 
 void tl_leave_block(tl_builder *builder, tl_var *const *results, int count) {
@@ -253,4 +253,29 @@ void tl_leave_block(tl_builder *builder, tl_var *const *results, int count) {
     if (builder->status != TL_OK) return;
     builder->block = builder->block->owner->block;
     builder->depth--;
+}
+
+/* A function as a model. */
+
+tl_status tl_make_root_for(tl_script *script, const tl_function *function, tl_error *err) {
+    int count = function->argument_count;
+    tl_class *class = tl_add_class(script, function->name, TL_CLASS_MODULE);
+    tl_function *forward = class ? tl_add_function(script, class, "forward") : NULL;
+    tl_var **arguments = TL_ARENA_NEW(&script->scratch, tl_var *, count);
+    if (!forward || !arguments || !tl_reserve_arguments(script, forward, count + 1))
+        return tl_fail_memory(err);
+    tl_builder builder = tl_builder_for(script, forward->graph, err);
+    tl_build_parameter(&builder, tl_simple_type(TL_TYPE_ANY));
+    for (int i = 0; i < count; i++) {
+        forward->arguments[i + 1] = function->arguments[i];
+        tl_retain(function->arguments[i].default_value);
+        arguments[i] = tl_build_parameter(&builder, function->arguments[i].type);
+    }
+    forward->result_type = function->result_type;
+    tl_build_results(&builder,
+                     TL_VARS(tl_build_function_call(&builder, function->name, function->result_type,
+                                                    arguments, count)));
+    tl_var *class_name = tl_build_string(&builder, class->name);
+    TL_TRY(builder.status);
+    return tl_object_new(TL_TAG_OBJECT, class_name->constant.string, &script->root, err);
 }

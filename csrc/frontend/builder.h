@@ -53,6 +53,8 @@ tl_var *tl_build_undefined(tl_builder *builder, const tl_type *type);
 
 tl_var *tl_build_output(tl_builder *builder, tl_node *node, const tl_type *type);
 tl_node *tl_build_node(tl_builder *builder, tl_callee callee, tl_var *const *inputs, int count);
+/* Adds to those that the node has. */
+void tl_build_inputs(tl_builder *builder, tl_node *node, tl_var *const *inputs, int count);
 /* A call of the operator with this schema of PyTorch's, or an unsupported node if we lack it. */
 tl_node *tl_build_schema(tl_builder *builder, const char *schema, tl_var *const *inputs, int count);
 /* A call of one of our rows, by its name in tl_find_callee. With NULL for `type` it has no result.
@@ -90,5 +92,9 @@ tl_var *tl_build_parameter(tl_builder *builder, const tl_type *type);
 void tl_build_results(tl_builder *builder, tl_var *const *results, int count);
 /* Adds its results, and goes on at the end of the enclosing block. */
 void tl_leave_block(tl_builder *builder, tl_var *const *results, int count);
+
+/* Makes a free function the model: the script's root becomes an object with no fields, of a class
+ * with the function's name, whose `forward` calls it. */
+tl_status tl_make_root_for(tl_script *script, const tl_function *function, tl_error *err);
 
 #endif

@@ -54,10 +54,12 @@ tl_function *tl_add_function(tl_script *script, tl_class *owner, const char *nam
         if (!function->graph || !tl_arena_defer(&script->scratch, free_graph, function))
             return NULL;
     }
-    if (!owner)
-        return tl_map_set_name(&script->functions_by_name, &script->scratch, name, function)
-                   ? function
-                   : NULL;
+    if (!owner) {
+        if (!tl_map_set_name(&script->functions_by_name, &script->scratch, name, function))
+            return NULL;
+        function->next = script->functions;
+        return script->functions = function;
+    }
     if (!tl_map_set_name(&owner->methods_by_name, &script->arena, name, function)) return NULL;
     *(owner->last_method ? &owner->last_method->next : &owner->methods) = function;
     return owner->last_method = function;

@@ -18,7 +18,8 @@ typedef struct tl_function {
     const tl_type *result_type;
     /* One parameter for each argument, and one result. NULL for the method of an interface. */
     tl_graph *graph;
-    struct tl_function *next; /* the next method of its class, in the order that they were added */
+    /* The next method of its class, in the order that they were added; or another free function. */
+    struct tl_function *next;
 } tl_function;
 
 typedef struct tl_field {
@@ -66,6 +67,7 @@ typedef struct tl_script {
     const char *name;   /* for the module; NULL for that of the root's class */
     tl_value constants; /* the list that TL_STORED_CONSTANT reads */
     tl_class *classes, *last_class;
+    tl_function *functions;
     tl_map classes_by_name, functions_by_name;
     tl_map callees_by_schema; /* for frontend/builder.c */
     /* Whether `arange` counts int64 steps between bounds that keep their fractions, as it does from

@@ -9,7 +9,7 @@
 #include "ir/script.h"
 
 /* A few lines of script can call for exponentially many nodes, so these are limits. */
-enum { TL_MAX_LINKED_NODES = 5000000, TL_MAX_CALL_DEPTH = 500 };
+enum { TL_MAX_LINKED_NODES = 2000000, TL_MAX_CALL_DEPTH = 500 };
 
 typedef struct tl_link_options {
     /* The methods to compile, each of which is then `required`; a name stands for its overloads
@@ -18,6 +18,9 @@ typedef struct tl_link_options {
     const char *const *methods;
     int method_count;
 } tl_link_options;
+
+/* Whether `name` is `wanted`, or one of its overloads. */
+bool tl_method_answers_to(const char *name, const char *wanted);
 
 /* Takes `script`, also when it fails. `options` may be NULL. Malformed graphs and calls fail with
  * TL_ERR_FORMAT. */
