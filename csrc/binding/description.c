@@ -1,6 +1,7 @@
 #include "binding/description.h"
 
 #include "frontend/description/convert.h"
+#include "frontend/sources.h"
 
 /* Turns the pending Python exception into a status. */
 static tl_status python_failure(PyObject *object, tl_error *err) {
@@ -55,10 +56,24 @@ static tl_status copy_tree(PyObject *object, int depth, tl_value *out, tl_error 
     return TL_OK;
 }
 
-tl_status tl_module_from_description(PyObject *description, tl_module **out, tl_error *err) {
+tl_status tl_script_from_description(PyObject *description, tl_script **out, tl_error *err) {
     tl_value tree = tl_none();
     tl_status status = copy_tree(description, 0, &tree, err);
-    if (status == TL_OK) status = tl_convert(tree, out, err);
+    if (status == TL_OK) status = tl_convert_description(tree, out, err);
     tl_release(tree);
     return status;
+}
+
+PyObject *tl_traced_place(PyObject *Py_UNUSED(self), PyObject *source_range) {
+    Py_ssize_t length;
+    const char *text = PyUnicode_AsUTF8AndSize(source_range, &length);
+    if (!text) return NULL;
+    if (!tl_is_trace_stack(text, (size_t)length)) Py_RETURN_NONE;
+    tl_arena arena = {0};
+    tl_source source = {0};
+    PyObject *place = tl_read_trace_stack(&arena, text, (size_t)length, &source)
+                          ? Py_BuildValue("(si)", source.file, source.line)
+                          : PyErr_NoMemory();
+    tl_arena_release(&arena);
+    return place;
 }

@@ -46,10 +46,12 @@ bool tl_lock_state(tl_instance *instance) {
 
 static tl_status compile_description(void *description, const tl_build_options *options,
                                      tl_instance **out, tl_error *err) {
+    tl_script *script = NULL;
     tl_module *module = NULL;
-    TL_TRY(tl_module_from_description(description, &module, err));
+    TL_TRY(tl_script_from_description(description, &script, err));
     PyThreadState *thread = PyEval_SaveThread();
-    tl_status status = tl_build_module(module, options, out, err);
+    tl_status status = tl_link(script, &options->link, &module, err);
+    if (status == TL_OK) status = tl_build_module(module, options, out, err);
     PyEval_RestoreThread(thread);
     return status;
 }
@@ -99,6 +101,7 @@ PyTypeObject tl_instance_type = {
 
 PyMethodDef tl_instance_functions[] = {
     {"compile", compile, METH_VARARGS, NULL},
+    {"traced_place", tl_traced_place, METH_O, NULL},
     {"warning", warning, METH_O, NULL},
     {"copy", copy, METH_O, NULL},
     {0},

@@ -65,7 +65,7 @@ def compile(
         from tvmlite._torch import describe
 
     check_default_dtype()
-    return _new_module(_core.compile(describe(model, options.methods), options))
+    return _new_module(_core.compile(describe(model), options))
 
 
 def load(

@@ -48,7 +48,7 @@ def _torch() -> Any:
 
 
 @functools.cache
-def _option_numbers() -> dict[object, int]:
+def option_numbers() -> dict[object, int]:
     names = [*_DTYPES.items(), *enumerate(_MEMORY_FORMATS), (0, "strided")]
     return {getattr(_torch(), name): number for number, name in names}
 
@@ -56,7 +56,7 @@ def _option_numbers() -> dict[object, int]:
 def option_number(option: object) -> int:
     """The integer for a torch dtype, layout or memory format."""
     try:
-        return _option_numbers()[option]
+        return option_numbers()[option]
     except KeyError:
         raise UnsupportedError(f"{option} is not supported") from None
 
@@ -77,11 +77,11 @@ def _refuse_tensor(tensor: Any, name: str) -> NoReturn:
         problem = f"is on {tensor.device}, and tvmlite runs on the CPU: pass .cpu() of it"
     elif tensor.is_nested:
         problem = "is a nested tensor: pad it, or pass its parts one by one"
-    elif tensor.layout not in _option_numbers():
+    elif tensor.layout not in option_numbers():
         problem = f"has the layout {tensor.layout}: pass .to_dense() of it"
     elif tensor.is_quantized:
         problem = "is quantized: pass .dequantize() of it"
-    elif tensor.dtype not in _option_numbers():
+    elif tensor.dtype not in option_numbers():
         problem = f"has the dtype {tensor.dtype}, which is not supported: convert it with .to()"
     else:
         problem = "has no memory behind it"
@@ -91,7 +91,7 @@ def _refuse_tensor(tensor: Any, name: str) -> NoReturn:
 def describe_tensor(tensor: Any, name: str) -> tuple[Any, Any, int, int, int, Any, Any]:
     """The tensor or a copy that can be addressed, and its storage, address, offset and layout."""
     try:  # Sparse and nested tensors lack one of these.
-        dtype, address, sizes = _option_numbers()[tensor.dtype], tensor.data_ptr(), tensor.shape
+        dtype, address, sizes = option_numbers()[tensor.dtype], tensor.data_ptr(), tensor.shape
     except (KeyError, RuntimeError):
         _refuse_tensor(tensor, name)
     if not tensor.is_cpu or (not address and tensor.numel()):

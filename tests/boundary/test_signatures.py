@@ -189,7 +189,7 @@ def test_chosen_methods_must_compile():
 def test_a_modules_own_members_are_fixed():
     members = {name for name in dir(tvmlite.compile(Exported())) if not name.startswith("_")}
     allowed = {"attributes", "copy", "explain", "graph", "ir", "methods", "op_counts", "profile"}
-    assert members - allowed == {"forward", "rare", "save"}
+    assert members - allowed == {"forward", "rare", "save", "training"}
 
 
 def test_calling_runs_hooks_and_forward_does_not():

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "dispatch/compose.h"
 #include "frontend/description/convert.h"
+#include "frontend/link/link.h"
 
 #define CHECK(condition)                                                                           \
     do {                                                                                           \
@@ -43,43 +44,57 @@ static tl_value storage(int64_t bytes) {
 #define NONE tl_none()
 #define N tl_int
 
-/* def forward(self, flag: bool = True): return mystery(self.weight) if flag else self.weight */
+#define T tl_bool(true)
+#define F tl_bool(false)
+
+/* def forward(self, flag: bool = True): return self._pick(flag)
+ * def _pick(self, flag: bool): return mystery(self.weight) if flag else self.weight */
 static tl_value describe(void) {
     tl_value types =
         ROW(ROW(N(TL_TYPE_OBJECT), EMPTY, text("Model"), EMPTY),
             ROW(N(TL_TYPE_BOOL), EMPTY, NONE, EMPTY), ROW(N(TL_TYPE_TENSOR), EMPTY, NONE, EMPTY),
-            ROW(N(TL_TYPE_STRING), EMPTY, NONE, EMPTY),
             ROW(N(TL_TYPE_TUPLE), ROW(N(1)), text("Named"), ROW(text("field"))));
     tl_value values =
         ROW(ROW(text("plain"), storage(24)),
-            ROW(text("tensor"), N(0), N(1), N(TL_FLOAT32), ROW(N(3)), ROW(N(2)), tl_bool(false)),
+            ROW(text("tensor"), N(0), N(1), N(TL_FLOAT32), ROW(N(3)), ROW(N(2))),
             ROW(text("plain"), text("weight")), ROW(text("object"), ROW(N(2), N(1)), text("Model")),
-            ROW(text("list"), EMPTY), ROW(text("plain"), tl_bool(true)), ROW(text("type"), N(4)),
-            ROW(text("dict"), ROW(N(2), N(5))), ROW(text("device"), text("cpu")),
-            ROW(text("tuple"), ROW(N(7))));
-    tl_value sources = ROW(ROW(text("model.py"), N(7), text("mystery(x)"), NONE));
+            ROW(text("list"), EMPTY), ROW(text("plain"), T),
+            ROW(text("refused"), text("odd"), NONE), ROW(text("dict"), ROW(N(2), N(5))),
+            ROW(text("device"), text("cpu")), ROW(text("tuple"), ROW(N(7))));
+    tl_value sources = ROW(ROW(text("model.py"), N(7), text("mystery(x)"), NONE, F));
     tl_value operators =
-        ROW(ROW(text("call"), text("prim::GetAttr(Any object, str name) -> Any"), NONE, NONE),
-            ROW(text("call"), text("my::mystery(Tensor x) -> Tensor"), text("my::mystery"),
-                text("avoid it")),
-            ROW(text("if"), NONE, NONE, NONE));
-    tl_value variables =
-        ROW(ROW(text("defined"), N(0), text("self")), ROW(text("defined"), N(1), text("flag")),
-            ROW(text("constant"), N(3), N(2)), ROW(text("defined"), N(2), NONE),
-            ROW(text("defined"), N(2), NONE), ROW(text("defined"), N(2), NONE));
-    tl_value body = ROW(ROW(N(0), ROW(N(0), N(2)), ROW(N(3)), EMPTY, NONE),
-                        ROW(N(2), ROW(N(1)), ROW(N(5)), ROW(N(1), N(2)), NONE));
-    tl_value blocks = ROW(ROW(ROW(N(0), N(1)), body, ROW(N(5))),
-                          ROW(EMPTY, ROW(ROW(N(1), ROW(N(3)), ROW(N(4)), EMPTY, N(0))), ROW(N(4))),
-                          ROW(EMPTY, EMPTY, ROW(N(3))));
-    tl_value arguments = ROW(ROW(text("flag"), N(1), tl_bool(false), N(5)));
-    tl_value method = ROW(text("forward"), tl_bool(true), arguments, N(2), variables, blocks);
-    return ROW(text("Model"), types, values, sources, operators, N(3), N(4), ROW(method));
+        ROW(ROW(text("prim::GetAttr"), NONE),
+            ROW(text("my::sparse_mystery"), text("my::sparse_mystery(Tensor x) -> Tensor")),
+            ROW(text("prim::If"), NONE), ROW(text("prim::CallMethod"), NONE));
+    tl_value classes = ROW(ROW(text("Model"), N(TL_CLASS_MODULE), ROW(ROW(text("weight"), N(2))),
+                               ROW(N(2), N(5)), EMPTY, EMPTY));
+#define PARAMETERS ROW(ROW(N(0), N(0), text("self")), ROW(N(1), N(1), text("flag")))
+#define TENSOR(id) ROW(ROW(N(id), N(2), NONE))
+    tl_value signature = ROW(
+        ROW(ROW(text("self"), N(0), F, NONE, N(0)), ROW(text("flag"), N(1), F, N(5), N(0))), N(2));
+    tl_value call =
+        ROW(N(3), ROW(text("Model"), text("_pick")), ROW(N(0), N(1)), TENSOR(2), EMPTY, NONE);
+    tl_value forward =
+        ROW(text("Model"), text("forward"), signature, ROW(ROW(PARAMETERS, ROW(call), ROW(N(2)))));
+    tl_value body = ROW(ROW(N(0), text("weight"), ROW(N(0)), TENSOR(3), EMPTY, NONE),
+                        ROW(N(2), NONE, ROW(N(1)), TENSOR(5), ROW(N(1), N(2)), NONE));
+    tl_value blocks =
+        ROW(ROW(PARAMETERS, body, ROW(N(5))),
+            ROW(EMPTY, ROW(ROW(N(1), NONE, ROW(N(3)), TENSOR(4), EMPTY, N(0))), ROW(N(4))),
+            ROW(EMPTY, EMPTY, ROW(N(3))));
+    tl_value functions = ROW(forward, ROW(text("Model"), text("_pick"), NONE, blocks));
+    return ROW(types, values, sources, operators, classes, functions, N(3), F);
+}
+
+static tl_status convert(tl_value description, tl_module **module) {
+    tl_script *script;
+    TL_TRY(tl_convert_description(description, &script, &err));
+    return tl_link(script, NULL, module, &err);
 }
 
 static void check_meaning(tl_value description) {
     tl_module *module;
-    CHECK(tl_convert(description, &module, &err) == TL_OK);
+    CHECK(convert(description, &module) == TL_OK);
     const tl_tensor *weight = tl_object_field(module->root.object, "weight")->tensor;
     CHECK(tl_storage_offset(weight) == 1 && weight->layout.strides[0] == 2);
     CHECK(module->methods->arguments->has_default && module->methods->arguments->default_value.i);
@@ -87,13 +102,13 @@ static void check_meaning(tl_value description) {
                   *mystery = read->next->blocks[0]->first;
     CHECK(TL_CALLS(read, "prim::GetAttr") && read->next->kind == TL_NODE_IF);
     CHECK(mystery->kind == TL_NODE_UNSUPPORTED && tl_input(mystery, 0) == read->outputs[0]);
-    CHECK(!strcmp(mystery->advice, "avoid it") && mystery->source->line == 7);
+    CHECK(strstr(mystery->advice, "to_dense") && mystery->source->line == 7);
     tl_module_free(module);
 }
 
 static tl_status try_converting(tl_value description) {
     tl_module *module = NULL;
-    tl_status status = tl_convert(description, &module, &err);
+    tl_status status = convert(description, &module);
     tl_module_free(module);
     return status;
 }
@@ -101,12 +116,12 @@ static tl_status try_converting(tl_value description) {
 /* Returns how many of the spoilt descriptions were refused. */
 static int spoil_each_field(tl_value description, tl_value *field) {
     tl_value good = *field,
-             bad[] = {NONE, N(-1), N(0), N(1), N(5), N(INT64_MAX), text("if"), EMPTY};
+             bad[] = {NONE, N(-1), N(0), N(1), N(5), N(INT64_MAX), text("prim::If"), EMPTY};
     int refused = 0;
     for (size_t i = 0; i < TL_COUNT_OF(bad); i++) {
         *field = bad[i];
         tl_status status = try_converting(description);
-        CHECK(status == TL_OK || status == TL_ERR_FORMAT);
+        CHECK(status == TL_OK || status == TL_ERR_FORMAT || status == TL_ERR_UNSUPPORTED);
         refused += status != TL_OK;
         *field = good;
         tl_release(bad[i]);

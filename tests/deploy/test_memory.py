@@ -64,7 +64,7 @@ class Network(torch.nn.Module):
 
 @pytest.mark.parametrize("make", [specimen.scripted, lambda: Network().eval()])
 def test_each_allocation_of_compiling_may_fail(make):
-    description = describe(make(), None)
+    description = describe(make())
     fail_each_allocation(lambda: _core.compile(description, Options()))
 
 

@@ -1,33 +1,45 @@
-/* Conversion: from the plain description of a model to a module in IR form, one to one.
+/* The front end for live TorchScript: from the plain description that Python writes of a model, to
+ * a script. Its graphs are PyTorch's own, node by node, with their calls.
  *
  * A description is a tree of values, in which tuples and lists are the same and `?` marks what may
  * be None. A field named after a table's row is that row's position; a row of `types` or `values`
  * names only rows before it.
  *
- *   description  (name, [type], [value], [source], [operator], root value, value that lists the
- *                 enum members, [method])
+ *   description  ([type], [value], [source], [operator], [class], [function], root value?,
+ *                 whether arange keeps fractions)
  *   type         (tl_type_kind, [type], class name?, [field name])
  *   value        ("plain", None or a number, a string, or a tensor of bytes that is a storage)
- *                ("device", name)  ("type", type)
+ *                ("device", name)  ("refused", label, advice?)
  *                ("list" | "tuple", [value])  ("dict", [key and value in turn])
  *                ("object" | "enum", [field name and value in turn], class name)
- *                ("tensor", value of the storage, offset, dtype, [size], [stride], is wrapped)
- *   source       (file?, line, text?, scope?)
- *   operator     ("call" | "unsupported" | "if" | "loop", schema?, label?, advice?)
- *   method       (name, is required, [argument], result type, [variable], [block])
- *   argument     (name, type, is keyword-only, default value?)
- *   variable     ("defined", type, name?)  ("constant", type, value)  ("undefined", type, None)
- *   block        ([parameter variable], [node], [result variable]); the first one is the body
- *   node         (operator, [input variable], [output variable], [block], source?)
+ *                ("tensor", value of the storage, offset, dtype, [size], [stride])
+ *   source       (file?, line, text?, scope?, is of a saved trace)
+ *   operator     (PyTorch's kind of node, its schema?)
+ *   class        (name, tl_class_kind, [(field name, type)], [constant's name and value in turn],
+ *                 [function that is a hook before forward], [function that is one after it])
+ *   function     (class name?, name, signature?, [block]); the first block is the body
+ *   signature    ([argument], result type)
+ *   argument     (name, type, is keyword-only, default value?, length of a BroadcastingList or 0)
+ *   block        ([definition], [node], [id of a result])
+ *   definition   (id, type, name?)
+ *   node         (operator, attribute?, [id of an input], [definition], [block], source?)
  *
- * A call of a schema that we lack becomes an unsupported node with that label and advice. */
+ * With no root, the model is the first function. A node with no source has that of the node before
+ * it. These nodes have an attribute:
+ *
+ *   prim::Constant                       a number or a string itself, or ([value]) for any other
+ *   prim::GetAttr, prim::SetAttr         the field's name
+ *   prim::CallMethod                     (class name, method's name)
+ *   prim::CallFunction, prim::fork,
+ *   prim::awaitable, prim::PythonOp      the function's name
+ *   prim::isinstance                     [type?], where None stands for every tuple */
 #ifndef TL_FRONTEND_DESCRIPTION_CONVERT_H
 #define TL_FRONTEND_DESCRIPTION_CONVERT_H
 
-#include "ir/module.h"
+#include "ir/script.h"
 
 /* The caller owns `*out`, which takes over the description's storages and strings, so release the
  * description before another thread sees it. A malformed one fails with TL_ERR_FORMAT. */
-tl_status tl_convert(tl_value description, tl_module **out, tl_error *err);
+tl_status tl_convert_description(tl_value description, tl_script **out, tl_error *err);
 
 #endif

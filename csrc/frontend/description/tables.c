@@ -15,7 +15,7 @@ tl_status tl_read_position(tl_tables *tables, tl_value field, int64_t count, int
     return TL_OK;
 }
 
-static tl_status read_field(tl_tables *tables, tl_value field, char letter, void *target) {
+tl_status tl_read_field(tl_tables *tables, tl_value field, char letter, void *target) {
     int64_t position;
     if (letter == 'i' && field.tag == TL_TAG_INT) {
         *(int64_t *)target = field.i;
@@ -29,7 +29,7 @@ static tl_status read_field(tl_tables *tables, tl_value field, char letter, void
         *(const char **)target = field.string->bytes;
     } else if (letter == 's' && field.tag == TL_TAG_STRING) {
         const tl_string *string = field.string;
-        char *copy = tl_arena_string(&tables->module->arena, string->bytes, (size_t)string->length);
+        char *copy = tl_arena_string(&tables->script->arena, string->bytes, (size_t)string->length);
         if (!copy) return tl_fail_memory(tables->err);
         *(const char **)target = copy;
     } else if (letter == 't') {
@@ -55,7 +55,7 @@ tl_status tl_read_row(tl_tables *tables, tl_value row, const char *fields, ...) 
         void *target = va_arg(targets, void *);
         bool optional = *fields == '?';
         fields += optional;
-        if (!optional || !tl_is_none(field)) status = read_field(tables, field, *fields, target);
+        if (!optional || !tl_is_none(field)) status = tl_read_field(tables, field, *fields, target);
     }
     va_end(targets);
     if (status != TL_OK || *fields == '.') return status;
@@ -81,14 +81,14 @@ static tl_status convert_type(tl_tables *tables, tl_value row, const tl_type **o
         *out = tl_simple_type((tl_type_kind)kind);
         return TL_OK;
     }
-    tl_arena *arena = &tables->module->arena;
+    tl_arena *arena = &tables->script->arena;
     const tl_type **types = TL_ARENA_NEW(&tables->scratch, const tl_type *, (size_t)items->count);
     const char **names = TL_ARENA_NEW(arena, const char *, (size_t)fields->count);
     if (!types || !names) return tl_fail_memory(tables->err);
     for (int64_t i = 0; i < items->count; i++)
-        TL_TRY(read_field(tables, items->items[i], 't', (void *)&types[i]));
+        TL_TRY(tl_read_field(tables, items->items[i], 't', (void *)&types[i]));
     for (int64_t i = 0; i < fields->count; i++)
-        TL_TRY(read_field(tables, fields->items[i], 's', (void *)&names[i]));
+        TL_TRY(tl_read_field(tables, fields->items[i], 's', (void *)&names[i]));
     tl_type *type = tl_type_new(arena, (tl_type_kind)kind, types, (int)items->count);
     if (!type) return tl_fail_memory(tables->err);
     type->name = name;
@@ -104,17 +104,15 @@ static tl_status convert_tensor(tl_tables *tables, tl_value row, tl_value *out) 
     tl_value bytes;
     int64_t offset, dtype;
     const tl_list *sizes, *strides;
-    bool wrapped;
-    TL_TRY(tl_read_row(tables, row, "kviillb", &kind, &bytes, &offset, &dtype, &sizes, &strides,
-                       &wrapped));
+    TL_TRY(tl_read_row(tables, row, "kviill", &kind, &bytes, &offset, &dtype, &sizes, &strides));
     if (!tl_is_tensor(bytes) || !tl_dtype_exists(dtype) || sizes->count > TL_MAX_RANK ||
-        strides->count != sizes->count || (wrapped && sizes->count) ||
+        strides->count != sizes->count ||
         !tl_checked_mul(offset, tl_dtype_size((tl_dtype)dtype), &offset))
         return tl_malformed(tables, "tensor");
     tl_layout layout = {.dtype = (tl_dtype)dtype, .rank = (int32_t)sizes->count};
     for (int d = 0; d < layout.rank; d++) {
-        TL_TRY(read_field(tables, sizes->items[d], 'i', &layout.sizes[d]));
-        TL_TRY(read_field(tables, strides->items[d], 'i', &layout.strides[d]));
+        TL_TRY(tl_read_field(tables, sizes->items[d], 'i', &layout.sizes[d]));
+        TL_TRY(tl_read_field(tables, strides->items[d], 'i', &layout.strides[d]));
     }
     tl_storage *storage = bytes.tensor->storage;
     /* PyTorch lets an empty tensor start beyond its storage. */
@@ -122,7 +120,6 @@ static tl_status convert_tensor(tl_tables *tables, tl_value row, tl_value *out) 
     tl_tensor *tensor;
     tl_status status = tl_tensor_over(storage, offset, &layout, &tensor, tables->err);
     if (status != TL_OK) return status == TL_ERR_MEMORY ? status : tl_malformed(tables, "tensor");
-    tensor->wrapped_number = wrapped;
     *out = tl_tensor_value(tensor);
     return TL_OK;
 }
@@ -130,18 +127,18 @@ static tl_status convert_tensor(tl_tables *tables, tl_value row, tl_value *out) 
 static tl_status fill_sequence(tl_tables *tables, const tl_list *items, tl_list *sequence) {
     for (int64_t i = 0; i < items->count; i++) {
         tl_value item;
-        TL_TRY(read_field(tables, items->items[i], 'v', &item));
+        TL_TRY(tl_read_field(tables, items->items[i], 'v', &item));
         sequence->items[i] = tl_retain(item);
     }
     return TL_OK;
 }
 
-static tl_status fill_dict(tl_tables *tables, const tl_list *entries, tl_dict *dict) {
+tl_status tl_fill_dict(tl_tables *tables, const tl_list *entries, tl_dict *dict) {
     if (entries->count % 2) return tl_malformed(tables, "dict");
     for (int64_t i = 0; i < entries->count; i += 2) {
         tl_value key, value;
-        TL_TRY(read_field(tables, entries->items[i], 'v', &key));
-        TL_TRY(read_field(tables, entries->items[i + 1], 'v', &value));
+        TL_TRY(tl_read_field(tables, entries->items[i], 'v', &key));
+        TL_TRY(tl_read_field(tables, entries->items[i + 1], 'v', &value));
         TL_TRY(tl_dict_set(dict, key, value, tables->err));
     }
     return TL_OK;
@@ -154,7 +151,7 @@ static tl_status convert_object(tl_tables *tables, tl_value row, tl_tag tag, tl_
     TL_TRY(tl_read_row(tables, row, "kl*", &kind, &fields, &class_name));
     if (class_name.tag != TL_TAG_STRING) return tl_malformed(tables, "object");
     TL_TRY(tl_object_new(tag, class_name.string, out, tables->err));
-    return fill_dict(tables, fields, out->object->fields);
+    return tl_fill_dict(tables, fields, out->object->fields);
 }
 
 static tl_status convert_value(tl_tables *tables, tl_value row, tl_value *out) {
@@ -170,17 +167,18 @@ static tl_status convert_value(tl_tables *tables, tl_value row, tl_value *out) {
     if (!strcmp(kind, "object")) return convert_object(tables, row, TL_TAG_OBJECT, out);
     if (!strcmp(kind, "enum")) return convert_object(tables, row, TL_TAG_ENUM, out);
     if (!strcmp(kind, "device")) {
-        TL_TRY(read_field(tables, plain, 'k', (void *)&name));
+        TL_TRY(tl_read_field(tables, plain, 'k', (void *)&name));
         return tl_device_new(name, out, tables->err);
     }
-    if (!strcmp(kind, "type")) {
-        out->tag = TL_TAG_TYPE;
-        return read_field(tables, plain, 't', (void *)&out->type);
+    if (!strcmp(kind, "refused")) {
+        const char *advice = NULL;
+        TL_TRY(tl_read_row(tables, row, "kk?k", &kind, &name, &advice));
+        return tl_refused_value_new(name, advice, out, tables->err);
     }
-    TL_TRY(read_field(tables, plain, 'l', (void *)&items));
+    TL_TRY(tl_read_field(tables, plain, 'l', (void *)&items));
     if (!strcmp(kind, "dict")) {
         TL_TRY(tl_dict_new(out, tables->err));
-        return fill_dict(tables, items, out->dict);
+        return tl_fill_dict(tables, items, out->dict);
     }
     if (!strcmp(kind, "list")) TL_TRY(tl_list_new(items->count, out, tables->err));
     else if (!strcmp(kind, "tuple")) TL_TRY(tl_tuple_new(items->count, out, tables->err));
@@ -188,43 +186,22 @@ static tl_status convert_value(tl_tables *tables, tl_value row, tl_value *out) {
     return fill_sequence(tables, items, out->list);
 }
 
-/* Sources and operators. */
+/* Sources. */
 
 static tl_status convert_source(tl_tables *tables, tl_value row, tl_source *source) {
     int64_t line;
-    TL_TRY(
-        tl_read_row(tables, row, "?si?s?s", &source->file, &line, &source->text, &source->scope));
+    TL_TRY(tl_read_row(tables, row, "?si?s?sb", &source->file, &line, &source->text, &source->scope,
+                       &source->is_saved_trace));
     source->line = line > 0 && line <= INT_MAX ? (int)line : 0;
     return TL_OK;
 }
 
-static tl_status convert_operator(tl_tables *tables, tl_value row, tl_node_pattern *pattern) {
-    const char *kind, *schema = "", *label = "?", *advice = NULL;
-    TL_TRY(tl_read_row(tables, row, "k?k?s?s", &kind, &schema, &label, &advice));
-    *pattern = (tl_node_pattern){.kind = TL_NODE_UNSUPPORTED, .label = label, .advice = advice};
-    if (!strcmp(kind, "if")) {
-        *pattern = (tl_node_pattern){.kind = TL_NODE_IF};
-    } else if (!strcmp(kind, "loop")) {
-        *pattern = (tl_node_pattern){.kind = TL_NODE_LOOP};
-    } else if (!strcmp(kind, "call")) {
-        tl_callee callee;
-        tl_status status = tl_resolve_schema(schema, &callee, tables->err);
-        if (status != TL_OK) return status == TL_ERR_UNSUPPORTED ? TL_OK : status;
-        *pattern = (tl_node_pattern){.kind = TL_NODE_CALL, .callee = callee};
-    } else if (strcmp(kind, "unsupported") != 0) {
-        return tl_malformed(tables, "operator");
-    }
-    return TL_OK;
-}
-
 tl_status tl_convert_tables(tl_tables *tables, const tl_list *types, const tl_list *values,
-                            const tl_list *sources, const tl_list *operators) {
+                            const tl_list *sources) {
     tables->types = TL_ARENA_NEW(&tables->scratch, const tl_type *, (size_t)types->count);
     tables->values = TL_ARENA_NEW(&tables->scratch, tl_value, (size_t)values->count);
-    tables->sources = TL_ARENA_NEW(&tables->module->arena, tl_source, (size_t)sources->count);
-    tables->operators = TL_ARENA_NEW(&tables->scratch, tl_node_pattern, (size_t)operators->count);
-    if (!tables->types || !tables->values || !tables->sources || !tables->operators)
-        return tl_fail_memory(tables->err);
+    tables->sources = TL_ARENA_NEW(&tables->script->arena, tl_source, (size_t)sources->count);
+    if (!tables->types || !tables->values || !tables->sources) return tl_fail_memory(tables->err);
     for (int64_t i = 0; i < types->count; tables->type_count = ++i)
         TL_TRY(convert_type(tables, types->items[i], &tables->types[i]));
     for (int64_t i = 0; i < values->count; i++) {
@@ -234,8 +211,6 @@ tl_status tl_convert_tables(tl_tables *tables, const tl_list *types, const tl_li
     }
     for (int64_t i = 0; i < sources->count; tables->source_count = ++i)
         TL_TRY(convert_source(tables, sources->items[i], &tables->sources[i]));
-    for (int64_t i = 0; i < operators->count; tables->operator_count = ++i)
-        TL_TRY(convert_operator(tables, operators->items[i], &tables->operators[i]));
     return TL_OK;
 }
 

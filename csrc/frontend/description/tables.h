@@ -3,39 +3,39 @@
 #ifndef TL_FRONTEND_DESCRIPTION_TABLES_H
 #define TL_FRONTEND_DESCRIPTION_TABLES_H
 
-#include "ir/module.h"
-
-/* What the nodes that name an operator have in common. */
-typedef struct tl_node_pattern {
-    tl_node_kind kind;
-    tl_callee callee;
-    const char *label, *advice;
-} tl_node_pattern;
+#include "ir/script.h"
 
 /* Each count is of the rows converted so far. */
 typedef struct tl_tables {
-    tl_module *module;
+    tl_script *script;
     tl_error *err;
     tl_arena scratch;
     int64_t type_count, value_count, source_count, operator_count;
     const tl_type **types;
     tl_value *values;
     tl_source *sources;
-    tl_node_pattern *operators;
+    struct tl_described_operator *operators;
 } tl_tables;
 
 /* Takes a row apart. There is a letter and a pointer for each field:
  *   i int64_t   b bool   l const tl_list *   * tl_value   k const char *, borrowed
- *   s const char *, in the module's arena    t const tl_type *    v tl_value, a borrowed row
+ *   s const char *, in the script's arena    t const tl_type *    v tl_value, a borrowed row
  * After `?` a field may be None, which leaves its target alone. A `.` accepts further fields. */
 tl_status tl_read_row(tl_tables *tables, tl_value row, const char *fields, ...);
+tl_status tl_read_field(tl_tables *tables, tl_value field, char letter, void *target);
 /* Reads the position of one of `count` rows. */
 tl_status tl_read_position(tl_tables *tables, tl_value field, int64_t count, int64_t *position);
+/* From the values' positions: a key and its value in turn. */
+tl_status tl_fill_dict(tl_tables *tables, const tl_list *entries, tl_dict *dict);
 #define tl_malformed(tables, what)                                                                 \
     tl_fail((tables)->err, TL_ERR_FORMAT, "the model's description has a malformed " what)
 
 tl_status tl_convert_tables(tl_tables *tables, const tl_list *types, const tl_list *values,
-                            const tl_list *sources, const tl_list *operators);
+                            const tl_list *sources);
 void tl_tables_release(tl_tables *tables);
+
+/* In graphs.c. */
+tl_status tl_convert_operators(tl_tables *tables, const tl_list *operators);
+tl_status tl_convert_graph(tl_tables *tables, const tl_list *blocks, tl_graph *graph);
 
 #endif

@@ -7,23 +7,26 @@ class was scripted in this process. The interpreter can reach inside them all.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 _C: Any = torch._C
 
 
-def append_node(graph: Any, kind: str, inputs: list[Any], type_: Any) -> Any:
-    """Returns the new node's only output."""
-    output = graph.insertNode(graph.create(kind, inputs, 1)).output()
-    output.setType(type_)
-    return output
+def append_node(graph: Any, kind: str, inputs: list[Any], type_: Any, mark: Any = None) -> Any:
+    """Returns the new node's only output. `mark` is its name, or for isinstance its type."""
+    node = graph.insertNode(graph.create(kind, inputs, 1))
+    if mark is not None:
+        node.s_("name", mark) if isinstance(mark, str) else node.tys_("types", [mark])
+    return node.output().setType(type_)
 
 
-@dataclass(frozen=True)
-class Place:
+def append_constant(graph: Any, node: Any) -> Any:
+    return graph.insertNode(graph.createClone(node, lambda value: value)).output()
+
+
+class Place(NamedTuple):
     """Where a value is: `reach` adds the nodes that fetch it to a graph that takes `arguments`."""
 
     type: Any
@@ -33,15 +36,16 @@ class Place:
 
     @staticmethod
     def of_attribute(module: Any, name: str, type_: Any) -> Place:
-        owner = Place(None, lambda graph: graph.addInput().setType(module._type()))
-        return Place(type_, owner.field(name, type_).reach, (module,), lambda: module.getattr(name))
+        def reach(graph: Any) -> Any:
+            owner = graph.addInput().setType(module._type())
+            return append_node(graph, "prim::GetAttr", [owner], type_, name)
+
+        return Place(type_, reach, (module,), lambda: module.getattr(name))
 
     @staticmethod
     def of_constant(node: Any) -> Place:
-        def reach(graph: Any) -> Any:
-            return graph.insertNode(graph.createClone(node, lambda value: value)).output()
-
-        return Place(node.output().type(), reach, (), node.output().toIValue)
+        value = node.output()
+        return Place(value.type(), lambda graph: append_constant(graph, node), (), value.toIValue)
 
     def read(self) -> Any:
         if self.shortcut:
@@ -50,31 +54,14 @@ class Place:
         graph.registerOutput(self.reach(graph))
         return _C._jit_interpret_graph(graph, self.arguments)
 
-    def apply(
-        self, kind: str, type_: Any, *constants: Any, mark: Callable[[Any], Any] | None = None
-    ) -> Place:
-        """The result of an operator on this value; `mark` sets the node's attributes."""
+    def apply(self, kind: str, type_: Any, *constants: Any, mark: Any = None) -> Place:
+        """The result of an operator on this value."""
 
         def reach(graph: Any) -> Any:
             inputs = [self.reach(graph), *map(graph.insertConstant, constants)]
-            output = append_node(graph, kind, inputs, type_)
-            if mark:
-                mark(output.node())
-            return output
+            return append_node(graph, kind, inputs, type_, mark)
 
         return Place(type_, reach, self.arguments)
-
-    def field(self, name: str, type_: Any) -> Place:
-        return self.apply("prim::GetAttr", type_, mark=lambda node: node.s_("name", name))
-
-    def cast(self, type_: Any) -> Place:
-        return self.apply("prim::unchecked_cast", type_)
-
-    def has_type(self, type_: Any) -> bool:
-        test = self.apply(
-            "prim::isinstance", _C.BoolType.get(), mark=lambda node: node.tys_("types", [type_])
-        )
-        return bool(test.read())
 
     def items(self) -> list[Place]:
         """Of a list or a tuple."""
@@ -83,11 +70,3 @@ class Place:
             return [self.apply("prim::TupleIndex", type_, i) for i, type_ in enumerate(types)]
         count = self.apply("aten::len", _C.IntType.get()).read()
         return [self.apply("aten::__getitem__", types[0], i) for i in range(count)]
-
-    def address(self, any_class: Any) -> int:
-        """The identity of a list, a dict or an object. The operator's schema asks for a class."""
-        return int(self.cast(any_class).apply("prim::id", _C.IntType.get()).read())
-
-
-def is_native_class(class_type: Any) -> bool:
-    return bool(class_type.annotation_str.startswith("__torch__.torch.classes."))

@@ -17,7 +17,7 @@ from torch.jit._fuser import optimized_execution
 from tvmlite._errors import ExecutionError
 from tvmlite._module import Module
 from tvmlite._torch.scripting import as_scripted
-from tvmlite._torch.traces import has_lost_numbers
+from tvmlite._torch.sources import place_of
 
 _TORCH_ERRORS = (RuntimeError, torch.jit.Error, LookupError, ValueError)
 
@@ -77,6 +77,21 @@ def _twin(value: Any) -> Any:
     return copy.deepcopy(value, memo=twins)
 
 
+def _has_lost_numbers(graph: Any) -> bool:
+    """Whether it is a saved trace that computes with Python numbers. Saving makes tensors of those,
+    and only PyTorch's optimizations turn them back."""
+    kinds = ("aten::add", "aten::sub", "aten::mul", "aten::div")
+    for node in (node for kind in kinds for node in graph.findAllNodes(kind)):
+        operand = node.inputsAt(1)
+        if operand.type().kind() != "TensorType" or operand.node().kind() != "prim::Constant":
+            continue
+        tensor = operand.toIValue()
+        was_saved = node.output().type().dim() is None and place_of(node.sourceRange())[3]
+        if was_saved and isinstance(tensor, torch.Tensor) and tensor.dim() == 0:
+            return True
+    return False
+
+
 def _attribute(owner: Any, path: str) -> Any:
     return functools.reduce(getattr, path.split("."), owner)
 
@@ -116,7 +131,7 @@ class Reference:
         overloads = [each for each in module.methods if re.fullmatch(rf"{name}__\d+", each)]
         targets = [getattr(model, each) for each in overloads]
         for target in targets or [model if name == "forward" else getattr(model, name)]:
-            with torch.no_grad(), optimized_execution(has_lost_numbers(target.inlined_graph)):
+            with torch.no_grad(), optimized_execution(_has_lost_numbers(target.inlined_graph)):
                 outcomes.append(self._call(target, _TORCH_ERRORS))
             if outcomes[-1].error is None:
                 return outcomes[-1], model

@@ -2,65 +2,40 @@
 
 from __future__ import annotations
 
-import ast
 import io
 import re
 import zipfile
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from tvmlite._description import Description
+from tvmlite._torch.description import Table
 
 _C: Any = torch._C
-_SIMPLE = {
-    "TensorType": "tensor",
-    "NoneType": "none",
-    "BoolType": "bool",
-    "IntType": "int",
-    "SymIntType": "int",
-    "FloatType": "float",
-    "ComplexType": "complex",
-    "NumberType": "number",
-    "StringType": "str",
-    "DeviceObjType": "device",
-}
+# The position of a kind is its tl_type_kind.
+_KINDS = (
+    *("Any", "None", "Bool", "Int", "Float", "Complex", "Number", "String", "DeviceObj", "Tensor"),
+    *("List", "Tuple", "Dict", "Union", "Class", "Enum"),
+)
+_NUMBERS = {f"{kind}Type": number for number, kind in enumerate(_KINDS)}
+_ALIKE = {"SymInt": "Int", "Optional": "Union", "Interface": "Class", "AnyList": "List"}
+_NUMBERS |= {f"{kind}Type": _KINDS.index(alike) for kind, alike in _ALIKE.items()}
 UNIONS = ("OptionalType", "UnionType")
 OBJECTS = ("ClassType", "InterfaceType")
 
 
-def alternatives(union: Any) -> list[Any]:
-    members: list[Any] = union.containedTypes()
-    return [*members, _C.NoneType.get()] if union.kind() == "OptionalType" else members
+def items(type_: Any) -> list[Any]:
+    """The types of what its values hold directly, outside the fields of objects."""
+    kind = type_.kind()
+    held = [] if kind in (*OBJECTS, "EnumType") else type_.containedTypes()
+    return held + {"OptionalType": [_C.NoneType.get()], "AnyListType": [_C.AnyType.get()]}.get(
+        kind, []
+    )
 
 
-def parts(type_: Any) -> list[Any]:
-    """The type, and those of all that its values may hold outside the fields of objects."""
-    if type_.kind() in OBJECTS:
-        return [type_]
-    return [type_, *(part for item in type_.containedTypes() for part in parts(item))]
-
-
-def short_name(qualified_name: str) -> str:
-    return qualified_name.rpartition(".")[2]
-
-
-def _field_names(named_tuple: Any) -> list[str]:
-    """They show only in the type's text: "NamedTuple(a : Tensor, b : int)"."""
-    names, depth = [], 0
-    for token in re.finditer(r"[()]|(\w+) : ", named_tuple.str()):
-        depth += {"(": 1, ")": -1}.get(token[0], 0)
-        if token[1] and depth == 1:
-            names.append(token[1])
-    return names
-
-
-def _declaration(type_: Any) -> list[str]:
-    """The lines of a class's or an enum's body.
-
-    The type does not tell its members, but a saved function that mentions it does.
-    """
+def declared(type_: Any, separator: str) -> dict[str, str]:
+    """The lines `name<separator>text` of a class or an enum. The type does not tell its members,
+    but a saved function that mentions it does."""
     graph = _C.Graph()
     graph.registerOutput(graph.addInput().setType(type_))
     saved = _C._create_function_from_graph("identity", graph).save_to_buffer()
@@ -68,72 +43,43 @@ def _declaration(type_: Any) -> list[str]:
     with zipfile.ZipFile(io.BytesIO(saved)) as archive:
         path = f"/code/{module.replace('.', '/')}.py"
         code = archive.read(next(entry for entry in archive.namelist() if entry.endswith(path)))
-    body = re.search(rf"^class {name}\b.*\n((?: .*\n)*)", code.decode(), re.MULTILINE)
-    return body[1].splitlines() if body else []
+    (body,) = re.findall(rf"^class {name}\b.*\n((?: .*\n)*)", code.decode(), re.MULTILINE)
+    return dict(re.findall(rf"^  (\w+){separator}(.*)", body, re.MULTILINE))
 
 
-def enum_members(enum: Any) -> dict[str, Any]:
-    pairs = (line.strip().partition(" = ") for line in _declaration(enum))
-    return {name: ast.literal_eval(literal) for name, _, literal in pairs}
+def _field_names(named_tuple: Any) -> tuple[str, ...]:
+    """They show only in the type's text: "NamedTuple(a : Tensor, b : int)"."""
+    names, depth = [], 0
+    for token in re.finditer(r"[()]|(\w+) : ", named_tuple.str()):
+        depth += {"(": 1, ")": -1}.get(token[0], 0)
+        if token[1] and depth == 1:
+            names.append(token[1])
+    return tuple(names)
 
 
-def class_fields(class_type: Any) -> dict[str, Any]:
-    """The type of each field by its name, or nothing for a class that cannot be saved."""
-    try:
-        matches = (re.match(r"  (\w+) : ", line) for line in _declaration(class_type))
-    except RuntimeError:
-        return {}
-    names = [match[1] for match in matches if match]
-    return dict(zip(names, class_type.containedTypes(), strict=False))
-
-
-class Types:
-    def __init__(self, description: Description, modules: Sequence[Any]) -> None:
-        self._description = description
-        self._simple = {kind: description.type(name) for kind, name in _SIMPLE.items()}
-        self._compound: dict[str, int] = {}
+class Types(Table):
+    def __init__(self) -> None:
+        super().__init__()
         self.classes: dict[str, Any] = {}
-        """Every class and enum met so far, by qualified name."""
-        self.modules = {module._type().annotation_str: module for module in modules}
-        """An instance of each class of module, by qualified name."""
-        for module in self.modules.values():
-            self.of(module._type())
-
-    def implementations(self, interface: Any) -> list[Any]:
-        return [known for known in self.classes.values() if known.isSubtypeOf(interface)]
+        """Every class, interface and enum met so far, by qualified name."""
+        self._by_name: dict[str, int] = {}
 
     def of(self, type_: Any) -> int:
-        kind = type_.kind()
-        if kind in self._simple:
-            return self._simple[kind]
         name = type_.annotation_str
-        if name not in self._compound:
-            self._compound[name] = self._describe(type_, kind, name)
-        return self._compound[name]
+        if name not in self._by_name:
+            self._by_name[name] = self._describe(type_, type_.kind(), name)
+        return self._by_name[name]
 
-    def after_hook(self, returned: Any, before: int) -> int:
-        """The type of a result that a hook replaces, unless it returns None."""
-        if _C.NoneType.get().isSubtypeOf(returned):
-            return self._description.type("union", [self.of(returned), before])
-        return self.of(returned)
+    def implementations(self, interface: Any) -> list[Any]:
+        classes = self.classes.values()
+        return [t for t in classes if t.kind() == "ClassType" and t.isSubtypeOf(interface)]
 
     def _describe(self, type_: Any, kind: str, name: str) -> int:
-        row = self._description.type
-        if kind in ("ClassType", "EnumType"):
+        if kind == "FutureType":
+            return self.of(*items(type_))
+        if kind in (*OBJECTS, "EnumType"):
             self.classes[name] = type_
-            return row("object" if kind == "ClassType" else "enum", name=name)
-        if kind == "InterfaceType":
-            return row("object")
-        if kind == "AnyListType":
-            return row("list", [row("any")])
-        if kind in UNIONS:
-            return row("union", [self.of(member) for member in alternatives(type_)])
-        items = [self.of(item) for item in type_.containedTypes()]
-        if kind == "FutureType":  # forks run at once, so a future is its value
-            return items[0]
-        if kind == "TupleType":
-            fields = _field_names(type_)
-            return row("tuple", items, name if fields else None, fields)
-        if kind in ("ListType", "DictType"):
-            return row(kind.removesuffix("Type").lower(), items)
-        return row("any")
+        fields = _field_names(type_) if kind == "TupleType" else ()
+        is_named = fields or kind in ("ClassType", "EnumType")
+        held = tuple(map(self.of, items(type_))) if kind in _NUMBERS else ()
+        return self.intern((_NUMBERS.get(kind, 0), held, name if is_named else None, fields))

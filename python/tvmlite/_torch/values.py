@@ -3,159 +3,125 @@
 from __future__ import annotations
 
 import ctypes
-from collections import defaultdict
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import torch
 
-from tvmlite._description import Description, Node
-from tvmlite._torch import advice
-from tvmlite._torch.places import Place, is_native_class
-from tvmlite._torch.types import OBJECTS, UNIONS, Types, alternatives, class_fields, parts
+from tvmlite._interop import option_numbers
+from tvmlite._torch.description import Table
+from tvmlite._torch.places import Place
+from tvmlite._torch.types import OBJECTS, UNIONS, Types, declared, items
 
 _C: Any = torch._C
-DTYPES = {
-    torch.uint8: 0,
-    torch.int8: 1,
-    torch.int16: 2,
-    torch.int32: 3,
-    torch.int64: 4,
-    torch.float16: 5,
-    torch.float32: 6,
-    torch.float64: 7,
-    torch.complex64: 9,
-    torch.complex128: 10,
-    torch.bool: 11,
-    torch.bfloat16: 15,
-    torch.uint16: 27,
-    torch.uint32: 28,
-    torch.uint64: 29,
-}
 _MAX_RANK = 16
-_WITH_IDENTITY = ("ListType", "DictType", "ClassType")
-_ROW_OF_KIND = {"ListType": "list", "TupleType": "tuple"}
-
-
-@dataclass
-class Field:
-    """An attribute that some graph uses, and the nodes that read it."""
-
-    type: Any = field(default_factory=_C.AnyType.get)  # only a read tells the type
-    readers: list[Node] = field(default_factory=list)
-
-
-FieldAt = tuple[str, Place, Field]
+_WITH_IDENTITY = ("ListType", "DictType", *OBJECTS)
+_ANY_CLASS = _C.parse_schema("prim::id(AnyClassType x) -> int").arguments[0].type
 
 
 def _holds_references(type_: Any) -> bool:
     """Whether reading a value into Python would fail on what it holds, or lose their identity."""
-    return any(part.kind() in ("EnumType", *OBJECTS, *_WITH_IDENTITY) for part in parts(type_)[1:])
+    kinds = ("EnumType", *_WITH_IDENTITY)
+    return any(item.kind() in kinds or _holds_references(item) for item in items(type_))
 
 
-def _check_tensor(tensor: torch.Tensor) -> None:
-    if tensor.is_quantized:
-        raise advice.Refused("a quantized tensor", advice.QUANTIZED)
-    if tensor.is_mkldnn:
-        raise advice.Refused("an mkldnn tensor", advice.MKLDNN)
-    if tensor.is_nested:
-        raise advice.Refused("a nested tensor", "use a padded tensor and a mask")
-    if tensor.layout != torch.strided:
-        raise advice.Refused("a sparse tensor", advice.SPARSE)
-    if tensor.is_meta:
-        raise advice.Refused(f"a tensor on {tensor.device}", advice.NOT_CPU)
-    if tensor.dtype not in DTYPES:
-        raise advice.Refused(f"a {tensor.dtype} tensor", "convert it to a common dtype with .to()")
-    if tensor.dim() > _MAX_RANK:
-        raise advice.Refused(f"a tensor of {tensor.dim()} dims", f"use at most {_MAX_RANK}")
-
-
-class Values:
-    """Modules get only the fields in `fields`, so fill that in before describing any."""
-
-    def __init__(self, description: Description, types: Types) -> None:
-        self.fields: dict[str, dict[str, Field]] = defaultdict(lambda: defaultdict(Field))
-        """By the qualified name of the class, then by the attribute's."""
-        self._description = description
-        self._rows = description.values
+class Values(Table):
+    def __init__(self, types: Types) -> None:
+        super().__init__()
+        self.fields: dict[str, dict[str, Any]] = {}
+        """The types of the fields of each class, by name."""
+        self.modules: dict[str, Any] = {}
+        """An instance of each class of module."""
+        self.constants: dict[str, dict[str, Any]] = {}
         self._types = types
-        self._any_class = _C.parse_schema("prim::id(AnyClassType x) -> int").arguments[0].type
-        self._seen: dict[Hashable, int] = {}
-        self._complete: set[str] = set()
-        self._alive: list[object] = []  # so that no address in a key is used twice
+        self._seen: dict[Hashable, tuple[int, object]] = {}  # with what keeps its address in use
+
+    def _once(self, key: Hashable, owner: object, describe: Callable[[], int]) -> int:
+        if key not in self._seen:
+            self._seen[key] = describe(), owner
+        return self._seen[key][0]
+
+    def refused(self, label: str, advice: str | None = None) -> int:
+        return self.add(("refused", label, advice))
+
+    def entries(self, pairs: Iterable[tuple[Any, Any]]) -> list[int]:
+        return [self.of_python(part) for pair in pairs for part in pair]
 
     def of_python(self, value: Any) -> int:
         if value is None or isinstance(value, (int, float, complex, str)):
-            return self._description.plain(value)
+            return self.intern(("plain", value), key=repr(value))  # 1 is neither 1.0 nor True
         if isinstance(value, torch.Tensor):
-            return self._tensor(value)
+            return self._once(value._cdata, value, lambda: self._tensor(value))
         if isinstance(value, torch.device):
-            return self._rows.intern(("device", str(value)))
-        if isinstance(value, torch.Generator):
-            return self._generator(value)
+            return self.intern(("device", str(value)))
         if isinstance(value, (list, tuple)):
             kind = "list" if isinstance(value, list) else "tuple"
-            return self._rows.add((kind, [self.of_python(item) for item in value]))
+            return self.add((kind, [self.of_python(item) for item in value]))
         if isinstance(value, dict):
-            entries = [self.of_python(part) for entry in value.items() for part in entry]
-            return self._rows.add(("dict", entries))
-        raise advice.Refused(f"a value of type {type(value).__name__}", "keep it out of the model")
-
-    def wrapped_number(self, number: complex) -> int:
-        """The tensor that stands for a Python number in a trace."""
-        key = ("wrapped", repr(number))
-        if key not in self._seen:
-            dtypes = {float: torch.float64, complex: torch.complex128}
-            tensor = torch.tensor(number, dtype=dtypes.get(type(number)), device="cpu")
-            self._seen[key] = self._tensor(tensor, wrapped=True)
-        return self._seen[key]
+            return self.add(("dict", self.entries(value.items())))
+        if isinstance(value, _C.Generator):
+            fields = {"seed": ctypes.c_int64(value.initial_seed()).value, "draws": 0}
+            row = ("object", self.entries(fields.items()), "torch.Generator")
+            return self._once(value._cdata, value, lambda: self.add(row))
+        return self.refused(f"a value of type {type(value).__name__}", "keep it out of the model")
 
     def enum_member(self, class_name: str, name: str, value: Any) -> int:
-        fields = ("name", name, "value", value)
-        return self._rows.intern(("enum", tuple(map(self.of_python, fields)), class_name))
+        fields = self.entries([("name", name), ("value", value)])
+        return self.intern(("enum", tuple(fields), class_name))
+
+    def of_module(self, module: Any, concrete: Any = None) -> int:
+        """`concrete` lists the attributes of its class; making one visits all classes under it."""
+        class_name = module._type().annotation_str
+        concrete = concrete or _C.ConcreteModuleType.from_jit_type(module._type())
+        fields = {name: type_ for name, (type_, _) in sorted(concrete.get_attributes().items())}
+        places = {name: Place.of_attribute(module, name, t) for name, t in fields.items()}
+        rows = {name: self.of_place(place) for name, place in places.items()}
+        for name, child_concrete in concrete.get_modules():
+            child = module.getattr(name)
+            fields[name] = child._type()
+            is_interface = child_concrete.jit_type.kind() != "ClassType"
+            rows[name] = self._module_once(child, None if is_interface else child_concrete)
+        if class_name not in self.modules:
+            self._types.of(module._type())
+            self.modules[class_name], self.fields[class_name] = module, fields
+            self.constants[class_name] = concrete.get_constants()
+        return self._object(class_name, rows)
+
+    def _module_once(self, module: Any, concrete: Any = None) -> int:
+        return self._once(hash(module), module, lambda: self.of_module(module, concrete))
+
+    def _object(self, class_name: str, rows: dict[str, int]) -> int:
+        entries = [row for name in rows for row in (self.of_python(name), rows[name])]
+        return self.add(("object", entries, class_name))
 
     def of_place(self, place: Place) -> int:
         kind = place.type.kind()
-        if kind == "TensorType":
-            return self.of_python(place.read())
-        if kind in UNIONS and not _holds_references(place.type):
-            return self.of_python(place.read())
-        if kind in UNIONS or kind == "InterfaceType":
-            return self.of_place(self._narrow(place))
-        if kind == "AnyType":
-            try:
-                return self.of_python(place.read())
-            except (advice.Refused, RuntimeError, AttributeError):
-                return self.of_place(self._narrow(place))
         if kind == "EnumType":
             name = place.apply("prim::EnumName", _C.StringType.get()).read()
             value = place.apply("prim::EnumValue", place.type.containedTypes()[0]).read()
             return self.enum_member(place.type.annotation_str, name, value)
-        if kind not in _WITH_IDENTITY:
+        if kind == "InterfaceType" or (kind in UNIONS and _holds_references(place.type)):
+            return self._narrowed(place)
+        if kind in _WITH_IDENTITY:
+            identity = place.apply("prim::unchecked_cast", _ANY_CLASS)
+            address = identity.apply("prim::id", _C.IntType.get()).read()
+            return self._once(("at", address), None, lambda: self._contents(place))
+        if kind == "TupleType":
             return self._contents(place)
-        address = place.address(self._any_class)
-        if address not in self._seen:
-            self._seen[address] = self._contents(place)
-        return self._seen[address]
+        try:
+            row = self.of_python(place.read())
+        except (RuntimeError, AttributeError):  # Python lacks its class
+            return self._narrowed(place)
+        return self._narrowed(place) if kind == "AnyType" and self[row][0] == "refused" else row
 
-    def of_root(self, class_name: str, module: Any, constants: list[FieldAt]) -> int:
-        """`module` is None for a function."""
-        own = [] if module is None else self._module_fields(module)
-        return self._object(class_name, own + constants)
-
-    def _narrow(self, place: Place) -> Place:
-        """The same place, with the type of the value that is there."""
-        if place.type.kind() in UNIONS:
-            candidates = alternatives(place.type)
-        else:
-            candidates = self._types.implementations(place.type)
-        for candidate in candidates:
-            if place.has_type(candidate):
-                return place.cast(candidate)
-        raise advice.Refused(
-            f"a {place.type.annotation_str} of unknown class", "annotate it with its own class"
-        )
+    def _narrowed(self, place: Place) -> int:
+        """Finds the type of the value that is there."""
+        is_union = place.type.kind() in UNIONS
+        for type_ in items(place.type) if is_union else self._types.implementations(place.type):
+            if place.apply("prim::isinstance", _C.BoolType.get(), mark=type_).read():
+                return self.of_place(place.apply("prim::unchecked_cast", type_))
+        label = f"a {place.type.annotation_str} of unknown class"
+        return self.refused(label, "annotate it with its own class")
 
     def _contents(self, place: Place) -> int:
         kind = place.type.kind()
@@ -163,71 +129,55 @@ class Values:
             return self._instance(place)
         if not _holds_references(place.type):
             return self.of_python(place.read())
-        if kind in _ROW_OF_KIND:
-            items = [self.of_place(item) for item in place.items()]
-            return self._rows.add((_ROW_OF_KIND[kind], items))
-        key_type, value_type = place.type.containedTypes()
-        keys = place.apply("aten::keys", _C.ListType(key_type)).items()
-        values = place.apply("aten::values", _C.ListType(value_type)).items()
-        entries = zip(keys, values, strict=True)
-        return self._rows.add(("dict", [self.of_place(p) for entry in entries for p in entry]))
+        if kind != "DictType":
+            return self.add((kind[:-4].lower(), [self.of_place(item) for item in place.items()]))
+        keys, values = (
+            place.apply(operator, _C.ListType(type_)).items()
+            for operator, type_ in zip(
+                ("aten::keys", "aten::values"), items(place.type), strict=True
+            )
+        )
+        pairs = zip(keys, values, strict=True)
+        return self.add(("dict", [self.of_place(part) for pair in pairs for part in pair]))
 
     def _instance(self, place: Place) -> int:
-        class_name = place.type.annotation_str
-        if is_native_class(place.type):
-            raise advice.Refused(class_name, advice.for_name(class_name) or advice.CUSTOM_CLASS)
-        if class_name in self._types.modules:
-            return self._object(class_name, self._module_fields(place.read()))
-        if class_name not in self._complete:  # a caller may be handed the whole of an instance
-            self._complete.add(class_name)
-            for name, type_ in class_fields(place.type).items():
-                self.fields[class_name][name].type = type_
-        fields = self.fields[class_name].items()
-        return self._object(class_name, [(n, place.field(n, f.type), f) for n, f in fields])
-
-    def _module_fields(self, module: Any) -> list[FieldAt]:
-        fields = self.fields[module._type().annotation_str].items()
-        return [(name, Place.of_attribute(module, name, f.type), f) for name, f in fields]
-
-    def _object(self, class_name: str, fields: list[FieldAt]) -> int:
-        entries = []
-        for name, place, use in fields:
+        name = place.type.annotation_str
+        if name.startswith("__torch__.torch.classes."):
+            return self.refused(name)
+        if name in self.modules:
+            return self._module_once(place.read())
+        if name not in self.fields:
+            self._types.of(place.type)
             try:
-                value = self.of_place(place)
-            except advice.Refused as refusal:
-                value = self._description.plain(None)
-                operator = self._description.unsupported(refusal.what, refusal.advice)
-                for node in use.readers:
-                    node[:2] = operator, ()
-            entries += [self._description.plain(name), value]
-        return self._rows.add(("object", entries, class_name))
+                names = declared(place.type, " : ")
+            except RuntimeError:  # it calls into Python, so this process has its class
+                names = vars(place.read())
+            self.fields[name] = dict(zip(names, place.type.containedTypes(), strict=False))
+        places = {n: place.apply("prim::GetAttr", t, mark=n) for n, t in self.fields[name].items()}
+        return self._object(name, {n: self.of_place(field) for n, field in places.items()})
 
-    def _tensor(self, tensor: torch.Tensor, wrapped: bool = False) -> int:
-        key = ("tensor", tensor._cdata)
-        if key not in self._seen:
-            _check_tensor(tensor)
-            self._alive.append(tensor)
-            tensor = tensor.cpu().resolve_conj().resolve_neg()
-            layout = (DTYPES[tensor.dtype], tuple(tensor.shape), tensor.stride())
-            storage = self._storage(tensor.untyped_storage())
-            row = ("tensor", storage, tensor.storage_offset(), *layout, wrapped)
-            self._seen[key] = self._rows.add(row)
-        return self._seen[key]
-
-    def _generator(self, generator: torch.Generator) -> int:
-        key = ("generator", generator._cdata)  # type: ignore[attr-defined]
-        if key not in self._seen:
-            self._alive.append(generator)
-            fields = ("seed", ctypes.c_int64(generator.initial_seed()).value, "draws", 0)
-            entries = [self.of_python(part) for part in fields]
-            self._seen[key] = self._rows.add(("object", entries, "torch.Generator"))
-        return self._seen[key]
-
-    def _storage(self, storage: Any) -> int:
+    def _tensor(self, tensor: torch.Tensor) -> int:
+        for kind in ("quantized", "mkldnn", "nested"):
+            if getattr(tensor, f"is_{kind}"):
+                return self.refused(f"a {kind} tensor")
+        if tensor.layout != torch.strided or tensor.is_meta:
+            return self.refused("a tensor on meta" if tensor.is_meta else "a sparse tensor")
+        if tensor.dtype not in option_numbers():
+            return self.refused(
+                f"a {tensor.dtype} tensor", "convert it to a common dtype with .to()"
+            )
+        if tensor.dim() > _MAX_RANK:
+            return self.refused(f"a tensor of {tensor.dim()} dims", f"use at most {_MAX_RANK}")
+        tensor = tensor.cpu().resolve_conj().resolve_neg()
+        storage = tensor.untyped_storage()
         address, size = storage.data_ptr(), storage.nbytes()
-        if size == 0:
-            return self._rows.add(("plain", b""))
         # Tensor.numpy would do, but leaves the user's storage unable to grow for good.
         memory: Any = (ctypes.c_char * size).from_address(address)
         memory.owner = storage
-        return self._rows.intern(("plain", memory), key=(address, size))
+        row = (
+            self.intern(("plain", memory), key=(address, size))
+            if size
+            else self.add(("plain", b""))
+        )
+        layout = option_numbers()[tensor.dtype], tuple(tensor.shape), tensor.stride()
+        return self.add(("tensor", row, tensor.storage_offset(), *layout))
