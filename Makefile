@@ -54,7 +54,8 @@ PYTHON_HEADERS = $(shell $(PYTHON) -c "import numpy, sysconfig; \
 lint: $(VENV)/installed
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
-	$(PYTHON) -m mypy --strict python
+	$(PYTHON) -m mypy --strict python tools
+	$(PYTHON) tools/check_layers.py
 	clang-format --dry-run --Werror $(C_FILES)
 	$(MAKE_CORE) $(STRICT) PYTHON_FLAGS='$(PYTHON_HEADERS)' EXTENSION=../build/strict/_core.so extension
 	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -n 8 sh -c 'clang-tidy --quiet "$$@" -- \
