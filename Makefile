@@ -12,7 +12,7 @@ MAKE_CORE = $(MAKE) --silent --jobs=$(JOBS) -C csrc
 BUILD_REQUIREMENTS = $(shell sed -n 's/^requires = \[\(.*\)\]/\1/p' pyproject.toml | tr -d ,)
 C_FILES = $(shell find csrc tests benchmarks examples -name '*.[ch]')
 
-.PHONY: demo test build lint format test-isas fuzz fuzz-programs zoo bench bench-gemm docs clean
+.PHONY: demo test build lint format test-isas fuzz fuzz-programs zoo bench bench-gemm docs schemas clean
 
 demo: build
 	$(PYTHON) examples/decoder.py
@@ -93,6 +93,9 @@ bench-gemm: build
 
 docs: build
 	$(PYTHON) tests/operator_table.py > docs/operators.md
+
+schemas: $(ZOO_VENV)/installed
+	$(ZOO_PYTHON) tests/schema_table.py
 
 clean:
 	rm -rf build dist python/*.egg-info python/tvmlite/*.so python/tvmlite/.libs

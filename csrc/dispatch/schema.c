@@ -79,7 +79,7 @@ static size_t skip_group(reader *in) {
     return 0;
 }
 
-static tl_status read_type(reader *in, tl_parameter *parameter, int *list_length) {
+static tl_status read_type(reader *in, tl_parameter *parameter) {
     char text[MAX_TYPE_LENGTH];
     const char *word = in->at;
     size_t length = word_length(word);
@@ -109,7 +109,8 @@ static tl_status read_type(reader *in, tl_parameter *parameter, int *list_length
             parameter->tags |= TAG(NONE);
             text[length++] = '?';
         } else if (accept(in, "[")) {
-            if (isdigit((unsigned char)*in->at)) *list_length = *in->at++ - '0';
+            if (isdigit((unsigned char)*in->at))
+                parameter->list_length = (uint8_t)(*in->at++ - '0');
             if (!accept(in, "]")) return unreadable(in);
             parameter->items_are_written = parameter->is_written;
             parameter->item_tags = parameter->tags;
@@ -167,7 +168,7 @@ static tl_status read_string(reader *in, tl_value *out) {
     return tl_string_new(bytes, length, out, in->err);
 }
 
-static tl_status read_default(reader *in, tl_parameter *parameter, int list_length) {
+static tl_status read_default(reader *in, tl_parameter *parameter) {
     tl_value *out = &parameter->default_value, number;
     int64_t ints[MAX_DEFAULT_LENGTH];
     int count = 0;
@@ -185,7 +186,7 @@ static tl_status read_default(reader *in, tl_parameter *parameter, int list_leng
     else if (accept(in, "False")) number = tl_bool(false);
     else if (!read_number(in, &number)) return unreadable(in);
     if (parameter->tags & TAG(LIST)) {
-        while (count < TL_MAX(list_length, 1)) ints[count++] = tl_number_as_int(number);
+        while (count < TL_MAX(parameter->list_length, 1)) ints[count++] = tl_number_as_int(number);
         return tl_int_list_new(ints, count, out, in->err);
     }
     *out =
@@ -195,17 +196,16 @@ static tl_status read_default(reader *in, tl_parameter *parameter, int list_leng
 
 static void release_value(void *value) { tl_release(*(tl_value *)value); }
 
-static tl_status read_parameter(reader *in, tl_parameter *parameter) {
-    int list_length = 0;
-    *parameter = (tl_parameter){0};
-    TL_TRY(read_type(in, parameter, &list_length));
+static tl_status read_parameter(reader *in, bool keyword_only, tl_parameter *parameter) {
+    *parameter = (tl_parameter){.keyword_only = keyword_only};
+    TL_TRY(read_type(in, parameter));
     size_t length = accept(in, " ") ? word_length(in->at) : 0;
     parameter->name = tl_arena_string(in->arena, in->at, length);
     if (!parameter->name) return tl_fail_memory(in->err);
     in->at += length;
     parameter->has_default = accept(in, "=");
     if (!parameter->has_default) return TL_OK;
-    TL_TRY(read_default(in, parameter, list_length));
+    TL_TRY(read_default(in, parameter));
     if (!tl_is_counted(parameter->default_value)) return TL_OK;
     tl_freeze(parameter->default_value);
     tl_value *owned = TL_ARENA_NEW(in->arena, tl_value, 1);
@@ -218,10 +218,12 @@ static tl_status read_parameter(reader *in, tl_parameter *parameter) {
 /* Up to a closing parenthesis or the end of the text. */
 static tl_status read_parameters(reader *in, const tl_parameter **out, int *count, bool *variadic) {
     tl_parameter parameters[MAX_PARAMETERS];
+    bool keyword_only = false;
     while (*in->at && !accept(in, ")")) {
         if (*count == MAX_PARAMETERS) return unreadable(in);
         if (accept(in, "...")) *variadic = true;
-        else if (!accept(in, "*")) TL_TRY(read_parameter(in, &parameters[(*count)++]));
+        else if (accept(in, "*")) keyword_only = true;
+        else TL_TRY(read_parameter(in, keyword_only, &parameters[(*count)++]));
         if (!accept(in, ", ") && *in->at && *in->at != ')') return unreadable(in);
     }
     tl_parameter *copy = TL_ARENA_NEW(in->arena, tl_parameter, *count);

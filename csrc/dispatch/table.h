@@ -15,7 +15,8 @@ typedef struct tl_parameter {
     char alias_set;
     bool is_written;        /* `(a!)` */
     bool items_are_written; /* `Tensor(a!)[]`, as opposed to `Tensor[](a!)` */
-    bool has_default;
+    bool has_default, keyword_only;
+    uint8_t list_length; /* of `int[2]`, which one number fills; otherwise 0 */
     tl_value default_value;
 } tl_parameter;
 
