@@ -135,7 +135,7 @@ static tl_operand get_attribute(tl_compiler *compiler, const tl_syntax *call) {
     tl_operand object = tl_compile_value(compiler, call->items, NULL);
     const tl_syntax *name = call->items->next;
     if (name->kind == TL_SYNTAX_STRING)
-        return tl_read_field(compiler, object, name->string.bytes, call->at);
+        return tl_compile_field(compiler, object, name->string.bytes, call->at);
     tl_reject(compiler->reader, name->at, "expected a string");
     return object;
 }

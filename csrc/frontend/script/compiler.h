@@ -61,8 +61,8 @@ tl_operand tl_look_up(tl_compiler *compiler, const tl_name *name);
 tl_operand tl_compile_operand(tl_compiler *compiler, const tl_syntax *syntax, const tl_type *hint);
 /* The same, but it must be a value. */
 tl_operand tl_compile_value(tl_compiler *compiler, const tl_syntax *syntax, const tl_type *hint);
-tl_operand tl_read_field(tl_compiler *compiler, tl_operand object, const char *name,
-                         const char *at);
+tl_operand tl_compile_field(tl_compiler *compiler, tl_operand object, const char *name,
+                            const char *at);
 /* Gives the nodes that follow the source of the code at `at`. */
 void tl_locate(tl_compiler *compiler, const char *at);
 /* As tl_spell_path, but false if the path starts with a variable. */

@@ -55,8 +55,8 @@ static tl_operand read_enum(tl_reader *reader, tl_operand member, const tl_defin
     return tl_operand_of(TL_BUILD(&reader->builder, "prim::EnumValue", type, member.var));
 }
 
-tl_operand tl_read_field(tl_compiler *compiler, tl_operand object, const char *name,
-                         const char *at) {
+tl_operand tl_compile_field(tl_compiler *compiler, tl_operand object, const char *name,
+                            const char *at) {
     tl_reader *reader = compiler->reader;
     if (tl_is_unknown(object)) return object;
     tl_locate(compiler, at);
@@ -97,8 +97,8 @@ tl_operand tl_compile_operand(tl_compiler *compiler, const tl_syntax *syntax, co
         return result;
     case TL_SYNTAX_ATTRIBUTE:
         if (compile_path(compiler, syntax, &result)) return result;
-        return tl_read_field(compiler, tl_compile_value(compiler, syntax->subject, NULL),
-                             syntax->name->text, syntax->at);
+        return tl_compile_field(compiler, tl_compile_value(compiler, syntax->subject, NULL),
+                                syntax->name->text, syntax->at);
     case TL_SYNTAX_CALL: return tl_compile_call(compiler, syntax, hint);
     case TL_SYNTAX_SUBSCRIPT: return tl_compile_subscript(compiler, syntax, hint);
     case TL_SYNTAX_TUPLE:
