@@ -118,7 +118,7 @@ class Module(_core.Caller):
         return draw(find_method(self, method), depth)
 
     def explain(self, method: str = "forward") -> str:
-        """What each pass did to a method, and why each remaining clone stayed."""
+        """What each pass did to a method, why each clone stayed and each fast path was missed."""
         from tvmlite._display.explanation import explain
 
         return explain(find_method(self, method))

@@ -68,6 +68,21 @@ def test_each_allocation_of_compiling_may_fail(make):
     fail_each_allocation(lambda: _core.compile(description, Options()))
 
 
+def test_each_allocation_of_keeping_plans_and_profiling_may_fail():
+    def mixed(x):
+        return torch.nn.functional.glu((x * 2 + x[0]).relu()), (x @ x.t()).softmax(-1) @ x
+
+    contents = pickle.dumps(tvmlite.compile(mixed))
+    inputs = [np.ones((3, 2), np.float32), np.ones((2, 4), np.float64)] * 2
+
+    def work():
+        module = pickle.loads(contents)
+        assert [len(module.profile(x).declined) for x in inputs] == [0, 1, 0, 1]
+        assert "declined" in module.explain()
+
+    fail_each_allocation(work)
+
+
 def test_each_allocation_of_loading_and_running_may_fail():
     contents = pickle.dumps(tvmlite.compile(Network().eval()))
     expected = pickle.loads(contents)(IMAGE)

@@ -116,11 +116,10 @@ static tl_status plan_spelled(tl_call *call) {
             call, "the shapes of its queries, keys, values and mask do not fit one another");
     if (!spelled->regroups) tl_layout_assign(tl_plan_result(call, 0), &plan->result);
     tl_plan_heads(&plan->heads, &layouts, rules);
-    const tl_heads *heads = &plan->heads;
-    if (heads->query.copied || heads->key.copied || heads->value.copied)
+    if (plan->heads.query.copied)
         tl_note_detour(
             call,
-            "its queries, keys or values are copied first, as their features have a stride other than 1; keep the features last in memory");
+            "its queries are copied first, as their features have a stride other than 1; keep the features last in memory");
     return TL_OK;
 }
 
