@@ -72,7 +72,7 @@ test-isas:
 	$(MAKE_CORE) BUILD=../build/aarch64 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar \
 	    EXTRA_FLAGS=-Werror ZLIB= RUNNER='qemu-aarch64 -L /usr/aarch64-linux-gnu' check
 
-fuzz: fuzz-programs fuzz-files
+fuzz: fuzz-programs fuzz-files fuzz-readers
 
 # In batches, since PyTorch never frees a scripted module's class.
 FUZZ_BATCHES ?= 10

@@ -1,6 +1,6 @@
-"""What a saved model costs to start and to keep, beside ONNX Runtime.
+"""What a saved model costs to start and to keep, beside PyTorch and ONNX Runtime.
 
-Each figure is the median over fresh processes that import no PyTorch. The models are written to
+Each figure is the median over fresh processes. The models are written to
 build/deployment once; delete that folder to write them again.
 """
 
@@ -19,17 +19,24 @@ ROUNDS = 5
 IMAGE = "x = np.ones((1, 3, 224, 224), 'f4')"
 AUDIO = "x = np.ones((1, 576), 'f4')"
 SESSION = "import onnxruntime; m = onnxruntime.InferenceSession('{}.onnx')"
-LOAD = "import tvmlite; m = tvmlite.load('{}.tvml')"
+LOAD = "import tvmlite; m = tvmlite.load('{}')"
+JIT_LOAD = "import torch; torch.set_grad_enabled(False); m = torch.jit.load('{}.pt')"
+TO_TORCH = "x = torch.from_numpy(x)"
 SILERO_FEED = "{'input': x, 'state': np.zeros((2, 1, 128), 'f4'), 'sr': np.array(16000)}"
+
+
+def ways_to_start(model: str, argument: str, call: str, feed: str) -> dict[str, list[str]]:
+    return {
+        "tvmlite .pt": [argument, LOAD.format(f"{model}.pt"), call],
+        "tvmlite .tvml": [argument, LOAD.format(f"{model}.tvml"), call],
+        "torch.jit.load": [argument, JIT_LOAD.format(model), TO_TORCH, call],
+        "onnxruntime": [argument, SESSION.format(model), f"m.run(None, {feed})"],
+    }
+
+
 PROGRAMS = {
-    "silero": {
-        "tvmlite": [AUDIO, LOAD.format("silero"), "m(x[:, 64:], 16000)"],
-        "onnxruntime": [AUDIO, SESSION.format("silero"), f"m.run(None, {SILERO_FEED})"],
-    },
-    "resnet50": {
-        "tvmlite": [IMAGE, LOAD.format("resnet50"), "m(x)"],
-        "onnxruntime": [IMAGE, SESSION.format("resnet50"), "m.run(None, {'x': x})"],
-    },
+    "silero": ways_to_start("silero", AUDIO, "m(x[:, 64:], 16000)", SILERO_FEED),
+    "resnet50": ways_to_start("resnet50", IMAGE, "m(x)", "{'x': x}"),
     "nothing": {"numpy": []},
 }
 REPORT = "print(time.monotonic(), open('/proc/self/status').read())"
@@ -51,10 +58,12 @@ def write_models() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
     published = package_folder("silero_vad") / "data"
     shutil.copy(published / "silero_vad.onnx", FOLDER / "silero.onnx")
-    tvmlite.compile(published / "silero_vad.jit").save(FOLDER / "silero.tvml")
+    shutil.copy(published / "silero_vad.jit", FOLDER / "silero.pt")
     network, image = torchvision.models.resnet50().eval(), torch.ones(1, 3, 224, 224)
     torch.onnx.export(network, (image,), FOLDER / "resnet50.onnx", input_names=["x"], dynamo=False)
-    tvmlite.compile(network).save(FOLDER / "resnet50.tvml")
+    torch.jit.script(network).save(FOLDER / "resnet50.pt")
+    for model in ("silero", "resnet50"):
+        tvmlite.load(FOLDER / f"{model}.pt").save(FOLDER / f"{model}.tvml")
 
 
 def start(lines: list[str]) -> tuple[float, float, float]:
@@ -71,14 +80,14 @@ def megabytes(paths: list[Path]) -> float:
 
 
 def main() -> None:
-    if not (FOLDER / "resnet50.tvml").exists():
+    if not all((FOLDER / name).exists() for name in ("resnet50.pt", "resnet50.tvml")):
         write_models()
-    print(f"{'':24}{'first result':>14}{'resident':>12}{'peak':>12}")
+    print(f"{'':26}{'first result':>14}{'resident':>12}{'peak':>12}")
     for model, runners in PROGRAMS.items():
         rounds = [[start(lines) for lines in runners.values()] for _ in range(ROUNDS)]
         for runner, samples in zip(runners, zip(*rounds)):
             took, resident, peak = map(statistics.median, zip(*samples))
-            print(f"{model:10}{runner:14}{took:11.0f} ms{resident:9.1f} MB{peak:9.1f} MB")
+            print(f"{model:10}{runner:16}{took:11.0f} ms{resident:9.1f} MB{peak:9.1f} MB")
     for name in ("tvmlite", "onnxruntime"):
         print(f"{name} takes {megabytes(list(package_folder(name).rglob('*'))):.1f} MB on disk")
     print(f"our extension takes {megabytes(list(package_folder('tvmlite').glob('*.so'))):.1f} MB")

@@ -17,6 +17,7 @@ COMMANDS = [
     "spellings.py",
     "deployment.py",
     "compile_scaling.py",
+    "load_scaling.py",
 ]
 
 

@@ -1,5 +1,6 @@
-# The C library, the sanitizers, the file fuzzer and the checks of installed packages.
-.PHONY: lib test-c-api sanitize sanitize-quick sanitize-address sanitize-thread fuzz-files test-packaging
+# The C library, the sanitizers, the file fuzzers and the checks of installed packages.
+.PHONY: lib test-c-api sanitize sanitize-quick sanitize-address sanitize-thread fuzz-core fuzz-files \
+        fuzz-readers test-packaging
 
 SPECIMEN = tests/deploy/version1.tvml
 API_SOURCES = $(wildcard csrc/api/*.c)
@@ -58,14 +59,29 @@ sanitize-thread:
 # Needs clang. What it finds lands in build/fuzz/findings; build/fuzz/file_fuzzer FILE repeats one.
 # A file may rightly ask for hours of arithmetic in one operator, so running long is no finding.
 FUZZ_SECONDS ?= 1200
-fuzz-files: build
+fuzz-core:
 	$(MAKE_CORE) BUILD=../build/fuzz CC=clang OPTIMIZE='$(ADDRESS) -fsanitize=fuzzer-no-link -Wno-pass-failed' core
+
+fuzz-files: build fuzz-core
 	$(call link,clang $(ADDRESS) -fsanitize=fuzzer,../build/fuzz,tests/fuzz/file_fuzzer.c,build/fuzz/file_fuzzer)
 	$(PYTHON) tests/fuzz/write_seeds.py build/fuzz/corpus
 	mkdir -p build/fuzz/findings
 	ASAN_OPTIONS=detect_leaks=0 \
 	    build/fuzz/file_fuzzer build/fuzz/corpus -max_total_time=$(FUZZ_SECONDS) -fork=1 -timeout=2 \
 	    -ignore_timeouts=1 -ignore_ooms=0 -max_len=16384 -artifact_prefix=build/fuzz/findings/
+
+# The zip, pickle and source readers in turn, with leak detection on. To repeat a finding:
+# FUZZ_READER=zip build/fuzz/reader_fuzzer FILE
+READERS ?= zip pickle source
+fuzz-readers: build fuzz-core
+	$(call link,clang $(ADDRESS) -fsanitize=fuzzer,../build/fuzz,tests/fuzz/reader_fuzzer.c,build/fuzz/reader_fuzzer)
+	$(PYTHON) tests/fuzz/write_reader_seeds.py build/fuzz/readers
+	mkdir -p build/fuzz/findings
+	for reader in $(READERS); do \
+	    FUZZ_READER=$$reader ASAN_OPTIONS=detect_leaks=1 \
+	    build/fuzz/reader_fuzzer build/fuzz/readers/$$reader -max_total_time=$(FUZZ_SECONDS) \
+	        -timeout=20 -max_len=16384 -artifact_prefix=build/fuzz/findings/$$reader- || exit 1; \
+	done
 
 test-packaging: build
 	$(PYTHON) -m pytest -q -m slow tests/deploy

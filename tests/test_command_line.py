@@ -119,7 +119,7 @@ def test_help(shell, command):
         ("compile model.pt --disable everything", 2, "no pass is named"),
         ("compile model.pt -o absent/out.tvml", 2, "No such file"),
         ("compile model.pt --method in_mkldnn", 1, "aten::to_mkldnn"),
-        ("run model.pt x.npy", 2, "compile"),
+        ("run model.pt x.npy --mutable absent", 2, "cannot be mutable"),
         ("run ready.tvml", 2, "'x'"),
         ("run ready.tvml absent.npy", 2, "absent.npy: No such file"),
         ("run ready.tvml text.npy", 2, "np.save"),
@@ -134,20 +134,6 @@ def test_a_mistake_gets_one_line(shell, command, status, message):
     got, out, err = shell(command)
     assert (got, out) == (status, "")
     assert message in err and err.count("\n") == 1
-
-
-WITHOUT_TORCH = "import runpy, sys; sys.modules['torch'] = None; runpy.run_module('tvmlite')"
-
-
-def test_only_check_and_compile_need_pytorch(folder):
-    def run(*words):
-        command = [sys.executable, "-c", WITHOUT_TORCH, *words]
-        return subprocess.run(command, cwd=folder, capture_output=True, text=True)
-
-    assert run("run", "ready.tvml", "x.npy").returncode == 0
-    assert run("inspect", "ready.tvml").returncode == 0
-    failed = run("check", "model.pt")
-    assert failed.returncode == 2 and "pip install 'tvmlite[torch]'" in failed.stderr
 
 
 def test_long_work_shows_progress_on_a_terminal(folder):

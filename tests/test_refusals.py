@@ -1,6 +1,5 @@
 """What `compile` says about models that it cannot take, and about likely mistakes."""
 
-import io
 import warnings
 
 import numpy as np
@@ -130,31 +129,6 @@ def test_training_mode_warns(layer):
         tvmlite.compile(nn.Linear(3, 3))
 
 
-def saved(value, **options):
-    file = io.BytesIO()
-    torch.save(value, file, **options)
-    return file.getvalue()
-
-
-def test_other_files_are_named_for_what_they_are(tmp_path):
-    weights = nn.Linear(2, 2).state_dict()
-    tvmlite.compile(nn.ReLU()).save(tmp_path / "model")
-    contents = {
-        saved(weights): "state_dict",
-        saved(weights, _use_new_zipfile_serialization=False): "state_dict",
-        b"\x08\x09\x12\x07pytorch\x1a\x062.13.0": "an ONNX model",
-        b'\x40\0\0\0\0\0\0\0{"weight":': "safetensors",
-        (tmp_path / "model").read_bytes(): "tvmlite.load",
-        torch.jit.script(nn.ReLU()).save_to_buffer()[:-30]: "truncated",
-        b"": "not a TorchScript file",
-    }
-    for content, name in contents.items():
-        (tmp_path / "model").write_bytes(content)
-        for given in (tmp_path / "model", io.BytesIO(content)):
-            with pytest.raises(tvmlite.FormatError, match=name):
-                tvmlite.compile(given)
-
-
 def test_other_objects_are_named_for_what_they_are():
     linear = nn.Linear(2, 2)
     for given, name in [
@@ -178,7 +152,6 @@ def test_a_model_that_cannot_be_scripted_is_pointed_to_tracing():
 def test_mistakes_with_a_compiled_module_say_what_to_do(tmp_path):
     model = nn.Sequential(nn.Conv2d(3, 2, 1), nn.BatchNorm2d(2)).eval()
     compiled, x = tvmlite.compile(model), np.ones((1, 3, 2, 2), np.float32)
-    torch.jit.script(model).save(tmp_path / "model.pt")
     for mistake, error, message in [
         (lambda: compiled.eval(), AttributeError, "on the PyTorch module, before you compile"),
         (lambda: compiled.encode(x), AttributeError, "methods are forward.*torch.jit.export"),
@@ -187,7 +160,6 @@ def test_mistakes_with_a_compiled_module_say_what_to_do(tmp_path):
         (lambda: compiled(x.T), tvmlite.ExecutionError, r"\[2, 2, 3, 1\]"),
         (lambda: compiled(x.tolist()), TypeError, "argument 'input' must be Tensor"),
         (lambda: compiled(image=x), TypeError, "image"),
-        (lambda: tvmlite.load(tmp_path / "model.pt"), tvmlite.FormatError, "tvmlite.compile"),
         (lambda: tvmlite.compile(tmp_path / "absent.pt"), FileNotFoundError, "absent.pt"),
     ]:
         with pytest.raises(error, match=message):

@@ -4,6 +4,7 @@
 
 #include "format/file.h"
 #include "format/kinds.h"
+#include "frontend/script/read.h"
 
 /* Leaves a compiled module the methods that the options name, as the linker does for a script. */
 static tl_status keep_methods(tl_module *module, const tl_link_options *options, tl_error *err) {
@@ -70,12 +71,28 @@ static tl_status check_byte_order(tl_zip *zip, tl_error *err) {
     return status;
 }
 
+static tl_status run_setstate(void *unused, tl_script *script, const tl_function *function,
+                              tl_value object, tl_value state, tl_error *err) {
+    (void)unused;
+    tl_module *module;
+    tl_instance *instance;
+    TL_TRY(tl_link_function(script, function, &module, err));
+    TL_TRY(tl_build_module(module, &(tl_build_options){.is_lenient = true}, &instance, err));
+    tl_value result = tl_none();
+    tl_status status =
+        tl_instance_call(instance, 0, (tl_value[]){object, state}, NULL, NULL, &result, err);
+    if (status != TL_OK)
+        tl_error_append(err, "\n  while loading, in %s.__setstate__",
+                        object.object->class_name->bytes);
+    tl_release(result);
+    tl_instance_free(instance);
+    return status;
+}
+
 static tl_status read_script(tl_zip *zip, tl_script **script, tl_error *err) {
-    (void)script;
     TL_TRY(check_byte_order(zip, err));
     if (tl_zip_find(zip, "constants.pkl"))
-        return tl_fail(err, TL_ERR_FORMAT,
-                       "the file is TorchScript: give it to tvmlite.compile, and save the result");
+        return tl_read_script(zip, &(tl_state_runner){.run = run_setstate}, script, err);
     return tl_refuse_archive(zip, err);
 }
 
@@ -86,7 +103,7 @@ static tl_status read_archive(const tl_file_source *source, const tl_link_option
     TL_TRY(tl_zip_open(source, &zip, err));
     tl_script *script;
     tl_status status = read_script(zip, &script, err);
-    (void)options;
+    if (status == TL_OK) status = tl_link(script, options, out, err);
     if (status == TL_OK) status = read_extra_files(zip, *out, err);
     tl_zip_close(zip);
     return status;

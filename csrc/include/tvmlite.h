@@ -1,4 +1,4 @@
-/* tvmlite's C API: load a .tvml file, and call its methods on your own buffers. It needs neither
+/* tvmlite's C API: load a model's file, and call its methods on your own buffers. It needs neither
  * Python nor PyTorch. `make lib` builds libtvmlite.so; examples/call_from_c.c uses it.
  *
  * Any number of threads may use one module at once. Calls that touch its state take turns. */
@@ -92,6 +92,8 @@ const char *tvmlite_last_error(void);
 
 /* On failure, these set `*module`, `*copy` and `*result` to NULL. */
 
+/* Opens TorchScript (.pt, .ptl), an exported program (.pt2) or a .tvml file; the content tells
+ * which. The module keeps nothing of the file. */
 tvmlite_status tvmlite_load(const char *path, tvmlite_module **module);
 /* A module with the same weights, and a copy of the state for its own. */
 tvmlite_status tvmlite_copy(tvmlite_module *module, tvmlite_module **copy);

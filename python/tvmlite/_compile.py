@@ -5,9 +5,10 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import cast
 
 from tvmlite import _core
-from tvmlite._files import PathOrFile, read_instance
+from tvmlite._files import PathOrFile, is_path_or_file, read_instance
 from tvmlite._interop import check_default_dtype
 from tvmlite._module import Module, checked_module
 from tvmlite._options import checked_options
@@ -61,7 +62,9 @@ def compile(
         UnsupportedError: Lists every operator that is missing, with its source line.
     """
     options = checked_options(optimize, disable, methods, mutable, strict)
-    with needs_torch("tvmlite.compile"):
+    if is_path_or_file(model):
+        return _new_module(read_instance(cast(PathOrFile, model), options))
+    with needs_torch("Compiling a model that is not in a file"):
         from tvmlite._torch import describe
 
     check_default_dtype()

@@ -45,6 +45,14 @@ def _read_rest(file: IO[bytes], options: Options) -> _core.Instance:
     return _core.load_bytes(contents, options)
 
 
+def read_contents(file: PathOrFile) -> bytes:
+    if isinstance(file, (str, bytes, os.PathLike)):
+        with open(file, "rb") as stream:
+            return stream.read()
+    check_is_binary(file, "read")
+    return bytes(file.read())
+
+
 def read_instance(file: PathOrFile, options: Options) -> _core.Instance:
     if isinstance(file, bytes) and b"\0" in file:
         raise TypeError("expected a path or a file: wrap a file's contents in io.BytesIO")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from tvmlite._compile import compile, needs_torch
+from tvmlite._files import PathOrFile, is_path_or_file, read_contents
 from tvmlite._options import passes
 
 __all__ = ["assert_matches"]
@@ -42,10 +44,15 @@ def assert_matches(
         from tvmlite._torch.differences import Tolerance, differences
         from tvmlite._torch.reference import Reference
 
+    contents = read_contents(cast(PathOrFile, scripted)) if is_path_or_file(scripted) else None
+    if contents is not None:  # we name a file of the wrong kind better than PyTorch does
+        compile(io.BytesIO(contents), optimize=False, strict=False)
+        scripted = io.BytesIO(contents)
     reference = Reference(scripted, method, args, kwargs or {})
 
     def compare(**options: Any) -> list[str]:
-        module = compile(reference.model, methods=reference.methods, **options)
+        model = reference.model if contents is None else io.BytesIO(contents)
+        module = compile(model, methods=reference.methods, **options)
         return differences(*reference.outcomes(module), Tolerance(rtol, atol))
 
     if not (found := compare()):

@@ -1,9 +1,10 @@
-"""The model in version1.tvml, which holds one of most things that a file can.
+"""The model in version1.tvml and version2.tvml, which holds one of most things that a file can.
 
 Its methods are defined from a string, so that the file names no path. To add the specimen of a new
 format version, run this with the file's name; those of old versions are never written again.
 """
 
+import io
 import sys
 from pathlib import Path
 
@@ -12,6 +13,8 @@ import torch
 import tvmlite
 
 VERSION_1 = Path(__file__).with_name("version1.tvml")
+VERSION_2 = Path(__file__).with_name("version2.tvml")
+EXTRA_FILES = {"config.txt": b"\0width=4"}
 
 METHODS = """
 def forward(self, x, steps: int = 2):
@@ -61,4 +64,5 @@ def scripted():
 
 
 if __name__ == "__main__":
-    tvmlite.compile(scripted()).save(sys.argv[1])
+    archive = io.BytesIO(scripted().save_to_buffer(_extra_files=EXTRA_FILES))
+    tvmlite.load(archive, mutable="bias").save(sys.argv[1])

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import specimen
+import torch
+from archive_files import SILERO
 
 import tvmlite
 
@@ -41,6 +43,12 @@ def test_the_c_example(tmp_path):
     np.testing.assert_allclose(np.array(printed.split(), float), expected[0], 1e-5)
     failed = subprocess.run([program, specimen.VERSION_1, "1"], capture_output=True, text=True)
     assert failed.returncode == 1 and "aten::linear" in failed.stderr
+
+    audio = torch.randn(1, 512)
+    printed = subprocess.check_output(
+        [program, SILERO, *map(str, audio[0].tolist()), "--", "16000"]
+    )
+    assert float(printed) == pytest.approx(torch.jit.load(SILERO)(audio, 16000).item(), abs=1e-5)
 
 
 def run_without_torch(folder, *command):

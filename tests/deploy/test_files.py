@@ -37,8 +37,17 @@ def module():
     return tvmlite.load(specimen.VERSION_1)
 
 
-def test_a_file_of_version_1_still_runs(module):
-    reference = specimen.scripted()
+def test_a_file_of_version_2_keeps_what_is_stored_beside_its_program():
+    module = tvmlite.load(specimen.VERSION_2)
+    assert tvmlite.extra_files(module) == specimen.EXTRA_FILES
+    np.testing.assert_array_equal(module.kernel, specimen.pattern(8, 2, 3, 3))
+    module.bias = np.full(4, -9, np.float32)
+    assert not module(ROW, 0).any()
+
+
+@pytest.mark.parametrize("path", [specimen.VERSION_1, specimen.VERSION_2], ids=lambda p: p.name)
+def test_a_file_of_each_version_still_runs(path):
+    module, reference = tvmlite.load(path), specimen.scripted()
     for method, args in [
         ("forward", (torch.randn(2, 3), 3)),
         ("convolve", (torch.randn(1, 2, 5, 5),)),
@@ -186,14 +195,22 @@ def test_every_damaged_byte_is_noticed():
             load(contents[:at] + bytes([byte ^ 1 << at % 8]) + contents[at + 1 :])
 
 
-def test_newer_and_foreign_files_are_named(tmp_path):
+def test_a_newer_file_is_named():
     with pytest.raises(tvmlite.FormatError, match="version 3, newer"):
         load(handmade.seal(b"", version=3))
-    with pytest.raises(tvmlite.FormatError, match="ONNX"):
-        load(b"\x08\x08\x12\x07pytorch")
-    specimen.scripted().save(tmp_path / "model.pt")
-    with pytest.raises(tvmlite.FormatError, match="model.pt: .*tvmlite.compile"):
-        tvmlite.load(tmp_path / "model.pt")
+
+
+def test_an_unknown_section_is_skipped_unless_it_is_essential():
+    def with_section(name, is_essential):
+        writer = handmade.Writer()
+        section = writer.name(name) + handmade.number(is_essential) + writer.value([1, "a"])
+        return handmade.seal(writer.program(7) + handmade.number(1) + section, version=2)
+
+    assert load(with_section("novel", False))() == 7
+    with pytest.raises(tvmlite.FormatError, match="needs 'novel'.* upgrade"):
+        load(with_section("novel", True))
+    with pytest.raises(tvmlite.FormatError, match="section 'mutable' is malformed"):
+        load(with_section("mutable", True))
 
 
 def test_a_file_written_from_the_specification_runs():

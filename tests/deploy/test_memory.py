@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import specimen
 import torch
+from archive_files import EXTRA_FILES, Model, load, saved
 from processes import run_python
 
 import tvmlite
@@ -81,6 +82,11 @@ def test_each_allocation_of_keeping_plans_and_profiling_may_fail():
         assert "declined" in module.explain()
 
     fail_each_allocation(work)
+
+
+def test_each_allocation_of_opening_an_archive_may_fail():
+    contents = saved(Model(), EXTRA_FILES)
+    fail_each_allocation(lambda: load(contents, mutable="conf", strict=False).encoder.width)
 
 
 def test_each_allocation_of_loading_and_running_may_fail():

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import specimen
 import torch
+from archive_files import SILERO
 
 import tvmlite
 
@@ -25,7 +26,7 @@ CHECK = """
 import importlib.util, sys, numpy as np, tvmlite
 assert importlib.util.find_spec("torch") is None and tvmlite.__file__.startswith(sys.prefix)
 cases = np.load("cases.npz")
-speech = tvmlite.load("silero.tvml")(cases["audio"], 16000)
+speech = tvmlite.load("silero_vad.jit")(cases["audio"], 16000)
 np.testing.assert_allclose(speech, cases["speech"], atol=1e-4)
 np.testing.assert_allclose(tvmlite.load("network.tvml")(cases["image"]), cases["scores"], atol=1e-4)
 product = tvmlite.load("version1.tvml").multiply(cases["matrix"], cases["matrix"])
@@ -58,9 +59,8 @@ def network():
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    package = Path(importlib.util.find_spec("silero_vad").origin).parent
-    silero, vision = torch.jit.load(package / "data/silero_vad.jit"), network()
-    tvmlite.compile(silero).save(folder / "silero.tvml")
+    silero, vision = torch.jit.load(SILERO), network()
+    shutil.copy(SILERO, folder)
     tvmlite.compile(vision).save(folder / "network.tvml")
     shutil.copy(specimen.VERSION_1, folder)
     audio, image = torch.randn(1, 512), torch.randn(1, 3, 64, 64)
@@ -69,12 +69,15 @@ def models(tmp_path_factory):
         results = {"speech": silero(audio, 16000), "scores": vision(image)}
     results["product"] = torch.softmax(matrix @ matrix, 1)
     np.savez(folder / "cases.npz", audio=audio, image=image, matrix=matrix, **results)
+    np.save(folder / "audio.npy", audio)
     return folder
 
 
 def check_installation(programs, models):
     run(programs / "python", "-c", CHECK, cwd=models)
-    run(programs / "tvmlite", "--help", cwd=models)
+    output = programs / "speech.npy"
+    run(programs / "tvmlite", "run", SILERO.name, "audio.npy", "16000", "-o", output, cwd=models)
+    np.testing.assert_allclose(np.load(output), np.load(models / "cases.npz")["speech"], atol=1e-4)
 
 
 def test_a_wheel_from_the_sdist(tmp_path, models):

@@ -17,11 +17,9 @@ from tvmlite._display.tables import counted, size_text, time_text
 from tvmlite._module import find_method, instance_of
 
 
-def _load(
-    options: Namespace, methods: list[str] | None = None, load: Any = tvmlite.load
-) -> tvmlite.Module:
+def _load(options: Namespace, methods: list[str] | None = None) -> tvmlite.Module:
     with progress(f"Loading {options.model}"):
-        return load(
+        return tvmlite.load(
             options.model,
             optimize=not options.no_optimize,
             disable=options.disable,
@@ -43,9 +41,9 @@ def _prepare_call(
 
 
 def check(options: Namespace) -> int:
-    """List every operator of a model that tvmlite lacks (needs PyTorch)."""
+    """List every operator of a model that tvmlite lacks."""
     try:
-        module = _load(options, options.methods, tvmlite.compile)
+        module = _load(options, options.methods)
     except tvmlite.UnsupportedError as error:
         say(str(error))
         return 1
@@ -61,11 +59,11 @@ def check(options: Namespace) -> int:
 
 
 def compile_(options: Namespace) -> int:
-    """Compile a model into a file that runs without PyTorch (needs PyTorch)."""
+    """Compile a model into a .tvml file."""
     output = Path(options.output or Path(options.model).with_suffix(".tvml"))
     if output.exists() and output.samefile(options.model):
         raise ValueError(f"{output} is the model itself: name another file with -o")
-    module = _load(options, options.methods, tvmlite.compile)
+    module = _load(options, options.methods)
     with progress(f"Writing {output}"):
         module.save(output)
     say(f"Wrote {output} ({size_text(output.stat().st_size)})")
@@ -86,7 +84,7 @@ def run(options: Namespace) -> int:
 
 
 def inspect(options: Namespace) -> int:
-    """Show a compiled model's methods, state, weights and operators."""
+    """Show a model's methods, state, weights and operators."""
     module = _load(options)
     if options.ir:
         say(module.ir(options.method, options.ir))

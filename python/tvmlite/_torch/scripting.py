@@ -5,9 +5,7 @@ from __future__ import annotations
 import importlib.util
 import inspect
 import io
-import os
 import warnings
-import zipfile
 from collections.abc import Mapping
 from typing import IO, Any
 
@@ -19,15 +17,8 @@ _SAVE_AS_SCRIPT = (
     "Build the model, load the weights into it with load_state_dict, and pass the model to "
     "tvmlite.compile (or save it with torch.jit.script(model).save(path))."
 )
-_CHECKPOINT = (
-    "a checkpoint written by torch.save, such as a state_dict, which holds no TorchScript. "
-    + _SAVE_AS_SCRIPT
-)
 _FROM_MODULE = "Pass the PyTorch module that it was exported from."
 _NEEDS_TORCHVISION = "torchvision::"
-_PICKLE_START = b"\x80"
-# A ModelProto starts with its small ir_version (field 1), and then a string or the graph.
-_ONNX_SECOND_FIELDS = (b"\x12", b"\x1a", b"\x22", b"\x28", b"\x32", b"\x3a")
 
 
 def as_scripted(obj: Any) -> Any:
@@ -37,13 +28,10 @@ def as_scripted(obj: Any) -> Any:
     with warnings.catch_warnings():
         for category in (DeprecationWarning, FutureWarning):
             warnings.filterwarnings("ignore", r".*torch\.jit\.", category)
-        if isinstance(obj, (str, os.PathLike)):
-            with open(obj, "rb") as file:
-                return _load(file, os.fspath(obj))
         if isinstance(obj, torch.nn.Module) or inspect.isfunction(obj):
             return _script(obj)
-        if hasattr(obj, "read") and not isinstance(obj, io.TextIOBase):
-            return _load(io.BytesIO(obj.read()), getattr(obj, "name", "the file"))
+        if isinstance(obj, io.BytesIO):  # only as the reference of tvmlite.testing
+            return _load(obj)
     raise TypeError(_not_a_model(obj))
 
 
@@ -58,18 +46,13 @@ def _script(obj: Any) -> Any:
         ) from error
 
 
-def _load(file: IO[bytes], name: str) -> Any:
-    other = _other_format(file)
-    if other:
-        raise FormatError(f"{name} is {other}")
+def _load(file: IO[bytes]) -> Any:
     try:
         return _load_archive(file)
     except (RuntimeError, ValueError, IndexError) as error:
         if _NEEDS_TORCHVISION in str(error):
-            raise UnsupportedError(
-                f"PyTorch needs torchvision to load {name}: install it"
-            ) from error
-        raise FormatError(f"PyTorch cannot load {name}: {str(error).strip()}") from error
+            raise UnsupportedError("PyTorch needs torchvision to load the file") from error
+        raise FormatError(f"PyTorch cannot load the file: {str(error).strip()}") from error
 
 
 def _load_archive(file: IO[bytes]) -> Any:
@@ -84,37 +67,6 @@ def _load_archive(file: IO[bytes]) -> Any:
             raise
     importlib.import_module("torchvision")  # registers its operators
     return load()
-
-
-def _other_format(file: IO[bytes]) -> str | None:
-    """What the file is, unless it looks like a TorchScript archive."""
-    start = file.read(16)
-    if start.startswith(b"PK"):
-        return _other_archive(file)
-    if b"TVML" in start[:8].upper():
-        return "compiled already: open it with tvmlite.load"
-    if start.startswith(_PICKLE_START):
-        return _CHECKPOINT
-    if start[8:10] == b'{"':
-        return f"a safetensors file, which holds weights but no program. {_SAVE_AS_SCRIPT}"
-    if start.startswith(b"\x08") and start[2:3] in _ONNX_SECOND_FIELDS:
-        return f"an ONNX model, and tvmlite compiles TorchScript. {_FROM_MODULE}"
-    return "not a TorchScript file: torch.jit.script(model).save(path) writes one"
-
-
-def _other_archive(file: IO[bytes]) -> str | None:
-    try:
-        with zipfile.ZipFile(file) as archive:
-            entries = {name.partition("/")[2] for name in archive.namelist()}
-    except zipfile.BadZipFile:
-        return "a damaged or truncated archive"
-    if "constants.pkl" in entries:
-        return None
-    if "data.pkl" in entries:
-        return _CHECKPOINT
-    if "archive_format" in entries:
-        return f"a torch.export archive, and tvmlite compiles TorchScript. {_FROM_MODULE}"
-    return "a ZIP archive with no TorchScript in it"
 
 
 def _not_a_model(obj: object) -> str:

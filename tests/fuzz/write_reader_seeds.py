@@ -1,0 +1,49 @@
+"""Writes the seeds of reader_fuzzer.c, from the tests' programs, into a folder for each reader."""
+
+import sys
+import warnings
+from pathlib import Path
+
+TESTS = Path(__file__).parents[1]
+sys.path[:0] = [str(TESTS), str(TESTS / "archives")]
+
+from archive_files import EXTRA_FILES, Model, records_of, saved, without_checksums  # noqa: E402
+from test_conformance import CASES  # noqa: E402
+from test_zip import REZIPPED  # noqa: E402
+
+MOST_BYTES = 16384
+
+
+def archives():
+    yield "model", saved(Model(), EXTRA_FILES)
+    for case in CASES:
+        try:
+            yield case.name, saved(case.scripted())
+        except RuntimeError:  # PyTorch cannot save all that it can script
+            continue
+
+
+def seeds():
+    for index, (name, contents) in enumerate(archives()):
+        records = records_of(contents)
+        if index < 3:
+            yield "zip", name, without_checksums(contents)
+            for way, rezip in REZIPPED.items():
+                yield "zip", f"{name}-{way}", without_checksums(rezip(records))
+        for number, record in enumerate(key for key in records if key.endswith("pkl")):
+            yield "pickle", f"{name}-{number}", records[record]
+        # The debug records are larger than the code, and would draw most of the mutations.
+        kept = [key for key in records if index % 8 == 0 or not key.endswith(".debug_pkl")]
+        yield "source", name, b"".join(b"\n#@ %s\n%s" % (k.encode(), records[k]) for k in kept)
+
+
+def main(folder):
+    warnings.simplefilter("ignore")
+    for reader, name, contents in seeds():
+        if len(contents) <= MOST_BYTES:
+            (folder / reader).mkdir(parents=True, exist_ok=True)
+            (folder / reader / name).write_bytes(contents)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
