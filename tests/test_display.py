@@ -140,3 +140,13 @@ def test_names_from_a_model_are_escaped():
     for text in (repr(compiled), repr(profile)):
         assert "\\x1b[2J" in text and "\x1b" not in text
     assert HOSTILE.replace("\x1b", "\\x1b") in texts_drawn(compiled.graph())
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+def test_deeply_nested_branches_are_explained_and_drawn(optimize):
+    tests = "".join(f"    elif n == {i}:\n        x = x + {i}\n" for i in range(1, 600))
+    source = f"def pick(x, n: int):\n    if n == 0:\n        x = -x\n{tests}    return x\n"
+    module = tvmlite.compile(torch.jit.CompilationUnit(source).pick, optimize=optimize)
+    assert module.explain().startswith("forward: 1,800 operators")
+    for depth in (None, 1):
+        assert module.graph(depth=depth).source.count("shape=diamond") == 32

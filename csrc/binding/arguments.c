@@ -244,9 +244,31 @@ static tl_type_kind kind_of_object(PyObject *object) {
     return tl_is_tensor_object(object) ? TL_TYPE_TENSOR : TL_TYPE_OBJECT;
 }
 
+/* A member of an enum that no signature names. */
+static outcome convert_other_enum(conversion *c, PyObject *object, tl_value *out) {
+    PyObject *described = tl_call_interop("describe_enum_member", "(O)", object);
+    if (!described) return FAILED;
+    tl_value parts = tl_none(); /* the class's name, and the fields */
+    outcome result =
+        described == Py_None ? MISFIT : convert(c, described, tl_simple_type(TL_TYPE_ANY), &parts);
+    Py_DECREF(described);
+    if (result == CONVERTED)
+        result =
+            from_status(c, tl_object_new(TL_TAG_ENUM, parts.list->items[0].string, out, &c->err));
+    const tl_dict_entry *field;
+    for (int64_t at = 0;
+         result == CONVERTED && (field = tl_dict_next(parts.list->items[1].dict, &at));)
+        result =
+            from_status(c, tl_dict_set(out->object->fields, field->key, field->value, &c->err));
+    tl_release(parts);
+    return result;
+}
+
 static outcome convert_any(conversion *c, PyObject *object, tl_value *out) {
     tl_type inferred = {.kind = kind_of_object(object)};
     outcome as_enum = convert_enum(c, object, &inferred, out);
+    if (as_enum == MISFIT && inferred.kind == TL_TYPE_OBJECT)
+        as_enum = convert_other_enum(c, object, out);
     if (as_enum != MISFIT) return as_enum;
     if (inferred.kind == TL_TYPE_TUPLE) return convert_sequence(c, object, &inferred, true, out);
     return convert(c, object, &inferred, out);
@@ -355,6 +377,20 @@ static PyObject *given_argument(const tl_python_call *call, int i, const char *n
     return NULL;
 }
 
+/* One number stands for a whole BroadcastingList. */
+static bool bind_argument(const tl_module *module, tl_loans *loans, PyObject *object,
+                          const tl_argument *argument, tl_value *out) {
+    if (TL_LIKELY(argument->broadcast_length == 0) || kind_of_number(object) == TL_TYPE_ANY)
+        return tl_value_from_python(module, loans, object, argument->type, argument->name, out);
+    PyObject *copies = PyList_New(argument->broadcast_length);
+    for (int i = 0; copies && i < argument->broadcast_length; i++)
+        PyList_SET_ITEM(copies, i, Py_NewRef(object));
+    bool bound =
+        copies && tl_value_from_python(module, loans, copies, argument->type, argument->name, out);
+    Py_XDECREF(copies);
+    return bound;
+}
+
 bool tl_bind_arguments(const tl_module *module, const tl_method *method, const tl_python_call *call,
                        tl_loans *loans, tl_value *values) {
     if (!check_call_shape(method, call)) return false;
@@ -362,9 +398,7 @@ bool tl_bind_arguments(const tl_module *module, const tl_method *method, const t
         const tl_argument *argument = &method->arguments[i];
         PyObject *object = given_argument(call, i, argument->name);
         if (object) {
-            if (!tl_value_from_python(module, loans, object, argument->type, argument->name,
-                                      &values[i]))
-                return false;
+            if (!bind_argument(module, loans, object, argument, &values[i])) return false;
         } else if (argument->has_default) {
             values[i] = tl_retain(argument->default_value);
         } else {

@@ -2,6 +2,7 @@
 
 #include "binding/arguments.h"
 #include "binding/control.h"
+#include "binding/kept.h"
 #include "binding/listing.h"
 #include "binding/profile.h"
 #include "binding/results.h"
@@ -43,10 +44,10 @@ static bool host_warn(void *Py_UNUSED(data), const char *text, size_t length) {
 static const tl_host host = {.print = host_print, .warn = host_warn};
 
 /* Writes made before a failure stay made, whatever exception is on its way. */
-static void settle_after_failure(tl_loans *loans) {
+static void finish_writes_after_failure(tl_loans *loans) {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
-    if (tl_loans_settle(loans)) {
+    if (tl_loans_finish_writes(loans)) {
         PyErr_Restore(type, value, traceback);
         return;
     }
@@ -69,11 +70,11 @@ static PyObject *run(tl_instance *instance, int index, const tl_type *result_typ
         tl_release(result);
         if (status == TL_ERR_RUNTIME) tl_loans_advise(loans, &err);
         tl_set_exception(status, err.message);
-        settle_after_failure(loans);
+        finish_writes_after_failure(loans);
         return NULL;
     }
     PyObject *object =
-        tl_loans_settle(loans) ? tl_value_to_python(result, result_type, loans) : NULL;
+        tl_loans_finish_writes(loans) ? tl_value_to_python(result, result_type, loans) : NULL;
     tl_release(result);
     return object;
 }
@@ -101,6 +102,7 @@ static PyObject *call_method(tl_instance *instance, int index, const tl_python_c
 
     for (size_t i = 0; i < count; i++) tl_release(args[i]);
     tl_loans_release(&loans);
+    if (locked && loans.any_unwatched) tl_expect_unreported_moves(instance);
     if (locked) tl_instance_unlock(instance);
     if (args != few) PyMem_Free(args);
     return result;

@@ -91,7 +91,8 @@ static bool describe_capsule(PyObject *capsule, const char *name, tl_borrowed_me
         return describe_tensor(&managed->tensor, name, memory);
     }
     const dl_unversioned *managed = PyCapsule_GetPointer(capsule, "dltensor");
-    memory->access = TL_WRITABLE;
+    /* It cannot say that it is immutable, as a JAX array is. */
+    memory->access = TL_READ_ONLY;
     return managed && describe_tensor(&managed->tensor, name, memory);
 }
 

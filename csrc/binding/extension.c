@@ -3,6 +3,7 @@
 #include "binding/caller.h"
 #include "binding/control.h"
 #include "binding/foreign.h"
+#include "binding/kept.h"
 
 #include "base/alloc.h"
 #include "base/cpu.h"
@@ -127,9 +128,9 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (tl_initialize(&err) != TL_OK) return PyErr_Format(PyExc_ImportError, "%s", err.message);
     if (!tl_bridge_initialize() || !tl_foreign_initialize()) return NULL;
     PyObject *module = PyModule_Create(&definition);
-    PyMethodDef *const lists[] = {tl_instance_functions, tl_attribute_functions,
-                                  tl_listing_functions,  tl_file_functions,
-                                  tl_caller_functions,   tl_inventory_functions};
+    PyMethodDef *const lists[] = {
+        tl_instance_functions, tl_attribute_functions, tl_listing_functions, tl_file_functions,
+        tl_caller_functions,   tl_inventory_functions, tl_kept_functions};
     for (size_t i = 0; module && i < TL_COUNT_OF(lists); i++)
         if (PyModule_AddFunctions(module, lists[i]) < 0) Py_CLEAR(module);
     if (module &&

@@ -47,6 +47,8 @@ static bool dtype_of_array(PyArrayObject *array, const char *name, tl_dtype *dty
     case NPY_CDOUBLE: *dtype = TL_COMPLEX128; return true;
     default: break;
     }
+    *dtype = TL_BFLOAT16;
+    if (strcmp(PyArray_DESCR(array)->typeobj->tp_name, "ml_dtypes.bfloat16") == 0) return true;
     PyErr_Format(PyExc_TypeError, "argument '%s' has dtype %S, which no tensor can have", name,
                  PyArray_DESCR(array));
     return false;

@@ -2,6 +2,7 @@
 
 #include "binding/control.h"
 #include "binding/description.h"
+#include "binding/kept.h"
 #include "binding/options.h"
 
 #include "vm/instance.h"
@@ -41,7 +42,10 @@ bool tl_lock_state(tl_instance *instance) {
         status = tl_end_watch(&watch, tl_instance_lock(instance, true, &err), &err);
         PyEval_RestoreThread(thread);
     }
-    return tl_succeeded(status, &err);
+    if (!tl_succeeded(status, &err)) return false;
+    if (tl_follow_moved_memory(instance)) return true;
+    tl_instance_unlock(instance);
+    return false;
 }
 
 static tl_status compile_description(void *description, const tl_build_options *options,

@@ -1,6 +1,6 @@
 /* What a module holds and what it writes, beyond its listing. */
 #include "binding/instance.h"
-#include "binding/walk.h"
+#include "binding/visit.h"
 
 #include "analysis/effects.h"
 

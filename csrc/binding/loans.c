@@ -1,5 +1,7 @@
 #include "binding/loans.h"
 
+#include "binding/kept.h"
+
 /* PyTorch is never imported here: whoever holds a tensor has done that. */
 static bool is_torch_tensor(PyObject *object) {
     static PyObject *tensor_class;
@@ -50,13 +52,14 @@ static tl_tensor *borrow_dlpack(const tl_loan *loan) {
 static tl_tensor *borrow_described(tl_loan *loan, PyObject *description) {
     tl_borrowed_memory memory = {.access = TL_WRITABLE};
     tl_layout *layout = &memory.layout;
-    PyObject *addressed, *address, *sizes, *strides;
+    PyObject *address, *sizes, *strides;
     long long offset;
     int dtype;
-    if (!PyArg_ParseTuple(description, "OOOLiO!O!", &addressed, &memory.owner, &address, &offset,
+    if (!PyArg_ParseTuple(description, "O!OLiO!O!", &PyTuple_Type, &memory.owner, &address, &offset,
                           &dtype, &PyTuple_Type, &sizes, &PyTuple_Type, &strides) ||
         !tl_check_argument_rank(PyTuple_GET_SIZE(sizes), loan->name))
         return NULL;
+    PyObject *addressed = PyTuple_GET_ITEM((PyObject *)memory.owner, 0);
     if (addressed != loan->object) loan->stand_in = Py_NewRef(addressed);
     layout->dtype = (tl_dtype)dtype;
     layout->rank = (int32_t)PyTuple_GET_SIZE(sizes);
@@ -114,19 +117,19 @@ static bool succeeded(PyObject *result) {
     return result != NULL;
 }
 
-/* A copy cannot follow writes to memory that it shares with another argument, nor pass its own on
- * while the program runs. */
-static bool check_copies_are_apart(const tl_loans *loans, const tl_loan *written) {
-    for (const tl_loan *other = loans->items; other < loans->items + loans->count; other++) {
-        if (other == written || (!written->stand_in && !other->stand_in)) continue;
-        if (!succeeded(tl_call_interop("check_apart", "(OsOs)", written->object, written->name,
-                                       other->object, other->name)))
-            return false;
-    }
-    return true;
+static bool check_copies_are_apart(const tl_loans *loans) {
+    bool any_written = false;
+    for (size_t i = 0; i < loans->count; i++) any_written |= loans->items[i].storage->written;
+    if (!any_written || loans->count == 1) return true;
+    PyObject *listed = PyList_New(0);
+    for (const tl_loan *loan = loans->items; listed && loan < loans->items + loans->count; loan++)
+        if (!tl_append_new(listed, Py_BuildValue("(Osii)", loan->object, loan->name,
+                                                 loan->storage->written, loan->stand_in != NULL)))
+            Py_CLEAR(listed);
+    return succeeded(tl_call_interop("check_apart", "(N)", listed));
 }
 
-static bool settle(const tl_loan *loan) {
+static bool finish_write(const tl_loan *loan) {
     if (loan->storage->written && (loan->stand_in || loan->is_torch)) {
         PyObject *stand_in = loan->stand_in ? loan->stand_in : Py_None;
         if (!succeeded(tl_call_interop("finish_write", "(OO)", loan->object, stand_in)))
@@ -135,13 +138,11 @@ static bool settle(const tl_loan *loan) {
     return true;
 }
 
-bool tl_loans_settle(tl_loans *loans) {
+bool tl_loans_finish_writes(tl_loans *loans) {
     if (TL_LIKELY(!loans->any_torch && !loans->any_stand_in)) return true;
-    for (size_t i = 0; loans->any_stand_in && i < loans->count; i++)
-        if (loans->items[i].storage->written && !check_copies_are_apart(loans, &loans->items[i]))
-            return false;
+    if (loans->any_stand_in && !check_copies_are_apart(loans)) return false;
     for (size_t i = 0; i < loans->count; i++)
-        if (!settle(&loans->items[i])) return false;
+        if (!finish_write(&loans->items[i])) return false;
     return true;
 }
 
@@ -162,22 +163,21 @@ void tl_loans_advise(const tl_loans *loans, tl_error *err) {
     }
 }
 
-/* PyTorch moves a storage's memory when it grows, which must not happen under a module that goes on
- * using it. */
-static void pin_if_kept(const tl_loan *loan) {
+static void secure_if_kept(tl_loans *loans, const tl_loan *loan) {
     if (loan->tensor->counted.references == 1 &&
         __atomic_load_n(&loan->storage->references, __ATOMIC_RELAXED) == 1)
         return;
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
-    if (!succeeded(tl_call_interop("pin_storage", "(O)", tl_foreign_owner(loan->storage))))
-        PyErr_WriteUnraisable(loan->object);
+    bool is_watched = false;
+    if (!tl_keep_torch_memory(loan->storage, &is_watched)) PyErr_WriteUnraisable(loan->object);
+    loans->any_unwatched |= !is_watched;
     PyErr_Restore(type, value, traceback);
 }
 
 void tl_loans_release(tl_loans *loans) {
     for (tl_loan *loan = loans->items; loan < loans->items + loans->count; loan++) {
-        if (TL_UNLIKELY(loan->is_torch)) pin_if_kept(loan);
+        if (TL_UNLIKELY(loan->is_torch)) secure_if_kept(loans, loan);
         tl_tensor_release(loan->tensor);
         Py_XDECREF(loan->stand_in);
         Py_DECREF(loan->object);

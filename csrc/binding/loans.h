@@ -18,7 +18,8 @@ typedef struct tl_loans {
     size_t count, capacity;
     tl_loan *items;
     bool any_torch, any_stand_in;
-    tl_memo tensors; /* by object */
+    bool any_unwatched; /* once they are released: see kept.h */
+    tl_memo tensors;    /* by object */
     tl_loan first[8];
 } tl_loans;
 
@@ -26,7 +27,7 @@ static inline void tl_loans_start(tl_loans *loans) {
     loans->count = 0;
     loans->capacity = TL_COUNT_OF(loans->first);
     loans->items = loans->first;
-    loans->any_torch = loans->any_stand_in = false;
+    loans->any_torch = loans->any_stand_in = loans->any_unwatched = false;
     tl_memo_start(&loans->tensors);
 }
 
@@ -35,7 +36,7 @@ bool tl_is_tensor_object(PyObject *object);
 /* The tensor for such an object, or for a NumPy scalar. It belongs to `loans`. */
 tl_tensor *tl_borrow(tl_loans *loans, PyObject *object, const char *name);
 /* After a run, failed or not: passes the program's writes on to the caller's objects. */
-bool tl_loans_settle(tl_loans *loans);
+bool tl_loans_finish_writes(tl_loans *loans);
 /* Adds to a failed run's message what the arguments suggest. */
 void tl_loans_advise(const tl_loans *loans, tl_error *err);
 void tl_loans_release(tl_loans *loans);

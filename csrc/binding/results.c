@@ -1,5 +1,7 @@
 #include "binding/results.h"
 
+#include "binding/visit.h"
+
 #include "values/containers.h"
 #include "values/scalar.h"
 
@@ -8,10 +10,10 @@ typedef struct exporter {
     const tl_loans *loans; /* NULL once they are in `objects` */
     bool as_torch;
     int depth;
-    tl_memo objects; /* by tensor */
+    tl_memo objects; /* by tensor; and by storage, the owner that its torch tensors share */
     /* A list that keeps those alive, as a dict may drop one: 1 and True are one key in Python. */
     PyObject *kept;
-    /* For each constant storage met so far, a `constant_copy`. */
+    /* Once the first is met: for each constant storage in the whole, a `constant_copy`. */
     tl_memo copies;
     struct constant_copy *last_copy;
 } exporter;
@@ -19,43 +21,42 @@ typedef struct exporter {
 /* The part of a constant storage that the result addresses. Results that are views of one constant
  * are views of one copy. */
 typedef struct constant_copy {
-    const tl_storage *source;
     int64_t begin, end;
-    tl_storage *storage;
+    tl_storage *storage; /* NULL until it is needed */
     struct constant_copy *previous;
 } constant_copy;
 
 static PyObject *export_value(exporter *e, tl_value value, const tl_type *type);
 
-static void widen_to_cover(constant_copy *copy, tl_value value, int depth) {
-    if (depth > TL_MAX_NESTING) return;
-    int64_t low, high;
-    if (tl_is_tensor(value) && value.tensor->storage == copy->source &&
-        tl_byte_extent(&value.tensor->layout, &low, &high) && low < high) {
-        int64_t offset = value.tensor->data - copy->source->data;
+static PyObject *fail_too_deep(void) {
+    return PyErr_Format(tl_unsupported_error, "the result is nested too deeply");
+}
+
+static bool cover_if_constant(void *data, tl_value value) {
+    exporter *e = data;
+    if (!tl_is_tensor(value) || value.tensor->storage->access != TL_CONSTANT) return true;
+    const tl_storage *source = value.tensor->storage;
+    constant_copy *copy = tl_memo_find(&e->copies, source);
+    if (!copy) {
+        copy = PyMem_Malloc(sizeof *copy);
+        if (!copy) return PyErr_NoMemory() != NULL;
+        *copy = (constant_copy){.begin = source->bytes, .previous = e->last_copy};
+        e->last_copy = copy;
+        if (!tl_memo_add(&e->copies, source, copy)) return false;
+    }
+    int64_t low, high, offset = value.tensor->data - source->data;
+    if (tl_byte_extent(&value.tensor->layout, &low, &high) && low < high) {
         copy->begin = TL_MIN(copy->begin, offset + low);
         copy->end = TL_MAX(copy->end, offset + high);
-    } else if (value.tag == TL_TAG_LIST || value.tag == TL_TAG_TUPLE) {
-        for (int64_t i = 0; i < value.list->count; i++)
-            widen_to_cover(copy, value.list->items[i], depth + 1);
-    } else if (value.tag >= TL_TAG_DICT) {
-        const tl_dict *dict = value.tag == TL_TAG_DICT ? value.dict : value.object->fields;
-        const tl_dict_entry *entry;
-        for (int64_t at = 0; (entry = tl_dict_next(dict, &at));) {
-            widen_to_cover(copy, entry->key, depth + 1);
-            widen_to_cover(copy, entry->value, depth + 1);
-        }
     }
+    return true;
 }
 
 static const constant_copy *copy_constant(exporter *e, const tl_storage *source) {
+    if (!e->last_copy && !tl_visit_values(e->whole, cover_if_constant, e)) return NULL;
     constant_copy *copy = tl_memo_find(&e->copies, source);
-    if (copy) return copy;
-    copy = PyMem_Malloc(sizeof *copy);
-    if (!copy) return (constant_copy *)PyErr_NoMemory();
-    *copy = (constant_copy){.source = source, .begin = source->bytes, .previous = e->last_copy};
-    e->last_copy = copy;
-    widen_to_cover(copy, e->whole, 0);
+    if (!copy) return (constant_copy *)fail_too_deep();
+    if (copy->storage) return copy;
     /* Rounding down keeps views of a wider dtype aligned. */
     copy->begin = TL_MIN(copy->begin, copy->end) & -(int64_t)sizeof(tl_element);
     tl_error err;
@@ -63,18 +64,40 @@ static const constant_copy *copy_constant(exporter *e, const tl_storage *source)
         return NULL;
     if (copy->end > copy->begin)
         memcpy(copy->storage->data, source->data + copy->begin, (size_t)copy->storage->bytes);
-    return tl_memo_add(&e->copies, source, copy) ? copy : NULL;
+    return copy;
 }
 
-static PyObject *view_of(const exporter *e, tl_storage *storage, char *data,
-                         const tl_layout *layout) {
-    if (layout->dtype == TL_BFLOAT16 && !e->as_torch)
-        return PyErr_Format(tl_unsupported_error,
-                            "NumPy has no bfloat16: pass a torch tensor, and results are torch "
-                            "tensors too; or end the script with .float()");
+static bool remember(exporter *e, const void *key, PyObject *object) {
+    if (!e->kept) e->kept = PyList_New(0);
+    return e->kept && PyList_Append(e->kept, object) == 0 && tl_memo_add(&e->objects, key, object);
+}
+
+/* Torch tensors over one storage of ours are made as views of one tensor, so that PyTorch knows
+ * that they share it. The owner is borrowed. */
+static PyObject *common_owner(exporter *e, tl_storage *storage, tl_dtype dtype) {
+    PyObject *owner = tl_memo_find(&e->objects, storage);
+    if (owner) return owner;
+    tl_layout bytes;
+    tl_contiguous_layout(&bytes, TL_UINT8, 1, &storage->bytes);
+    owner = tl_call_interop("make_owner", "(Ni)", tl_array_over(storage, storage->data, &bytes),
+                            (int)dtype);
+    bool remembered = owner && remember(e, storage, owner);
+    Py_XDECREF(owner);
+    return remembered ? owner : NULL;
+}
+
+static PyObject *view_of(exporter *e, tl_storage *storage, char *data, const tl_layout *layout,
+                         bool may_have_siblings) {
     PyObject *array = tl_array_over(storage, data, layout);
-    if (!array || !e->as_torch) return array;
+    if (!array) return NULL;
+    if (!e->as_torch)
+        return layout->dtype == TL_BFLOAT16 ? tl_call_interop("as_bfloat16", "(N)", array) : array;
     PyObject *owner = tl_foreign_owner(storage);
+    if (!storage->release && may_have_siblings &&
+        !(owner = common_owner(e, storage, layout->dtype))) {
+        Py_DECREF(array);
+        return NULL;
+    }
     return tl_call_interop("make_tensor", "(NiOL)", array, (int)layout->dtype,
                            owner ? owner : Py_None, (long long)(data - storage->data));
 }
@@ -91,18 +114,14 @@ static bool remember_arguments(exporter *e) {
     return true;
 }
 
-static bool remember(exporter *e, const tl_tensor *tensor, PyObject *object) {
-    if (!e->kept) e->kept = PyList_New(0);
-    return e->kept && PyList_Append(e->kept, object) == 0 &&
-           tl_memo_add(&e->objects, tensor, object);
-}
-
 static PyObject *export_tensor(exporter *e, const tl_tensor *tensor) {
     if (tensor->is_argument && e->loans && !remember_arguments(e)) return NULL;
     PyObject *object = tl_memo_find(&e->objects, tensor);
     if (object) return Py_NewRef(object);
     tl_storage *storage = tensor->storage;
     char *data = tensor->data;
+    bool may_have_siblings =
+        !tl_is_tensor(e->whole) && __atomic_load_n(&storage->references, __ATOMIC_RELAXED) > 1;
     if (TL_UNLIKELY(storage->access == TL_CONSTANT)) {
         const constant_copy *copy = copy_constant(e, storage);
         if (!copy) return NULL;
@@ -110,7 +129,7 @@ static PyObject *export_tensor(exporter *e, const tl_tensor *tensor) {
         storage = copy->storage;
         data = storage->data + offset;
     }
-    object = view_of(e, storage, data, &tensor->layout);
+    object = view_of(e, storage, data, &tensor->layout, may_have_siblings);
     if (object && !tl_is_tensor(e->whole) && !remember(e, tensor, object)) Py_CLEAR(object);
     return object;
 }
@@ -198,8 +217,7 @@ static PyObject *export_by_tag(exporter *e, tl_value value, const tl_type *type)
 }
 
 static PyObject *export_value(exporter *e, tl_value value, const tl_type *type) {
-    if (e->depth >= TL_MAX_NESTING)
-        return PyErr_Format(tl_unsupported_error, "the result is nested too deeply");
+    if (e->depth >= TL_MAX_NESTING) return fail_too_deep();
     e->depth++;
     PyObject *object = export_by_tag(e, value, type);
     e->depth--;

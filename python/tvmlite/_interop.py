@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tvmlite import _torch_memory
 from tvmlite._errors import UnsupportedError
 
 # The integers that stand for these in a script.
@@ -88,39 +89,62 @@ def _refuse_tensor(tensor: Any, name: str) -> NoReturn:
     raise UnsupportedError(f"argument '{name}' {problem}")
 
 
-def describe_tensor(tensor: Any, name: str) -> tuple[Any, Any, int, int, int, Any, Any]:
-    """The tensor or a copy that can be addressed, and its storage, address, offset and layout."""
+def describe_tensor(tensor: Any, name: str) -> tuple[Any, int, int, int, Any, Any]:
+    """The owner of the tensor or of an addressable copy, and its address, offset and layout."""
     try:  # Sparse and nested tensors lack one of these.
         dtype, address, sizes = option_numbers()[tensor.dtype], tensor.data_ptr(), tensor.shape
     except (KeyError, RuntimeError):
         _refuse_tensor(tensor, name)
     if not tensor.is_cpu or (not address and tensor.numel()):
         _refuse_tensor(tensor, name)
+    check_default_dtype()
+    if tensor.requires_grad and _torch().is_grad_enabled():
+        warnings.warn(
+            f"argument '{name}' requires gradients, but none flow back through a compiled module: "
+            "pass .detach() of it, or call under torch.no_grad()",
+            stacklevel=2,
+        )
     unaligned = address % 8 and address % tensor.dtype.to_real().itemsize
     if unaligned or tensor.is_neg() or (dtype in _COMPLEX and tensor.is_conj()):
         tensor = tensor.detach().clone()
         address = tensor.data_ptr()
-    storage, offset = tensor.untyped_storage(), tensor.storage_offset()
-    return tensor, storage, address, offset, dtype, sizes, tensor.stride()
+    owner = tensor, tensor.untyped_storage()
+    return owner, address, tensor.storage_offset(), dtype, sizes, tensor.stride()
+
+
+def make_owner(memory: Any, dtype_number: int) -> _torch_memory.Owner:
+    """For an array of the bytes of one of our storages."""
+    torch = _torch()
+    whole = torch.from_numpy(memory)
+    typed = whole.as_strided((0,), (1,)).view(getattr(torch, _DTYPES[dtype_number]))
+    return typed, whole.untyped_storage()
 
 
 def make_tensor(array: Any, dtype_number: int, owner: object, byte_offset: int) -> Any:
     """A torch tensor over the elements of `array`, which lie in the memory of `owner`, if any."""
     torch = _torch()
-    if owner is not None and array.size and isinstance(owner, torch.UntypedStorage):
-        view = torch.empty(0, dtype=getattr(torch, _DTYPES[dtype_number]), device="cpu")
-        strides = [stride // array.itemsize for stride in array.strides]
-        return view.set_(owner, byte_offset // array.itemsize, array.shape, strides)
+    if isinstance(owner, tuple) and array.size:
+        dtype, size = getattr(torch, _DTYPES[dtype_number]), array.itemsize
+        strides = [stride // size for stride in array.strides]
+        return _torch_memory.view(owner, dtype, array.shape, strides, byte_offset // size)
     if owner is not None and (not array.flags.writeable or min(array.strides, default=0) < 0):
         array = array.copy(order="K")  # A tensor can be neither read-only nor reversed.
     tensor = torch.from_numpy(array)
     return tensor.view(torch.bfloat16) if dtype_number == _BFLOAT16 else tensor
 
 
-def pin_storage(storage: Any) -> None:
-    """Makes PyTorch refuse to resize the storage, as it does once NumPy shares it."""
-    torch = _torch()
-    torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).numpy()
+def keep(owner: _torch_memory.Owner) -> _torch_memory.Owner:
+    return _torch_memory.keep(owner)
+
+
+def as_bfloat16(array: Any) -> Any:
+    """The same bits, for a caller who has the type."""
+    if not sys.modules.get("ml_dtypes"):
+        raise UnsupportedError(
+            "NumPy has no bfloat16: import ml_dtypes, which adds it; pass a torch tensor, and "
+            "results are torch tensors too; or end the script with .float()"
+        )
+    return array.view(sys.modules["ml_dtypes"].bfloat16)
 
 
 def addressable_copy(array: Any) -> Any:
@@ -138,34 +162,19 @@ def finish_write(original: Any, stand_in: Any) -> None:
         _torch().autograd.graph.increment_version(original)
 
 
-def _memory_of(value: Any) -> Any:
-    """An array over the same bytes."""
-    if isinstance(value, (np.ndarray, np.generic)):
-        return value
-    if not hasattr(value, "data_ptr"):
-        return np.from_dlpack(value)
-    size = value.element_size()
-    interface = {
-        "version": 3,
-        "data": (value.data_ptr(), True),
-        "typestr": f"|V{size}",
-        "shape": tuple(value.shape),
-        "strides": tuple(stride * size for stride in value.stride()),
-    }
-    return np.asarray(types.SimpleNamespace(__array_interface__=interface))
+def check_apart(loans: list[tuple[Any, str, bool, bool]]) -> None:
+    from tvmlite import _overlap
 
-
-def check_apart(written: Any, written_name: str, other: Any, other_name: str) -> None:
-    if np.shares_memory(_memory_of(written), _memory_of(other)):
-        raise UnsupportedError(
-            f"the program writes to argument '{written_name}', which shares memory with "
-            f"'{other_name}', and one of them had to be copied: pass arrays that are aligned "
-            "and in the machine's byte order"
-        )
+    _overlap.check_apart(loans)
 
 
 def _own_name(qualified_name: str) -> str:
     return qualified_name.rpartition(".")[2]
+
+
+def _qualified_name(cls: type) -> str:
+    module = "" if cls.__module__ == "__main__" else f"{cls.__module__}."
+    return f"__torch__.{module}{cls.__name__}"
 
 
 def _find_class(qualified_name: str) -> Any:
@@ -186,8 +195,14 @@ def script_class_name(value: object, expected: str | None) -> str | None:
         return None
     if expected is not None:
         return expected if cls.__name__ == _own_name(expected) else None
-    module = "" if cls.__module__ == "__main__" else f"{cls.__module__}."
-    return f"__torch__.{module}{cls.__name__}"
+    return _qualified_name(cls)
+
+
+def describe_enum_member(value: object) -> tuple[str, dict[str, object]] | None:
+    """Its class's name in a script, and its fields; None if a script has no such enum."""
+    if not isinstance(value, enum.Enum) or not isinstance(value.value, (int, float, str)):
+        return None
+    return _qualified_name(type(value)), {"name": value.name or "", "value": value.value}
 
 
 @functools.cache

@@ -277,6 +277,7 @@ def test_float64_into_a_float32_network_names_the_argument():
         module(np.ones((4, 6)))
 
 
+@torch.no_grad()
 def test_torch_tensors_give_torch_tensors():
     x = torch.nn.Parameter(torch.arange(6.0).reshape(2, 3))
     result = compiled(add_one)(x)
@@ -289,7 +290,8 @@ def test_torch_tensors_give_torch_tensors():
 def test_a_write_to_a_torch_tensor_reaches_autograd():
     x = torch.ones(3, requires_grad=True)
     loss = (x * x).sum()
-    compiled(increment)(x)
+    with torch.no_grad():
+        compiled(increment)(x)
     assert x.tolist() == [2, 2, 2]
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
@@ -316,7 +318,23 @@ def test_lazily_conjugated_tensors():
     assert base.tolist() == [1 + 1j, 3 - 5j]
 
 
-def test_bfloat16_needs_a_torch_caller():
+def test_bfloat16_arrays_of_ml_dtypes():
+    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+    x = grid().astype(bfloat16)
+    compiled(increment)(x[:, ::2])
+    result = compiled(add_one)(x)
+    expected = torch.from_numpy(grid()).bfloat16()
+    expected[:, ::2] += 1
+    assert result.dtype == bfloat16 and result.tolist() == (expected + 1).tolist()
+    assert np.shares_memory(compiled(first_row)(x), x) and compiled(add_one)(bfloat16(2)) == 3
+    unaligned = np.frombuffer(bytearray(5), bfloat16, offset=1)
+    compiled(increment)(unaligned)
+    assert unaligned.tolist() == [1, 1]
+
+
+def test_bfloat16_otherwise_needs_a_torch_caller(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
+
     def narrow(x):
         return x.to(torch.bfloat16)
 
@@ -357,11 +375,18 @@ class OldExporter(Exporter):
         return self.array.__dlpack__()
 
 
+def test_an_unversioned_dlpack_tensor_is_read_only():
+    x = grid()
+    with pytest.raises(tvmlite.ExecutionError, match="'x' is read-only"):
+        compiled(increment)(OldExporter(x))
+    assert not compiled(first_row)(OldExporter(x)).flags.writeable and np.array_equal(x, grid())
+
+
 @pytest.mark.parametrize("exporter", [Exporter, OldExporter])
 def test_dlpack_producers_are_shared(exporter):
     x = grid()[1:, ::2]
     watch = weakref.ref(x)
-    compiled(increment)(exporter(x))
+    compiled(increment)(Exporter(x))
     row = compiled(first_row)(exporter(x))
     assert address(row) == address(x) and np.array_equal(row, grid()[1, ::2] + 1)
     del x, row

@@ -1,12 +1,14 @@
 """Arguments and results that are not tensors, and how a call finds its method."""
 
 import enum
+import pickle
 import warnings
 from typing import Any, Dict, List, NamedTuple, Optional, Tuple, Union
 
 import numpy as np
 import pytest
 import torch
+from torch.jit.annotations import BroadcastingList2, BroadcastingList3
 
 import tvmlite
 
@@ -107,6 +109,48 @@ def test_containers_go_by_value_and_their_tensors_by_reference():
     items, table = [np.zeros(1)], {"a": np.zeros(1)}
     tvmlite.compile(change)(items, table)
     assert items == [1] and list(table) == ["a"]
+
+
+class Mood(enum.Enum):
+    CALM = "calm"
+
+
+class Level(enum.IntEnum):
+    HIGH = 3
+
+
+@pytest.mark.parametrize(
+    "value", [Colour.GREEN, Mood.CALM, Level.HIGH, [Mood.CALM], (1, Colour.RED)]
+)
+def test_an_enum_may_be_passed_for_any(value):
+    def inspect(value: Any):
+        return value, isinstance(value, int), str(value)
+
+    scripted = torch.jit.script(inspect)
+    assert tvmlite.compile(scripted)(value) == scripted(value)
+
+
+def test_an_enum_passed_for_any_is_the_scripts_own():
+    def is_red(value: Any):
+        return value == Colour.RED if isinstance(value, Colour) else None
+
+    module = tvmlite.compile(is_red)
+    assert [module(value) for value in (*Colour, Mood.CALM, 1)] == [True, False, None, None]
+
+
+def test_one_number_may_be_passed_for_a_broadcasting_list():
+    def sizes(a: BroadcastingList2[int], b: BroadcastingList3[float]):
+        return a, b
+
+    scripted = torch.jit.script(sizes)
+    for module in (
+        tvmlite.compile(scripted),
+        pickle.loads(pickle.dumps(tvmlite.compile(scripted))),
+    ):
+        for a, b in ((4, 0.5), ([1, 2], (1.0, 2.0, 3.0))):
+            assert module(a, b=b) == scripted(a, b=b)
+        with pytest.raises(TypeError, match="'a' must be List"):
+            module(0.5, 0.5)
 
 
 def test_named_tuples_enums_and_objects():

@@ -16,6 +16,7 @@ from tvmlite._display.tables import counted, printable, shorten
 _READABLE_BOXES = 50
 _MOST_INCHES_WIDE = 8
 _MOST_IN_A_FUSED_BOX = 12
+_MOST_NESTED_FRAMES = 32
 _REORDERINGS = ("aten::clone", "aten::contiguous", "tl::clone_dim_order")
 # Every box brings its own background, so the drawing suits light and dark themes.
 _FILLS = {
@@ -54,13 +55,18 @@ class _Folding(NamedTuple):
     """Submodules this many names deep are folded."""
     run: int = 1
     """So many other operators in a row are folded too."""
+    frames_left: int = _MOST_NESTED_FRAMES
+    """Branches and loops that are nested more deeply than this are folded too."""
+
+    def inside_a_frame(self) -> _Folding:
+        return self._replace(frames_left=self.frames_left - 1)
 
     def groups(self, nodes: Sequence[Node]) -> Iterator[_Group]:
         def submodule(node: Node) -> str:
             return ".".join(node.scope[: self.depth]) if len(node.scope) >= self.depth else ""
 
         def key(node: Node) -> tuple[str, bool]:
-            return submodule(node), not submodule(node) and _is_frame(node)
+            return submodule(node), self.frames_left > 0 and not submodule(node) and _is_frame(node)
 
         for (path, is_frame), same in itertools.groupby(nodes, key):
             members = list(same)
@@ -73,7 +79,8 @@ class _Folding(NamedTuple):
     def box_count(self, nodes: Sequence[Node]) -> int:
         groups = list(self.groups(nodes))
         opened = (g.nodes[0] for g in groups if g.title is None and _is_frame(g.nodes[0]))
-        return len(groups) + sum(self.box_count(b.nodes) for node in opened for b in node.blocks)
+        inside = self.inside_a_frame()
+        return len(groups) + sum(inside.box_count(b.nodes) for node in opened for b in node.blocks)
 
 
 def _choose_folding(body: Block) -> _Folding:
@@ -173,7 +180,8 @@ class _Drawer:
         self._graph = outer
 
     def _block(self, block: Block) -> None:
-        for title, nodes in self._folding.groups(block.nodes):
+        folding, self._folding = self._folding, self._folding.inside_a_frame()
+        for title, nodes in folding.groups(block.nodes):
             node = nodes[0]
             if title is not None:
                 self._operators([title, counted(_size(nodes), "operator")], "folded", nodes)
@@ -194,6 +202,7 @@ class _Drawer:
                     "unsupported" if node.kind == "unsupported" else "plain",
                     nodes,
                 )
+        self._folding = folding
 
     def _operators(self, lines: list[str], fill: str, nodes: list[Node]) -> None:
         """One box for these nodes and all that is inside them."""

@@ -41,31 +41,37 @@ def _variables(listed: Sequence[Any]) -> list[Var]:
     return [Var(*variable) for variable in listed]
 
 
+# Blocks may nest deeper than Python's stack, so nothing here recurses into them.
+
+
 def read_block(listed: Any) -> Block:
-    parameters, nodes, results = listed
-    named = [
-        Node(
-            id_,
-            kind,
-            operator,
-            source,
-            _variables(ins),
-            _variables(outs),
-            [*map(read_block, inner)],
-        )
-        for id_, kind, operator, source, ins, outs, inner in nodes
-    ]
-    return Block(_variables(parameters), named, _variables(results))
+    unread: list[tuple[list[Node], Any]] = []
+
+    def start_block(listed: Any) -> Block:
+        parameters, nodes, results = listed
+        block = Block(_variables(parameters), [], _variables(results))
+        unread.append((block.nodes, nodes))
+        return block
+
+    body = start_block(listed)
+    while unread:
+        named, nodes = unread.pop()
+        for id_, kind, operator, source, inputs, outputs, inner in nodes:
+            variables = _variables(inputs), _variables(outputs)
+            named.append(Node(id_, kind, operator, source, *variables, [*map(start_block, inner)]))
+    return body
 
 
-def all_within(nodes: Sequence[Node]) -> Iterator[Node]:
-    for node in nodes:
+def all_within(nodes: Sequence[Node], opens_regions: bool = True) -> Iterator[Node]:
+    """In the order of the text."""
+    waiting = list(reversed(nodes))
+    while waiting:
+        node = waiting.pop()
         yield node
-        for block in node.blocks:
-            yield from all_within(block.nodes)
+        if opens_regions or node.kind != "region":
+            waiting += (inner for block in node.blocks[::-1] for inner in block.nodes[::-1])
 
 
 def operator_count(nodes: Sequence[Node]) -> int:
     """A fused region counts as one."""
-    inner = (block for node in nodes if node.kind != "region" for block in node.blocks)
-    return len(nodes) + sum(operator_count(block.nodes) for block in inner)
+    return sum(1 for _ in all_within(nodes, opens_regions=False))

@@ -1,4 +1,6 @@
-#include "binding/walk.h"
+#include "binding/visit.h"
+
+#include "values/walk.h"
 
 static bool descend(tl_value_walk *walk, tl_value value, int depth) {
     if (!tl_is_counted(value) || depth > TL_MAX_NESTING) return true;
@@ -8,15 +10,9 @@ static bool descend(tl_value_walk *walk, tl_value value, int depth) {
         if (!tl_memo_add(&walk->seen, value.counted, value.counted)) return false;
     }
     bool go_on = walk->visit(walk->data, value);
-    if (value.tag == TL_TAG_LIST || value.tag == TL_TAG_TUPLE) {
-        for (int64_t i = 0; go_on && i < value.list->count; i++)
-            go_on = descend(walk, value.list->items[i], depth + 1);
-    } else if (value.tag >= TL_TAG_DICT) {
-        const tl_dict *dict = value.tag == TL_TAG_DICT ? value.dict : value.object->fields;
-        const tl_dict_entry *entry;
-        for (int64_t at = 0; go_on && (entry = tl_dict_next(dict, &at));)
-            go_on = descend(walk, entry->key, depth + 1) && descend(walk, entry->value, depth + 1);
-    }
+    const tl_value *item;
+    for (int64_t at = 0; go_on && (item = tl_next_item(value, &at));)
+        go_on = descend(walk, *item, depth + 1);
     return go_on;
 }
 

@@ -1,6 +1,6 @@
 /* Visiting all that a value holds. */
-#ifndef TL_BINDING_WALK_H
-#define TL_BINDING_WALK_H
+#ifndef TL_BINDING_VISIT_H
+#define TL_BINDING_VISIT_H
 
 #include "binding/memo.h"
 
