@@ -1,7 +1,5 @@
 #include "base/watch.h"
 
-#include "base/os/clock.h"
-
 enum { POLL_INTERVAL_NS = 40 * 1000 * 1000 };
 
 int tl_stopped_watch_count;
@@ -40,10 +38,11 @@ tl_status tl_end_watch(tl_watch *watch, tl_status status, tl_error *err) {
 }
 
 static bool host_says_stop(tl_watch *watch, int64_t now) {
-    if (!watch->should_stop || current.is_worker || now < watch->next_poll_ns) return false;
+    if (current.is_worker || now < watch->next_poll_ns) return false;
     bool is_due = watch->next_poll_ns != 0;
     watch->next_poll_ns = now + POLL_INTERVAL_NS;
-    if (!is_due) return false;
+    if (watch->deadline_ns) watch->next_poll_ns = TL_MIN(watch->next_poll_ns, watch->deadline_ns);
+    if (!is_due || !watch->should_stop) return false;
     current.watch = NULL; /* what the host runs meanwhile is no part of this call */
     bool stop = watch->should_stop(watch->data);
     current.watch = watch;

@@ -7,6 +7,7 @@
 #ifndef TL_BASE_WATCH_H
 #define TL_BASE_WATCH_H
 
+#include "base/os/clock.h"
 #include "base/status.h"
 
 /* Zero-initialise, then set the first group. */
@@ -16,7 +17,7 @@ typedef struct tl_watch {
     bool (*should_stop)(void *data);
     void *data;
 
-    int64_t next_poll_ns; /* 0 until the first look at the clock */
+    int64_t next_poll_ns; /* never after the deadline; 0 until the first look at the clock */
     bool has_stopped;     /* atomic */
     struct tl_watch *outer;
 } tl_watch;
@@ -42,8 +43,15 @@ static inline bool tl_has_stopped(void) {
            tl_should_stop();
 }
 
-/* For the thread pool, whose workers follow the watch of the thread that they work for. */
+/* NULL if there is none. */
 tl_watch *tl_current_watch(void);
+/* tl_poll at half the cost, for a hot loop on the host's own thread that has the current watch at
+ * hand and calls operators through the dispatcher. */
+static inline tl_status tl_poll_watch(const tl_watch *watch, tl_error *err) {
+    return TL_LIKELY(!watch || tl_rough_now_ns() < watch->next_poll_ns) ? TL_OK : tl_poll(err);
+}
+
+/* For the thread pool, whose workers follow the watch of the thread that they work for. */
 void tl_follow_watch(tl_watch *watch);
 
 #endif

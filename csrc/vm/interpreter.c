@@ -96,6 +96,7 @@ static __attribute__((cold)) tl_status fail_at(frame *it, const tl_call_site *ca
 static tl_status interpret(const tl_code *code, frame *it, tl_value *result) {
     tl_value *r = it->registers;
     const tl_host *host = it->exec.host;
+    const tl_watch *watch = tl_current_watch();
     int64_t turns_left = host && host->step_limit > 0 ? host->step_limit : INT64_MAX;
     for (const tl_instruction *next = code->instructions;;) {
         const tl_instruction *op = next++;
@@ -137,9 +138,9 @@ static tl_status interpret(const tl_code *code, frame *it, tl_value *result) {
                                "the run has reached its limit of loop turns");
             if (++r[op->a].i >= r[op->c].i || !r[op->b].i) break;
             next = code->instructions + op->target;
-            if (turns_left % TURNS_PER_POLL == 0) TL_TRY(tl_poll(it->exec.err));
+            if (turns_left % TURNS_PER_POLL == 0) TL_TRY(tl_poll_watch(watch, it->exec.err));
             break;
-        case TL_OPCODE_POLL: TL_TRY(tl_poll(it->exec.err)); break;
+        case TL_OPCODE_POLL: TL_TRY(tl_poll_watch(watch, it->exec.err)); break;
         case TL_OPCODE_RETURN:
             *result = r[op->b];
             r[op->b].tag = TL_TAG_NONE;
