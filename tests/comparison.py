@@ -33,6 +33,8 @@ FLOAT_TOLERANCE = 1e-13
 # them all: conftest.py looks at whether each such call returned.
 SOMETIMES = "sometimes"
 returned_in_sweeps = []
+# docs/semantics.md lists what changed with this version.
+FROM_2_14 = torch.__version__ >= "2.14"
 TORCH_ERRORS = (RuntimeError, torch.jit.Error, IndexError, ValueError, KeyError, TypeError)
 
 

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 import torch
 
@@ -11,6 +13,7 @@ torch.set_num_threads(1)
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+    random.seed(0)
 
 
 @pytest.fixture(autouse=True)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import operator_table
 import torch
+from comparison import FROM_2_14
 
 from tvmlite import _core
 
@@ -14,6 +15,7 @@ SCHEMAS = [schema for schema, _, _ in _core.operators()]
 
 
 NEW_IN_2_14 = {"aten::linalg_polar", "aten::linalg_matrix_sqrth"}
+GONE_IN_2_14 = {"aten::cholesky", "aten::qr"}
 
 
 def full_name(schema):
@@ -29,7 +31,8 @@ def test_every_row_is_found_by_the_schema_that_pytorch_has_for_it():
     theirs = {full_name(str(schema)): str(schema) for schema in torch._C._jit_get_all_schemas()}
     names = [full_name(s) for s in SCHEMAS if s not in OWN_ROWS and s.startswith(("aten", "prim"))]
     # One row serves PyTorch's overloads that differ only in their results.
-    assert {name for name in names if name not in theirs} - NEW_IN_2_14 == {"prim::EnumValue"}
+    absent = {"prim::EnumValue", *(GONE_IN_2_14 if FROM_2_14 else NEW_IN_2_14)}
+    assert {name for name in names if name not in theirs} == absent
     assert [name for name in names if name in theirs and not _core.resolves(theirs[name])] == []
 
 

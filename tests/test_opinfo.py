@@ -11,14 +11,17 @@ import torch
 from comparison import (
     TORCH_ERRORS,
     annotation,
+    bits,
     compare,
     compare_programs,
     compiled_expression,
     run_in_torch,
     script_number,
+    tensors_in,
     to_numpy,
     twin,
 )
+from ops.samples import restrided
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
@@ -60,6 +63,10 @@ MISSING = (
 LENIENT = ("cat", "complex", "take")
 # PyTorch reads the weights of this as if they were contiguous.
 MISREAD = ("native_group_norm",)
+# PyTorch does not check what cutting their samples down can spoil; NumPy has no bfloat16.
+UNCHECKED = ("lu_unpack", "nn.functional.ctc_loss", "_segment_reduce", "bfloat16")
+# The first reads outside its argument. In the second, a dim of length 1 may get another stride.
+OTHER_STRIDES = ("as_strided.partial_views", "ldexp")
 # Random, with so few outcomes that two runs of PyTorch often agree.
 COIN_TOSSES = ("bernoulli", "nn.functional.fractional_max_pool3d")
 
@@ -166,6 +173,58 @@ def rearranged(value):
 def test_samples_in_other_layouts(op):
     samples = (s for dtype in dtypes_of(op) for s in spread(samples_of(op, dtype), 4))
     check_samples(op, (sample.transform(rearranged) for sample in samples))
+
+
+def shortened(sample, length):
+    """Every dim of this length is cut down to 1, in all the tensors alike."""
+
+    def cut(value):
+        if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
+            return value
+        return value[tuple(slice(1 if n == length else None) for n in value.shape)].contiguous()
+
+    return sample.transform(cut)
+
+
+def layouts_of(results):
+    return [(a.shape, a.strides) for a in map(bits, tensors_in(results)) if a.size]
+
+
+def check_strides(op, sample):
+    """Values are left to the other tests: broadcasting makes ties and singular matrices."""
+    try:
+        traced, args = trace(op, sample)
+        compiled = tvmlite.compile(traced)
+    except (*TORCH_ERRORS, AssertionError, AttributeError, tvmlite.UnsupportedError):
+        return False
+    for _ in range(8):
+        given = tuple(restrided(tensor) for tensor in args)
+        want = run_in_torch(traced, *twin(given))
+        if isinstance(want, Exception):
+            continue
+        try:
+            got = compiled(*to_numpy(twin(given)))
+        except tvmlite.Error:
+            if op.name.startswith("linalg") or op.name in MISSING + UNCHECKED:
+                continue
+            raise
+        shown = [(tuple(tensor.shape), tensor.stride()) for tensor in given]
+        ours, theirs = layouts_of(got), layouts_of(want)
+        assert ours == theirs, f"{ours}, expected {theirs}, for {shown}, {sample.summary()}"
+    return True
+
+
+@pytest.mark.slow
+@each_of([op for op in op_db if op.full_name not in OTHER_STRIDES])
+def test_strides_after_short_and_broadcast_dims(op):
+    dtypes = dtypes_of(op)[:1]
+    checked = 0
+    for sample in (s for dtype in dtypes for s in spread(samples_of(op, dtype), 6)):
+        lengths = {n for tensor in tensors_in(sample.input) for n in tensor.shape if n > 1}
+        for length in [None, *sorted(lengths)[:4]]:
+            checked += check_strides(op, shortened(sample, length))
+    if not checked:
+        pytest.skip("no sample can be traced")
 
 
 def script_call(op, sample):

@@ -70,9 +70,8 @@ typedef struct tl_script {
     tl_function *functions;
     tl_map classes_by_name, functions_by_name;
     tl_map callees_by_schema; /* for frontend/builder.c */
-    /* Whether `arange` counts int64 steps between bounds that keep their fractions, as it does from
-     * PyTorch 2.14 on. */
-    bool arange_keeps_fractions;
+    /* Whether operators give the results of PyTorch 2.14 and later, where those of 2.13 differ. */
+    bool follows_2_14;
 } tl_script;
 
 /* In all of these NULL or false means no memory, and names are copied. */

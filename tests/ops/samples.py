@@ -1,5 +1,7 @@
 """Tensors in the layouts and dtypes that every operator must take."""
 
+import random
+
 import torch
 from comparison import SOMETIMES, assert_expression
 
@@ -36,6 +38,26 @@ def layouts(*shape, dtype=torch.float32):
         yield x.permute(backwards).contiguous().permute(backwards)
     if len(shape) > 2:
         yield x.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+def restrided(tensor):
+    """In a random dim order. Some dims are broadcast, and those of length 1 have any stride."""
+    if tensor.numel() == 0 or tensor.dim() == 0:
+        return tensor
+    order = list(range(tensor.dim()))
+    if random.random() < 0.7:
+        random.shuffle(order)
+    if tensor.is_floating_point() and random.random() < 0.4:
+        kept = tensor[tuple(slice(random.choice([1, None, None])) for _ in order)]
+    else:
+        kept = tensor
+    moved = torch.empty_permuted(kept.shape, order, dtype=kept.dtype).copy_(kept)
+    moved = moved.expand(tensor.shape)
+    strides = [
+        random.choice([0, 1, stride, stride, stride, moved.numel()]) if size == 1 else stride
+        for size, stride in zip(moved.shape, moved.stride())
+    ]
+    return moved.as_strided(moved.shape, strides)
 
 
 def check_everywhere(source, shapes, dtypes=OTHER_DTYPES, **args):

@@ -2,7 +2,14 @@
 
 import pytest
 import torch
-from comparison import assert_expression, assert_same, compare_programs, script_source
+from comparison import (
+    assert_expression,
+    assert_same,
+    compare,
+    compare_programs,
+    compiled_expression,
+    script_source,
+)
 from torch import Tensor, nn, randn
 
 import tvmlite
@@ -30,7 +37,11 @@ def test_masks(queries, keys, dtype):
     for mask in [None, keeps, keeps.T.contiguous().T, added, added[..., :1], added[0]]:
         assert attend(q, k, v, mask)
     assert attend(q, k, v, causal=True, scale=0.3)
-    assert attend(q, k, v, keeps, causal=True)
+    # Both apply, as in PyTorch 2.13. Later versions raise, so the masks are joined for PyTorch.
+    both = "F.scaled_dot_product_attention(q, k, v, mask, is_causal=True)"
+    compiled, _ = compiled_expression(both, "q: Tensor, k: Tensor, v: Tensor, mask: Tensor")
+    joined = torch.nn.functional.scaled_dot_product_attention(q, k, v, keeps.tril())
+    compare(compiled(q, k, v, keeps), joined)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
@@ -58,7 +69,7 @@ def test_errors():
     x = randn(2, 3, 5, 8)
     attend(x, x.double(), x, raises=True)
     attend(x, x[..., :4], x, raises=True)
-    attend(x[0], x[0], x[0, :, :4], raises=True)
+    attend(x[0, 0], x[0, 0], x[0, 0, :4], raises=True)
     attend(x, x[:, :2], x[:, :2], grouped=True, raises=True)
     attend(x, x, x, randn(4, 5), raises=True)
     attend(x, x, x, randn(5, 5).long(), raises=True)

@@ -7,6 +7,7 @@ import random
 import pytest
 import torch
 from comparison import (
+    FROM_2_14,
     SOMETIMES,
     assert_expression,
     compiled_expression,
@@ -178,6 +179,10 @@ def test_functions_that_pytorch_has_to_float32_precision(name):
         tvmlite.compile(scripted)(torch.ones(2, dtype=torch.float64))
 
 
+# With a complex 0-d tensor these give a complex dtype of their own, which tvmlite lacks.
+HALVES_WITH_A_COMPLEX_DTYPE = (torch.float16, torch.bfloat16) if FROM_2_14 else (torch.float16,)
+
+
 @pytest.mark.parametrize(
     "source", ["x + y", "x * y", "x / y", "x < y", "torch.where(x != x, x, y)"]
 )
@@ -187,7 +192,7 @@ def test_promotion_of_tensors(source):
         assert_expression(
             source, x=sample(first, (5,)), y=sample(second, (5,), seed=1), raises=SOMETIMES
         )
-        if (first, second) != (torch.float16, torch.complex64):
+        if second != torch.complex64 or first not in HALVES_WITH_A_COMPLEX_DTYPE:
             assert_expression(
                 source, x=sample(first, (5,)), y=sample(second, (), seed=1), raises=SOMETIMES
             )

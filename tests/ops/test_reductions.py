@@ -199,3 +199,11 @@ def test_segment_reduce(how):
 def test_complex_logsumexp():
     for x in layouts(3, 700, dtype=torch.complex128):
         assert_expression("x.logsumexp(0), (x * 300).logsumexp([0, 1]), x.logcumsumexp(1)", x=x)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int32, torch.float32, torch.complex64])
+def test_scans_of_several_pieces(dtype):
+    for x in layouts(700, 2, dtype=dtype):
+        assert_expression("x.cumsum(0), x.t().cumsum(1, dtype=x.dtype)", x=x)
+        if not dtype.is_complex:
+            assert_expression("x.cummax(0), x.t().cummin(1), x.float().logcumsumexp(0)", x=x)

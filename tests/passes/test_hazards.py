@@ -45,20 +45,37 @@ def test_a_write_to_overlapping_elements_still_raises():
 
 @pytest.mark.parametrize("optimize", [True, False])
 def test_a_conjugate_is_refused_only_where_a_write_could_show_the_copy(optimize):
-    def writes_after(x: Tensor):
+    def source_is_written(x: Tensor):
         y = x.mH
-        x.add_(1)
+        before = y * 1
+        for _ in range(2):
+            x.add_(y.sum() * 1j)
+        return before, y * 1
+
+    def temporary_is_written(x: Tensor):
+        y = (x * 2).conj()
+        y[0] = x[1]
         return y * 1
 
-    def writes_before(x: Tensor):
+    def dead_before_the_write(x: Tensor):
+        for _ in range(2):
+            x.mul_(x.conj()[0].sum())
+
+    def conjugate_is_written(x: Tensor):
+        x.conj().add_(1)
+
+    def view_outlives_the_write(x: Tensor):
+        row = x.conj()[0]
         x.add_(1)
-        return x.conj() * 1
+        return row * 1
 
     numbers = randn(2, 2, dtype=torch.complex64)
-    assert_same(writes_after, randn(2, 2), optimize=optimize)
-    assert_same(writes_before, numbers, optimize=optimize)
-    with pytest.raises(tvmlite.UnsupportedError, match="conj_physical"):
-        tvmlite.compile(writes_after, optimize=optimize)(numbers)
+    for program in source_is_written, temporary_is_written, dead_before_the_write:
+        assert_same(program, numbers, optimize=optimize)
+    for program in conjugate_is_written, view_outlives_the_write:
+        assert_same(program, randn(2, 2), optimize=optimize)
+        with pytest.raises(tvmlite.UnsupportedError, match="conj_physical"):
+            tvmlite.compile(program, optimize=optimize)(numbers)
 
 
 @pytest.mark.parametrize("no_data", [-9999.0, 1e20])

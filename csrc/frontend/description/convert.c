@@ -98,7 +98,7 @@ static tl_status convert_script(tl_tables *tables, tl_value description) {
     const tl_list *types, *values, *sources, *operators, *classes, *functions;
     tl_value root_field, root;
     TL_TRY(tl_read_row(tables, description, "llllll*b", &types, &values, &sources, &operators,
-                       &classes, &functions, &root_field, &script->arange_keeps_fractions));
+                       &classes, &functions, &root_field, &script->follows_2_14));
     TL_TRY(tl_convert_tables(tables, types, values, sources));
     TL_TRY(tl_convert_operators(tables, operators));
     const tl_function *first = NULL;

@@ -6,7 +6,7 @@
  * names only rows before it.
  *
  *   description  ([type], [value], [source], [operator], [class], [function], root value?,
- *                 whether arange keeps fractions)
+ *                 whether PyTorch is 2.14 or later)
  *   type         (tl_type_kind, [type], class name?, [field name])
  *   value        ("plain", None or a number, a string, or a tensor of bytes that is a storage)
  *                ("device", name)  ("refused", label, advice?)

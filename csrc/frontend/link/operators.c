@@ -49,7 +49,7 @@ static bool link_fractional_arange(tl_linker *linker, const tl_linked_node *node
         tl_type_kind kind = tl_input(original, i)->type->kind;
         may_be_fractional |= kind == TL_TYPE_FLOAT || kind == TL_TYPE_NUMBER;
     }
-    if (!may_be_fractional || !linker->script->arange_keeps_fractions) return false;
+    if (!may_be_fractional || !linker->script->follows_2_14) return false;
     const tl_operator *op = original->callee.op;
     char name[64];
     (void)snprintf(name, sizeof name, "tl::fractional_arange%s", op->full_name + strlen(op->name));
@@ -114,6 +114,10 @@ static bool link_sort(tl_linker *linker, const tl_linked_node *node) {
 bool tl_link_operators(tl_linker *linker, const tl_linked_node *node) {
     const tl_node *original = node->original;
     if (TL_CALLS(original, "aten::sort.any", "aten::sorted.any")) return link_sort(linker, node);
+    if (linker->script->follows_2_14 && TL_CALLS(original, "aten::scaled_dot_product_attention")) {
+        tl_link_as_call(linker, node, tl_callee_named("tl::scaled_dot_product_attention"));
+        return true;
+    }
     if (is_arange(original->callee.op)) return link_fractional_arange(linker, node);
     if (TL_CALLS(original, "aten::add.Tensor", "aten::sub.Tensor", "aten::mul.Tensor",
                  "aten::div.Tensor"))

@@ -146,7 +146,7 @@ tl_status tl_read_script(tl_zip *zip, const tl_state_runner *runner, tl_script *
     tl_script *script = tl_script_new();
     if (!script) return tl_fail_memory(err);
     /* A file does not say which PyTorch wrote it, so it gets the meaning of the newest. */
-    script->arange_keeps_fractions = true;
+    script->follows_2_14 = true;
     loader load = {{zip, .builder = {.script = script, .err = err}}, runner};
     tl_status status = read_archive(&load, err);
     for (const tl_code *file = load.reader.files; file; file = file->next) tl_release(file->ranges);

@@ -7,6 +7,7 @@
 #include "kernels/convolution.h"
 #include "ops/convolution/columns.h"
 #include "ops/convolution/images.h"
+#include "ops/shape/geometry.h"
 #include "values/copy.h"
 
 enum { STRIDE = 3, PADDING = 4 };
@@ -124,11 +125,29 @@ static tl_status check_dtypes(tl_call *call, const tl_convolution_shape *shape) 
     return is_supported ? TL_OK : tl_raise_for_dtype(call, dtype);
 }
 
-static bool gives_channels_last(const tl_layout *input, const tl_layout *weight, int dims) {
-    /* A 1-d input is made contiguous first, and only oneDNN keeps the order in three dimensions. */
-    if (dims == 3 && tl_dtype_computed(tl_dtype_real(input->dtype)) != TL_FLOAT32) return false;
-    if (tl_suggests_channels_last(weight, dims)) return true;
-    return dims > 1 && tl_suggests_channels_last(input, dims);
+/* In three dimensions only oneDNN keeps the order, and PyTorch leaves it a single small image
+ * unless the kernel is wide or there are groups. */
+static bool keeps_order_in_3d(const tl_layout *batch, const tl_convolution_shape *shape) {
+    const tl_axis *axes = shape->window.axes;
+    bool has_far_padding = false;
+    for (int a = 0; shape->transposed && a < TL_AXES; a++)
+        has_far_padding |= shape->extra[a] >= axes[a].stride;
+    return tl_dtype_computed(tl_dtype_real(batch->dtype)) == TL_FLOAT32 && !has_far_padding &&
+           (shape->groups > 1 || (axes[1].size > 3 && axes[2].size > 3) || batch->sizes[0] > 1 ||
+            tl_size_product(batch, 0, 4) > 20480);
+}
+
+static bool gives_channels_last(const tl_layout *input, const tl_layout *weight,
+                                const tl_convolution_shape *shape) {
+    int dims = shape->dims;
+    tl_layout batch;
+    tl_layout_assign(&batch, input);
+    if (batch.rank == dims + 1)
+        tl_insert_dim(&batch, 0, 1, tl_wrapping_mul(batch.sizes[0], batch.strides[0]));
+    if (dims == 3 && !keeps_order_in_3d(&batch, shape)) return false;
+    /* A 1-d input is made contiguous first, which leaves the strides of dims of length 1 alone. */
+    if (dims == 1 && !tl_is_contiguous(&batch)) tl_set_contiguous(&batch);
+    return tl_suggests_channels_last(weight, dims) || tl_suggests_channels_last(&batch, dims);
 }
 
 static tl_status plan_convolution(tl_call *call) {
@@ -161,7 +180,7 @@ static tl_status plan_convolution(tl_call *call) {
     tl_layout_assign(result, input);
     result->sizes[channel_dim] = shape->inputs == 0 ? 0 : shape->groups * shape->outputs;
     tl_set_image_result(result, dims, &shape->window,
-                        !is_empty && gives_channels_last(input, weight, dims));
+                        !is_empty && gives_channels_last(input, weight, shape));
     return TL_OK;
 }
 

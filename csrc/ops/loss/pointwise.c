@@ -58,11 +58,19 @@ static tl_status smooth_error(tl_call *call, tl_value x, tl_value y, tl_value *l
     return blend(call, x, y, tl_arg_float(call, 3), 1, losses);
 }
 
+/* For the losses that PyTorch writes into a tensor like the input. */
+static tl_value laid_out_like(tl_call *call, tl_value x, tl_value losses) {
+    const tl_layout *like = &x.tensor->layout, *own = &losses.tensor->layout;
+    if (tl_same_layout(like, own) || !tl_same_shape(like, own))
+        return tl_cast(call, losses, like->dtype);
+    return TL_DO(call, "copy_", TL_DO(call, "empty_like", x), losses);
+}
+
 static tl_status huber(tl_call *call, tl_value x, tl_value y, tl_value *losses) {
     TL_REQUIRE(call, tl_arg_float(call, 3) > 0, "non-positive values for delta are not supported");
     TL_REQUIRE(call, tl_dtype_is_float(x.tensor->layout.dtype), "expected a floating point input");
     TL_TRY(blend(call, x, y, tl_arg_float(call, 3), tl_arg_float(call, 3), losses));
-    *losses = tl_cast(call, *losses, x.tensor->layout.dtype);
+    *losses = laid_out_like(call, x, *losses);
     return TL_OK;
 }
 
@@ -97,6 +105,7 @@ static tl_status binary_entropy(tl_call *call, tl_value x, tl_value y, tl_value 
     tl_value hits = TL_DO(call, "clamp_min", TL_DO(call, "log", x), lowest);
     *losses = tl_minus(call, tl_times(call, misses, tl_minus(call, y, tl_int(1))),
                        tl_times(call, hits, y));
+    *losses = laid_out_like(call, x, *losses);
     if (tl_has_arg(call, 2)) TL_DO(call, "mul_.Tensor", *losses, call->args[2]);
     return TL_OK;
 }
@@ -108,7 +117,8 @@ static tl_status logit_entropy(tl_call *call, tl_value x, tl_value y, tl_value *
             call, "mul_.Tensor", log_odds,
             tl_plus(call, tl_times(call, tl_minus(call, call->args[3], tl_int(1)), y), tl_int(1)));
     *losses =
-        TL_DO(call, "sub_.Tensor", TL_DO(call, "mul_.Tensor", one_minus(call, y), x), log_odds);
+        TL_DO(call, "sub_.Tensor",
+              TL_DO(call, "mul_.Tensor", laid_out_like(call, y, one_minus(call, y)), x), log_odds);
     if (tl_has_arg(call, 2)) TL_DO(call, "mul_.Tensor", *losses, call->args[2]);
     return TL_OK;
 }

@@ -12,18 +12,29 @@ static double scale_of(const tl_call *call) {
     return tl_arg_float_or(call, SCALE, 1 / sqrt((double)TL_MAX(depth, 1)));
 }
 
-/* Whether PyTorch picks its flash kernel, whose result is laid out as the query is. */
-static bool goes_to_flash(const tl_call *call) {
+/* A row's variant: the version of PyTorch. The linker names the later one's row where that applies.
+ */
+enum { UNTIL_2_13, FROM_2_14 };
+
+/* Whether PyTorch picks its flash kernel, whose result is laid out as the query is. From 2.14 on,
+ * it does so for inputs with no batch too, and where one head of keys serves all. */
+static bool goes_to_flash(const tl_call *call, int version) {
     const tl_layout *query = tl_arg_layout(call, QUERY);
+    int rank = version == FROM_2_14 && query->rank == 3 ? 3 : 4, heads = rank - 3, last = rank - 1;
     for (int i = QUERY; i <= VALUE; i++) {
         const tl_layout *layout = tl_arg_layout(call, i);
-        if (layout->rank != 4 || layout->strides[3] != 1 || tl_numel(layout) == 0 ||
-            layout->sizes[0] != query->sizes[0] || layout->sizes[3] != query->sizes[3])
+        if (layout->rank != rank || layout->strides[last] != 1 || tl_numel(layout) == 0 ||
+            (rank == 4 && layout->sizes[0] != query->sizes[0]) ||
+            layout->sizes[last] != query->sizes[last])
             return false;
-        if (layout->sizes[1] != query->sizes[1] && !tl_arg_bool(call, GROUPED)) return false;
     }
+    int64_t key_heads = tl_arg_layout(call, KEY)->sizes[heads];
+    bool are_shared = tl_arg_bool(call, GROUPED) || (version == FROM_2_14 && key_heads == 1);
+    if (key_heads != tl_arg_layout(call, VALUE)->sizes[heads] ||
+        (key_heads != query->sizes[heads] && !are_shared))
+        return false;
     int mask_rank = tl_has_arg(call, MASK) ? tl_arg_layout(call, MASK)->rank : 2;
-    return (mask_rank == 2 || mask_rank == 4) && !(tl_arg_float(call, DROPOUT) > 0);
+    return (rank == 3 || mask_rank == 2 || mask_rank == 4) && !(tl_arg_float(call, DROPOUT) > 0);
 }
 
 static tl_status plan_scaled_dot_product(tl_call *call) {
@@ -37,7 +48,7 @@ static tl_status plan_scaled_dot_product(tl_call *call) {
     if (!tl_dtype_is_float(dtype)) return tl_raise_for_dtype(call, dtype);
     const tl_layout *mask = tl_has_arg(call, MASK) ? tl_arg_layout(call, MASK) : NULL;
     bool is_causal = tl_arg_bool(call, IS_CAUSAL);
-    bool is_flash = goes_to_flash(call);
+    bool is_flash = goes_to_flash(call, UNTIL_2_13);
     if (mask) {
         TL_REQUIRE(call,
                    mask->dtype == TL_BOOL || mask->dtype == TL_FLOAT32 || mask->dtype == dtype,
@@ -50,7 +61,7 @@ static tl_status plan_scaled_dot_product(tl_call *call) {
 
     tl_layout *result = tl_plan_result(call, 0);
     TL_TRY(tl_arrange_heads(&layouts, mask, tl_arg_bool(call, GROUPED), result, call->err));
-    if (is_flash)
+    if (goes_to_flash(call, call->op->variant))
         TL_TRY(tl_layout_like(tl_arg_layout(call, QUERY), TL_PRESERVE_FORMAT, result, call->err));
     tl_attention_rules rules = {.scale = (float)scale_of(call),
                                 .fill = -INFINITY,
@@ -138,10 +149,13 @@ static tl_status run_scaled_dot_product(tl_call *call) {
     return tl_run_heads(call, call->plan, data, result);
 }
 
-static const tl_op rows[] = {
-    {TL_PLANNED(
-         "aten::scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0., bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor",
-         TL_RANDOM, plan_scaled_dot_product, run_scaled_dot_product),
-     TL_FACTS(TL_UNKNOWN_SHAPE, TL_SAME_DTYPE)},
-};
+#define ROW(namespace, version)                                                                                                                                                                                          \
+    {                                                                                                                                                                                                                    \
+        TL_PLANNED(                                                                                                                                                                                                      \
+            namespace "::scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0., bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor", \
+            TL_RANDOM, plan_scaled_dot_product, run_scaled_dot_product),                                                                                                                                                 \
+            .variant = (version), TL_FACTS(TL_UNKNOWN_SHAPE, TL_SAME_DTYPE)                                                                                                                                              \
+    }
+
+static const tl_op rows[] = {ROW("aten", UNTIL_2_13), ROW("tl", FROM_2_14)};
 TL_OPERATORS(attention, rows);

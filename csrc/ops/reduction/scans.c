@@ -4,19 +4,30 @@
 
 #include "ops/reduction/lines.h"
 #include "ops/reduction/reduce.h"
+#include "values/copy.h"
 
 typedef enum scan_kind { SUM, PRODUCT, LOG_SUM, LARGEST, SMALLEST } scan_kind;
 
-enum { GRAIN = 1 << 14 };
+enum { GRAIN = 1 << 14, PIECE = 256 };
 
 typedef struct scan_job {
     tl_lines lines;
     scan_kind kind;
-    tl_dtype dtype; /* of the arrays */
-    const void *in;
-    void *out;
+    tl_dtype dtype; /* of the arithmetic's arrays */
+    const tl_tensor *in, *out;
     int64_t *positions;
 } scan_job;
+
+/* Consecutive elements of a line, and what the elements before them came to. */
+typedef struct piece {
+    const void *in;
+    void *out;
+    int64_t count, step;
+    double complex total;
+    int64_t integer_total;
+    int64_t first, best; /* indices in the line */
+    int64_t *positions;  /* of the line */
+} piece;
 
 static double log_add(double a, double b) {
     if (a == b) return a + M_LN2; /* equal infinities have no difference */
@@ -28,56 +39,97 @@ static double complex complex_log_add(double complex a, double complex b) {
     return creal(low) == -INFINITY ? high : high + clog(1 + cexp(low - high));
 }
 
-/* Stores `total`, of type `Total`, after `update` has taken in each element `x` of the line. */
-#define SCAN(Element, Total, identity, update)                                                     \
+/* Stores `total`, of type `Total`, after `update` has taken in each element `x` of the piece. */
+#define SCAN(Element, Total, carried, update)                                                      \
     do {                                                                                           \
-        Total total = (identity);                                                                  \
-        for (int64_t at = start; at < stop; at += step) {                                          \
-            Element x = ((const Element *)job->in)[at];                                            \
+        Total total = (Total)(carried);                                                            \
+        for (int64_t i = 0, count = part->count, step = part->step; i < count; i++) {              \
+            Element x = ((const Element *)part->in)[i * step];                                     \
             total = (update);                                                                      \
-            ((Element *)job->out)[at] = (Element)total;                                            \
+            ((Element *)part->out)[i * step] = (Element)total;                                     \
         }                                                                                          \
+        (carried) = total;                                                                         \
     } while (0)
 
-static void accumulate(const scan_job *job, int64_t start, int64_t stop, int64_t step) {
+static void accumulate(const scan_job *job, piece *part) {
     bool adds = job->kind == SUM;
     if (job->kind == LOG_SUM && job->dtype == TL_COMPLEX128)
-        SCAN(double complex, double complex, -INFINITY, complex_log_add(total, x));
-    else if (job->kind == LOG_SUM) SCAN(double, double, -INFINITY, log_add(total, x));
-    else if (job->dtype == TL_FLOAT32) SCAN(float, double, !adds, adds ? total + x : total * x);
-    else if (job->dtype == TL_FLOAT64) SCAN(double, double, !adds, adds ? total + x : total * x);
+        SCAN(double complex, double complex, part->total, complex_log_add(total, x));
+    else if (job->kind == LOG_SUM) SCAN(double, double, part->total, log_add(total, x));
+    else if (job->dtype == TL_FLOAT32)
+        SCAN(float, double, part->total, adds ? total + x : total *x);
+    else if (job->dtype == TL_FLOAT64)
+        SCAN(double, double, part->total, adds ? total + x : total *x);
     else if (job->dtype == TL_INT64)
-        SCAN(int64_t, int64_t, !adds, adds ? tl_wrapping_add(total, x) : tl_wrapping_mul(total, x));
-    else SCAN(double complex, double complex, !adds, adds ? total + x : total * x);
+        SCAN(int64_t, int64_t, part->integer_total,
+             adds ? tl_wrapping_add(total, x) : tl_wrapping_mul(total, x));
+    else SCAN(double complex, double complex, part->total, adds ? total + x : total *x);
+}
+
+/* Notes the position of the leader so far, and returns whether element `i` is that. */
+static bool leads(const scan_job *job, piece *part, int64_t i, bool wins) {
+    int64_t index = part->first + i;
+    if (wins || index == 0) part->best = index;
+    part->positions[index * job->lines.inner] = part->best;
+    return part->best == index;
 }
 
 /* Of equals the last wins, and so does the last NaN. */
-static void follow_extreme(const scan_job *job, int64_t start, int64_t step) {
-    const double *reals = (const double *)job->in + start;
-    const int64_t *integers = (const int64_t *)job->in + start;
+static void follow_extreme(const scan_job *job, piece *part) {
     bool largest = job->kind == LARGEST;
-    for (int64_t i = 0, best = 0; i < job->lines.length; i++) {
-        if (job->dtype == TL_FLOAT64) {
-            double x = reals[i * step], leader = reals[best * step];
-            if (isnan(x) || (largest ? x >= leader : x <= leader)) best = i;
-            ((double *)job->out)[start + i * step] = reals[best * step];
-        } else {
-            int64_t x = integers[i * step], leader = integers[best * step];
-            if (largest ? x >= leader : x <= leader) best = i;
-            ((int64_t *)job->out)[start + i * step] = integers[best * step];
-        }
-        job->positions[start + i * step] = best;
+    if (job->dtype == TL_FLOAT64)
+        SCAN(double, double, part->total,
+             leads(job, part, i, isnan(x) || (largest ? x >= total : x <= total)) ? x : total);
+    else
+        SCAN(int64_t, int64_t, part->integer_total,
+             leads(job, part, i, largest ? x >= total : x <= total) ? x : total);
+}
+
+static void convert(void *to, tl_dtype to_dtype, int64_t to_step, const void *from,
+                    tl_dtype from_dtype, int64_t from_step, int64_t count) {
+    tl_layout layouts[2];
+    tl_contiguous_layout(&layouts[0], to_dtype, 1, &count);
+    tl_contiguous_layout(&layouts[1], from_dtype, 1, &count);
+    layouts[0].strides[0] = to_step;
+    layouts[1].strides[0] = from_step;
+    tl_copy_elements(&layouts[0], to, &layouts[1], from);
+}
+
+/* A line of another dtype than the arithmetic's is converted a piece at a time. */
+static void scan_line(const scan_job *job, int64_t start) {
+    tl_dtype given = job->in->layout.dtype, wanted = job->out->layout.dtype;
+    int64_t length = job->lines.length, step = job->lines.inner;
+    const char *in = job->in->data + start * tl_dtype_size(given);
+    char *out = job->out->data + start * tl_dtype_size(wanted);
+    void (*scan)(const scan_job *, piece *) = job->kind >= LARGEST ? follow_extreme : accumulate;
+    piece part = {in,
+                  out,
+                  length,
+                  step,
+                  .total = job->kind == LOG_SUM ? -INFINITY : (double)(job->kind == PRODUCT),
+                  .integer_total = job->kind == PRODUCT,
+                  .positions = job->positions ? job->positions + start : NULL};
+    if (given == job->dtype && wanted == job->dtype) {
+        scan(job, &part);
+        return;
+    }
+    tl_element staged[PIECE], converted[PIECE];
+    part.in = part.out = converted;
+    part.step = 1;
+    for (; part.first < length; part.first += PIECE) {
+        part.count = TL_MIN(length - part.first, PIECE);
+        const char *from = in + part.first * step * tl_dtype_size(given);
+        char *to = out + part.first * step * tl_dtype_size(wanted);
+        convert(staged, wanted, 1, from, given, step, part.count);
+        convert(converted, job->dtype, 1, staged, wanted, 1, part.count);
+        scan(job, &part);
+        convert(to, wanted, step, converted, job->dtype, 1, part.count);
     }
 }
 
 static void scan_lines(void *context, int64_t begin, int64_t end) {
     const scan_job *job = context;
-    int64_t step = job->lines.inner;
-    for (int64_t line = begin; line < end; line++) {
-        int64_t start = tl_line_start(job->lines, line);
-        if (job->kind >= LARGEST) follow_extreme(job, start, step);
-        else accumulate(job, start, start + job->lines.length * step, step);
-    }
+    for (int64_t line = begin; line < end; line++) scan_line(job, tl_line_start(job->lines, line));
 }
 
 static tl_status plan_scan(tl_call *call) {
@@ -109,7 +161,9 @@ static tl_status plan_scan(tl_call *call) {
 
 static tl_status run_scan(tl_call *call) {
     scan_job job = *(scan_job *)call->plan;
-    TL_TRY(tl_contiguous_operands(call, job.dtype, &job.in, &job.out));
+    const tl_tensor *input = tl_arg_tensor(call, 0);
+    TL_TRY(tl_contiguous_as(call, input, input->layout.dtype, &job.in));
+    job.out = tl_result_tensor(call, 0);
     if (job.kind >= LARGEST) job.positions = (int64_t *)tl_result_tensor(call, 1)->data;
     tl_for_lines(job.lines.count, job.lines.length, GRAIN, scan_lines, &job);
     return TL_OK;

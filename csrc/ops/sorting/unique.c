@@ -33,20 +33,22 @@ typedef struct grouping {
 static tl_status group_rows(tl_call *call, const row_table *table, bool consecutive,
                             grouping *groups) {
     int64_t count = table->count, group_count = 0;
-    tl_keyed *items = tl_scratch(call, count, 2 * sizeof(tl_keyed));
+    groups->inverse = tl_blank(call, TL_INT64, 1, &count);
+    TL_TRY(call->status);
+    size_t mark = tl_mark(call);
+    tl_keyed *items = tl_scratch(call, count, (consecutive ? 1 : 2) * sizeof(tl_keyed));
     if (!items) return TL_ERR_MEMORY;
     for (int64_t i = 0; i < count; i++) items[i].index = i;
     for (int64_t column = consecutive ? 0 : table->width - 1; column >= 0; column--) {
         for (int64_t i = 0; i < count; i++) items[i].key = key_at(table, items[i].index, column);
         if (!consecutive) tl_sort_keys(items, items + count, count);
     }
-    groups->inverse = tl_blank(call, TL_INT64, 1, &count);
-    TL_TRY(call->status);
     int64_t *inverse = (int64_t *)groups->inverse.tensor->data;
     for (int64_t i = 0; i < count; i++) {
         group_count += i == 0 || !rows_equal(table, items[i - 1], items[i]);
         inverse[items[i].index] = group_count - 1;
     }
+    tl_release_to_mark(call, mark);
     groups->leaders = tl_blank(call, TL_INT64, 1, &group_count);
     groups->counts = TL_DO(call, "zero_", tl_blank(call, TL_INT64, 1, &group_count));
     TL_TRY(call->status);

@@ -89,6 +89,11 @@ static tl_status run_fft(tl_call *call) {
     tl_value x = tl_cast(call, call->args[0],
                          transform.kind == TL_FFT_FROM_REAL ? dtype : tl_complex_of(dtype));
     x = resized(call, x, &transform, lengths);
+    /* hfft is the inverse transform of a conjugated copy in PyTorch, which shows in its strides. */
+    if (transform.kind == TL_FFT_TO_REAL && !transform.inverse && last == 0) {
+        x = TL_DO(call, "conj_physical", x);
+        transform.inverse = true;
+    }
     /* ihfftn takes two steps in PyTorch, which shows in its strides. */
     if (transform.kind == TL_FFT_FROM_REAL && transform.inverse && last > 0) {
         tl_transform first = transform;

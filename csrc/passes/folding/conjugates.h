@@ -4,8 +4,8 @@
 
 #include "ir/graph.h"
 
-/* Gives a payload to each conjugation after which either side may be written. The operator then
- * refuses complex tensors. */
+/* Conjugates afresh where a write may come between a conjugation and its use. Gives a payload to
+ * each that a write could still show to be a copy: the operator then refuses complex tensors. */
 tl_status tl_mark_written_conjugates(tl_graph *graph, tl_error *err);
 
 #endif
