@@ -343,3 +343,50 @@ class Scalars(nn.Module):
             complex(n) * 2j,
             torch.tensor(empty),
         )
+
+
+def add_in_place(x: Tensor, amount: float) -> Tensor:
+    return x.add_(amount) * 2
+
+
+@model((X, True), (X, False))
+class Awaits(nn.Module):
+    """An Await runs when it is first waited for, and never again."""
+
+    def forward(self, x, lazily: bool):
+        x = x.clone()
+        if lazily:
+            result = torch.jit._awaitable(add_in_place, x, 1.5)
+        else:
+            result = torch.jit._awaitable_nowait(x + 1)
+        never = torch.jit._awaitable(add_in_place, x, 100.0)
+        before = x.mul_(3).clone()
+        first = torch.jit._awaitable_wait([result, never][0])
+        return before, first, torch.jit._awaitable_wait(result), x
+
+
+class Ranked:
+    def __init__(self, score: int, name: str):
+        self.score = score
+        self.name = name
+
+    def __lt__(self, other: "Ranked") -> bool:
+        return self.score < other.score
+
+
+@model(([3, -1, 7, 2, 5],), ([4],))
+class SortsObjects(nn.Module):
+    def forward(self, scores: List[int]):
+        items = [Ranked(score, str(i)) for i, score in enumerate(scores)]
+        rising = sorted(items)
+        names = [item.name for item in items]
+        items.sort(reverse=True)
+        return names, [item.name for item in rising], [item.name for item in items]
+
+
+@model((X,))
+class ProfilerRange(nn.Module):
+    def forward(self, x):
+        with torch.autograd.profiler.record_function("outer"):
+            x = x + 1
+        return x

@@ -4,6 +4,7 @@ import io
 import subprocess
 import sys
 import textwrap
+import zipfile
 from pathlib import Path
 from typing import List
 
@@ -178,6 +179,49 @@ def test_traced_numbers_promote_as_numbers(prepare):
     compiled = tvmlite.compile(prepare(torch.jit.trace(module, X)))
     for x in (X.long(), X.int().repeat(2, 1), X.half()):
         compare(compiled(to_numpy(x)), module(x))
+
+
+def without_debug_records(scripted):
+    stripped = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(scripted.save_to_buffer())) as saved,
+        zipfile.ZipFile(stripped, "w") as copy,
+    ):
+        for name in saved.namelist():
+            if not name.endswith(".debug_pkl"):
+                copy.writestr(name, saved.read(name))
+    return io.BytesIO(stripped.getvalue())
+
+
+@pytest.mark.parametrize("opener", [torch.jit.load, lambda file: file], ids=["live", "file"])
+def test_traced_numbers_need_no_debug_records(opener):
+    file = without_debug_records(torch.jit.trace(Traceable().eval(), X))
+    compare(tvmlite.compile(opener(file))(to_numpy(X.long())), Traceable()(X.long()))
+
+
+@torch.jit.ignore
+def in_python(n: int) -> int:
+    return n
+
+
+class CannotBeSaved:
+    def __init__(self, first: int, second: float):
+        self.second, self.first = second, first
+
+    def call_back(self) -> int:
+        return in_python(self.first)
+
+
+def test_instance_of_a_class_that_cannot_be_saved():
+    class Holds(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.held = CannotBeSaved(3, 0.5)
+
+        def forward(self):
+            return self.held.first, self.held.second
+
+    assert tvmlite.compile(Holds())() == (3, 0.5)
 
 
 def test_frozen_module_keeps_its_state_and_its_constants_apart():

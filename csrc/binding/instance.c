@@ -5,6 +5,7 @@
 #include "binding/kept.h"
 #include "binding/options.h"
 
+#include "frontend/text/parse.h"
 #include "vm/instance.h"
 
 PyObject *tl_instance_to_python(tl_instance *instance) {
@@ -48,11 +49,13 @@ bool tl_lock_state(tl_instance *instance) {
     return false;
 }
 
-static tl_status compile_description(void *description, const tl_build_options *options,
+/* `model` is a description, or the text of the IR. */
+static tl_status compile_description(void *model, const tl_build_options *options,
                                      tl_instance **out, tl_error *err) {
     tl_script *script = NULL;
     tl_module *module = NULL;
-    TL_TRY(tl_script_from_description(description, &script, err));
+    TL_TRY(PyBytes_Check(model) ? tl_parse_ir(PyBytes_AS_STRING(model), &script, err)
+                                : tl_script_from_description(model, &script, err));
     PyThreadState *thread = PyEval_SaveThread();
     tl_status status = tl_link(script, &options->link, &module, err);
     if (status == TL_OK) status = tl_build_module(module, options, out, err);

@@ -73,6 +73,8 @@ tl_callee tl_callee_named(const char *name);
 const tl_operator *tl_find_operator(const char *full_name);
 const tl_operator *tl_all_operators(size_t *count);
 
+/* Whether the row can be called in this form. */
+bool tl_has_form(const tl_operator *op, tl_form form);
 /* Whether a call with these counts fits the callee. */
 bool tl_callee_accepts(tl_callee callee, int arg_count, int result_count);
 

@@ -32,6 +32,8 @@ static const struct {
 
 const tl_type *tl_simple_type(tl_type_kind kind) { return &kinds[kind].type; }
 
+const char *tl_type_kind_name(tl_type_kind kind) { return kinds[kind].name; }
+
 const tl_type *tl_type_of_constant(tl_value value, const tl_type *otherwise) {
     switch (value.tag) {
     case TL_TAG_NONE: return tl_simple_type(TL_TYPE_NONE);

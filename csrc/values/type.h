@@ -38,6 +38,8 @@ struct tl_type {
 
 /* The static type of a kind up to TL_TYPE_TENSOR. */
 const tl_type *tl_simple_type(tl_type_kind kind);
+/* "int", "List" and so on. */
+const char *tl_type_kind_name(tl_type_kind kind);
 /* The value's own type, or `otherwise` for a container, an object or an enum. */
 const tl_type *tl_type_of_constant(tl_value value, const tl_type *otherwise);
 /* Copies the array of items. NULL means no memory. */
