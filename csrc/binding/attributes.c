@@ -3,21 +3,18 @@
 #include "binding/instance.h"
 #include "binding/results.h"
 
-#include "ir/script.h"
 #include "passes/folding/catalogue.h"
 #include "values/copy.h"
 #include "values/walk.h"
 
-static bool has_attributes(tl_value value) {
-    return value.tag == TL_TAG_OBJECT && !tl_is_refused_value(value);
-}
+static bool has_attributes(tl_value value) { return value.tag == TL_TAG_OBJECT; }
 
 /* Names that start with '#' are the graph's tensor constants, which no attribute stands for. */
 static bool list_paths(const tl_object *object, PyObject *prefix, int depth, PyObject *paths) {
     const tl_dict_entry *entry;
     for (int64_t at = 0; depth < TL_MAX_NESTING && (entry = tl_dict_next(object->fields, &at));) {
         const char *name = entry->key.string->bytes;
-        if (name[0] == '#' || tl_is_refused_value(entry->value)) continue;
+        if (name[0] == '#') continue;
         bool is_owner = has_attributes(entry->value);
         PyObject *path = PyUnicode_FromFormat(is_owner ? "%U%s." : "%U%s", prefix, name);
         bool listed = path && (is_owner ? list_paths(entry->value.object, path, depth + 1, paths)
@@ -104,13 +101,7 @@ static bool find_state(const tl_instance *instance, const char *path, attribute 
     return true;
 }
 
-static PyObject *attribute_to_python(tl_value value, const tl_type *type, const char *path) {
-    if (tl_is_refused_value(value)) {
-        const tl_value *label = tl_object_field(value.object, "label");
-        return PyErr_Format(tl_unsupported_error, "'%s' is %s, which tvmlite cannot hold", path,
-                            label && label->tag == TL_TAG_STRING ? label->string->bytes
-                                                                 : "a value");
-    }
+static PyObject *attribute_to_python(tl_value value, const tl_type *type) {
     tl_loans none;
     tl_loans_start(&none);
     none.any_torch = tl_is_tensor(value) && value.tensor->layout.dtype == TL_BFLOAT16;
@@ -123,7 +114,7 @@ static PyObject *get_constant(PyObject *Py_UNUSED(self), PyObject *args) {
     if (!PyArg_ParseTuple(args, "O&s", tl_instance_from_python, &instance, &path)) return NULL;
     tl_value entry = catalogued(instance, path);
     const tl_value *value = tl_entry_value(entry);
-    return value ? attribute_to_python(*value, tl_entry_type(entry), path)
+    return value ? attribute_to_python(*value, tl_entry_type(entry))
                  : PyErr_Format(PyExc_KeyError, "'%s' is no constant", path);
 }
 
@@ -135,7 +126,7 @@ static PyObject *get_attribute(PyObject *Py_UNUSED(self), PyObject *args) {
         return NULL;
     attribute which;
     PyObject *object = find_state(instance, path, &which)
-                           ? attribute_to_python(which.field->value, which.type, path)
+                           ? attribute_to_python(which.field->value, which.type)
                            : NULL;
     tl_instance_unlock(instance);
     return object;

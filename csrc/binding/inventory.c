@@ -59,7 +59,10 @@ static PyObject *weight_sizes(PyObject *Py_UNUSED(self), PyObject *object) {
 
 int64_t tl_instance_size(tl_instance_object *object) {
     tally total = {PyDict_New(), 0};
-    bool counted = total.storages && count_constants(tl_instance_program(object->instance), &total);
+    const tl_program *program = tl_instance_program(object->instance);
+    bool counted = total.storages && count_constants(program, &total) &&
+                   tl_visit_values(program->module->catalogue, count_value, &total) &&
+                   tl_visit_values(program->module->extra_files, count_value, &total);
     int64_t constant_bytes = total.bytes;
     tl_error err;
     if (counted && tl_instance_lock(object->instance, false, &err) == TL_OK) {

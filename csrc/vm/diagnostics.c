@@ -44,8 +44,8 @@ static void print_values(tl_text *text, const tl_value *values, int64_t count, b
 
 void tl_locate_failure(tl_error *err, const tl_node *node, const tl_value *args) {
     tl_text place = {0};
-    /* The script's own exception speaks for itself. */
-    if (!TL_CALLS(node, "prim::RaiseException")) {
+    /* The script's own exception speaks for itself, and so does an operator that we lack. */
+    if (!TL_CALLS(node, "prim::RaiseException", "tl::unsupported")) {
         tl_text_put(&place, "\n  in ");
         if (node->label) tl_text_put(&place, node->label);
         else tl_print_callee_name(&place, node->callee);

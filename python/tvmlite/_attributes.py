@@ -64,16 +64,33 @@ class Submodule:
     def __setattr__(self, name: str, value: object) -> None:
         assign_attribute(self.__instance, f"{self.__path}.{name}", value)
 
-    def __getitem__(self, key: int | str) -> Any:
-        """A child, as of a Sequential, a ModuleList or a ModuleDict."""
-        names = self.__dir__()
+    def __getitem__(self, key: int | slice | str) -> Any:
+        """A child, as of a Sequential, a ModuleList, a ModuleDict or a ParameterList."""
         if isinstance(key, str):
-            if key not in names:
+            if key not in self:
                 raise KeyError(key)
             return getattr(self, key)
-        paths = (f"{self.__path}.{name}" for name in names)
-        children = [p for p in paths if _core.attribute_kind(self.__instance, p) == "object"]
-        return Submodule(self.__instance, children[key])
+        return list(self)[key] if isinstance(key, slice) else getattr(self, self.__children()[key])
+
+    def __children(self) -> list[str]:
+        return [
+            name
+            for name in self.__dir__()
+            if name.isdigit()
+            or _core.attribute_kind(self.__instance, f"{self.__path}.{name}") == "object"
+        ]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (getattr(self, name) for name in self.__children())
+
+    def __len__(self) -> int:
+        return len(self.__children())
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.__dir__()
+
+    def __bool__(self) -> bool:
+        return True
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError(

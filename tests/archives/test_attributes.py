@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -41,6 +42,7 @@ def test_attributes_read_as_on_a_script_module(make, again):
     layers = module.encoder.layers
     for layer in (layers[0], layers[-2], layers["0"], getattr(layers, "0"), next(iter(layers))):
         np.testing.assert_array_equal(layer.weight, model.encoder.layers[0].weight.data)
+    assert len(layers) == 2 and len(layers[1:]) == 1 and "1" in layers and layers[0]
     assert {"stride", "encoder", "save"} <= set(dir(module)) and "width" in dir(module.encoder)
     assert not hasattr(module, "absent") and not hasattr(module.encoder, "absent")
     assert list(module.attributes) == ["calls"]
@@ -76,6 +78,7 @@ def test_a_mutable_attribute_has_its_declared_type(make):
 @each_round_trip
 def test_extra_files(again):
     assert tvmlite.extra_files(again(load(saved(Model(), EXTRA_FILES)).copy())) == EXTRA_FILES
+    assert sys.getsizeof(again(load(saved(Model(), {"large": bytes(10**6)})))) > 10**6
     assert tvmlite.extra_files(again(tvmlite.compile(Model()))) == {}
 
 

@@ -10,7 +10,7 @@ import tarfile
 
 import pytest
 import torch
-from archive_files import Model, load, records_of, saved, zipped
+from archive_files import Model, holding, load, records_of, saved, zipped
 
 import tvmlite
 
@@ -52,6 +52,7 @@ KINDS = [
     (lambda _: pickle.dumps({"a": 1}), "Python pickle"),
     (lambda _: packaged(LAYER), "torch.package.*PackageImporter"),
     (lambda _: zipped({"model.json": "{}", "version": "1"}), "PyTorch 1.2.* save it again"),
+    (lambda _: holding(b"ctorch.jit\nnnapiLoweredModule\n"), "delegate.* before to_backend"),
     (lambda _: b"\x20\0\0\0PTMF" + bytes(30), "flatbuffer"),
     (lambda _: b"\x1c\0\0\0ET12eh00" + bytes(30), r"ExecuTorch program \(.pte\)"),
     (lambda _: b"\x08\x08\x12\x07pytorch", "ONNX"),

@@ -179,6 +179,11 @@ static tl_status refuse_name(const char *name, tl_value *out, tl_error *err) {
         tl_format(label, sizeof label, "%s (%s)", known[i].label, name);
         return tl_refused_value_new(label, NULL, out, err);
     }
+    if (strstr(name, "LoweredModule"))
+        return tl_fail(err, TL_ERR_FORMAT,
+                       "the model has been lowered to a delegate (%s), whose code stands in the "
+                       "place of its TorchScript: save the module from before to_backend",
+                       name);
     return tl_fail(err, TL_ERR_FORMAT,
                    "a pickle in the file names the Python object %s. tvmlite reads data only, and "
                    "never imports or calls what a file names",

@@ -9,7 +9,7 @@
 enum {
     SPILLED_STORAGE_BYTES = 16 << 10, /* smaller ones, such as biases, are used as they are */
     SPILLED_TOTAL_BYTES = 4 << 20,    /* less is not worth a file */
-    CHUNK_BYTES = 256 << 10,
+    CHUNK_BYTES = 1 << 20,
 };
 
 /* No two storages share a page, since evicting one must not undo writes to another. */

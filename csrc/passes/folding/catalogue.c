@@ -111,7 +111,7 @@ static tl_status fill_page(cataloguer *c, const tl_object *object, tl_value earl
         const tl_value *found = tl_dict_find(page->fields, field->key);
         tl_value known = found ? *found : tl_none(), inner;
         const tl_type *type = declared_type(class, field->key.string, &next_field);
-        if (field->value.tag != TL_TAG_OBJECT || tl_is_refused_value(field->value)) {
+        if (field->value.tag != TL_TAG_OBJECT) {
             TL_TRY(add_draft(c, object, field, type ? type : tl_entry_type(known), page));
         } else {
             TL_TRY(page_of(c, field->value, known, depth + 1, &inner));
