@@ -215,7 +215,7 @@ static outcome convert_object(conversion *c, PyObject *object, const tl_type *ty
         result = from_status(c, tl_object_new(TL_TAG_OBJECT, name.string, out, &c->err));
     tl_release(name);
     if (result != CONVERTED) return result;
-    PyObject *fields = PyObject_GetAttrString(object, "__dict__");
+    PyObject *fields = tl_call_interop("object_fields", "(Oz)", object, type->name);
     PyObject *pairs = fields ? PyDict_Items(fields) : NULL;
     for (Py_ssize_t i = 0; pairs && result == CONVERTED && i < PyList_GET_SIZE(pairs); i++)
         result = convert_field(c, PyList_GET_ITEM(pairs, i), out->object);

@@ -27,7 +27,6 @@ static tl_status copy_buffer(PyObject *object, tl_value *out, tl_error *err) {
     return status;
 }
 
-/* `*out` starts as None, and is the caller's to release even after a failure. */
 static tl_status copy_tree(PyObject *object, int depth, tl_value *out, tl_error *err) {
     if (PyBool_Check(object)) {
         *out = tl_bool(object == Py_True);
@@ -54,6 +53,10 @@ static tl_status copy_tree(PyObject *object, int depth, tl_value *out, tl_error 
         return copy_buffer(object, out, err);
     }
     return TL_OK;
+}
+
+tl_status tl_copy_plain_tree(PyObject *tree, tl_value *out, tl_error *err) {
+    return copy_tree(tree, 0, out, err);
 }
 
 tl_status tl_script_from_description(PyObject *description, tl_script **out, tl_error *err) {

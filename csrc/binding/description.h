@@ -2,7 +2,7 @@
 #ifndef TL_BINDING_DESCRIPTION_H
 #define TL_BINDING_DESCRIPTION_H
 
-#include <Python.h>
+#include "binding/python_api.h"
 
 #include "ir/script.h"
 
@@ -13,5 +13,9 @@ tl_status tl_script_from_description(PyObject *description, tl_script **out, tl_
 
 /* _core.traced_place. */
 PyObject *tl_traced_place(PyObject *self, PyObject *source_range);
+
+/* Copies nested tuples of numbers, strings and buffers, which become tensors of bytes. `*out`
+ * starts as None, and is the caller's to release even after a failure. */
+tl_status tl_copy_plain_tree(PyObject *tree, tl_value *out, tl_error *err);
 
 #endif

@@ -1,8 +1,10 @@
 /* Saving to and loading from what Python has opened. */
+#include "binding/description.h"
 #include "binding/options.h"
 
 #include "format/file.h"
 #include "format/open.h"
+#include "frontend/export/export.h"
 
 static bool write_through(void *write, const void *bytes, size_t length) {
     PyGILState_STATE state = PyGILState_Ensure();
@@ -51,6 +53,27 @@ static PyObject *load_descriptor(PyObject *Py_UNUSED(self), PyObject *args) {
     return tl_build_with_options(open_model, &source, options);
 }
 
+static tl_status build_transcript(void *transcript, const tl_build_options *options,
+                                  tl_instance **out, tl_error *err) {
+    tl_value copy = tl_none();
+    tl_script *script = NULL;
+    tl_module *module = NULL;
+    tl_status status = tl_copy_plain_tree(transcript, &copy, err);
+    PyThreadState *thread = PyEval_SaveThread();
+    if (status == TL_OK) status = tl_read_exported_transcript(copy.list, &script, err);
+    tl_release(copy);
+    if (status == TL_OK) status = tl_link(script, &options->link, &module, err);
+    if (status == TL_OK) status = tl_build_module(module, options, out, err);
+    PyEval_RestoreThread(thread);
+    return status;
+}
+
+static PyObject *load_transcript(PyObject *Py_UNUSED(self), PyObject *args) {
+    PyObject *transcript, *options;
+    if (!PyArg_ParseTuple(args, "O!O", &PyTuple_Type, &transcript, &options)) return NULL;
+    return tl_build_with_options(build_transcript, transcript, options);
+}
+
 static PyObject *extra_files(PyObject *Py_UNUSED(self), PyObject *object) {
     tl_instance *instance;
     if (!tl_instance_from_python(object, (void *)&instance)) return NULL;
@@ -70,6 +93,7 @@ PyMethodDef tl_file_functions[] = {
     {"save", save, METH_VARARGS, NULL},
     {"load_bytes", load_bytes, METH_VARARGS, NULL},
     {"load_descriptor", load_descriptor, METH_VARARGS, NULL},
+    {"load_transcript", load_transcript, METH_VARARGS, NULL},
     {"extra_files", extra_files, METH_O, NULL},
     {0},
 };

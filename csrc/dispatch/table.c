@@ -170,6 +170,24 @@ tl_callee tl_callee_named(const char *name) {
     return callee;
 }
 
+bool tl_next_overload(const char *name, tl_callee *callee) {
+    char functional[MAX_NAME_LENGTH];
+    for (; callee->form <= TL_FORM_OUT; callee->form++, callee->op = NULL) {
+        bool is_in_place = callee->form == TL_FORM_IN_PLACE;
+        if (is_in_place && !functional_name(name, functional)) continue;
+        const char *wanted = is_in_place ? functional : name;
+        /* A bucket is in the order of the table. */
+        for (const link *at = *bucket_of(wanted); at; at = at->next) {
+            if ((callee->op && at->op <= callee->op) || strcmp(at->op->name, wanted) != 0 ||
+                !has_form(at->op, callee->form))
+                continue;
+            callee->op = at->op;
+            return true;
+        }
+    }
+    return false;
+}
+
 static int fixed_arg_count(tl_callee callee) {
     const tl_operator *op = callee.op;
     return callee.form == TL_FORM_OUT ? op->first_out_arg + op->result_count : op->arg_count;

@@ -72,6 +72,9 @@ tl_callee tl_callee_named(const char *name);
 /* By full name, "aten::add.Tensor"; NULL if there is none. */
 const tl_operator *tl_find_operator(const char *full_name);
 const tl_operator *tl_all_operators(size_t *count);
+/* Steps `callee`, which starts zeroed, through all that a name such as "aten::add" or "aten::add_"
+ * can call: each overload, in each of its forms. False at the end. */
+bool tl_next_overload(const char *name, tl_callee *callee);
 
 /* Whether the row can be called in this form. */
 bool tl_has_form(const tl_operator *op, tl_form form);

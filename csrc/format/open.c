@@ -4,6 +4,7 @@
 
 #include "format/file.h"
 #include "format/kinds.h"
+#include "frontend/export/export.h"
 #include "frontend/script/read.h"
 
 /* Leaves a compiled module the methods that the options name, as the linker does for a script. */
@@ -91,6 +92,7 @@ static tl_status run_setstate(void *unused, tl_script *script, const tl_function
 
 static tl_status read_script(tl_zip *zip, tl_script **script, tl_error *err) {
     TL_TRY(check_byte_order(zip, err));
+    if (tl_is_exported_archive(zip)) return tl_read_exported_archive(zip, script, err);
     if (tl_zip_find(zip, "constants.pkl"))
         return tl_read_script(zip, &(tl_state_runner){.run = run_setstate}, script, err);
     return tl_refuse_archive(zip, err);

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import cast
 
 from tvmlite import _core
+from tvmlite._export import exported_program_of
 from tvmlite._files import PathOrFile, is_path_or_file, read_instance
 from tvmlite._interop import check_default_dtype
 from tvmlite._module import Module, checked_module
@@ -48,8 +49,9 @@ def compile(
     """Compiles a PyTorch model, for every shape and dtype.
 
     Args:
-        model: A scripted, traced, frozen or loaded module or function; a plain `nn.Module` or
-            function, which is scripted first; or a path or a binary file, as for `load`.
+        model: A scripted, traced, frozen or loaded module or function; an `ExportedProgram`; a
+            plain `nn.Module` or function, which is scripted first; or a path or a binary file, as
+            for `load`.
         optimize: If false, only the folding that drops dead branches is done.
         disable: Passes to leave out, from `tvmlite.passes()`.
         methods: Just these methods, each of which must compile. By default `forward` must, and
@@ -64,6 +66,11 @@ def compile(
     options = checked_options(optimize, disable, methods, mutable, strict)
     if is_path_or_file(model):
         return _new_module(read_instance(cast(PathOrFile, model), options))
+    if (program := exported_program_of(model)) is not None:
+        from tvmlite._export.programs import transcribe_program
+
+        check_default_dtype()
+        return _new_module(_core.load_transcript(transcribe_program(program), options))
     with needs_torch("Compiling a model that is not in a file"):
         from tvmlite._torch import describe
 

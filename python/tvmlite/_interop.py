@@ -18,6 +18,7 @@ import numpy as np
 
 from tvmlite import _torch_memory
 from tvmlite._errors import UnsupportedError
+from tvmlite._export import objects
 
 # The integers that stand for these in a script.
 _DTYPES = {
@@ -205,12 +206,18 @@ def describe_enum_member(value: object) -> tuple[str, dict[str, object]] | None:
     return _qualified_name(type(value)), {"name": value.name or "", "value": value.value}
 
 
+def object_fields(value: object, expected: str | None) -> dict[str, Any]:
+    return vars(value) if expected else objects.fields_of(value)
+
+
 @functools.cache
 def _stand_in_class(name: str) -> type:
     return type(name, (types.SimpleNamespace,), {})
 
 
 def make_object(class_name: str, fields: dict[str, Any]) -> object:
+    if class_name.startswith(objects.CLASS_PREFIX):
+        return objects.rebuild(class_name, fields)
     cls = _find_class(class_name)
     if cls is None or cls.__new__ is not object.__new__ or hasattr(cls, "forward"):
         return _stand_in_class(_own_name(class_name))(**fields)
@@ -240,6 +247,8 @@ def _named_tuple_class(name: str, fields: tuple[str, ...]) -> Any:
 
 
 def make_named_tuple(name: str | None, fields: list[str], items: tuple[Any, ...]) -> Any:
+    if cls := objects.named_tuple_class(name or "", fields):
+        return tuple.__new__(cls, items)
     return _named_tuple_class(_own_name(name or ""), tuple(fields))(*items)
 
 

@@ -18,6 +18,13 @@ _SAVE_AS_SCRIPT = (
     "tvmlite.compile (or save it with torch.jit.script(model).save(path))."
 )
 _FROM_MODULE = "Pass the PyTorch module that it was exported from."
+_EXPORT_INSTEAD = """Exporting it usually works:
+
+    batch = {0: torch.export.Dim.AUTO}  # the dimensions of x that may vary
+    program = torch.export.export(model.eval(), (x,), dynamic_shapes=(batch,))
+    compiled = tvmlite.compile(program)
+
+"""
 _NEEDS_TORCHVISION = "torchvision::"
 
 
@@ -41,8 +48,10 @@ def _script(obj: Any) -> Any:
     except Exception as error:  # the script compiler raises classes of all kinds
         name = getattr(obj, "__name__", type(obj).__name__)
         raise UnsupportedError(
-            f"torch.jit.script cannot compile {name}. Change what it points to, or, if no branch "
-            f"depends on the inputs, pass torch.jit.trace(model, example_inputs).\n{error}"
+            f"torch.jit.script cannot compile {name}. "
+            f"{_EXPORT_INSTEAD if isinstance(obj, torch.nn.Module) else ''}"
+            "Change what the message below points to, or, if no branch depends on the inputs, pass "
+            f"torch.jit.trace(model, example_inputs).\n{error}"
         ) from error
 
 
@@ -76,9 +85,9 @@ def _not_a_model(obj: object) -> str:
         return f"{obj.__name__} is a class: compile an instance of it, {obj.__name__}(...).eval()"
     if inspect.ismethod(obj) or isinstance(obj, torch.ScriptMethod):
         return "this is a method: compile its module, and name the method in methods=[...]"
-    if type(obj).__name__ in ("ModelProto", "ExportedProgram"):
+    if type(obj).__name__ == "ModelProto":
         return f"tvmlite compiles TorchScript, not a {type(obj).__name__}. {_FROM_MODULE}"
     return (
-        "compile takes a TorchScript module or function, an nn.Module, a Python function, or the "
-        f"path or binary file of a .pt, not {type(obj).__name__}"
+        "compile takes a TorchScript module or function, an ExportedProgram, an nn.Module, a "
+        f"Python function, or the path or binary file of a saved one, not {type(obj).__name__}"
     )

@@ -1,0 +1,111 @@
+"""`torch.compile(model, backend="tvmlite")`. The package's entry point names `compile_graph`."""
+
+from __future__ import annotations
+
+import warnings
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch.fx import GraphModule
+from torch.utils import _pytree as pytree
+
+from tvmlite import _core
+from tvmlite._errors import UnsupportedError
+from tvmlite._export.programs import transcribe_graph
+from tvmlite._export.watching import Contents, contents_of
+from tvmlite._module import checked_module
+from tvmlite._options import Options, checked_options
+
+Runner = Callable[..., Sequence[Any]]
+_UNUSED = torch.empty(0, dtype=torch.uint8, device="cpu")
+
+
+def _boxed(run: Runner) -> Runner:
+    """AOT Autograd passes the inputs as one list."""
+
+    def call(inputs: list[Any]) -> Sequence[Any]:
+        return run(*inputs)
+
+    call._boxed_call = True  # type: ignore[attr-defined]
+    return call
+
+
+def _left_to_pytorch(graph: GraphModule, reason: object) -> Runner:
+    warnings.warn(f"tvmlite leaves a graph to PyTorch: {reason}", stacklevel=2)
+    return graph
+
+
+def _weight_positions(count: int) -> list[int]:
+    """The inputs that are parameters or buffers, unless the graph writes them or returns views."""
+    facts: Any = torch._guards.TracingContext.get().fw_metadata
+    if len(facts.input_info) != count:
+        return []
+    returned = {output.base_idx for output in facts.output_info}
+    return [
+        i
+        for i in facts.static_input_indices
+        if i not in returned
+        and not (facts.input_info[i].mutates_data or facts.input_info[i].mutates_metadata)
+    ]
+
+
+class _CompiledGraph:
+    """One graph, compiled for each set of weights that it meets, for as long as those last."""
+
+    def __init__(self, graph: GraphModule, weights: list[int], options: Options) -> None:
+        self._graph, self._weights, self._options = graph, weights, options
+        self._runners: dict[object, tuple[Runner, object]] = {}
+        self._fallback: Runner | None = None
+
+    def __call__(self, *inputs: Any) -> Sequence[Any]:
+        if self._fallback:
+            return self._fallback(*inputs)
+        watched = {i: found for i in self._weights if (found := contents_of(inputs[i]))}
+        key = tuple((i, id(found), inputs[i].storage_offset()) for i, found in watched.items())
+        if key not in self._runners:
+            try:
+                self._compile(key, watched, inputs)
+            except UnsupportedError as error:
+                self._fallback = _left_to_pytorch(self._graph, error)
+                return self._fallback(*inputs)
+        arguments = (value for i, value in enumerate(inputs) if i not in watched)
+        return self._runners[key][0](_UNUSED, *arguments)
+
+    def _compile(self, key: object, watched: dict[int, Contents], inputs: Sequence[Any]) -> None:
+        transcript = transcribe_graph(self._graph, {i: inputs[i] for i in watched}, _UNUSED)
+        runners = self._runners
+        ends = [weakref.ref(found, lambda _: runners.pop(key, None)) for found in watched.values()]
+        runners[key] = checked_module(_core.load_transcript(transcript, self._options)), ends
+
+
+def _other_device(graph: GraphModule) -> object:
+    values = pytree.tree_leaves([node.meta.get("val") for node in graph.graph.nodes])
+    return next((v.device for v in values if isinstance(v, torch.Tensor) and not v.is_cpu), None)
+
+
+def compile_graph(
+    graph: GraphModule, example_inputs: Sequence[Any], *, options: dict[str, Any] | None = None
+) -> Runner:
+    """`options` are those of `tvmlite.compile`, which `torch.compile` passes on."""
+
+    checked = checked_options(**Options()._asdict() | (options or {}))
+
+    def for_inference(aten_graph: GraphModule, inputs: Sequence[Any]) -> Runner:
+        if device := _other_device(aten_graph):
+            return _boxed(_left_to_pytorch(aten_graph, f"it uses {device}, and tvmlite the CPU"))
+        return _boxed(_CompiledGraph(aten_graph, _weight_positions(len(inputs)), checked))
+
+    def for_training(aten_graph: GraphModule, inputs: Sequence[Any]) -> Runner:
+        reason = "it needs gradients. For inference, call the model under torch.no_grad()"
+        return _boxed(_left_to_pytorch(aten_graph, reason))
+
+    to_aten = aot_autograd(
+        inference_compiler=for_inference,
+        fw_compiler=for_training,
+        bw_compiler=lambda aten_graph, inputs: _boxed(aten_graph),
+        keep_inference_input_mutations=True,
+    )
+    return to_aten(graph, example_inputs)

@@ -1,0 +1,162 @@
+"""The transcript of a program: its JSON, the config of its tensors, and their storages."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import sympy
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import ConstantArgument, InputKind
+from torch.fx import GraphModule
+from torch.utils import _pytree as pytree
+
+from tvmlite._errors import UnsupportedError
+from tvmlite._export.graphs import GraphWriter, Json, tensor_meta
+from tvmlite._export.objects import registered_name
+
+Transcript = tuple[object, ...]
+"""Its buffers are the model's own memory, which the converter copies."""
+
+_STATE = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
+
+
+def bytes_of(storage: Any) -> Any:
+    """Not by way of NumPy, which would keep PyTorch from ever resizing the storage."""
+    view: Any = (ctypes.c_char * storage.nbytes()).from_address(storage.data_ptr())
+    view.owner = storage
+    return view
+
+
+def _plain_tensor(name: str, tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.is_meta or isinstance(tensor, torch._subclasses.FakeTensor):
+        raise UnsupportedError(f"{name} has no data: export the model with its real weights")
+    is_special = tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested
+    if is_special or torch.utils._python_dispatch.is_traceable_wrapper_subclass(tensor):
+        raise UnsupportedError(
+            f"{name} is sparse, quantized, nested or a tensor subclass, which only PyTorch can "
+            "run: export the model with plain tensors"
+        )
+    return tensor.detach().cpu().resolve_conj().resolve_neg()
+
+
+def _weights(tensors: Mapping[str, torch.Tensor]) -> Transcript:
+    config, numbers, storages = {}, dict[tuple[int, int], int](), []
+    for name, original in tensors.items():
+        tensor = _plain_tensor(name, original)
+        storage = tensor.untyped_storage()
+        number = numbers.setdefault((storage.data_ptr(), storage.nbytes()), len(storages))
+        if number == len(storages):
+            storages.append(bytes_of(storage))
+        meta = tensor_meta(tensor) | {
+            "strides": [{"as_int": stride} for stride in tensor.stride()],
+            "storage_offset": {"as_int": tensor.storage_offset()},
+        }
+        config[name] = {"path_name": str(number), "tensor_meta": meta}
+    return json.dumps({"config": config}), *storages
+
+
+def _structure(spec: Any, named_tuples: Json) -> Json:
+    """As `treespec_dumps`, which fails on a class that was registered without a name."""
+    children = [_structure(child, named_tuples) for child in spec.children()]
+    if spec.is_leaf():
+        return {"children_spec": []}
+    if pytree.is_namedtuple_class(spec.context):
+        name = f"{spec.context.__module__}.{spec.context.__qualname__}"
+        named_tuples[name] = {"field_names": spec.context._fields}
+        return {"type": "collections.namedtuple", "context": name, "children_spec": children}
+    registration = pytree.SUPPORTED_SERIALIZED_TYPES.get(spec.type)
+    try:
+        context = (registration and registration.to_dumpable_context or json.dumps)(spec.context)
+        json.dumps(context)
+    except TypeError:
+        context = "unknown"
+    return {"type": registered_name(spec.type), "context": context, "children_spec": children}
+
+
+def _transcript(
+    writer: GraphWriter,
+    graph: Json,
+    inputs: list[Json],
+    outputs: list[Json],
+    tensors: Mapping[str, torch.Tensor],
+    structures: Iterable[Any],
+    argument_names: list[str] | None = None,
+    **members: object,
+) -> Transcript:
+    named_tuples: Json = {}
+    in_spec, out_spec = (json.dumps([1, _structure(spec, named_tuples)]) for spec in structures)
+    call = {"in_spec": in_spec, "out_spec": out_spec, "forward_arg_names": argument_names}
+    inputs = inputs + [_state_spec(name) for name in writer.attributes]
+    module = {
+        "graph": graph,
+        "signature": {"input_specs": inputs, "output_specs": outputs},
+        "module_call_graph": [{"signature": call}],
+        "treespec_namedtuple_fields": named_tuples,
+    }
+    program = {"graph_module": module, "torch_version": torch.__version__, **members}
+    return json.dumps(program), *_weights({**tensors, **writer.attributes})
+
+
+def _state_spec(name: str | None) -> Json:
+    return {"buffer": {"buffer_name": name}}
+
+
+def _output_spec(spec: Any) -> Json:
+    kind = spec.kind.name.lower()
+    return {kind: {f"{kind.removesuffix('_mutation')}_name": spec.target}}
+
+
+def _bound(bound: Any) -> int | None:
+    return int(bound) if isinstance(bound, sympy.Integer) else None
+
+
+def transcribe_program(program: ExportedProgram) -> Transcript:
+    specs = program.graph_signature.input_specs
+    state: dict[Any, Any] = {**program.constants, **program.state_dict}
+    constants = {s.arg.name: s.arg.value for s in specs if isinstance(s.arg, ConstantArgument)}
+    call = program.module_call_graph[0].signature
+    assert call is not None
+    writer = GraphWriter(program.graph_module, dict(constants))
+    return _transcript(
+        writer,
+        writer.write(),
+        [_state_spec(s.target) if s.kind in _STATE else {s.kind.name.lower(): {}} for s in specs],
+        [_output_spec(spec) for spec in program.graph_signature.output_specs],
+        {str(spec.target): state[spec.target] for spec in specs if spec.kind in _STATE},
+        (call.in_spec, call.out_spec),
+        call.forward_arg_names,
+        guards_code=program._guards_code,
+        range_constraints={
+            str(size): {"min_val": _bound(bounds.lower), "max_val": _bound(bounds.upper)}
+            for size, bounds in program.range_constraints.items()
+        },
+    )
+
+
+def transcribe_graph(
+    module: GraphModule, weights: Mapping[int, torch.Tensor], unused: torch.Tensor
+) -> Transcript:
+    """The inputs at the positions in `weights` are those tensors, and the rest are arguments.
+
+    The arguments start with one more, `unused`: results are torch tensors only if an argument is.
+    """
+    writer = GraphWriter(module)
+    graph = writer.write()
+    graph["inputs"].insert(0, {"as_tensor": {"name": "#unused"}})
+    graph["tensor_values"]["#unused"] = tensor_meta(unused)
+    names = [node.name for node in module.graph.find_nodes(op="placeholder")]
+    arguments = ["unused", *(name for i, name in enumerate(names) if i not in weights)]
+    given: Json = {"user_input": {}}
+    return _transcript(
+        writer,
+        graph,
+        [given, *(_state_spec(name) if i in weights else given for i, name in enumerate(names))],
+        [{"user_output": {}} for _ in graph["outputs"]],
+        {names[i]: tensor for i, tensor in weights.items()},
+        map(pytree.tree_structure, ((tuple(arguments), {}), (0,) * len(graph["outputs"]))),
+        arguments,
+    )

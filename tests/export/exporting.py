@@ -1,0 +1,77 @@
+"""Exports a module, and compares tvmlite with the program's own module."""
+
+import copy
+import io
+import logging
+
+import pytest
+import torch
+from archive_files import load
+from comparison import compare
+from torch import nn
+from torch.utils import _pytree as pytree
+
+import tvmlite
+
+# Saving logs a line for each empty list.
+logging.getLogger("torch._export.serde.serialize").setLevel(logging.ERROR)
+
+
+def module_of(forward, **attributes):
+    """Tensors among the attributes become buffers."""
+    module = type("Program", (nn.Module,), {"forward": forward})()
+    for name, value in attributes.items():
+        is_buffer = type(value) is torch.Tensor
+        setattr(module, name, nn.Buffer(value) if is_buffer else value)
+    return module.eval()
+
+
+def split_call(call):
+    """A call is a tuple of arguments or a dict of keywords."""
+    return ((), call) if isinstance(call, dict) else (call, {})
+
+
+def export(module, calls, **options):
+    """Whatever differs between the calls is dynamic, unless the options say otherwise."""
+    shapes = torch.export.AdditionalInputs()
+    for call in calls:
+        shapes.add(*split_call(call))
+    example = copy.deepcopy(split_call(calls[0]))
+    return torch.export.export(module, *example, **{"dynamic_shapes": shapes} | options)
+
+
+def saved(program, **options):
+    file = io.BytesIO()
+    torch.export.save(program, file, **options)
+    return file.getvalue()
+
+
+def outcome(module, call):
+    """The result, and the arguments afterwards."""
+    args, kwargs = copy.deepcopy(split_call(call))
+    with torch.no_grad():
+        return module(*args, **kwargs), args, kwargs
+
+
+def assert_runs_alike(ours, theirs, calls, refused=(), strides=True):
+    for call in calls:
+        got, want = outcome(ours, call), outcome(theirs, call)
+        compare(pytree.tree_leaves(got), pytree.tree_leaves(want), strides=strides)
+        assert repr(pytree.tree_structure(got)) == repr(pytree.tree_structure(want))
+    for call in refused:
+        with pytest.raises((RuntimeError, AssertionError, ValueError, KeyError)):
+            outcome(theirs, call)
+        with pytest.raises((tvmlite.ExecutionError, TypeError)):
+            outcome(ours, call)
+
+
+def assert_program_matches(program, calls, refused=(), through_file=True):
+    """Gives the module that was compiled from the live program."""
+    compiled = [tvmlite.compile(program)] + ([load(saved(program))] if through_file else [])
+    for ours in compiled:
+        theirs = copy.deepcopy(program.module())  # module() shares its state with the program
+        assert_runs_alike(ours, theirs, calls, refused)
+        state = dict(theirs.named_buffers())
+        for path in state.keys() & ours.attributes.keys():
+            compare(ours.attributes[path], state[path], path)
+    return compiled[0]
