@@ -179,7 +179,7 @@ bool tl_next_overload(const char *name, tl_callee *callee) {
         /* A bucket is in the order of the table. */
         for (const link *at = *bucket_of(wanted); at; at = at->next) {
             if ((callee->op && at->op <= callee->op) || strcmp(at->op->name, wanted) != 0 ||
-                !has_form(at->op, callee->form))
+                !tl_has_form(at->op, callee->form))
                 continue;
             callee->op = at->op;
             return true;

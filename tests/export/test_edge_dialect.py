@@ -34,7 +34,7 @@ def reordered(x, order):
     return x.permute(order).contiguous().permute(np.argsort(order).tolist())
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(4)))
+@pytest.mark.parametrize("order", list(itertools.permutations(range(4))))
 def test_each_operator_gives_any_order(order):
     x = torch.randn(SHAPE).mT.contiguous().mT
     want = reordered(x, order)

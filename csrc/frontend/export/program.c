@@ -232,7 +232,7 @@ tl_status tl_import_program(const tl_json *program, const tl_dict *tensors, tl_a
                             tl_script **out, tl_error *err) {
     tl_script *script = tl_script_new();
     if (!script) return tl_fail_memory(err);
-    script->arange_keeps_fractions = is_from_2_14_or_later(program);
+    script->follows_2_14 = is_from_2_14_or_later(program);
     tl_name_scope no_names = {0};
     assembly a = {.in = {.builder = {.script = script, .err = err},
                          .scratch = scratch,
