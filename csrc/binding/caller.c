@@ -64,6 +64,8 @@ static PyObject *run(tl_instance *instance, int index, const tl_type *result_typ
     if (!tl_begin_python_watch(&watch)) return NULL;
     PyThreadState *thread = PyEval_SaveThread();
     tl_status status = tl_instance_call(instance, index, args, &host, profiler, &result, &err);
+    /* An operator that cannot be stopped may have run past the limit. */
+    if (TL_UNLIKELY(watch.deadline_ns) && status == TL_OK) status = tl_poll(&err);
     status = tl_end_watch(&watch, status, &err);
     PyEval_RestoreThread(thread);
     if (TL_UNLIKELY(status != TL_OK)) {

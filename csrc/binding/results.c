@@ -77,10 +77,12 @@ static bool remember(exporter *e, const void *key, PyObject *object) {
 static PyObject *common_owner(exporter *e, tl_storage *storage, tl_dtype dtype) {
     PyObject *owner = tl_memo_find(&e->objects, storage);
     if (owner) return owner;
-    tl_layout bytes;
-    tl_contiguous_layout(&bytes, TL_UINT8, 1, &storage->bytes);
-    owner = tl_call_interop("make_owner", "(Ni)", tl_array_over(storage, storage->data, &bytes),
-                            (int)dtype);
+    tl_layout all;
+    tl_contiguous_layout(&all, dtype, 1, &(int64_t){storage->bytes / tl_dtype_size(dtype)});
+    PyObject *whole =
+        tl_call_interop("make_tensor", "(NiOi)", tl_array_over(storage, storage->data, &all),
+                        (int)dtype, Py_None, 0);
+    owner = Py_BuildValue("(N)", whole);
     bool remembered = owner && remember(e, storage, owner);
     Py_XDECREF(owner);
     return remembered ? owner : NULL;
@@ -93,8 +95,10 @@ static PyObject *view_of(exporter *e, tl_storage *storage, char *data, const tl_
     if (!e->as_torch)
         return layout->dtype == TL_BFLOAT16 ? tl_call_interop("as_bfloat16", "(N)", array) : array;
     PyObject *owner = tl_foreign_owner(storage);
-    if (!storage->release && may_have_siblings &&
-        !(owner = common_owner(e, storage, layout->dtype))) {
+    bool is_common =
+        may_have_siblings && !storage->release &&
+        (storage->bytes % tl_dtype_size(layout->dtype) == 0 || tl_memo_find(&e->objects, storage));
+    if (is_common && !(owner = common_owner(e, storage, layout->dtype))) {
         Py_DECREF(array);
         return NULL;
     }

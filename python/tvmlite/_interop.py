@@ -113,14 +113,6 @@ def describe_tensor(tensor: Any, name: str) -> tuple[Any, int, int, int, Any, An
     return owner, address, tensor.storage_offset(), dtype, sizes, tensor.stride()
 
 
-def make_owner(memory: Any, dtype_number: int) -> _torch_memory.Owner:
-    """For an array of the bytes of one of our storages."""
-    torch = _torch()
-    whole = torch.from_numpy(memory)
-    typed = whole.as_strided((0,), (1,)).view(getattr(torch, _DTYPES[dtype_number]))
-    return typed, whole.untyped_storage()
-
-
 def make_tensor(array: Any, dtype_number: int, owner: object, byte_offset: int) -> Any:
     """A torch tensor over the elements of `array`, which lie in the memory of `owner`, if any."""
     torch = _torch()

@@ -1,7 +1,8 @@
 """The memory of a caller's torch tensors: making views of it, and keeping it beyond a call.
 
 The extension holds an *owner* for each such storage: the tuple (tensor, storage). The tensor is
-there for its version counter, by which autograd notices writes, and which views have to share.
+there for its version counter, by which autograd notices writes, and which views have to share. For
+memory of our own that several results share, the owner is just (tensor,), over all of that memory.
 
 `share_memory_`, which a multiprocessing queue calls too, moves a storage's bytes and frees the old
 ones. So a storage that a module keeps is made to hand its allocation over to us, and gets a lease
@@ -24,7 +25,10 @@ Owner: TypeAlias = tuple[Any, ...]
 def view(
     owner: Owner, dtype: Any, sizes: Sequence[int], strides: Sequence[int], offset: int
 ) -> Any:
-    """A tensor anywhere in the owner's storage. To autograd it is no view, and has no history."""
+    """A tensor anywhere in the owner's storage. It has no history."""
+    if len(owner) == 1 and owner[0].dtype is dtype:
+        return owner[0].as_strided(sizes, strides, offset)
+    # Autograd must not take this for a view of a tensor that may not cover it.
     tensor = _plain(owner[0])
     if tensor.dtype is not dtype:
         tensor = tensor.as_strided((0,), (1,), 0).view(dtype)

@@ -91,7 +91,7 @@ LONG_OPERATORS = [
     ("x @ x.t()[:, :500]", (4096, 2**17), "float32"),
     ("torch.nn.functional.scaled_dot_product_attention(x, x, x)", (1, 1, 2**16, 32), "float32"),
     ("torch.conv2d(x, x[:, :, :99, :99])", (8, 1, 1000, 1000), "float32"),
-    ("torch.max_pool2d(x, [21, 21], [1, 1])", (8192, 1, 48, 48), "float64"),
+    ("torch.max_pool2d(x, [31, 31], [1, 1])", (1, 1, 1500, 1500), "float32"),
     ("torch.cdist(x, x, 1.0)", (4096, 1024), "float32"),
     ("torch.inverse(x + torch.eye(256))", (60, 256, 256), "complex128"),
     ("x.expand(1 << 20, 1 << 20).sum()", (2**20,), "float32"),
@@ -127,6 +127,13 @@ def test_a_fused_model_is_cut_short_and_is_right_afterwards(make, shape):
     assert seconds_to_stop(module, np.zeros(shape, np.float32)) < 0.5
     small = torch.randn([min(size, 64 if size == 64 else 8) for size in shape])
     torch.testing.assert_close(module(small), model(small), rtol=1e-4, atol=1e-5)
+
+
+def test_a_call_that_ends_late_raises_though_it_could_not_be_stopped():
+    def running_total(x):
+        return x.logcumsumexp(0)
+
+    seconds_to_stop(tvmlite.compile(running_total), np.zeros(2**22))
 
 
 def test_an_unfinished_result_is_never_written():

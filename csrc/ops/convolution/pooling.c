@@ -244,6 +244,7 @@ static tl_span span_of(const plane_job *job, int64_t plane, int axis, int64_t ou
 }
 
 static void pool_planes(void *context, int64_t begin, int64_t end) {
+    enum { ROWS_PER_POLL = 8 };
     const plane_job *job = context;
     const tl_window *window = &job->plan->pooling.window;
     int64_t to = begin * tl_output_pixels(window);
@@ -252,6 +253,7 @@ static void pool_planes(void *context, int64_t begin, int64_t end) {
         for (int64_t z = 0; z < window->axes[TL_DEPTH].out; z++) {
             spans[TL_DEPTH] = span_of(job, plane, TL_DEPTH, z);
             for (int64_t y = 0; y < window->axes[TL_HEIGHT].out; y++) {
+                if (y % ROWS_PER_POLL == ROWS_PER_POLL - 1 && tl_should_stop()) return;
                 spans[TL_HEIGHT] = span_of(job, plane, TL_HEIGHT, y);
                 for (int64_t x = 0; x < window->axes[TL_WIDTH].out; x++) {
                     spans[TL_WIDTH] = span_of(job, plane, TL_WIDTH, x);
@@ -342,7 +344,12 @@ static tl_status run_pooling(tl_call *call) {
     job.in.data = in.data;
     job.out.data = out.data;
     int64_t pixels = plan->planes / job.channels * tl_output_pixels(window);
-    tl_stoppable_for(pixels, grain_for(tl_numel(&input->layout) / pixels), pool_pixels, &job);
+    /* What overlapping windows read again is in the cache, and costs about an eighth. */
+    int64_t window_reads = job.channels;
+    for (const tl_axis *axis = window->axes; axis < window->axes + TL_AXES; axis++)
+        window_reads *= TL_MIN(axis->size, axis->in);
+    int64_t reads = TL_MAX(tl_numel(&input->layout) / pixels, window_reads / 8);
+    tl_stoppable_for(pixels, grain_for(reads), pool_pixels, &job);
     tl_commit_result(result, &out);
     return TL_OK;
 }
