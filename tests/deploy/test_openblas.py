@@ -94,6 +94,12 @@ def test_the_process_may_exit_while_daemon_threads_use_it(run):
         for_ever(m, numpy.eye(900), numpy.eye(900))
         for_ever(m.invert, numpy.eye(900))
         time.sleep(0.1)
+        # C's streams are flushed after the libraries' destructors, and this one takes its time.
+        libc, size = ctypes.CDLL(None), ctypes.c_size_t(1 << 20)
+        libc.popen.restype = libc.malloc.restype = ctypes.c_void_p
+        stream = ctypes.c_void_p(libc.popen(b"sleep 0.7; cat > /dev/null", b"w"))
+        libc.setvbuf(stream, ctypes.c_void_p(libc.malloc(size)), 0, size)
+        libc.fputs(b"x" * 200_000, stream)
         print("done")
     """
     assert run(source) == "done"
