@@ -1,5 +1,6 @@
 #include "binding/description.h"
 
+#include "binding/snapshot.h"
 #include "frontend/description/convert.h"
 #include "frontend/sources.h"
 
@@ -12,22 +13,17 @@ static tl_status python_failure(PyObject *object, tl_error *err) {
                    Py_TYPE(object)->tp_name);
 }
 
-/* The snapshot of a buffer, as a tensor of bytes. */
-static tl_status copy_buffer(PyObject *object, tl_value *out, tl_error *err) {
+/* The tree keeps the memory alive. */
+static tl_status add_buffer(PyObject *object, tl_snapshot *snapshot, tl_value *out, tl_error *err) {
     Py_buffer view;
     if (PyObject_GetBuffer(object, &view, PyBUF_SIMPLE) < 0) return python_failure(object, err);
-    tl_layout layout = {.dtype = TL_UINT8, .rank = 1, .sizes = {view.len}, .strides = {1}};
-    tl_tensor *bytes;
-    tl_status status = tl_tensor_new(&layout, &bytes, err);
-    if (status == TL_OK) {
-        if (view.len) memcpy(bytes->data, view.buf, (size_t)view.len);
-        *out = tl_tensor_value(bytes);
-    }
+    tl_status status = tl_add_to_snapshot(snapshot, view.buf, (size_t)view.len, out, err);
     PyBuffer_Release(&view);
     return status;
 }
 
-static tl_status copy_tree(PyObject *object, int depth, tl_value *out, tl_error *err) {
+static tl_status copy_tree(PyObject *object, int depth, tl_snapshot *snapshot, tl_value *out,
+                           tl_error *err) {
     if (PyBool_Check(object)) {
         *out = tl_bool(object == Py_True);
     } else if (PyLong_Check(object)) {
@@ -38,8 +34,8 @@ static tl_status copy_tree(PyObject *object, int depth, tl_value *out, tl_error 
             return tl_fail(err, TL_ERR_FORMAT, "the model's description nests too deeply");
         TL_TRY(tl_tuple_new(PySequence_Fast_GET_SIZE(object), out, err));
         for (int64_t i = 0; i < out->list->count; i++)
-            TL_TRY(copy_tree(PySequence_Fast_GET_ITEM(object, i), depth + 1, &out->list->items[i],
-                             err));
+            TL_TRY(copy_tree(PySequence_Fast_GET_ITEM(object, i), depth + 1, snapshot,
+                             &out->list->items[i], err));
     } else if (PyUnicode_Check(object)) {
         Py_ssize_t length;
         const char *bytes = PyUnicode_AsUTF8AndSize(object, &length);
@@ -50,18 +46,22 @@ static tl_status copy_tree(PyObject *object, int depth, tl_value *out, tl_error 
         return tl_complex_new(PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object), out,
                               err);
     } else if (object != Py_None) {
-        return copy_buffer(object, out, err);
+        return add_buffer(object, snapshot, out, err);
     }
     return TL_OK;
 }
 
 tl_status tl_copy_plain_tree(PyObject *tree, tl_value *out, tl_error *err) {
-    return copy_tree(tree, 0, out, err);
+    tl_snapshot snapshot = {0};
+    tl_status status = copy_tree(tree, 0, &snapshot, out, err);
+    if (status == TL_OK) status = tl_take_snapshot(&snapshot, err);
+    tl_snapshot_release(&snapshot);
+    return status;
 }
 
 tl_status tl_script_from_description(PyObject *description, tl_script **out, tl_error *err) {
     tl_value tree = tl_none();
-    tl_status status = copy_tree(description, 0, &tree, err);
+    tl_status status = tl_copy_plain_tree(description, &tree, err);
     if (status == TL_OK) status = tl_convert_description(tree, out, err);
     tl_release(tree);
     return status;

@@ -54,24 +54,27 @@ static tl_value describe(void) {
         ROW(ROW(N(TL_TYPE_OBJECT), EMPTY, text("Model"), EMPTY),
             ROW(N(TL_TYPE_BOOL), EMPTY, NONE, EMPTY), ROW(N(TL_TYPE_TENSOR), EMPTY, NONE, EMPTY),
             ROW(N(TL_TYPE_TUPLE), ROW(N(1)), text("Named"), ROW(text("field"))));
-    tl_value values =
-        ROW(ROW(text("plain"), storage(24)),
-            ROW(text("tensor"), N(0), N(1), N(TL_FLOAT32), ROW(N(3)), ROW(N(2))),
-            ROW(text("plain"), text("weight")), ROW(text("object"), ROW(N(2), N(1)), text("Model")),
-            ROW(text("list"), EMPTY), ROW(text("plain"), T),
-            ROW(text("refused"), text("odd"), NONE), ROW(text("dict"), ROW(N(2), N(5))),
-            ROW(text("device"), text("cpu")), ROW(text("tuple"), ROW(N(7))));
-    tl_value sources = ROW(ROW(text("model.py"), N(7), text("mystery(x)"), NONE, F));
+    tl_value values = ROW(
+        storage(24),
+        ROW(text("tensor"), ROW(text("shared"), N(0)), N(1), N(TL_FLOAT32), ROW(N(3)), ROW(N(2))),
+        ROW(text("list"), ROW(ROW(text("refused"), text("odd"), NONE))),
+        ROW(text("tuple"), ROW(ROW(text("device"), text("cpu")))));
+    tl_value root =
+        ROW(text("object"), ROW(ROW(text("weight"), ROW(text("shared"), N(1)))), text("Model"));
+    tl_value sources =
+        ROW(ROW(text("  File \"model.py\", line 7\n    mystery(x)\n    ~~~ <--- HERE\n"), text(""),
+                text("SELF(Model).head(Head)"), F));
     tl_value operators =
         ROW(ROW(text("prim::GetAttr"), NONE),
             ROW(text("my::sparse_mystery"), text("my::sparse_mystery(Tensor x) -> Tensor")),
             ROW(text("prim::If"), NONE), ROW(text("prim::CallMethod"), NONE));
     tl_value classes = ROW(ROW(text("Model"), N(TL_CLASS_MODULE), ROW(ROW(text("weight"), N(2))),
-                               ROW(N(2), N(5)), EMPTY, EMPTY));
+                               ROW(text("dict"), ROW(ROW(text("width"), N(5))))));
 #define PARAMETERS ROW(ROW(N(0), N(0), text("self")), ROW(N(1), N(1), text("flag")))
-#define TENSOR(id) ROW(ROW(N(id), N(2), NONE))
-    tl_value signature = ROW(
-        ROW(ROW(text("self"), N(0), F, NONE, N(0)), ROW(text("flag"), N(1), F, N(5), N(0))), N(2));
+#define TENSOR(id) ROW(ROW(N(id), N(2), text(#id)))
+    tl_value signature =
+        ROW(ROW(ROW(text("self"), N(0), F, NONE, N(0)), ROW(text("flag"), N(1), F, ROW(T), N(0))),
+            N(2));
     tl_value call =
         ROW(N(3), ROW(text("Model"), text("_pick")), ROW(N(0), N(1)), TENSOR(2), EMPTY, NONE);
     tl_value forward =
@@ -83,7 +86,7 @@ static tl_value describe(void) {
             ROW(EMPTY, ROW(ROW(N(1), NONE, ROW(N(3)), TENSOR(4), EMPTY, N(0))), ROW(N(4))),
             ROW(EMPTY, EMPTY, ROW(N(3))));
     tl_value functions = ROW(forward, ROW(text("Model"), text("_pick"), NONE, blocks));
-    return ROW(types, values, sources, operators, classes, functions, N(3), F);
+    return ROW(types, values, sources, operators, classes, functions, root, EMPTY, EMPTY, F);
 }
 
 static tl_status convert(tl_value description, tl_module **module) {
@@ -103,6 +106,7 @@ static void check_meaning(tl_value description) {
     CHECK(TL_CALLS(read, "prim::GetAttr") && read->next->kind == TL_NODE_IF);
     CHECK(mystery->kind == TL_NODE_UNSUPPORTED && tl_input(mystery, 0) == read->outputs[0]);
     CHECK(strstr(mystery->advice, "to_dense") && mystery->source->line == 7);
+    CHECK(!strcmp(mystery->source->text, "mystery(x)") && !strcmp(mystery->source->scope, "head"));
     tl_module_free(module);
 }
 

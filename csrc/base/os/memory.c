@@ -1,5 +1,6 @@
 #include "base/os/memory.h"
 
+#include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -17,6 +18,18 @@ void *tl_allocate_aligned(size_t bytes, size_t alignment) {
     if (bytes >= HUGE_PAGE) madvise(block, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 #endif
     return block;
+}
+
+void tl_prefault(void *block, size_t bytes) {
+#ifdef MADV_POPULATE_WRITE
+    enum { PAGE = 4096, FEW_PAGES = 8 * PAGE };
+    size_t before_page = -(uintptr_t)block % PAGE;
+    if (bytes > FEW_PAGES)
+        madvise((char *)block + before_page, (bytes - before_page) / PAGE * PAGE,
+                MADV_POPULATE_WRITE);
+#else
+    (void)block, (void)bytes;
+#endif
 }
 
 /* Other C libraries need no telling. */

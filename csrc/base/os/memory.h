@@ -8,6 +8,10 @@
 /* A block for free(), on huge pages when it is large; NULL means no memory. */
 void *tl_allocate_aligned(size_t bytes, size_t alignment);
 
+/* Asks for all the pages of a block that is about to be filled, which costs less than a fault for
+ * each. It is only a hint. */
+void tl_prefault(void *block, size_t bytes);
+
 /* Has malloc give the system the pages that are free. It may take some milliseconds. */
 void tl_return_free_pages(void);
 

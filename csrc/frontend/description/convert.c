@@ -4,19 +4,15 @@
 #include "frontend/builder.h"
 #include "frontend/description/tables.h"
 
-typedef struct class_row {
-    tl_class *class;
-    const tl_list *hooks_before, *hooks_after;
-} class_row;
-
-static tl_status convert_class(tl_tables *tables, tl_value row, class_row *out) {
+static tl_status convert_class(tl_tables *tables, tl_value row) {
     const char *name;
     int64_t kind;
-    const tl_list *fields, *constants;
-    TL_TRY(tl_read_row(tables, row, "killll", &name, &kind, &fields, &constants, &out->hooks_before,
-                       &out->hooks_after));
-    if (kind < TL_CLASS_PLAIN || kind > TL_CLASS_ENUM) return tl_malformed(tables, "class");
-    tl_class *class = out->class = tl_add_class(tables->script, name, (tl_class_kind)kind);
+    const tl_list *fields;
+    tl_value constants;
+    TL_TRY(tl_read_row(tables, row, "kilv", &name, &kind, &fields, &constants));
+    if (kind < TL_CLASS_PLAIN || kind > TL_CLASS_ENUM || constants.tag != TL_TAG_DICT)
+        return tl_malformed(tables, "class");
+    tl_class *class = tl_add_class(tables->script, name, (tl_class_kind)kind);
     if (class)
         class->fields = TL_ARENA_NEW(&tables->script->arena, tl_field, (size_t)fields->count);
     if (!class || !class->fields) return tl_fail_memory(tables->err);
@@ -25,7 +21,9 @@ static tl_status convert_class(tl_tables *tables, tl_value row, class_row *out) 
         TL_TRY(tl_read_row(tables, fields->items[class->field_count], "st", &field->name,
                            &field->type));
     }
-    return tl_fill_dict(tables, constants, class->constants.dict);
+    tl_release(class->constants);
+    class->constants = tl_retain(constants);
+    return TL_OK;
 }
 
 static tl_status convert_signature(tl_tables *tables, tl_value row, tl_function *function) {
@@ -35,14 +33,16 @@ static tl_status convert_signature(tl_tables *tables, tl_value row, tl_function 
         return tl_fail_memory(tables->err);
     for (int i = 0; i < function->argument_count; i++) {
         tl_argument *argument = &function->arguments[i];
-        tl_value absent = {.tag = TL_TAG_COUNT}, value = absent;
+        tl_value given, value;
         int64_t length;
-        TL_TRY(tl_read_row(tables, arguments->items[i], "stb?vi", &argument->name, &argument->type,
-                           &argument->keyword_only, &value, &length));
+        TL_TRY(tl_read_row(tables, arguments->items[i], "stb*i", &argument->name, &argument->type,
+                           &argument->keyword_only, &given, &length));
         if (length < 0 || length > TL_MAX_RANK) return tl_malformed(tables, "argument");
         argument->broadcast_length = (int)length;
-        argument->has_default = value.tag != absent.tag;
-        if (argument->has_default) argument->default_value = tl_retain(value);
+        argument->has_default = !tl_is_none(given);
+        if (!argument->has_default) continue;
+        TL_TRY(tl_read_row(tables, given, "v", &value));
+        argument->default_value = tl_retain(value);
     }
     return TL_OK;
 }
@@ -74,40 +74,29 @@ static tl_status convert_hooks(tl_tables *tables, const tl_list *positions,
     return TL_OK;
 }
 
-static tl_status convert_code(tl_tables *tables, const tl_list *class_rows,
-                              const tl_list *function_rows, const tl_function **first) {
-    int64_t count = function_rows->count;
-    class_row *classes = TL_ARENA_NEW(&tables->scratch, class_row, (size_t)class_rows->count);
-    tl_function **functions = TL_ARENA_NEW(&tables->scratch, tl_function *, (size_t)count);
-    if (!classes || !functions) return tl_fail_memory(tables->err);
-    for (int64_t i = 0; i < class_rows->count; i++)
-        TL_TRY(convert_class(tables, class_rows->items[i], &classes[i]));
-    for (int64_t i = 0; i < count; i++)
-        TL_TRY(convert_function(tables, function_rows->items[i], &functions[i]));
-    if (count > 0) *first = functions[0];
-    for (const class_row *row = classes; row < classes + class_rows->count; row++) {
-        tl_class *class = row->class;
-        TL_TRY(convert_hooks(tables, row->hooks_before, functions, count, &class->hooks_before));
-        TL_TRY(convert_hooks(tables, row->hooks_after, functions, count, &class->hooks_after));
-    }
-    return TL_OK;
-}
-
 static tl_status convert_script(tl_tables *tables, tl_value description) {
     tl_script *script = tables->script;
-    const tl_list *types, *values, *sources, *operators, *classes, *functions;
+    const tl_list *types, *values, *sources, *operators, *classes, *rows, *before, *after;
     tl_value root_field, root;
-    TL_TRY(tl_read_row(tables, description, "llllll*b", &types, &values, &sources, &operators,
-                       &classes, &functions, &root_field, &script->follows_2_14));
+    TL_TRY(tl_read_row(tables, description, "llllll*llb", &types, &values, &sources, &operators,
+                       &classes, &rows, &root_field, &before, &after, &script->follows_2_14));
     TL_TRY(tl_convert_tables(tables, types, values, sources));
     TL_TRY(tl_convert_operators(tables, operators));
-    const tl_function *first = NULL;
-    TL_TRY(convert_code(tables, classes, functions, &first));
-    if (tl_is_none(root_field))
-        return first ? tl_make_root_for(script, first, tables->err) : tl_malformed(tables, "root");
+    for (int64_t i = 0; i < classes->count; i++) TL_TRY(convert_class(tables, classes->items[i]));
+    tl_function **functions = TL_ARENA_NEW(&tables->scratch, tl_function *, (size_t)rows->count);
+    if (!functions) return tl_fail_memory(tables->err);
+    for (int64_t i = 0; i < rows->count; i++)
+        TL_TRY(convert_function(tables, rows->items[i], &functions[i]));
+
     TL_TRY(tl_read_field(tables, root_field, 'v', &root));
+    if (tl_is_none(root) && rows->count > 0)
+        return tl_make_root_for(script, functions[0], tables->err);
+    tl_class *class =
+        root.tag == TL_TAG_OBJECT ? tl_find_class(script, root.object->class_name->bytes) : NULL;
+    if (!class) return tl_malformed(tables, "root");
     script->root = tl_retain(root);
-    return TL_OK;
+    TL_TRY(convert_hooks(tables, before, functions, rows->count, &class->hooks_before));
+    return convert_hooks(tables, after, functions, rows->count, &class->hooks_after);
 }
 
 tl_status tl_convert_description(tl_value description, tl_script **out, tl_error *err) {

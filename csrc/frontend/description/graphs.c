@@ -47,14 +47,16 @@ static tl_status bind_id(conversion *function, tl_value definition, tl_var *var)
     tl_tables *tables = function->tables;
     int64_t id;
     const tl_type *type;
-    const char *name = NULL;
+    const char *name;
     TL_TRY(function->builder.status);
-    TL_TRY(tl_read_row(tables, definition, "it?s", &id, &type, &name));
+    TL_TRY(tl_read_row(tables, definition, "itk", &id, &type, &name));
     void **slot = tl_map_slot(&function->vars, &tables->scratch, &id, sizeof id);
     if (!slot) return tl_fail_memory(tables->err);
-    if (!var->is_constant && !var->name) var->name = name;
     *slot = var;
-    return TL_OK;
+    /* PyTorch's name is "x.1", or a number for a value that has none. */
+    if (var->is_constant || var->name || !name[strspn(name, "0123456789")]) return TL_OK;
+    var->name = tl_arena_string(&tables->script->arena, name, strcspn(name, "."));
+    return var->name ? TL_OK : tl_fail_memory(tables->err);
 }
 
 /* As the outputs of `node`, or with NULL as the parameters of the current block. */
@@ -102,9 +104,9 @@ static tl_status convert_operator(conversion *function, const described_node *no
 
 static tl_status convert_constant(conversion *function, const described_node *node) {
     const tl_type *type;
-    tl_value value = node->attribute;
+    tl_value value;
     TL_TRY(read_output_type(function, node, 0, &type));
-    if (value.tag == TL_TAG_TUPLE) TL_TRY(tl_read_row(function->tables, value, "v", &value));
+    TL_TRY(tl_read_field(function->tables, node->attribute, 'v', &value));
     bool is_wrapped = type->kind == TL_TYPE_TENSOR && tl_is_number(value);
     return bind_output(function, node,
                        is_wrapped ? tl_build_wrapped_number(&function->builder, value)
@@ -250,6 +252,7 @@ tl_status tl_convert_operators(tl_tables *tables, const tl_list *operators) {
         described_operator *op = &tables->operators[i];
         op->convert = convert_operator;
         TL_TRY(tl_read_row(tables, operators->items[i], "k?k", &op->kind, &op->schema));
+        if (op->schema && strcmp(op->schema, "(no schema)") == 0) op->schema = NULL;
         for (size_t k = 0; k < TL_COUNT_OF(special_kinds); k++)
             if (strcmp(special_kinds[k].kind, op->kind) == 0) *op = special_kinds[k];
     }

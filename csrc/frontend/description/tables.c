@@ -15,6 +15,8 @@ tl_status tl_read_position(tl_tables *tables, tl_value field, int64_t count, int
     return TL_OK;
 }
 
+static tl_status read_value(tl_tables *tables, tl_value field, tl_value *out);
+
 tl_status tl_read_field(tl_tables *tables, tl_value field, char letter, void *target) {
     int64_t position;
     if (letter == 'i' && field.tag == TL_TAG_INT) {
@@ -36,8 +38,7 @@ tl_status tl_read_field(tl_tables *tables, tl_value field, char letter, void *ta
         TL_TRY(tl_read_position(tables, field, tables->type_count, &position));
         *(const tl_type **)target = tables->types[position];
     } else if (letter == 'v') {
-        TL_TRY(tl_read_position(tables, field, tables->value_count, &position));
-        *(tl_value *)target = tables->values[position];
+        return read_value(tables, field, target);
     } else {
         return tl_malformed(tables, "field");
     }
@@ -105,8 +106,9 @@ static tl_status convert_tensor(tl_tables *tables, tl_value row, tl_value *out) 
     int64_t offset, dtype;
     const tl_list *sizes, *strides;
     TL_TRY(tl_read_row(tables, row, "kviill", &kind, &bytes, &offset, &dtype, &sizes, &strides));
-    if (!tl_is_tensor(bytes) || !tl_dtype_exists(dtype) || sizes->count > TL_MAX_RANK ||
-        strides->count != sizes->count ||
+    if (sizes->count > TL_MAX_RANK)
+        return tl_refused_value_new("a tensor of more than 16 dims", "use fewer", out, tables->err);
+    if (!tl_is_tensor(bytes) || !tl_dtype_exists(dtype) || strides->count != sizes->count ||
         !tl_checked_mul(offset, tl_dtype_size((tl_dtype)dtype), &offset))
         return tl_malformed(tables, "tensor");
     tl_layout layout = {.dtype = (tl_dtype)dtype, .rank = (int32_t)sizes->count};
@@ -115,6 +117,11 @@ static tl_status convert_tensor(tl_tables *tables, tl_value row, tl_value *out) 
         TL_TRY(tl_read_field(tables, strides->items[d], 'i', &layout.strides[d]));
     }
     tl_storage *storage = bytes.tensor->storage;
+    int64_t start = tl_storage_offset(bytes.tensor);
+    if (start % tl_dtype_size(layout.dtype))
+        return tl_refused_value_new("a tensor that overlaps part of another's element", NULL, out,
+                                    tables->err);
+    if (!tl_checked_add(offset, start, &offset)) return tl_malformed(tables, "tensor");
     /* PyTorch lets an empty tensor start beyond its storage. */
     if (tl_numel(&layout) == 0 && offset > storage->bytes) offset = 0;
     tl_tensor *tensor;
@@ -133,12 +140,10 @@ static tl_status fill_sequence(tl_tables *tables, const tl_list *items, tl_list 
     return TL_OK;
 }
 
-tl_status tl_fill_dict(tl_tables *tables, const tl_list *entries, tl_dict *dict) {
-    if (entries->count % 2) return tl_malformed(tables, "dict");
-    for (int64_t i = 0; i < entries->count; i += 2) {
+static tl_status fill_dict(tl_tables *tables, const tl_list *entries, tl_dict *dict) {
+    for (int64_t i = 0; i < entries->count; i++) {
         tl_value key, value;
-        TL_TRY(tl_read_field(tables, entries->items[i], 'v', &key));
-        TL_TRY(tl_read_field(tables, entries->items[i + 1], 'v', &value));
+        TL_TRY(tl_read_row(tables, entries->items[i], "vv", &key, &value));
         TL_TRY(tl_dict_set(dict, key, value, tables->err));
     }
     return TL_OK;
@@ -151,7 +156,7 @@ static tl_status convert_object(tl_tables *tables, tl_value row, tl_tag tag, tl_
     TL_TRY(tl_read_row(tables, row, "kl*", &kind, &fields, &class_name));
     if (class_name.tag != TL_TAG_STRING) return tl_malformed(tables, "object");
     TL_TRY(tl_object_new(tag, class_name.string, out, tables->err));
-    return tl_fill_dict(tables, fields, out->object->fields);
+    return fill_dict(tables, fields, out->object->fields);
 }
 
 static tl_status convert_value(tl_tables *tables, tl_value row, tl_value *out) {
@@ -159,8 +164,10 @@ static tl_status convert_value(tl_tables *tables, tl_value row, tl_value *out) {
     const tl_list *items;
     tl_value plain;
     TL_TRY(tl_read_row(tables, row, "k*.", &kind, &plain));
-    if (!strcmp(kind, "plain")) {
-        *out = tl_retain(plain);
+    if (!strcmp(kind, "shared")) {
+        int64_t position;
+        TL_TRY(tl_read_position(tables, plain, tables->value_count, &position));
+        *out = tl_retain(tables->values[position]);
         return TL_OK;
     }
     if (!strcmp(kind, "tensor")) return convert_tensor(tables, row, out);
@@ -178,7 +185,7 @@ static tl_status convert_value(tl_tables *tables, tl_value row, tl_value *out) {
     TL_TRY(tl_read_field(tables, plain, 'l', (void *)&items));
     if (!strcmp(kind, "dict")) {
         TL_TRY(tl_dict_new(out, tables->err));
-        return tl_fill_dict(tables, items, out->dict);
+        return fill_dict(tables, items, out->dict);
     }
     if (!strcmp(kind, "list")) TL_TRY(tl_list_new(items->count, out, tables->err));
     else if (!strcmp(kind, "tuple")) TL_TRY(tl_tuple_new(items->count, out, tables->err));
@@ -186,14 +193,14 @@ static tl_status convert_value(tl_tables *tables, tl_value row, tl_value *out) {
     return fill_sequence(tables, items, out->list);
 }
 
-/* Sources. */
-
-static tl_status convert_source(tl_tables *tables, tl_value row, tl_source *source) {
-    int64_t line;
-    TL_TRY(tl_read_row(tables, row, "?si?s?sb", &source->file, &line, &source->text, &source->scope,
-                       &source->is_saved_trace));
-    source->line = line > 0 && line <= INT_MAX ? (int)line : 0;
-    return TL_OK;
+static tl_status read_value(tl_tables *tables, tl_value field, tl_value *out) {
+    *out = field;
+    if (!is_sequence(field)) return TL_OK;
+    *out = tl_none();
+    tl_status status = convert_value(tables, field, out);
+    if (status == TL_OK) return tl_list_append(tables->made.list, *out, tables->err);
+    tl_release(*out);
+    return status;
 }
 
 tl_status tl_convert_tables(tl_tables *tables, const tl_list *types, const tl_list *values,
@@ -204,17 +211,15 @@ tl_status tl_convert_tables(tl_tables *tables, const tl_list *types, const tl_li
     if (!tables->types || !tables->values || !tables->sources) return tl_fail_memory(tables->err);
     for (int64_t i = 0; i < types->count; tables->type_count = ++i)
         TL_TRY(convert_type(tables, types->items[i], &tables->types[i]));
-    for (int64_t i = 0; i < values->count; i++) {
-        tl_status status = convert_value(tables, values->items[i], &tables->values[i]);
-        tables->value_count++;
-        TL_TRY(status);
-    }
+    TL_TRY(tl_list_new(0, &tables->made, tables->err));
+    for (int64_t i = 0; i < values->count; tables->value_count = ++i)
+        TL_TRY(read_value(tables, values->items[i], &tables->values[i]));
     for (int64_t i = 0; i < sources->count; tables->source_count = ++i)
-        TL_TRY(convert_source(tables, sources->items[i], &tables->sources[i]));
+        TL_TRY(tl_convert_source(tables, sources->items[i], &tables->sources[i]));
     return TL_OK;
 }
 
 void tl_tables_release(tl_tables *tables) {
-    for (int64_t i = 0; i < tables->value_count; i++) tl_release(tables->values[i]);
+    tl_release(tables->made);
     tl_arena_release(&tables->scratch);
 }

@@ -18,7 +18,7 @@ typedef struct text_line {
 
 /* What many entries share: a function's text, or the Python stack of a traced node. */
 typedef struct shared_text {
-    const tl_source *of_trace;
+    tl_source *of_trace;
     size_t line_count;
     text_line *lines;
 } shared_text;
@@ -100,7 +100,7 @@ static tl_source *new_source(tl_reader *reader) {
     return tl_built(&reader->builder, TL_ARENA_NEW(&reader->builder.script->arena, tl_source, 1));
 }
 
-static const tl_source *source_of_trace(tl_reader *reader, const shared_text *text) {
+static tl_source *source_of_trace(tl_reader *reader, const shared_text *text) {
     char stack[MAX_STACK_LENGTH];
     size_t length = 0;
     for (size_t i = 0; i < text->line_count && text->lines[i].length <= sizeof stack - length;
@@ -139,8 +139,8 @@ static const char *keep_trimmed(tl_reader *reader, const char *bytes, size_t len
 }
 
 /* The line that holds the byte at `start`. The text's first line has the number `first_line`. */
-static const tl_source *source_of_line(tl_reader *reader, const shared_text *text, size_t start,
-                                       const char *file_name, int64_t first_line) {
+static tl_source *source_of_line(tl_reader *reader, const shared_text *text, size_t start,
+                                 const char *file_name, int64_t first_line) {
     if (!text || text->of_trace || !text->line_count) return text ? text->of_trace : NULL;
     size_t low = 0, high = text->line_count;
     while (high - low > 1) {
@@ -167,8 +167,13 @@ const tl_source *tl_source_at(tl_reader *reader, tl_code *file, const char *at) 
     size_t offset = (size_t)(at - file->text);
     tl_value range = range_at(file, (int64_t)offset), source = item_of(range, 0);
     tl_value text = item_of(source, 0);
-    if (!tl_is_counted(text))
-        return source_of_line(reader, text_of(reader, file, tl_none()), offset, file->path, 1);
+    if (!tl_is_counted(text)) {
+        tl_source *own =
+            source_of_line(reader, text_of(reader, file, tl_none()), offset, file->path, 1);
+        /* With no debug record, nothing says that the code is not of a trace. */
+        if (own && tl_is_none(range)) own->is_saved_trace = true;
+        return own;
+    }
     const tl_string *name = string_of(file, item_of(source, 1));
     return source_of_line(reader, text_of(reader, file, text), (size_t)int_at(range, 1),
                           name ? name->bytes : "", int_at(source, 2));

@@ -1,27 +1,27 @@
 """Transcribes TorchScript graphs node by node, and finds the graphs that they call."""
 
-from __future__ import annotations
-
+import linecache
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import torch
 
-from tvmlite._torch.description import Table
+from tvmlite import _core
 from tvmlite._torch.places import Place, append_constant, append_node
-from tvmlite._torch.sources import Sources
-from tvmlite._torch.types import Types, items
+from tvmlite._torch.types import Table, Types, is_scripted_class, items
 from tvmlite._torch.values import Values
 
 _C: Any = torch._C
 _PLAIN_TYPES = frozenset(("IntType", "BoolType", "FloatType", "StringType"))
 # The source of an If is the text of all that it holds, so deeper ones take their condition's line.
 _SHALLOW = 16
+_BLOCK_COUNTS = {"prim::If": 2, "prim::Loop": 1}
 
 
-def _is_scripted_class(type_: Any) -> bool:
-    is_native = type_.annotation_str.startswith("__torch__.torch.classes.")
-    return bool(type_.kind() == "ClassType" and not is_native)
+# pybind ends an iteration with a C++ exception, which costs as much as ten nodes, so none ends.
+def _inputs(node: Any) -> list[Any]:
+    return [node.inputsAt(i) for i in range(node.inputsSize())]
 
 
 def _graph_of_call(callee: Any, types: Sequence[Any]) -> Any:
@@ -36,7 +36,7 @@ def _graph_of_call(callee: Any, types: Sequence[Any]) -> Any:
         graph.registerOutput(append_node(graph, "prim::CallFunction", inputs, result))
     # One round is not enough for a callee that has run with PyTorch's optimizations off.
     while graph.findNode("prim::CallFunction") or any(
-        _is_scripted_class(call.inputsAt(0).type())
+        is_scripted_class(call.inputsAt(0).type())
         for call in graph.findAllNodes("prim::CallMethod")
     ):
         _C._jit_pass_inline(graph)
@@ -45,10 +45,12 @@ def _graph_of_call(callee: Any, types: Sequence[Any]) -> Any:
 
 class Graphs:
     def __init__(self, types: Types, values: Values) -> None:
-        self.sources, self.operators, self.functions = Sources(), Table(), Table()
+        self.sources, self.operators = Table(), Table()
+        self.functions: list[list[Any]] = []
         self.interface_calls: dict[tuple[str, str], Any] = {}
         self._types, self._values = types, values
         self._rows: dict[tuple[str | None, str], list[Any]] = {}
+        self._lines: dict[str, str] = {}
         self._waiting: list[tuple[list[Any], Any]] = []
 
     def add(self, owner: str | None, name: str, graph: Any) -> list[Any]:
@@ -63,10 +65,10 @@ class Graphs:
         key = (types[0].annotation_str, alias or name)
         if key in self._rows:
             return self._rows[key]
-        module = self._values.modules.get(key[0])
-        is_written = module is not None and module._has_method(name)
+        module, _ = self._values.modules.get(key[0], (None, None))
         return self.add(
-            *key, module._get_method(name).graph if is_written else _graph_of_call(name, types)
+            *key,
+            module._get_method(name).graph if module is not None else _graph_of_call(name, types),
         )
 
     def transcribe(self) -> bool:
@@ -76,49 +78,52 @@ class Graphs:
             rows, graph = self._waiting.pop()
             blocks = [(graph.block(), 0)]
             for block, depth in blocks:  # it grows
-                nodes = [row for node in block.nodes() if (row := self._node(node, blocks, depth))]
-                results = [value.unique() for value in _inputs(block.returnNode())]
-                rows.append((self._definitions(block.paramNode())[0], nodes, results))
+                nodes, node = [], block.returnNode()
+                results = [value.unique() for value in _inputs(node)]
+                while (kind := (node := node.prev()).kind()) != "prim::Param":
+                    nodes += self._node(node, kind, blocks, depth)
+                rows.append((self._definitions(block.paramNode()), nodes[::-1], results))
         return were_any
 
-    def _definitions(self, node: Any) -> tuple[list[Any], bool]:
-        rows, has_example_types = [], False
-        for i in range(node.outputsSize()):
-            value = node.outputsAt(i)
-            type_, name = value.type(), value.debugName().partition(".")[0]
-            has_example_types = type_.kind() == "TensorType" and type_.dim() is not None
-            rows.append((value.unique(), self._types.of(type_), None if name.isdigit() else name))
-        return rows, has_example_types
+    def _definitions(self, node: Any) -> list[Any]:
+        values = map(node.outputsAt, range(node.outputsSize()))
+        return [(v.unique(), self._types.of(v.type()), v.debugName()) for v in values]
 
-    def _node(self, node: Any, blocks: list[Any], depth: int) -> Any:
-        kind = node.kind()
+    def _node(self, node: Any, kind: str, blocks: list[Any], depth: int) -> list[Any]:
+        """Its row, if it has one."""
         if kind == "prim::Constant":
             return self._constant(node)
-        inputs, attribute, inner = _inputs(node), None, []
-        if kind in ("prim::If", "prim::Loop"):
-            for block in node.blocks():
-                inner.append(len(blocks))
-                blocks.append((block, depth + 1))
-        elif not kind.startswith("aten::") or kind in ("aten::sort", "aten::sorted"):
-            attribute = self._attribute(node, kind, inputs)
-        schema = node.schema()
-        operator = self.operators.intern((kind, None if schema == "(no schema)" else schema))
-        outputs, has_example_types = self._definitions(node)
-        is_placed = kind != "prim::If" or depth < _SHALLOW
-        source = self.sources.of(node, has_example_types) if is_placed else None
-        return operator, attribute, [value.unique() for value in inputs], outputs, inner, source
+        inputs, outputs, first = _inputs(node), self._definitions(node), len(blocks)
+        if kind in _BLOCK_COUNTS:
+            blocks += [(block, depth + 1) for block in islice(node.blocks(), _BLOCK_COUNTS[kind])]
+        may_call = not kind.startswith("aten::") or kind.startswith("aten::sort")
+        attribute = self._attribute(node, kind, inputs) if may_call else None
+        operator = self.operators[kind, None if attribute else node.schema()]
+        source = (
+            self._source(node, bool(outputs)) if kind != "prim::If" or depth < _SHALLOW else None
+        )
+        ids = [value.unique() for value in inputs]
+        return [(operator, attribute, ids, outputs, [*range(first, len(blocks))], source)]
 
-    def _constant(self, node: Any) -> Any:
+    def _source(self, node: Any, has_outputs: bool) -> int:
+        text = node.sourceRange()
+        if text not in self._lines:  # a trace names its lines, but does not hold them
+            file, line = _core.traced_place(text) or ("", 0)
+            self._lines[text] = linecache.getline(file, line) if file.endswith(".py") else ""
+        has_example_types = has_outputs and node.outputsAt(0).isCompleteTensor()
+        return self.sources[text, self._lines[text], node.getModuleHierarchy(), has_example_types]
+
+    def _constant(self, node: Any) -> list[Any]:
         value = node.output()
-        type_, attribute = value.type(), None
-        if type_.kind() == "FunctionType":
-            return None
-        if type_.kind() in _PLAIN_TYPES:
+        kind, attribute = value.type().kind(), None
+        if kind == "FunctionType":
+            return []
+        if kind in _PLAIN_TYPES:
             attribute = value.toIValue()
         elif node.hasAttributes():
-            attribute = (self._values.of_place(Place.of_constant(node)),)
-        outputs = [(value.unique(), self._types.of(type_), None)]
-        return self.operators.intern(("prim::Constant", None)), attribute, (), outputs, (), None
+            attribute = self._values.of_place(Place.of_constant(node))
+        operator = self.operators["prim::Constant", None]
+        return [(operator, attribute, (), self._definitions(node), (), None)]
 
     def _attribute(self, node: Any, kind: str, inputs: list[Any]) -> Any:
         """Also adds the functions that the node calls, and takes a function out of `inputs`."""
@@ -139,11 +144,11 @@ class Graphs:
             if (None, name) not in self._rows:
                 self.add(None, name, _graph_of_call(function, types[1:]))
             return name
-        if kind == "prim::Enter" and _is_scripted_class(types[0]):
+        if kind == "prim::Enter" and is_scripted_class(types[0]):
             self.method("__enter__", types)
             self.method("__exit__", [*types, *[_C.AnyType.get()] * 3])
         if kind.startswith("aten::sort") and types[0].kind() == "ListType":
-            for item in filter(_is_scripted_class, items(types[0])):
+            for item in filter(is_scripted_class, items(types[0])):
                 self.method("__lt__", [item, item])
         return None
 
@@ -153,12 +158,7 @@ class Graphs:
             self.interface_calls[owner, name] = types[0]
         elif owner in self._values.modules:
             self.method(name, types)
-        elif _is_scripted_class(types[0]):
+        elif is_scripted_class(types[0]):
             # PyTorch picks the overloads in an inlined call by the types that it is given.
             name = self.method(name, types, f"{name} {[t.annotation_str for t in types]}")[1]
         return owner, name
-
-
-def _inputs(node: Any) -> list[Any]:
-    # pybind ends each iteration with a C++ exception, which costs more than the rest of a node.
-    return [node.inputsAt(i) for i in range(node.inputsSize())]

@@ -14,10 +14,10 @@ import numpy as np
 import torch
 from torch.jit._fuser import optimized_execution
 
+from tvmlite import _core
 from tvmlite._errors import ExecutionError
 from tvmlite._module import Module
 from tvmlite._torch.scripting import as_scripted
-from tvmlite._torch.sources import place_of
 
 _TORCH_ERRORS = (RuntimeError, torch.jit.Error, LookupError, ValueError)
 
@@ -86,7 +86,9 @@ def _has_lost_numbers(graph: Any) -> bool:
         if operand.type().kind() != "TensorType" or operand.node().kind() != "prim::Constant":
             continue
         tensor = operand.toIValue()
-        was_saved = node.output().type().dim() is None and place_of(node.sourceRange())[3]
+        place = node.sourceRange()
+        may_be_traced = _core.traced_place(place) or place.lstrip().startswith('File "code/')
+        was_saved = may_be_traced and not node.output().isCompleteTensor()
         if was_saved and isinstance(tensor, torch.Tensor) and tensor.dim() == 0:
             return True
     return False

@@ -1,15 +1,12 @@
 """TorchScript's types as rows of a description."""
 
-from __future__ import annotations
-
 import io
 import re
 import zipfile
+from collections.abc import Hashable
 from typing import Any
 
 import torch
-
-from tvmlite._torch.description import Table
 
 _C: Any = torch._C
 # The position of a kind is its tl_type_kind.
@@ -24,13 +21,22 @@ UNIONS = ("OptionalType", "UnionType")
 OBJECTS = ("ClassType", "InterfaceType")
 
 
+class Table(dict[Hashable, int]):
+    """Numbers its keys, which are rows, in the order that they are first asked for."""
+
+    def __missing__(self, row: Hashable) -> int:
+        return self.setdefault(row, len(self))
+
+
+def is_scripted_class(type_: Any) -> bool:
+    return type_.kind() == "ClassType" and "torch.classes." not in type_.annotation_str
+
+
 def items(type_: Any) -> list[Any]:
     """The types of what its values hold directly, outside the fields of objects."""
     kind = type_.kind()
-    held = [] if kind in (*OBJECTS, "EnumType") else type_.containedTypes()
-    return held + {"OptionalType": [_C.NoneType.get()], "AnyListType": [_C.AnyType.get()]}.get(
-        kind, []
-    )
+    implied = {"OptionalType": [_C.NoneType.get()], "AnyListType": [_C.AnyType.get()]}.get(kind, [])
+    return [] if kind in (*OBJECTS, "EnumType") else [*type_.containedTypes(), *implied]
 
 
 def declared(type_: Any, separator: str) -> dict[str, str]:
@@ -57,9 +63,9 @@ def _field_names(named_tuple: Any) -> tuple[str, ...]:
     return tuple(names)
 
 
-class Types(Table):
+class Types:
     def __init__(self) -> None:
-        super().__init__()
+        self.rows = Table()
         self.classes: dict[str, Any] = {}
         """Every class, interface and enum met so far, by qualified name."""
         self._by_name: dict[str, int] = {}
@@ -82,4 +88,4 @@ class Types(Table):
         fields = _field_names(type_) if kind == "TupleType" else ()
         is_named = fields or kind in ("ClassType", "EnumType")
         held = tuple(map(self.of, items(type_))) if kind in _NUMBERS else ()
-        return self.intern((_NUMBERS.get(kind, 0), held, name if is_named else None, fields))
+        return self.rows[_NUMBERS.get(kind, 0), held, name if is_named else None, fields]
