@@ -74,11 +74,12 @@ def changing_shapes() -> None:
     ]
     arrays = [torch.randn(shape).numpy() for shape in shapes]
     for program in (single_operator, composed_operator, fused_region):
-        turns = []
-        for xs in (arrays[:1], arrays[:2], arrays):
-            run = partial(tvmlite.compile(program), xs, 10_000)
-            turns.append(seconds(run, 5) / 10_000)
-        steady, two, many = turns
+        runs = [
+            partial(tvmlite.compile(program), xs, 10_000) for xs in (arrays[:1], arrays[:2], arrays)
+        ]
+        # The three take turns, so that a slow spell of the machine meets them all.
+        rounds = [[timeit.timeit(run, number=1) for run in runs] for _ in range(50)]
+        steady, two, many = (min(times) / 10_000 for times in zip(*rounds, strict=True))
         print(
             f"a turn of {program.__name__}: {steady * 1e9:.0f} ns on one shape, {two / steady:.2f} "
             f"times that on two in turn, {many * 1e9:.0f} ns on {len(arrays)} in turn"
