@@ -12,7 +12,7 @@ MAKE_CORE = $(MAKE) --silent --jobs=$(JOBS) -C csrc
 BUILD_REQUIREMENTS = $(shell sed -n 's/^requires = \[\(.*\)\]/\1/p' pyproject.toml | tr -d ,)
 C_FILES = $(shell find csrc tests benchmarks examples -name '*.[ch]')
 
-.PHONY: demo test build lint format test-isas fuzz fuzz-programs zoo bench bench-gemm docs schemas clean
+.PHONY: demo test build lint format test-isas fuzz fuzz-programs fuzz-loops zoo bench bench-gemm docs schemas clean
 
 demo: build
 	$(PYTHON) examples/decoder.py
@@ -72,13 +72,17 @@ test-isas:
 	$(MAKE_CORE) BUILD=../build/aarch64 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar \
 	    EXTRA_FLAGS=-Werror ZLIB= RUNNER='qemu-aarch64 -L /usr/aarch64-linux-gnu' check
 
-fuzz: fuzz-programs fuzz-files fuzz-readers
+fuzz: fuzz-programs fuzz-loops fuzz-files fuzz-readers
 
 # In batches, since PyTorch never frees a scripted module's class.
 FUZZ_BATCHES ?= 10
 fuzz-programs: build
 	seq $(FUZZ_BATCHES) | FUZZ_PROGRAMS=5000 xargs -P $(JOBS) -I{} \
 	    $(PYTHON) -m pytest -q -s tests/test_generated.py
+
+fuzz-loops: build
+	seq $(FUZZ_BATCHES) | LOOP_PROGRAMS=5000 xargs -P $(JOBS) -I{} env FIRST_LOOP_SEED={}0000 \
+	    $(PYTHON) -m pytest -q -s tests/loops/test_generated_loops.py
 
 zoo: zoo-build
 	$(ZOO_PYTHON) -m pytest -q -m slow tests/zoo tests/test_opinfo.py

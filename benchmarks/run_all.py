@@ -9,6 +9,7 @@ COMMANDS = [
     "race.py networks --threads 1",
     "race.py batches",
     "race.py more_loops more_networks",
+    "limit.py",
     "silero.py",
     "minilm.py",
     "overhead.py",

@@ -228,7 +228,7 @@ def annotation(value):
 def script_source(source):
     """The function `program` that `source` defines. `torch` and `F` are in scope."""
     unit = torch._C.CompilationUnit()
-    unit.define(source, {"torch": torch, "F": F, "ValueError": ValueError}.get)
+    unit.define(source, {"torch": torch, "F": F, "math": math, "ValueError": ValueError}.get)
     return unit.find_function("program")
 
 

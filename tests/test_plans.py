@@ -72,7 +72,7 @@ def test_shapes_that_come_back_are_not_planned_again(name):
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_plans_take_bounded_memory(name):
-    module = tvmlite.compile(PROGRAMS[name]())
+    module = tvmlite.compile(PROGRAMS[name](), disable=["compile_loops"])
 
     def live_after(batches):
         for batch in batches:

@@ -10,6 +10,7 @@
 #include "base/threads.h"
 #include "kernels/openblas.h"
 #include "ops/random/generator.h"
+#include "regions/loop/loop.h"
 
 static PyObject *operators(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args)) {
     size_t count;
@@ -101,6 +102,11 @@ static PyObject *fail_allocation_after(PyObject *Py_UNUSED(self), PyObject *coun
     return PyErr_Occurred() ? NULL : PyBool_FromLong(tl_fail_allocation_after(successes));
 }
 
+static PyObject *set_warm_up_trips(PyObject *Py_UNUSED(self), PyObject *count) {
+    int previous = tl_warm_up_trips;
+    return PyArg_Parse(count, "i", &tl_warm_up_trips) ? PyLong_FromLong(previous) : NULL;
+}
+
 static PyMethodDef functions[] = {
     {"operators", operators, METH_NOARGS, NULL},
     {"resolves", resolves, METH_O, NULL},
@@ -115,6 +121,7 @@ static PyMethodDef functions[] = {
     {"allocation_count", allocation_count, METH_NOARGS, NULL},
     {"live_allocation_count", live_allocation_count, METH_NOARGS, NULL},
     {"fail_allocation_after", fail_allocation_after, METH_O, NULL},
+    {"set_warm_up_trips", set_warm_up_trips, METH_O, NULL},
     {0},
 };
 

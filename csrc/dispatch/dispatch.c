@@ -208,16 +208,21 @@ static __attribute__((noinline)) tl_status call_form(tl_call *call) {
     return status;
 }
 
+static inline tl_call call_at(tl_site *site, tl_exec *exec, const tl_value *args,
+                              tl_value *results) {
+    return (tl_call){.op = site->callee.op->row,
+                     .args = args,
+                     .arg_count = site->arg_count,
+                     .result_count = site->result_count,
+                     .results = results,
+                     .payload = site->payload,
+                     .err = exec->err,
+                     .exec = exec,
+                     .site = site};
+}
+
 tl_status tl_site_call(tl_site *site, tl_exec *exec, const tl_value *args, tl_value *results) {
-    tl_call call = {.op = site->callee.op->row,
-                    .args = args,
-                    .arg_count = site->arg_count,
-                    .result_count = site->result_count,
-                    .results = results,
-                    .payload = site->payload,
-                    .err = exec->err,
-                    .exec = exec,
-                    .site = site};
+    tl_call call = call_at(site, exec, args, results);
     if (TL_LIKELY(site->result_count == 1)) results[0] = tl_none();
     else
         for (int i = 0; i < site->result_count; i++) results[i] = tl_none();
@@ -229,6 +234,19 @@ tl_status tl_site_call(tl_site *site, tl_exec *exec, const tl_value *args, tl_va
         results[i] = tl_none();
     }
     return status;
+}
+
+tl_status tl_site_call_into(tl_site *site, tl_exec *exec, const tl_value *args, tl_value *results) {
+    tl_call call = call_at(site, exec, args, results);
+    size_t mark = exec->temporary_count;
+    tl_status status = ensure_plan(&call, args, NULL);
+    for (int i = 0; i < site->result_count && status == TL_OK; i++) {
+        const tl_planned_result *planned = &site->plans->results[i];
+        if (planned->bytes == TL_UNDECLARED ||
+            !tl_same_layout(&planned->layout, &results[i].tensor->layout))
+            status = TL_DECLINED;
+    }
+    return finish(&call, mark, status == TL_OK ? call.op->run(&call) : status);
 }
 
 tl_site *tl_part_site(tl_call *call, size_t index) {

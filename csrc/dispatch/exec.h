@@ -74,6 +74,10 @@ struct tl_site {
 
 /* On success the caller owns `results`. On failure they hold nothing to release. */
 tl_status tl_site_call(tl_site *site, tl_exec *exec, const tl_value *args, tl_value *results);
+/* For a planned operator in its plain form, which writes no argument: computes into the tensors
+ * that the caller has put in `results`. Gives TL_DECLINED if they do not have the planned layouts.
+ */
+tl_status tl_site_call_into(tl_site *site, tl_exec *exec, const tl_value *args, tl_value *results);
 void tl_site_release(tl_site *site);
 
 /* For a region's operator: leaves this call to the plain subgraph. `reason` is as in tl_remarks. */

@@ -114,6 +114,8 @@ struct tl_graph {
     tl_arena arena;
     tl_block *body;
     int var_count, node_count;
+    /* Set by the last passes: what the VM may compile while it runs (regions/loop/loop.h). */
+    bool compiles_loops, compiles_body, allows_machine_code;
 };
 
 static inline tl_var *tl_input(const tl_node *node, int i) { return node->inputs[i].var; }

@@ -5,6 +5,7 @@
 #ifndef TL_VM_CODE_H
 #define TL_VM_CODE_H
 
+#include "regions/loop/loop.h"
 #include "vm/program.h"
 
 /* X(opcode, operator, result, expression of the operands x and y): r[a] = f(r[b], r[c]). These skip
@@ -45,8 +46,10 @@ typedef enum tl_opcode {
     TL_OPCODE_JUMP_UNLESS, /* to `target` unless r[b] */
     TL_OPCODE_LOOP_ENTER,  /* r[a] = 0; to `target` unless r[b] and r[a] < r[c] */
     TL_OPCODE_LOOP_NEXT,   /* r[a] += 1; to `target` if r[b] and r[a] < r[c]; polls now and then */
-    TL_OPCODE_POLL,        /* lets the host interrupt */
-    TL_OPCODE_RETURN,      /* the caller takes r[b] */
+    /* Offers the rest of unit b to its compiled code; to `target` if that finishes the loop. */
+    TL_OPCODE_UNIT,
+    TL_OPCODE_POLL,   /* lets the host interrupt */
+    TL_OPCODE_RETURN, /* the caller takes r[b] */
     TL_SCALAR_OPCODES(TL_OPCODE_ENUMERATOR) TL_OPCODE_COUNT,
 } tl_opcode;
 
@@ -85,6 +88,8 @@ typedef struct tl_code {
     int parameter_count; /* their registers follow the constants' */
     int register_count;
     size_t arg_count; /* of all calls together */
+    tl_unit_table units;
+    int32_t *starts; /* by node id: its first instruction */
     /* These and the regions' remarks are all that changes: frames that no call is using, each taken
      * by an atomic exchange.
      */

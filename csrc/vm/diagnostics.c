@@ -122,4 +122,5 @@ void tl_print_remarks(tl_text *text, const tl_compiled_method *method) {
         print_remark(text, call->node, "declined", "declined", &remarks->decline);
         print_remark(text, call->node, "detour", "is slowed", &remarks->detour);
     }
+    if (method->code) tl_explain_units(&method->code->units, text);
 }

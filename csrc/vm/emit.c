@@ -3,7 +3,6 @@
 
 #include "base/alloc.h"
 #include "vm/code.h"
-#include "vm/liveness.h"
 
 #define COUNTED_TAGS (~0U << TL_TAG_TENSOR)
 
@@ -19,9 +18,10 @@ typedef struct emitter {
     tl_code *code;
     tl_arena scratch;
     tl_liveness liveness;
-    slot *slots;     /* by variable id */
-    int *uses_left;  /* by variable id, within one transfer */
-    bool *is_placed; /* by variable id, for constants */
+    tl_node_home *homes; /* by node id */
+    slot *slots;         /* by variable id */
+    int *uses_left;      /* by variable id, within one transfer */
+    bool *is_placed;     /* by variable id, for constants */
     size_t instruction_capacity, site_capacity, constant_capacity;
     int calls_since_poll;
     bool has_worked;    /* the loop being emitted has a call that may take long */
@@ -172,6 +172,7 @@ static tl_call_site *add_site(emitter *out, const tl_node *node, int32_t first_r
         else if (dies_at(out, var, node)) site.dying_args |= bit;
     }
     code->arg_count += (size_t)node->input_count;
+    out->homes[node->id].site = code->site_count;
     out->has_worked |= !(node->callee.op->row->flags & TL_METADATA_ONLY);
     code->sites[code->site_count] = (tl_call_site){.site = site,
                                                    .node = node,
@@ -264,6 +265,14 @@ static bool permutes_parameters(const tl_block *body) {
     return false;
 }
 
+/* Gives the instruction's position, or -1 if the block is no unit. */
+static int offer_unit(emitter *out, const tl_block *block) {
+    tl_unit_table *units = &out->code->units;
+    if (!tl_is_unit(units->graph, block)) return -1;
+    units->bodies[units->count] = block;
+    return emit(out, TL_OPCODE_UNIT, 0, units->count++, 0);
+}
+
 static void emit_loop(emitter *out, const tl_node *node) {
     const tl_block *body = node->blocks[0];
     int count = node->output_count;
@@ -280,7 +289,9 @@ static void emit_loop(emitter *out, const tl_node *node) {
     bool had_worked = out->has_worked;
     out->has_worked = false;
     out->calls_since_poll = 0;
+    out->homes[node->id].limit_register = limit;
 
+    int offer = offer_unit(out, body);
     release_unused(out, body->parameters + 1, count);
     emit_block(out, body);
     if (out->has_worked) emit(out, TL_OPCODE_POLL, 0, 0, 0);
@@ -303,12 +314,16 @@ static void emit_loop(emitter *out, const tl_node *node) {
     for (int i = 0; via_spares && i < count; i++)
         emit(out, TL_OPCODE_MOVE, carried + i, spare + i, 0);
     set_target(out, emit(out, TL_OPCODE_LOOP_NEXT, trip.index, condition, limit), start);
+    if (offer >= 0) land_here(out, offer);
     land_here(out, to_end);
 }
 
 /* All but the yield, which is up to the block's owner. */
 static void emit_block(emitter *out, const tl_block *block) {
-    for (const tl_node *node = block->first; node != block->yield; node = node->next) {
+    for (const tl_node *node = block->first;; node = node->next) {
+        out->code->starts[node->id] = out->code->instruction_count;
+        out->homes[node->id].site = -1;
+        if (node == block->yield) return;
         if (node->kind == TL_NODE_CALL) {
             emit_call(out, node);
             continue;
@@ -326,6 +341,7 @@ static void emit_body(emitter *out, const tl_block *body) {
     out->code->parameter_count = body->parameter_count;
     for (int i = 0; i < body->parameter_count; i++)
         out->slots[body->parameters[i]->id] = new_slot(out, true);
+    offer_unit(out, body);
     release_unused(out, body->parameters, body->parameter_count);
     emit_block(out, body);
     slot result = slot_of(out, tl_input(body->yield, 0));
@@ -337,14 +353,43 @@ static void emit_body(emitter *out, const tl_block *body) {
     emit(out, TL_OPCODE_RETURN, 0, result.index, 0);
 }
 
+/* Compiled units read these tables for as long as the code lives. False means no memory. */
+static bool make_tables(emitter *out, const tl_graph *graph) {
+    tl_code *code = out->code;
+    tl_arena *arena = graph->compiles_loops || graph->compiles_body ? &code->arena : &out->scratch;
+    if (!tl_analyse_liveness(graph, arena, &out->liveness)) return false;
+    int loop_count = 0;
+    TL_EACH_NODE(node, graph->body) loop_count += node->kind == TL_NODE_LOOP;
+    out->homes = TL_ARENA_NEW(arena, tl_node_home, graph->node_count);
+    code->starts = TL_ARENA_NEW(arena, int32_t, graph->node_count);
+    code->units = (tl_unit_table){.graph = graph,
+                                  .liveness = out->liveness,
+                                  .registers = TL_ARENA_NEW(arena, int32_t, graph->var_count),
+                                  .homes = out->homes,
+                                  .bodies = TL_ARENA_NEW(arena, const tl_block *, loop_count + 1),
+                                  .notes = TL_ARENA_NEW(arena, const char *, graph->node_count)};
+    return out->homes && code->starts && code->units.registers && code->units.bodies &&
+           code->units.notes;
+}
+
+static void finish_tables(emitter *out) {
+    tl_code *code = out->code;
+    for (int id = 0; id < code->units.graph->var_count; id++)
+        code->units.registers[id] = out->slots[id].index;
+    if (code->units.count > 0) return;
+    code->units = (tl_unit_table){0};
+    code->starts = NULL;
+}
+
 tl_status tl_emit_code(const tl_graph *graph, tl_code **result, tl_error *err) {
     emitter out = {.code = tl_calloc(1, sizeof(tl_code))};
     out.slots = TL_ARENA_NEW(&out.scratch, slot, graph->var_count);
     out.uses_left = TL_ARENA_NEW(&out.scratch, int, graph->var_count);
     out.is_placed = TL_ARENA_NEW(&out.scratch, bool, graph->var_count);
-    out.out_of_memory = !out.code || !out.slots || !out.uses_left || !out.is_placed ||
-                        !tl_analyse_liveness(graph, &out.scratch, &out.liveness);
+    out.out_of_memory =
+        !out.code || !out.slots || !out.uses_left || !out.is_placed || !make_tables(&out, graph);
     if (!out.out_of_memory) emit_body(&out, graph->body);
+    if (!out.out_of_memory) finish_tables(&out);
     tl_arena_release(&out.scratch);
     tl_status status = out.out_of_memory ? tl_fail_memory(err) : tl_verify_code(out.code, err);
     if (status == TL_OK) *result = out.code;

@@ -17,6 +17,7 @@ static const struct {
     [TL_OPCODE_JUMP_UNLESS] = {"jump_unless", READS_B | JUMPS},
     [TL_OPCODE_LOOP_ENTER] = {"loop_enter", WRITES_A | READS_B | READS_C | JUMPS},
     [TL_OPCODE_LOOP_NEXT] = {"loop_next", WRITES_A | READS_B | READS_C | JUMPS},
+    [TL_OPCODE_UNIT] = {"unit", JUMPS},
     [TL_OPCODE_POLL] = {"poll", 0},
     [TL_OPCODE_RETURN] = {"return", READS_B},
 #define SCALAR_OPCODE(opcode, name, ...)                                                           \

@@ -16,6 +16,7 @@ from processes import run_python
 
 import tvmlite
 from tvmlite import _core
+from tvmlite._module import make_module
 from tvmlite._options import Options
 from tvmlite._torch import describe
 
@@ -167,3 +168,16 @@ def test_a_million_calls_leave_memory_flat():
     assert module.attributes["calls"] == 840_000
     assert _core.live_allocation_count() == live
     assert resident_bytes() - resident < 1 << 20
+
+
+def test_each_allocation_of_compiling_and_running_a_loop_may_fail():
+    def follow(x):
+        best, rows = x[0, 0], [x[0]]
+        for t in range(x.size(0)):
+            rows.append((x[t] * best).softmax(0) - x[t].median())
+            if bool(x[t, 1] > best):
+                best = x[t, 1] * 1
+        return best, rows
+
+    description, x = describe(torch.jit.script(follow)), np.arange(90, dtype="f").reshape(30, 3)
+    fail_each_allocation(lambda: make_module(_core.compile(description, Options()))(x))

@@ -1,4 +1,4 @@
-#include "vm/liveness.h"
+#include "analysis/liveness.h"
 
 typedef struct walker {
     tl_liveness *liveness;

@@ -1,6 +1,6 @@
 /* Where each variable is last needed. */
-#ifndef TL_VM_LIVENESS_H
-#define TL_VM_LIVENESS_H
+#ifndef TL_ANALYSIS_LIVENESS_H
+#define TL_ANALYSIS_LIVENESS_H
 
 #include "ir/graph.h"
 

@@ -1,0 +1,132 @@
+/* Lists and tuples. One that is only built to be taken apart or passed to an operator is never
+ * made. */
+#include "regions/loop/lowering/lowering.h"
+
+/* Those that are never made. */
+
+static bool lower_construction(tl_lowering *state, tl_tag tag) {
+    const tl_node *node = state->node;
+    if (node->output_count != 1 || state->choices[node->outputs[0]->id].needs_box) return false;
+    tl_symbol *sequence = tl_new_items(state, tag, node->input_count);
+    for (int i = 0; i < node->input_count; i++) sequence->items[i] = state->args[i];
+    return tl_yield_symbol(state, sequence);
+}
+
+static bool gets_item(const tl_node *node) {
+    return TL_CALLS(node, "aten::__getitem__.t", "aten::select.t", "prim::TupleIndex");
+}
+
+static bool gets_length(const tl_node *node) {
+    return TL_CALLS(node, "aten::len.t", "aten::len.any");
+}
+
+static bool read_items(tl_lowering *state, const tl_symbol *sequence) {
+    const tl_node *node = state->node;
+    int64_t index;
+    if (gets_length(node))
+        return tl_yield_number(state, TL_TAG_INT, tl_int_of(state, sequence->count));
+    if (gets_item(node) && tl_known_int(state, state->args[1], &index))
+        return index >= -sequence->count && index < sequence->count &&
+               tl_yield_symbol(state, sequence->items[index < 0 ? index + sequence->count : index]);
+    bool unpacks = sequence->tag == TL_TAG_LIST ? TL_CALLS(node, "prim::ListUnpack")
+                                                : TL_CALLS(node, "prim::TupleUnpack");
+    if (!unpacks || node->output_count != sequence->count) return false;
+    for (int i = 0; i < sequence->count; i++)
+        tl_define(state, node->outputs[i], sequence->items[i]);
+    return true;
+}
+
+/* Real lists, which any call may change, so nothing of them is kept in registers. */
+
+static tl_reg load_word(tl_lowering *state, tl_place place) {
+    return tl_put_load(state->program, place, TL_INT64, 1);
+}
+
+static tl_place place_of_item(tl_lowering *state, tl_reg list, tl_reg index) {
+    tl_reg items = load_word(state, TL_FIELD(list, tl_list, items));
+    return tl_place_at(tl_put_add_scaled(state->program, items, index, sizeof(tl_value)), 0);
+}
+
+/* Of the item that the second argument names; its base is TL_NO_REG if that is no number. */
+static tl_place find_item(tl_lowering *state, tl_reg list) {
+    tl_reg index = tl_check_index_arg(state, 1, load_word(state, TL_FIELD(list, tl_list, count)));
+    return index ? place_of_item(state, list, index) : (tl_place){0};
+}
+
+static bool get_item(tl_lowering *state, tl_reg list) {
+    tl_place item = find_item(state, list);
+    if (!item.base || state->node->output_count != 1) return false;
+    const tl_var *var = state->node->outputs[0];
+    const tl_observation *seen = state->seen->of_variables[var->id];
+    tl_tag tag = tl_expected_tag(state, var);
+    if (tag >= TL_TAG_BOOL && tag <= TL_TAG_FLOAT && !(seen && seen->was_none))
+        return tl_yield_number(state, tag, tl_load_value(state, item, tag));
+    int32_t box = tl_new_boxes(state, 1);
+    tl_call_runtime(state, tl_copy_to_box, item.base, box);
+    return tl_yield_symbol(state, tl_opaque_symbol(state, box));
+}
+
+static void check_changeable(tl_lowering *state, tl_reg list) {
+    tl_reg is_frozen =
+        tl_put_load(state->program, TL_FIELD(list, tl_list, counted.frozen), TL_UINT8, 1);
+    tl_check(state, TL_IF_EQ, is_frozen, tl_int_of(state, 0));
+}
+
+static void store_number(tl_lowering *state, tl_reg item, const tl_symbol *number) {
+    tl_put_store(state->program, TL_FIELD(item, tl_value, i),
+                 number->tag == TL_TAG_FLOAT ? TL_FLOAT64 : TL_INT64, 1, number->reg);
+}
+
+static bool set_item(tl_lowering *state, tl_reg list) {
+    const tl_symbol *number = state->args[2];
+    if (number->kind != TL_SYMBOL_NUMBER) return false;
+    check_changeable(state, list);
+    tl_place item = find_item(state, list);
+    if (!item.base) return false;
+    tl_load_value(state, item, number->tag);
+    store_number(state, item.base, number);
+    return tl_yield_symbol(state, state->args[0]);
+}
+
+static bool append(tl_lowering *state, tl_reg list) {
+    tl_typed_program *program = state->program;
+    tl_symbol *item = state->args[1];
+    int32_t done = tl_new_label(program);
+    check_changeable(state, list);
+    tl_need_box(state, item);
+    if (item->kind == TL_SYMBOL_NUMBER) {
+        int32_t is_full = tl_new_label(program);
+        tl_reg count = load_word(state, TL_FIELD(list, tl_list, count));
+        tl_put_branch(program, TL_IF_NOT_LT, count,
+                      load_word(state, TL_FIELD(list, tl_list, capacity)), is_full);
+        tl_place place = place_of_item(state, list, count);
+        tl_put_store(program, place, TL_INT32, 1, tl_int_of(state, item->tag));
+        store_number(state, place.base, item);
+        tl_put_store(program, TL_FIELD(list, tl_list, count), TL_INT64, 1,
+                     tl_put_binary(program, TL_TYPED_ADD, count, tl_int_of(state, 1)));
+        tl_put_jump(program, done);
+        tl_put_label(program, is_full);
+    }
+    int32_t box = item->box ? item->box : tl_new_boxes(state, 1), first = program->ops.count;
+    if (!item->box) tl_put_in_box(state, item, box);
+    tl_fail_unless_done(state, tl_call_runtime(state, tl_append_from_box, list, box));
+    if (item->kind == TL_SYMBOL_NUMBER) tl_mark_rare(program, first);
+    tl_put_label(program, done);
+    return tl_yield_symbol(state, state->args[0]);
+}
+
+bool tl_lower_sequence(tl_lowering *state) {
+    const tl_node *node = state->node;
+    if (TL_CALLS(node, "prim::ListConstruct")) return lower_construction(state, TL_TAG_LIST);
+    if (TL_CALLS(node, "prim::TupleConstruct")) return lower_construction(state, TL_TAG_TUPLE);
+    if (node->input_count == 0) return false;
+    const tl_symbol *sequence = state->args[0];
+    if (sequence->kind == TL_SYMBOL_ITEMS) return read_items(state, sequence);
+    if (sequence->kind != TL_SYMBOL_LIST) return false;
+    if (gets_length(node))
+        return tl_yield_number(state, TL_TAG_INT,
+                               load_word(state, TL_FIELD(sequence->reg, tl_list, count)));
+    if (gets_item(node)) return get_item(state, sequence->reg);
+    if (TL_CALLS(node, "aten::_set_item.t")) return set_item(state, sequence->reg);
+    return TL_CALLS(node, "aten::append.t") && append(state, sequence->reg);
+}

@@ -1,0 +1,206 @@
+/* Cleans up after the lowering, which gives every temporary a slot and copies freely. */
+#include "base/alloc.h"
+#include "base/arena.h"
+#include "regions/loop/typed/program.h"
+
+/* Slots into registers. A slot that is only ever read and written in the same few pieces gets a
+ * register for each. This is also what merges neighbouring operators. */
+
+enum { MOST_PIECES = 16 };
+
+typedef struct piece {
+    tl_typed_op store; /* from its register into the slot */
+    struct piece *next;
+} piece;
+
+static int64_t end_of(const tl_typed_op *access) {
+    return access->number + access->lanes * tl_dtype_size(access->dtype);
+}
+
+/* NULL if the access is no piece of its own, and so keeps the slot in memory. */
+static piece *find_piece(tl_arena *arena, piece **pieces, const tl_typed_op *access) {
+    for (int count = 0; *pieces; pieces = &(*pieces)->next) {
+        const tl_typed_op *known = &(*pieces)->store;
+        if (known->number == access->number && known->dtype == access->dtype &&
+            known->lanes == access->lanes)
+            return *pieces;
+        if (known->number < end_of(access) && access->number < end_of(known)) return NULL;
+        if (++count == MOST_PIECES) return NULL;
+    }
+    if (!(*pieces = TL_ARENA_NEW(arena, piece, 1))) return NULL;
+    (*pieces)->store = *access;
+    (*pieces)->store.opcode = TL_TYPED_STORE;
+    (*pieces)->store.out = (*pieces)->store.b = TL_NO_REG;
+    return *pieces;
+}
+
+static bool accesses_private_slot(const tl_typed_program *program, const tl_typed_op *op) {
+    return (op->opcode == TL_TYPED_LOAD || op->opcode == TL_TYPED_STORE) && op->target &&
+           !program->slots.at[op->target].is_exposed;
+}
+
+static void spill_pieces(tl_typed_program *program, piece *const *pieces) {
+    tl_typed_op *spills = program->spills.at;
+    program->spills.at = NULL;
+    program->spills.capacity = program->spills.count = 0;
+    for (int32_t exit = 0; exit < program->exits.count; exit++) {
+        tl_typed_exit old = program->exits.at[exit];
+        program->exits.at[exit] = (tl_typed_exit){0};
+        for (int32_t i = old.first_spill; i < old.first_spill + old.spill_count; i++) {
+            if (spills[i].b) tl_add_spill(program, exit, spills[i]);
+            if (!accesses_private_slot(program, &spills[i])) continue;
+            for (const piece *part = pieces[spills[i].target]; part; part = part->next)
+                tl_add_spill(program, exit, part->store);
+        }
+    }
+    tl_free(spills);
+}
+
+static bool promote_slots(tl_typed_program *program, tl_arena *arena) {
+    piece **pieces = TL_ARENA_NEW(arena, piece *, program->slots.count);
+    if (!pieces) return false;
+    tl_typed_op *end = program->ops.at + program->ops.count;
+    for (tl_typed_op *op = program->ops.at; op < end; op++)
+        if (accesses_private_slot(program, op) && !find_piece(arena, &pieces[op->target], op))
+            program->slots.at[op->target].is_exposed = true;
+    for (tl_typed_op *op = program->ops.at; op < end; op++) {
+        if (!accesses_private_slot(program, op)) continue;
+        tl_reg *reg = &find_piece(arena, &pieces[op->target], op)->store.b;
+        if (!*reg) *reg = tl_new_reg(program, op->type);
+        bool loads = op->opcode == TL_TYPED_LOAD;
+        *op = (tl_typed_op){.opcode = TL_TYPED_MOVE,
+                            .type = op->type,
+                            .out_type = op->type,
+                            .out = loads ? op->out : *reg,
+                            .a = loads ? *reg : op->b};
+    }
+    spill_pieces(program, pieces);
+    return true;
+}
+
+/* Copies. A use of a copy becomes a use of the original, and a branch on a comparison makes the
+ * comparison itself. */
+
+typedef struct forwarding {
+    tl_typed_program *program;
+    int32_t *assignments; /* by register: how many operations assign it */
+    int32_t *latest;      /* by register: the position of the latest so far, plus one */
+    int32_t label;        /* the same of the latest label */
+} forwarding;
+
+/* What gave `reg` its value, if doing that again here would give the same. Past a label this is
+ * known only of registers that are assigned once, as that assignment comes before all their uses.
+ */
+static const tl_typed_op *repeatable_source(const forwarding *state, tl_reg reg) {
+    int32_t position = state->latest[reg];
+    if (position == 0) return NULL;
+    const tl_typed_op *op = &state->program->ops.at[position - 1];
+    if (state->latest[op->a] >= position || state->latest[op->b] >= position) return NULL;
+    if (position > state->label) return op;
+    const int32_t *counts = state->assignments;
+    return counts[reg] == 1 && counts[op->a] <= 1 && counts[op->b] <= 1 ? op : NULL;
+}
+
+static void forward_copy(const forwarding *state, tl_reg *reg) {
+    const tl_typed_op *source = repeatable_source(state, *reg);
+    if (source && source->opcode == TL_TYPED_MOVE) *reg = source->a;
+}
+
+static void forward_comparison(const forwarding *state, tl_typed_op *branch) {
+    if (branch->test > TL_IF_NE || !tl_reg_is(state->program, branch->b, 0)) return;
+    const tl_typed_op *source = repeatable_source(state, branch->a);
+    if (!source || source->opcode != TL_TYPED_COMPARE) return;
+    if (source->type != TL_REG_INT && source->test <= TL_IF_NE) return;
+    branch->test = source->test ^ (branch->test == TL_IF_EQ);
+    branch->type = source->type;
+    branch->a = source->a;
+    branch->b = source->b;
+    forward_comparison(state, branch);
+}
+
+static bool forward_copies(tl_typed_program *program, tl_arena *arena) {
+    forwarding state = {program, TL_ARENA_NEW(arena, int32_t, program->registers.count),
+                        TL_ARENA_NEW(arena, int32_t, program->registers.count), 0};
+    if (!state.assignments || !state.latest) return false;
+    for (int32_t at = 0; at < program->ops.count; at++)
+        if (program->ops.at[at].out) state.assignments[program->ops.at[at].out]++;
+    for (int32_t at = 0; at < program->ops.count; at++) {
+        tl_typed_op *op = &program->ops.at[at];
+        forward_copy(&state, &op->a);
+        forward_copy(&state, &op->b);
+        forward_copy(&state, &op->c);
+        if (op->opcode == TL_TYPED_BRANCH || op->opcode == TL_TYPED_LEAVE_IF)
+            forward_comparison(&state, op);
+        if (op->opcode == TL_TYPED_LABEL) state.label = at + 1;
+        if (op->opcode == TL_TYPED_MOVE && op->out == op->a)
+            *op = (tl_typed_op){.opcode = TL_TYPED_NOTHING};
+        if (op->out) state.latest[op->out] = at + 1;
+        if (!tl_op_leaves(op)) continue;
+        /* An exit may be taken in several places, so only what holds in all of them will do. */
+        forwarding anywhere = state;
+        anywhere.label = at + 1;
+        const tl_typed_exit *exit = &program->exits.at[op->target];
+        for (int32_t i = 0; i < exit->spill_count; i++)
+            forward_copy(&anywhere, &program->spills.at[exit->first_spill + i].b);
+    }
+    return true;
+}
+
+/* Dead code. */
+
+static bool mark(bool *is_read, tl_reg reg) {
+    bool is_news = !is_read[reg];
+    is_read[reg] = true;
+    return is_news;
+}
+
+static bool is_needed(const tl_typed_op *op, const bool *is_read) {
+    return op->opcode > TL_TYPED_LOAD ? op->opcode != TL_TYPED_NOTHING : is_read[op->out];
+}
+
+static bool mark_operands(const tl_typed_program *program, const tl_typed_op *op, bool *is_read) {
+    int news = mark(is_read, op->a) + mark(is_read, op->b) + mark(is_read, op->c);
+    if (!tl_op_leaves(op)) return news;
+    const tl_typed_exit *exit = &program->exits.at[op->target];
+    for (int32_t i = 0; i < exit->spill_count; i++)
+        news += mark(is_read, program->spills.at[exit->first_spill + i].b);
+    return news;
+}
+
+static bool remove_dead_code(tl_typed_program *program, tl_arena *arena) {
+    bool *is_read = TL_ARENA_NEW(arena, bool, program->registers.count);
+    if (!is_read) return false;
+    tl_typed_op *ops = program->ops.at;
+    for (bool goes_on = true; goes_on;) {
+        goes_on = false;
+        for (int32_t at = program->ops.count - 1; at >= 0; at--)
+            if (is_needed(&ops[at], is_read)) goes_on |= mark_operands(program, &ops[at], is_read);
+    }
+    int32_t kept = 0;
+    for (int32_t at = 0; at < program->ops.count; at++)
+        if (is_needed(&ops[at], is_read)) ops[kept++] = ops[at];
+    program->ops.count = kept;
+    return true;
+}
+
+static bool find_labels(tl_typed_program *program) {
+    program->label_positions = tl_calloc((size_t)program->label_count, sizeof(int32_t));
+    if (!program->label_positions) return false;
+    for (int32_t at = 0; at < program->ops.count; at++)
+        if (program->ops.at[at].opcode == TL_TYPED_LABEL)
+            program->label_positions[program->ops.at[at].target] = at;
+    return true;
+}
+
+static bool is_whole(const tl_typed_program *program) {
+    return !program->out_of_memory && !program->is_too_large;
+}
+
+void tl_typed_optimize(tl_typed_program *program) {
+    tl_arena arena = {0};
+    if (is_whole(program) && !promote_slots(program, &arena)) program->out_of_memory = true;
+    if (is_whole(program) && !(forward_copies(program, &arena) &&
+                               remove_dead_code(program, &arena) && find_labels(program)))
+        program->out_of_memory = true;
+    tl_arena_release(&arena);
+}
