@@ -86,6 +86,7 @@ fuzz-loops: build
 
 zoo: zoo-build
 	$(ZOO_PYTHON) -m pytest -q -m slow tests/zoo tests/test_opinfo.py
+	ZOO_ROUTE=saved ZOO_SECONDS=0 $(ZOO_PYTHON) -m pytest -q -m slow tests/zoo
 
 bench: zoo-build bench-gemm
 	$(ZOO_PYTHON) benchmarks/run_all.py

@@ -16,8 +16,8 @@ NAMESPACES = ("aten", "prim", "profiler", "quantized", "torchvision", "torchaudi
 # A call of an operator that is not in the table is unsupported all the same, and is named. These
 # serve training or other hardware, so the types of their results would help nobody.
 LEFT_OUT = re.compile(
-    r"_backward|^aten::_(foreach|fused|amp|test|nested|cudnn|scaled_mm)_|sparse|mkldnn|MKLDNN|miopen"
-    r"|_mps|^aten::(cudnn|slow_conv|thnn|_thnn|_slow)"
+    r"_backward|^aten::_(foreach|amp|test|cudnn|scaled_mm)_|MKLDNN|miopen"
+    r"|^aten::(_?sparse|_?mkldnn|_?mps_|cudnn_(?!is)|slow_conv|thnn|_thnn|_slow)"
 )
 # PyTorch's compiler skips these.
 NEVER_CHOSEN = ("aten::view.dtype(", "aten::max.unary_out(", "aten::min.unary_out(")
@@ -25,6 +25,8 @@ NEVER_CHOSEN = ("aten::view.dtype(", "aten::max.unary_out(", "aten::min.unary_ou
 RETIRED = (
     "aten::cholesky(Tensor self, bool upper=False) -> Tensor",
     "aten::qr(Tensor self, bool some=True) -> (Tensor, Tensor)",
+    "aten::qr.Q(Tensor self, bool some=True, *, Tensor(a!) Q, Tensor(b!) R)"
+    " -> (Tensor(a!), Tensor(b!))",
 )
 
 

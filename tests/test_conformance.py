@@ -1,6 +1,7 @@
 import pickle
 
 import pytest
+from archive_files import load, saved
 from comparison import compare, compare_call, run_in_torch
 from conformance import (  # noqa: F401
     containers,
@@ -14,6 +15,7 @@ from conformance import (  # noqa: F401
     state,
 )
 from conformance.registry import CASES
+from saved_code import load_in_torch
 
 import tvmlite
 
@@ -24,10 +26,21 @@ COMPILERS = {
 }
 
 
-@pytest.mark.parametrize("mode", COMPILERS)
+def both_programs(case, mode):
+    if mode != "saved":
+        return case.scripted(), COMPILERS[mode](case.scripted())
+    # Saving changes a program, so the reference is what PyTorch makes of the same file.
+    try:
+        archive = saved(case.scripted())
+    except RuntimeError as error:
+        pytest.skip(f"PyTorch cannot save it: {error}")
+    return load_in_torch(archive), load(archive)
+
+
+@pytest.mark.parametrize("mode", [*COMPILERS, "saved"])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_matches_pytorch(case, mode):
-    scripted, compiled = case.scripted(), COMPILERS[mode](case.scripted())
+    scripted, compiled = both_programs(case, mode)
     outcomes = []
     for theirs, ours in zip(case.fresh_calls(), case.fresh_calls()):
         want = run_in_torch(getattr(scripted, theirs.method), *theirs.args)

@@ -3,18 +3,20 @@
 import os
 
 import hypothesis
+import pytest
 from generator.judge import check
 from generator.programs import programs
 
 LONG_RUN = int(os.environ.get("FUZZ_PROGRAMS", 0))
 
 
-def test_generated_programs_match_pytorch():
+@pytest.mark.parametrize(("route", "count"), [("live", 400), ("saved", 100)])
+def test_generated_programs_match_pytorch(route, count):
     verdicts = {}
 
     @hypothesis.given(programs())
     @hypothesis.settings(
-        max_examples=LONG_RUN or 400,
+        max_examples=LONG_RUN or count,
         derandomize=not LONG_RUN,
         database=None,
         deadline=None,
@@ -23,7 +25,7 @@ def test_generated_programs_match_pytorch():
     )
     def matches(program):
         hypothesis.note(repr(program))
-        verdicts[hash(program.source)] = check(program)
+        verdicts[hash(program.source)] = check(program, through_file=route == "saved")
 
     matches()
     unspecified = list(verdicts.values()).count(False)

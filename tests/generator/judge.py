@@ -1,10 +1,13 @@
 """Compares a generated program with PyTorch, with the passes on and off."""
 
+import functools
 import re
 
 import numpy as np
 import torch
+from archive_files import load, saved
 from comparison import SOMETIMES, bits, compare, compare_call, run_in_torch, tensors_in, twin
+from saved_code import load_in_torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import tvmlite
@@ -70,9 +73,13 @@ def is_unspecified(program):
     return mode.found
 
 
-def compare_runs(program):
+def compare_runs(program, through_file):
     scripted = program.scripted()
-    modules = {optimize: tvmlite.compile(scripted, optimize=optimize) for optimize in (False, True)}
+    build = functools.partial(tvmlite.compile, scripted)
+    if through_file:
+        archive = saved(scripted)
+        scripted, build = load_in_torch(archive), functools.partial(load, archive)
+    modules = {optimize: build(optimize=optimize) for optimize in (False, True)}
     returned = []
     for index, call in enumerate(program.calls):
         theirs = twin(call)
@@ -91,10 +98,13 @@ def compare_runs(program):
     return True
 
 
-def check(program):
-    """False if the two differ on a program whose result PyTorch does not specify."""
+def check(program, through_file=False):
+    """False if the two differ on a program whose result PyTorch does not specify.
+
+    With `through_file`, both open the program from the same saved file.
+    """
     try:
-        return compare_runs(program)
+        return compare_runs(program, through_file)
     except AssertionError:
         if is_unspecified(program):
             return False

@@ -7,7 +7,7 @@ import pytest
 import torch
 import torchvision
 from comparison import assert_expression, to_numpy
-from zoo_harness import enliven, record_times, reference
+from zoo_harness import both_programs, enliven, record_times, reference
 
 import tvmlite
 
@@ -40,7 +40,7 @@ def test_detectors(name):
         if isinstance(block, torchvision.models.resnet.Bottleneck):
             torch.nn.init.constant_(block.bn3.weight, 0.25)
     scripted = torch.jit.script(enliven(model, [torch.rand(3, 200, 240) for _ in range(2)]))
-    compiled = tvmlite.compile(scripted)
+    compiled, scripted = both_programs(scripted)
     calls = [([torch.rand(3, 200, 240)],), ([torch.rand(3, 150, 120), torch.rand(3, 130, 140)],)]
     for args in calls:
         for got, want in zip(

@@ -4,7 +4,9 @@ import pytest
 import timm
 import torch
 import torchvision
-from zoo_harness import check_model, enliven, reloaded
+from archive_files import saved
+from saved_code import load_in_torch
+from zoo_harness import check_model, enliven
 
 pytestmark = pytest.mark.slow
 
@@ -75,8 +77,8 @@ def test_torchvision(name):
 def test_saved_and_loaded(name):
     scripted = script_classifier(torchvision.models.get_model(name))
     calls = [(torch.randn(batch, 3, side, side),) for batch in (1, 3) for side in (64, 97)]
-    for module in scripted, reloaded(scripted):
-        check_model(None, module, *calls)
+    check_model(None, scripted, *calls, route="saved")
+    check_model(None, load_in_torch(saved(scripted)), *calls, route="live")
 
 
 @pytest.mark.parametrize("name", TIMM)

@@ -6,9 +6,7 @@ import torch
 import torch.nn.functional as F
 import transformers
 from torch import Tensor, nn
-from zoo_harness import check_model, record_times, reference
-
-import tvmlite
+from zoo_harness import both_programs, check_model, record_times, reference
 
 pytestmark = pytest.mark.slow
 
@@ -119,7 +117,7 @@ class GreedyGenerator(nn.Module):
 def test_generation_with_a_cache():
     model = transformers.AutoModelForCausalLM.from_pretrained(GPT2).eval()
     scripted = torch.jit.script(GreedyGenerator(model.transformer).eval())
-    compiled = tvmlite.compile(scripted)
+    compiled, scripted = both_programs(scripted)
     for text, count in (
         ("The capital of France is", 16),
         ("She read the letter twice before she", 8),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from torch import Tensor, nn
-from zoo_harness import check_model, enliven, record_times, reference
+from zoo_harness import both_programs, check_model, enliven, record_times, reference
 
 import tvmlite
 
@@ -26,7 +26,7 @@ def test_silero_vad():
         "silero_vad/data/silero_vad.jit"
     )
     scripted = torch.jit.load(str(path))
-    compiled = tvmlite.compile(scripted)
+    compiled, scripted = both_programs(scripted)
     for rate, chunk, batch in (16000, 512, 1), (8000, 256, 2), (16000, 512, 1):
         audio = voice(batch, rate)
         for _ in range(2):

@@ -1,6 +1,5 @@
 """Compares a model with PyTorch, and times both."""
 
-import io
 import os
 import statistics
 import time
@@ -8,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from archive_files import load, saved
 from comparison import map_tensors, tensors_in, to_numpy
+from saved_code import load_in_torch
 
 import tvmlite
 
@@ -16,6 +17,8 @@ import tvmlite
 TOLERANCE = 1e-3
 # For each side of each model; 0 leaves timing out.
 TIMING_SECONDS = float(os.environ.get("ZOO_SECONDS", "1"))
+# "live" or "saved".
+ROUTE = os.environ.get("ZOO_ROUTE", "live")
 
 
 class Timing(NamedTuple):
@@ -33,11 +36,12 @@ def reference(program, *args):
         return program(*args)
 
 
-def reloaded(scripted):
-    file = io.BytesIO()
-    torch.jit.save(scripted, file)
-    file.seek(0)
-    return torch.jit.load(file)
+def both_programs(scripted, route=ROUTE):
+    """Ours and PyTorch's: from the live module, or each from the same saved file."""
+    if route == "live":
+        return tvmlite.compile(scripted), scripted
+    archive = saved(scripted)
+    return load(archive), load_in_torch(archive)
 
 
 def enliven(model, *args):
@@ -79,9 +83,9 @@ def assert_close(got, want, other):
         assert largest_difference(ours, theirs) <= TOLERANCE * change
 
 
-def check_model(name, scripted, *calls):
+def check_model(name, scripted, *calls, route=ROUTE):
     """Compiles once, and compares on each tuple of arguments. With a name, times the first."""
-    compiled = tvmlite.compile(scripted)
+    compiled, scripted = both_programs(scripted, route)
     for args in calls:
         other = (map_tensors(shuffled, args[0]), *args[1:])
         assert_close(

@@ -147,7 +147,9 @@ static bool link_write(tl_linker *linker, const tl_linked_node *node) {
 
 static bool link_creation(tl_linker *linker, const tl_linked_node *node) {
     const char *class_name = tl_name_input(linker, node, 0);
-    if (tl_is_native_class(class_name)) {
+    /* A front end may declare a stand-in for a class written in C++. */
+    const tl_class *class = tl_find_class(linker->script, class_name);
+    if (tl_is_native_class(class_name) && !(class && class->field_count)) {
         tl_link_as_unsupported(linker, node, class_name, NULL);
         return true;
     }

@@ -64,7 +64,64 @@ static const char upgraders[] =
     "    if torch.eq(rank, 3):\n"                                                                  \
     "      result = torch." operator "3d(input, " arguments ")\n"
 
+#define NUMBER_FIRST(name, result)                                                                 \
+    "def " name "(a: Union[int, float, complex], b: Tensor) -> Tensor:\n"                          \
+    "  return " result "\n"
+
+/* The transforms of PyTorch 1.7 and before, over the last `dims` dims. They kept a complex number as
+ * a pair in one more dim. */
+#define OLD_TRANSFORM(name, parameters)                                                            \
+    "def " name "(self: Tensor, dims: int, normalized: bool=False" parameters ") -> Tensor:\n"     \
+    "  axes = torch.slice([-3, -2, -1], torch.sub(3, dims), 3, 1)\n"                               \
+    "  norm : Optional[str] = None\n"                                                              \
+    "  if normalized:\n"                                                                           \
+    "    norm = 'ortho'\n"
+#define COMPLEX_SELF "torch.view_as_complex(torch.contiguous(self))"
+#define RETURN_PAIRS(complex) "  return torch.contiguous(torch.view_as_real(" complex "))\n"
+
 static const char aten[] =
+    /* PyTorch has these in TorchScript too, and tries them after its operators. */
+    NUMBER_FIRST("add", "torch.add(b, a)")
+    NUMBER_FIRST("sub", "torch.add(torch.neg(b), a)")
+    NUMBER_FIRST("mul", "torch.mul(b, a)")
+    NUMBER_FIRST("div", "torch.mul(torch.reciprocal(b), a)")
+    NUMBER_FIRST("eq", "torch.eq(b, a)")
+    NUMBER_FIRST("ne", "torch.ne(b, a)")
+    NUMBER_FIRST("lt", "torch.gt(b, a)")
+    NUMBER_FIRST("le", "torch.ge(b, a)")
+    NUMBER_FIRST("gt", "torch.lt(b, a)")
+    NUMBER_FIRST("ge", "torch.le(b, a)")
+    "def floordiv(self: Tensor, other: Union[Tensor, number]) -> Tensor:\n"
+    "  if isinstance(other, Tensor):\n"
+    "    result = torch.floor_divide(self, unchecked_cast(Tensor, other))\n"
+    "  else:\n"
+    "    result = torch.floor_divide(self, unchecked_cast(number, other))\n"
+    "  return result\n"
+
+    /* Operators and overloads of old versions. */
+    "def list_with_default(sizes: List[int], defaults: List[int]) -> List[int]:\n"
+    "  return sizes\n"
+    "def frobenius_norm(self: Tensor) -> Tensor:\n"
+    "  return torch.norm(self, 2)\n"
+    "def max_values(self: Tensor, dim: List[int], keepdim: bool=False) -> Tensor:\n"
+    "  return torch.amax(self, dim, keepdim)\n"
+    "def min_values(self: Tensor, dim: List[int], keepdim: bool=False) -> Tensor:\n"
+    "  return torch.amin(self, dim, keepdim)\n"
+    OLD_TRANSFORM("fft", "") RETURN_PAIRS("torch.fft_fftn(" COMPLEX_SELF ", None, axes, norm)")
+    OLD_TRANSFORM("ifft", "") RETURN_PAIRS("torch.fft_ifftn(" COMPLEX_SELF ", None, axes, norm)")
+    OLD_TRANSFORM("rfft", ", onesided: bool=True")
+    "  if onesided:\n"
+    "    spectrum = torch.fft_rfftn(self, None, axes, norm)\n"
+    "  else:\n"
+    "    spectrum = torch.fft_fftn(self, None, axes, norm)\n"
+    RETURN_PAIRS("spectrum")
+    OLD_TRANSFORM("irfft", ", onesided: bool=True, signal_sizes: List[int]=[]")
+    "  sizes : Optional[List[int]] = None\n"
+    "  if torch.gt(torch.len(signal_sizes), 0):\n"
+    "    sizes = signal_sizes\n"
+    "  if torch.__not__(onesided):\n"
+    "    sizes = torch.slice(torch.size(self), torch.sub(-1, dims), -1, 1)\n"
+    "  return torch.contiguous(torch.fft_irfftn(" COMPLEX_SELF ", sizes, axes, norm))\n"
     OLD_SPACE("linspace", "", "")
     OLD_SPACE("logspace", "base: float=10., ", "base, ")
 
@@ -120,13 +177,20 @@ static const char aten[] =
     "def cudnn_convolution(self: Tensor, weight: Tensor, padding: List[int], stride: List[int],\n"
     "    dilation: List[int], groups: int, benchmark: bool, deterministic: bool,\n"
     "    allow_tf32: bool=True) -> Tensor:\n"
-    "  return torch.convolution(self, weight, None, stride, padding, dilation, False, [0], groups)\n"
-    "def cudnn_is_acceptable(self: Tensor) -> bool:\n"
-    "  return False\n";
+    "  return torch.convolution(self, weight, None, stride, padding, dilation, False, [0], groups)\n";
 
 static const char prim[] =
     "def shape(self: Tensor) -> List[int]:\n"
-    "  return torch.size(self)\n";
+    "  return torch.size(self)\n"
+    "def StringIndex(string: str, index: int) -> str:\n"
+    "  return string[index]\n";
+
+static const char torchvision[] =
+    "def _new_empty_tensor_op(input: Tensor, shape: List[int]) -> Tensor:\n"
+    "  return torch.new_empty(input, shape)\n"
+    "def roi_align(input: Tensor, rois: Tensor, scale: float, height: int, width: int,\n"
+    "    samples: int) -> Tensor:\n"
+    "  return ops.torchvision.roi_align(input, rois, scale, height, width, samples, False)\n";
 
 /* optimize_for_mobile packs each linear layer and convolution with the clamp that follows it. */
 
@@ -182,8 +246,8 @@ static const char prepacked[] =
 
 const char *tl_builtin_code(const char *qualifier) {
     static const char *const files[][2] = {
-        {"upgraders", upgraders},     {"ops.aten", aten},         {"ops.prim", prim},
-        {"ops.prepacked", prepacked}, {XNNPACK, xnnpack_classes},
+        {"upgraders", upgraders},         {"ops.aten", aten},           {"ops.prim", prim},
+        {"ops.torchvision", torchvision}, {"ops.prepacked", prepacked}, {XNNPACK, xnnpack_classes},
     };
     for (size_t i = 0; i < TL_COUNT_OF(files); i++)
         if (!strcmp(files[i][0], qualifier)) return files[i][1];

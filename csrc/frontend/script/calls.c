@@ -26,11 +26,11 @@ static tl_actuals compile_actuals(tl_compiler *compiler, const tl_syntax *call,
 /* Functions and methods. */
 
 bool tl_call_function(tl_reader *reader, const tl_definition *definition, const tl_actuals *actuals,
-                      tl_operand *result) {
+                      bool may_convert, tl_operand *result) {
     const tl_function *function = definition->function;
     tl_overload signature = {function->argument_count, .arguments = function->arguments};
     tl_matched matched;
-    if (!tl_match_call(reader, &signature, actuals, &matched)) return false;
+    if (!tl_match_call(reader, &signature, actuals, may_convert, &matched)) return false;
     tl_var **vars = tl_vars_of(reader, matched.values, matched.count);
     if (!vars) return false;
     tl_builder *builder = &reader->builder;
@@ -47,7 +47,7 @@ static tl_operand call_function(tl_compiler *compiler, const tl_syntax *call,
                                 const tl_definition *function, const tl_operand *object) {
     tl_actuals actuals = compile_actuals(compiler, call, object);
     tl_operand result = tl_operand_of(NULL);
-    if (!tl_call_function(compiler->reader, function, &actuals, &result))
+    if (!tl_call_function(compiler->reader, function, &actuals, true, &result))
         tl_reject(compiler->reader, call->at, "the arguments do not fit %s", function->name);
     return result;
 }

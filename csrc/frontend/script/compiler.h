@@ -92,7 +92,7 @@ tl_operand tl_compile_subscript(tl_compiler *compiler, const tl_syntax *syntax,
 tl_operand tl_compile_call(tl_compiler *compiler, const tl_syntax *call, const tl_type *hint);
 /* A method's object is the first of the values. False if they do not fit its signature. */
 bool tl_call_function(tl_reader *reader, const tl_definition *function, const tl_actuals *actuals,
-                      tl_operand *result);
+                      bool may_convert, tl_operand *result);
 
 /* operators.c */
 

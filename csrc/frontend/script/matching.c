@@ -181,20 +181,17 @@ static bool fit_call(attempt *a, const tl_overload *overload, const tl_actuals *
 }
 
 tl_overload *tl_match_call(tl_reader *reader, tl_overload *overloads, const tl_actuals *actuals,
-                           tl_matched *matched) {
-    for (int round = 0; round < 2 && tl_reading(reader); round++) {
-        for (tl_overload *overload = overloads; overload; overload = overload->next) {
-            attempt a = {reader, .may_convert = round == 1};
-            if (!fit_call(&a, overload, actuals, NULL)) continue;
-            int room =
-                overload->argument_count + (overload->parsed.variadic_args ? actuals->count : 0);
-            *matched = (tl_matched){.values = TL_READER_NEW(reader, tl_operand, room)};
-            if (!matched->values) return NULL;
-            a = (attempt){reader, a.may_convert, .emits = true};
-            fit_call(&a, overload, actuals, matched);
-            matched->variable = a.variable ? a.variable : tl_unknown_type;
-            return tl_reading(reader) ? overload : NULL;
-        }
-    }
-    return NULL;
+                           bool may_convert, tl_matched *matched) {
+    tl_overload *overload = overloads;
+    while (overload &&
+           !fit_call(&(attempt){reader, .may_convert = may_convert}, overload, actuals, NULL))
+        overload = overload->next;
+    if (!overload) return NULL;
+    int room = overload->argument_count + (overload->parsed.variadic_args ? actuals->count : 0);
+    *matched = (tl_matched){.values = TL_READER_NEW(reader, tl_operand, room)};
+    if (!matched->values) return NULL;
+    attempt a = {reader, may_convert, .emits = true};
+    fit_call(&a, overload, actuals, matched);
+    matched->variable = a.variable ? a.variable : tl_unknown_type;
+    return tl_reading(reader) ? overload : NULL;
 }

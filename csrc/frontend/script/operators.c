@@ -31,18 +31,20 @@ static tl_operand add_results(tl_reader *reader, tl_node *node, const tl_overloa
 }
 
 static bool call_builtin(tl_reader *reader, const char *name, const tl_actuals *actuals,
-                         tl_operand *result) {
+                         bool may_convert, tl_operand *result) {
     const tl_definition *function = tl_find_definition(reader, name);
-    return function && function->function && tl_call_function(reader, function, actuals, result);
+    return function && function->function &&
+           tl_call_function(reader, function, actuals, may_convert, result);
 }
 
 /* For "ns::f", the function "ops.ns.f". */
 static __attribute__((noinline)) bool call_stand_in(tl_reader *reader, const char *name,
-                                                    const tl_actuals *actuals, tl_operand *result) {
+                                                    const tl_actuals *actuals, bool may_convert,
+                                                    tl_operand *result) {
     char path[TL_MAX_PATH_LENGTH];
     int length = (int)strcspn(name, ":");
     tl_format(path, sizeof path, "ops.%.*s.%s", length, name, name + length + strlen("::"));
-    return call_builtin(reader, path, actuals, result);
+    return call_builtin(reader, path, actuals, may_convert, result);
 }
 
 /* For a call that fits none of the operator's overloads. */
@@ -72,20 +74,23 @@ tl_operand tl_call_operator(tl_reader *reader, const char *name, const tl_actual
     for (int i = 0; overloads && i < actuals->count; i++)
         if (tl_is_unknown(actuals->values[i])) return actuals->values[i];
     tl_matched matched;
-    const tl_overload *overload = tl_match_call(reader, overloads, actuals, &matched);
-    if (!overload) {
-        if (call_stand_in(reader, name, actuals, &result)) return result;
+    const tl_overload *overload = NULL;
+    /* Conversions are allowed only once nothing has fitted without them. */
+    for (int may_convert = 0; may_convert <= 1 && !overload; may_convert++) {
+        overload = tl_match_call(reader, overloads, actuals, may_convert, &matched);
+        if (!overload && call_stand_in(reader, name, actuals, may_convert, &result)) return result;
+    }
+    if (!overload)
         return overloads ? call_misfit(reader, name, actuals)
                          : tl_call_unknown(reader, name, NULL, actuals);
-    }
     const tl_actuals complete = {matched.count, matched.count, matched.values, NULL};
     const char *upgrader = tl_upgrader_for(overload->parsed.full_name, version);
-    if (upgrader && call_builtin(reader, upgrader, &complete, &result)) return result;
+    if (upgrader && call_builtin(reader, upgrader, &complete, false, &result)) return result;
     tl_var **inputs = tl_vars_of(reader, matched.values, matched.count);
     tl_node *node =
         inputs ? tl_build_schema(&reader->builder, overload->schema, inputs, matched.count) : NULL;
     if (node && node->kind == TL_NODE_UNSUPPORTED &&
-        call_stand_in(reader, name, &complete, &result)) {
+        call_stand_in(reader, name, &complete, false, &result)) {
         tl_remove_node(node);
         return result;
     }

@@ -32,10 +32,10 @@ typedef struct tl_matched {
     const tl_type *variable; /* what the schema's `t` stands for */
 } tl_matched;
 
-/* The first of the overloads that the call fits with no conversion, or else the first that it fits
- * with some; NULL if there is none. Emits the conversions and the defaults. */
+/* The first of the overloads that the call fits; NULL if there is none. Emits the defaults, and the
+ * conversions, such as from a tensor to a number. */
 tl_overload *tl_match_call(tl_reader *reader, tl_overload *overloads, const tl_actuals *actuals,
-                           tl_matched *matched);
+                           bool may_convert, tl_matched *matched);
 /* Emits what makes `value` fit `type`, with the same conversions. Rejects the code at `at` if
  * nothing does. */
 tl_operand tl_convert_operand(tl_reader *reader, tl_operand value, const tl_type *type,
