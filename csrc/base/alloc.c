@@ -12,10 +12,12 @@
 static _Atomic int64_t allocation_count, live_count;
 static _Atomic int64_t successes_left = -1;
 static _Atomic size_t size_limit = SIZE_MAX;
+static _Thread_local size_t thread_size_limit = SIZE_MAX;
 
 int64_t tl_allocation_count(void) { return allocation_count; }
 int64_t tl_live_allocation_count(void) { return live_count; }
 void tl_limit_allocation_size(size_t bytes) { size_limit = bytes; }
+void tl_limit_thread_allocations(size_t bytes) { thread_size_limit = bytes; }
 
 bool tl_fail_allocation_after(int64_t successes) {
     return atomic_exchange(&successes_left, successes) >= 0;
@@ -26,7 +28,7 @@ static bool failure_is_armed(void) {
 }
 
 static bool may_allocate(size_t bytes) {
-    if (bytes > size_limit || bytes > PTRDIFF_MAX) return false;
+    if (bytes > size_limit || bytes > thread_size_limit || bytes > PTRDIFF_MAX) return false;
     return !failure_is_armed() || atomic_fetch_sub(&successes_left, 1) != 0;
 }
 

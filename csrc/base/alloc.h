@@ -39,4 +39,7 @@ bool tl_fail_allocation_after(int64_t successes);
 /* Larger single requests fail. SIZE_MAX lifts the limit. */
 void tl_limit_allocation_size(size_t bytes);
 
+/* The same for this thread alone, around work that is worth doing only if it is small. */
+void tl_limit_thread_allocations(size_t bytes);
+
 #endif

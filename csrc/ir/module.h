@@ -2,6 +2,7 @@
 #ifndef TL_IR_MODULE_H
 #define TL_IR_MODULE_H
 
+#include "base/map.h"
 #include "ir/graph.h"
 
 typedef struct tl_argument {
@@ -44,7 +45,8 @@ typedef struct tl_module {
     bool lacks_methods; /* a user chose some, and has no use for the weights of the others */
     /* The first of the script's classes, or NULL for a module that was not linked from one. */
     const tl_class *classes;
-    const char *warning; /* for whoever compiles it; may be NULL */
+    const char *warning;   /* for whoever compiles it; may be NULL */
+    tl_map packed_weights; /* in the arena: see regions/packing.h */
 } tl_module;
 
 /* Empty, with None for a root. NULL means no memory. */

@@ -72,6 +72,13 @@ void tl_move_block_before(tl_block *block, tl_node *position) {
     while (block->first != block->yield) tl_insert_before(block->first, position);
 }
 
+void tl_append_layout(tl_text *key, const tl_layout *layout) {
+    const int64_t head[] = {layout->dtype, layout->rank};
+    tl_text_append(key, head, sizeof head);
+    tl_text_append(key, layout->sizes, (size_t)layout->rank * sizeof *layout->sizes);
+    tl_text_append(key, layout->strides, (size_t)layout->rank * sizeof *layout->strides);
+}
+
 /* Floats compare by their bits. What is counted compares by address, strings apart. */
 static bool same_item(tl_value a, tl_value b) {
     if (a.tag != b.tag) return false;

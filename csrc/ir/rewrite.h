@@ -48,6 +48,9 @@ static inline bool tl_is_defined_in(const tl_var *var, const tl_block *block) {
     return var->owner == block || (var->producer && var->producer->block == block);
 }
 
+/* Adds bytes that are the same just for equal layouts, to the key of a table. */
+void tl_append_layout(tl_text *key, const tl_layout *layout);
+
 /* Whether the two are one variable, or equal constants; only `is` can tell those apart. */
 bool tl_same_var(const tl_var *a, const tl_var *b);
 /* The same for any two that tl_same_var accepts. */

@@ -35,12 +35,14 @@ typedef struct tl_filter {
 /* All but the weights and the bias. The window's `in` and `out` do not count; no size is 0. */
 tl_filter tl_describe_filter(const tl_window *window, bool transposed, int64_t groups,
                              int64_t inputs, int64_t outputs);
-/* How many floats packing fills; a multiple of the alignment. */
+/* How many floats packing the weights fills, and packing the bias; multiples of the alignment. */
 int64_t tl_filter_floats(const tl_filter *filter);
-/* From contiguous weights in PyTorch's order. `scale` multiplies each output channel's weights,
- * but not its bias. Either of the two may be NULL. */
-void tl_pack_filter(tl_filter *filter, float *packed, const float *weights, const double *scale,
-                    const float *bias);
+int64_t tl_bias_floats(const tl_filter *filter);
+/* From contiguous weights in PyTorch's order. `scale` multiplies each output channel's weights, and
+ * may be NULL. */
+void tl_pack_filter(tl_filter *filter, float *packed, const float *weights, const double *scale);
+/* A NULL bias is zeros. */
+void tl_pack_bias(tl_filter *filter, float *packed, const float *bias);
 
 /* out = activation(filter * in + residual). No size is 0. */
 typedef struct tl_convolution {

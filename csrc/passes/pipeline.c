@@ -73,6 +73,7 @@ tl_status tl_run_pass(tl_pass_context *context, const tl_options *options, const
 typedef struct pipeline {
     tl_pass_context context;
     const tl_options *options;
+    tl_folded_calls folded;
     int change_counts[SIMPLIFICATION_COUNT + TL_COUNT_OF(cleaning_passes) +
                       TL_COUNT_OF(moving_passes)];
 } pipeline;
@@ -97,11 +98,19 @@ static tl_status simplify_fully(pipeline *p) {
          round++) {
         before = p->context.change_count;
         p->context.pass_name = "simplify";
-        TL_TRY(tl_simplify(&p->context, enabled, SIMPLIFICATION_COUNT, p->change_counts));
+        TL_TRY(
+            tl_simplify(&p->context, enabled, SIMPLIFICATION_COUNT, &p->folded, p->change_counts));
         TL_TRY(verify(&p->context));
         TL_TRY(run_stage(p, cleaning_passes));
     }
     return TL_OK;
+}
+
+static tl_status run_pipeline(pipeline *p) {
+    TL_TRY(simplify_fully(p));
+    int simplified = p->context.change_count;
+    TL_TRY(run_stage(p, moving_passes));
+    return p->context.change_count == simplified ? TL_OK : simplify_fully(p);
 }
 
 static void note_change_counts(pipeline *p) {
@@ -117,10 +126,9 @@ tl_status tl_optimize_graph(tl_module *module, tl_graph *graph, const tl_options
     if (!options->optimize) return TL_OK;
     pipeline p = {.context = {.module = module, .graph = graph, .err = err, .report = report},
                   .options = options};
-    TL_TRY(simplify_fully(&p));
-    int simplified = p.context.change_count;
-    TL_TRY(run_stage(&p, moving_passes));
-    if (p.context.change_count != simplified) TL_TRY(simplify_fully(&p));
+    tl_status status = run_pipeline(&p);
+    tl_arena_release(&p.folded.arena);
+    TL_TRY(status);
     note_change_counts(&p);
     return report && report->failed ? tl_fail_memory(err) : TL_OK;
 }

@@ -1,24 +1,22 @@
 #include "regions/matching.h"
 
-#include "base/alloc.h"
-
 static tl_status match_in(tl_pass_context *context, const tl_aliases *aliases, tl_block *block,
-                          tl_match_fn *match, void *data) {
+                          tl_match_fn *match) {
     for (tl_node *node = block->first, *next; node; node = next) {
         for (int i = 0; node->kind != TL_NODE_REGION && i < node->block_count; i++)
-            TL_TRY(match_in(context, aliases, node->blocks[i], match, data));
+            TL_TRY(match_in(context, aliases, node->blocks[i], match));
         /* A match takes the node away, and later ones too, but none before it. */
         tl_node *previous = node->previous;
-        if (node->kind == TL_NODE_CALL) TL_TRY(match(context, aliases, node, data));
+        if (node->kind == TL_NODE_CALL) TL_TRY(match(context, aliases, node));
         next = node->block == block ? node->next : previous ? previous->next : block->first;
     }
     return TL_OK;
 }
 
-tl_status tl_match_calls(tl_pass_context *context, tl_match_fn *match, void *data) {
+tl_status tl_match_calls(tl_pass_context *context, tl_match_fn *match) {
     tl_aliases *aliases;
     TL_TRY(tl_analyse_aliases(context->graph, &aliases, context->err));
-    tl_status status = match_in(context, aliases, context->graph->body, match, data);
+    tl_status status = match_in(context, aliases, context->graph->body, match);
     tl_aliases_free(aliases);
     return status;
 }
@@ -87,25 +85,4 @@ const tl_tensor *tl_weight_matrix(tl_value value) {
     const tl_layout *layout = &value.tensor->layout;
     return layout->dtype == TL_FLOAT32 && layout->rank == 2 && tl_numel(layout) > 0 ? value.tensor
                                                                                     : NULL;
-}
-
-typedef struct tl_indexed_weights {
-    tl_packed_weights weights;
-    struct tl_indexed_weights *next;
-} indexed_weights;
-
-static void free_packed(void *weights) { tl_free(((tl_packed_weights *)weights)->packed); }
-
-tl_packed_weights *tl_intern_weights(tl_pass_context *context, tl_weight_index *index,
-                                     tl_packed_weights weights) {
-    uint64_t hash = tl_hash_bytes((const void *)&weights.matrix.data, sizeof weights.matrix.data);
-    indexed_weights **bucket = &index->buckets[hash % TL_COUNT_OF(index->buckets)];
-    for (indexed_weights *entry = *bucket; entry; entry = entry->next)
-        if (tl_same_weights(&entry->weights, &weights)) return &entry->weights;
-    tl_arena *arena = &context->graph->arena;
-    indexed_weights *entry = TL_ARENA_NEW(arena, indexed_weights, 1);
-    if (!entry || !tl_arena_defer(arena, free_packed, &entry->weights)) return NULL;
-    *entry = (indexed_weights){weights, *bucket};
-    *bucket = entry;
-    return &entry->weights;
 }

@@ -1,19 +1,17 @@
-/* What the passes over matrix products share: following a value from one call to the next, and
- * keeping one packed copy of each weight. */
+/* What the passes over matrix products share: following a value from one call to the next. */
 #ifndef TL_REGIONS_MATCHING_H
 #define TL_REGIONS_MATCHING_H
 
 #include "analysis/alias.h"
-#include "ops/products/weights.h"
+#include "regions/packing.h"
 #include "regions/region.h"
 
 extern const tl_pass tl_pack_weights_pass;
 
 /* May make a region of `node` and later nodes. */
-typedef tl_status tl_match_fn(tl_pass_context *context, const tl_aliases *aliases, tl_node *node,
-                              void *data);
+typedef tl_status tl_match_fn(tl_pass_context *context, const tl_aliases *aliases, tl_node *node);
 /* Calls `match` for every call outside regions. */
-tl_status tl_match_calls(tl_pass_context *context, tl_match_fn *match, void *data);
+tl_status tl_match_calls(tl_pass_context *context, tl_match_fn *match);
 
 /* The call that alone uses the node's one output, if it is in the same block; otherwise NULL. */
 tl_node *tl_sole_user(const tl_node *node);
@@ -30,14 +28,5 @@ int tl_slot_of(const tl_node *region, const tl_recipe *recipe, const tl_var *var
 
 /* The tensor, if `value` is a float32 matrix that is not empty; otherwise NULL. */
 const tl_tensor *tl_weight_matrix(tl_value value);
-
-/* Zero-initialise to start one; it lives in the graph's arena. */
-typedef struct tl_weight_index {
-    struct tl_indexed_weights *buckets[256];
-} tl_weight_index;
-
-/* The one copy of `weights` in the index. NULL means no memory. */
-tl_packed_weights *tl_intern_weights(tl_pass_context *context, tl_weight_index *index,
-                                     tl_packed_weights weights);
 
 #endif

@@ -105,8 +105,8 @@ static test_filter random_filter(const tl_window *window, bool transposed, int64
     test_filter filter = {tl_describe_filter(window, transposed, groups, inputs, outputs),
                           floats(groups * inputs * outputs * tl_window_taps(window)),
                           floats(groups * outputs)};
-    tl_pack_filter(&filter.packed, floats(tl_filter_floats(&filter.packed)), filter.weights, NULL,
-                   filter.bias);
+    tl_pack_filter(&filter.packed, floats(tl_filter_floats(&filter.packed)), filter.weights, NULL);
+    tl_pack_bias(&filter.packed, floats(tl_bias_floats(&filter.packed)), filter.bias);
     return filter;
 }
 

@@ -1,8 +1,11 @@
 """Which attributes are constants, and the folding that every compile does."""
 
+import pickle
+
+import numpy as np
 import pytest
 import torch
-from comparison import SOMETIMES
+from comparison import SOMETIMES, compare_programs
 from rewriting import body_of, compiled, counts, left, ramp, script
 from torch import Tensor, nn
 
@@ -130,3 +133,95 @@ def test_what_follows_a_check_is_not_in_a_branch():
         script(source, x=ramp(3), n=1), (ramp(3), 1), (ramp(3), 0), raises=SOMETIMES
     ).ir()
     assert "\n  prim::If" in text and "undefined" not in text and "yield" not in text
+
+
+class Head(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.spare = nn.Linear(3, 3), nn.Linear(3, 3)
+        self.scale, self.total = 1.0, torch.zeros(3)
+
+    def forward(self, x):
+        self.total += x
+        return self.layer(x) * self.scale + self.total
+
+
+class Exposes(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head = Head()
+
+    def forward(self, x):
+        return self.head(x)
+
+    @property
+    def part(self):
+        return self.head
+
+    @torch.jit.export
+    def set_scale(self, scale: float):
+        self.head.scale = scale
+
+
+def test_a_submodule_that_is_returned_keeps_its_weights_constant():
+    scripted = torch.jit.script(Exposes().eval())
+    module = tvmlite.compile(scripted)
+    assert "tl::linear" in module.ir()
+    for scale in 2.0, 3.0:
+        module.set_scale(scale), scripted.set_scale(scale)
+        module = pickle.loads(pickle.dumps(module))
+        compare_programs(module, scripted, (ramp(3),))
+
+
+@torch.jit.script
+class Box:
+    def __init__(self, a: Tensor, b: Tensor):
+        self.a, self.b = a, b
+
+
+@torch.jit.script
+class Crate:
+    def __init__(self, box: Box):
+        self.box = box
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "either.box.a = x + 1",
+        "either.box.a.add_(1)",
+        "either.box.a = self.free; self.one.box.a.add_(1)",
+        "self.one.box.a = self.free; either.box.a.add_(1)",
+        "either.box = self.two.box; self.one.box.b = x * 2",
+        "either.box = self.two.box; self.one.box.b.add_(1)",
+        "self.one.box = self.two.box; self.one.box.a = x * 2",
+    ],
+)
+def test_a_change_through_an_object_of_unknown_origin_is_seen(change):
+    class Crates(torch.jit.ScriptModule):
+        def __init__(self):
+            super().__init__()
+            self.one, self.two = (Crate(Box(ramp(3) + i, ramp(3) * i)) for i in (2, 3))
+            self.free = ramp(3)
+            read = "[self.one.box.a, self.one.box.b, self.two.box.a, self.two.box.b, self.free]"
+            body = f"either = self.one if first else self.two; {change}; return torch.stack({read})"
+            self.define(f"def forward(self, x, first: bool):\n{body_of(body)}\n")
+
+    compiled(Crates(), (ramp(3), True), (ramp(3), False), (ramp(3), True))
+
+
+class Overlapping(nn.Module):
+    def __init__(self, table):
+        super().__init__()
+        self.lower, self.upper = torch.from_numpy(table[2:]), torch.from_numpy(table[:2])
+        self.middle, self.apart = torch.from_numpy(table[1:3]), torch.ones(2, 3)
+
+    def forward(self, x):
+        self.middle.add_(x)
+        return self.upper @ x + self.lower @ x + self.apart @ x
+
+
+def test_attributes_whose_storages_overlap_share_their_writes():
+    scripted = torch.jit.script(Overlapping(np.ones((4, 3), np.float32)).eval())
+    module = compiled(scripted, (ramp(3),), (ramp(3),))
+    assert set(module.attributes) == {"lower", "upper", "middle"}

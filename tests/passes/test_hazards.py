@@ -89,16 +89,28 @@ def test_a_huge_input_leaves_outputs_beyond_its_reach_alone(no_data, place):
     assert error.max() < 1e-4
 
 
-def test_rounding_by_a_large_constant_is_not_folded_away():
-    class Rounds(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.conv = nn.Conv2d(8, 8, 1)
+@pytest.mark.parametrize(
+    "undone",
+    [
+        lambda y: (y + 12582912.0) - 12582912.0,
+        lambda y: (y + torch.full([8], 12582912.0)) + torch.full([8], -12582912.0),
+        lambda y: (y * 3e38) / 3e38,
+    ],
+    ids=["by numbers", "by vectors", "overflow"],
+)
+@pytest.mark.parametrize("layer", [nn.Conv2d(8, 8, 1), nn.Linear(8, 8)], ids=["conv", "linear"])
+def test_what_a_large_constant_does_is_not_folded_away(layer, undone):
+    x = randn(1, 8, 2, 8) * 3
+    layer.requires_grad_(False)
+    traced = torch.jit.trace(lambda x: undone(layer(x)).relu(), x, check_trace=False)
+    assert_same(traced, x)
 
-        def forward(self, x):
-            return (self.conv(x) + 12582912.0) - 12582912.0
 
-    assert_same(Rounds().eval(), randn(1, 8, 4, 4) * 3)
+@pytest.mark.parametrize("weight", [1.0, 0.0625])
+def test_a_convolution_with_round_weights_is_exact(weight):
+    window, mask = torch.full((32, 32, 3, 3), weight), (torch.rand(1, 32, 32, 32) > 0.02).float()
+    traced = torch.jit.trace(lambda x: (torch.conv2d(x, window, padding=1) * 16).long(), mask)
+    assert_same(traced, mask)
 
 
 class Keeps(nn.Module):

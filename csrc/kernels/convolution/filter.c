@@ -82,7 +82,11 @@ static int64_t bias_floats(const tl_filter *filter) {
 
 int64_t tl_filter_floats(const tl_filter *filter) {
     tl_filter packed = as_packed(filter);
-    return tl_round_up(weight_floats(&packed) + bias_floats(filter), TL_LINE_FLOATS);
+    return tl_round_up(weight_floats(&packed), TL_LINE_FLOATS);
+}
+
+int64_t tl_bias_floats(const tl_filter *filter) {
+    return tl_round_up(bias_floats(filter), TL_LINE_FLOATS);
 }
 
 typedef struct packing_job {
@@ -126,15 +130,16 @@ static void pack_panels(void *context, int64_t begin, int64_t end) {
     }
 }
 
-void tl_pack_filter(tl_filter *filter, float *packed, const float *weights, const double *scale,
-                    const float *bias) {
+void tl_pack_filter(tl_filter *filter, float *packed, const float *weights, const double *scale) {
     packing_job job = {as_packed(filter), packed, weights, scale};
     int64_t floats = weight_floats(&job.filter);
     int64_t panels = job.filter.groups * tl_ceil_div(job.filter.outputs, tl_gemms()->panel_width);
     tl_parallel_for(panels, FLOATS_PER_THREAD / (floats / panels) + 1, pack_panels, &job);
-    memset(packed + floats, 0, (size_t)bias_floats(filter) * sizeof(float));
-    if (bias)
-        memcpy(packed + floats, bias, (size_t)(filter->groups * filter->outputs) * sizeof(float));
     filter->weights = packed;
-    filter->bias = packed + floats;
+}
+
+void tl_pack_bias(tl_filter *filter, float *packed, const float *bias) {
+    memset(packed, 0, (size_t)bias_floats(filter) * sizeof(float));
+    if (bias) memcpy(packed, bias, (size_t)(filter->groups * filter->outputs) * sizeof(float));
+    filter->bias = packed;
 }

@@ -195,10 +195,11 @@ static tl_status convolve_floats(tl_call *call) {
     TL_TRY(tl_contiguous_as(call, tl_arg_tensor(call, TL_CONVOLUTION_BIAS), TL_FLOAT32, &bias));
     tl_filter filter = tl_describe_filter(&shape->window, shape->transposed, shape->groups,
                                           shape->inputs, shape->outputs);
-    float *packed = tl_scratch(call, tl_filter_floats(&filter), sizeof(float));
+    int64_t floats = tl_filter_floats(&filter);
+    float *packed = tl_scratch(call, floats + tl_bias_floats(&filter), sizeof(float));
     if (!packed) return TL_ERR_MEMORY;
-    tl_pack_filter(&filter, packed, (const float *)weight->data, NULL,
-                   bias ? (const float *)bias->data : NULL);
+    tl_pack_filter(&filter, packed, (const float *)weight->data, NULL);
+    tl_pack_bias(&filter, packed + floats, bias ? (const float *)bias->data : NULL);
 
     tl_convolution convolution = {
         .filter = &filter,

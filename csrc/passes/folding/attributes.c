@@ -1,9 +1,11 @@
 /* The flow of references through all methods at once, starting from the values in the root.
  *
- * An object is fixed if methods only ever reach it by a path of attribute reads from the root, and
- * do nothing with it but read and assign its fields. Each of its fields is then a place of its own.
- * Any other object is loose, and is a container like a list: a write to one thing that it holds may
- * be a write to any. */
+ * Each field of an object is a place of its own. A method reaches a known field by a path of
+ * attribute reads from the root, none of which is ever assigned.
+ *
+ * An object is fixed if that is the only way to it. It is loose if a method also returns it, stores
+ * it or passes it on. A variable of unknown origin may then be that object, so a read from one may
+ * give any of its fields, and an assignment to one may assign its field of the same name. */
 #include "passes/folding/attributes.h"
 
 #include "analysis/flow.h"
@@ -25,6 +27,9 @@ typedef struct analysis {
     tl_flow flow;
     thing *things; /* by address, with open addressing */
     size_t count, capacity;
+    /* The names that are assigned on objects of unknown origin, as the keys of a dict. */
+    tl_value stray_names;
+    bool has_new_assignments;
 } analysis;
 
 static bool is_reference(tl_value value) { return (1U << value.tag) & TL_REFERENCE_TAGS; }
@@ -80,8 +85,8 @@ static bool enter_value(analysis *a, tl_value value) {
     return true;
 }
 
-/* Following paths of reads. `objects` gives, for each variable of a graph, the object that it is
- * when no field on the way has been assigned; or None. */
+/* Following paths of reads. `objects` gives, for each variable of a graph, the object that it
+ * surely is; or None. */
 
 static bool is_read(const tl_node *node) { return TL_CALLS(node, "prim::GetAttr"); }
 
@@ -100,20 +105,64 @@ static thing *owner_of(const analysis *a, const tl_node *node, const tl_value *o
     return thing_of(a, objects[tl_input(node, 0)->id]);
 }
 
-static void find_loose_objects(analysis *a, const tl_graph *graph, tl_value *objects) {
+static void mark_assigned(analysis *a, thing *field) {
+    a->has_new_assignments |= !field->is_assigned && field->value.tag == TL_TAG_OBJECT;
+    field->is_assigned = true;
+    loosen(a, field->value);
+}
+
+static bool assigns_by_name(const tl_node *node) {
+    return TL_CALLS(node, "prim::SetAttr") && tl_is_constant_of(tl_input(node, 1), TL_TAG_STRING);
+}
+
+static tl_status follow_paths(analysis *a, const tl_graph *graph, tl_value *objects,
+                              tl_error *err) {
+    objects[graph->body->parameters[0]->id] = a->module->root;
     TL_EACH_NODE(node, graph->body) {
         if (node->kind == TL_NODE_UNSUPPORTED) continue;
         thing *field = field_of(a, node, objects);
         for (int i = field ? 1 : 0; i < node->input_count; i++)
             loosen(a, objects[tl_input(node, i)->id]);
-        if (!field) continue;
-        if (!is_read(node)) {
-            field->is_assigned = true;
-            loosen(a, field->value);
-        } else if (field->value.tag == TL_TAG_OBJECT) {
-            objects[node->outputs[0]->id] = field->value;
+        if (is_read(node)) {
+            bool is_sure = field && !field->is_assigned && field->value.tag == TL_TAG_OBJECT;
+            objects[node->outputs[0]->id] = is_sure ? field->value : tl_none();
+        } else if (field) {
+            mark_assigned(a, field);
+        } else if (assigns_by_name(node) &&
+                   !tl_defined_by(tl_input(node, 0), "prim::CreateObject")) {
+            TL_TRY(tl_dict_set(a->stray_names.dict, tl_input(node, 1)->constant, tl_none(), err));
         }
     }
+    return TL_OK;
+}
+
+static bool is_object(const thing *t) {
+    return t->address && !t->is_field && t->value.tag == TL_TAG_OBJECT;
+}
+
+static bool may_be_assigned_astray(const analysis *a, const thing *object, tl_value name) {
+    return object->is_loose && tl_dict_find(a->stray_names.dict, name);
+}
+
+/* A path through a field that turns out to be assigned is not known after all, so this repeats. */
+static tl_status find_assigned_fields(analysis *a, tl_value *objects, tl_error *err) {
+    do {
+        a->has_new_assignments = false;
+        tl_value *own = objects;
+        for (int m = 0; m < a->module->method_count; m++) {
+            TL_TRY(follow_paths(a, a->module->methods[m].graph, own, err));
+            own += a->module->methods[m].graph->var_count;
+        }
+        for (size_t i = 0; i < a->capacity; i++) {
+            const thing *object = &a->things[i];
+            const tl_dict_entry *entry;
+            for (int64_t at = 0;
+                 is_object(object) && (entry = tl_dict_next(object->value.object->fields, &at));)
+                if (may_be_assigned_astray(a, object, entry->key))
+                    mark_assigned(a, slot_for(a, &entry->value));
+        }
+    } while (a->has_new_assignments);
+    return TL_OK;
 }
 
 /* A user may assign the field; if it holds an object, the fields of that instead. */
@@ -138,20 +187,31 @@ static void add_method(analysis *a, const tl_graph *graph, const tl_value *objec
                      tl_place_of(first, graph->body->parameters[i]));
     TL_EACH_NODE(node, graph->body) {
         const thing *field = field_of(a, node, objects);
-        if (!field || owner_of(a, node, objects)->is_loose) tl_flow_add_node(&a->flow, first, node);
-        else if (is_read(node))
+        if (field && is_read(node))
             tl_flow_pass(&a->flow, field->place, tl_place_of(first, node->outputs[0]));
-        else tl_flow_pass(&a->flow, tl_place_of(first, tl_input(node, 2)), field->place);
+        else if (field) tl_flow_pass(&a->flow, tl_place_of(first, tl_input(node, 2)), field->place);
+        else if (assigns_by_name(node))
+            tl_flow_put(&a->flow, tl_place_of(first, tl_input(node, 2)),
+                        tl_place_of(first, tl_input(node, 0)));
+        else tl_flow_add_node(&a->flow, first, node);
     }
 }
 
-static void add_contents(analysis *a, const thing *holder) {
+static void add_items(analysis *a, const thing *container) {
     const tl_value *item;
-    for (int64_t at = 0; (item = tl_next_item(holder->value, &at));) {
-        if (!is_reference(*item)) continue;
-        tl_place place = thing_of(a, *item)->place;
-        if (holder->is_loose) tl_flow_put(&a->flow, place, holder->place);
-        else tl_flow_pass(&a->flow, place, slot_for(a, item)->place);
+    for (int64_t at = 0; (item = tl_next_item(container->value, &at));)
+        if (is_reference(*item)) tl_flow_put(&a->flow, thing_of(a, *item)->place, container->place);
+}
+
+static void add_fields(analysis *a, const thing *object) {
+    const tl_dict_entry *entry;
+    for (int64_t at = 0; (entry = tl_dict_next(object->value.object->fields, &at));) {
+        tl_place field = slot_for(a, &entry->value)->place;
+        if (is_reference(entry->value))
+            tl_flow_pass(&a->flow, thing_of(a, entry->value)->place, field);
+        if (object->is_loose) tl_flow_put(&a->flow, field, object->place);
+        if (may_be_assigned_astray(a, object, entry->key))
+            tl_flow_take(&a->flow, object->place, field);
     }
 }
 
@@ -202,8 +262,7 @@ static void remove_constant_fields(const analysis *a) {
     if (!a->module->root.counted->frozen) root->verdict = STATE;
     for (size_t i = 0; i < a->capacity; i++) {
         const thing *t = &a->things[i];
-        if (!t->address || t->is_field || t->is_loose || t->verdict == CONSTANT) continue;
-        if (t->value.tag != TL_TAG_OBJECT) continue;
+        if (!is_object(t) || t->is_loose || t->verdict == CONSTANT) continue;
         tl_dict *fields = t->value.object->fields;
         tl_dict_entry *entry;
         for (int64_t at = 0; (entry = tl_dict_next(fields, &at));)
@@ -220,17 +279,13 @@ static tl_status fold(analysis *a, tl_value *objects, bool *changed, tl_error *e
         const tl_dict_entry *field = tl_field_at(module->root, path->string->bytes, NULL);
         if (field) mark_mutable(a, &field->value);
     }
-    tl_value *own = objects;
-    for (int m = 0; m < module->method_count; m++) {
-        const tl_graph *graph = module->methods[m].graph;
-        own[graph->body->parameters[0]->id] = module->root;
-        find_loose_objects(a, graph, own);
-        own += graph->var_count;
+    TL_TRY(find_assigned_fields(a, objects, err));
+    for (size_t i = 0; i < a->capacity; i++) {
+        if (is_object(&a->things[i])) add_fields(a, &a->things[i]);
+        else if (a->things[i].address && !a->things[i].is_field) add_items(a, &a->things[i]);
     }
-    for (size_t i = 0; i < a->capacity; i++)
-        if (a->things[i].address && !a->things[i].is_field) add_contents(a, &a->things[i]);
     tl_place outside = tl_flow_add_outside(&a->flow);
-    own = objects;
+    tl_value *own = objects;
     for (int m = 0; m < module->method_count; m++) {
         add_method(a, module->methods[m].graph, own, outside);
         own += module->methods[m].graph->var_count;
@@ -258,7 +313,9 @@ tl_status tl_fold_attributes(tl_module *module, bool *changed, tl_error *err) {
     analysis a = {module, .things = tl_calloc(FIRST_CAPACITY, sizeof(thing)),
                   .capacity = FIRST_CAPACITY};
     tl_value *objects = tl_calloc(var_count, sizeof(tl_value));
-    tl_status status = a.things && objects ? fold(&a, objects, changed, err) : tl_fail_memory(err);
+    tl_status status = a.things && objects ? tl_dict_new(&a.stray_names, err) : tl_fail_memory(err);
+    if (status == TL_OK) status = fold(&a, objects, changed, err);
+    tl_release(a.stray_names);
     tl_free(objects);
     tl_free(a.things);
     tl_flow_release(&a.flow);

@@ -13,7 +13,7 @@ enum { MOST_ROUNDS = 32 };
 static const tl_simplification *const always_on[] = {&tl_fold_constants, &tl_fold_branches,
                                                      &tl_fold_type_tests, &tl_fold_tuples};
 
-static tl_status fold_until_stable(tl_module *module, tl_error *err) {
+static tl_status fold_in_rounds(tl_module *module, tl_folded_calls *folded, tl_error *err) {
     bool changed = true;
     for (int round = 0; changed && round < MOST_ROUNDS; round++) {
         changed = false;
@@ -22,11 +22,18 @@ static tl_status fold_until_stable(tl_module *module, tl_error *err) {
         for (int m = 0; m < module->method_count; m++) {
             tl_pass_context context = {
                 .module = module, .graph = module->methods[m].graph, .err = err};
-            TL_TRY(tl_simplify(&context, always_on, TL_COUNT_OF(always_on), NULL));
+            TL_TRY(tl_simplify(&context, always_on, TL_COUNT_OF(always_on), folded, NULL));
             changed |= context.change_count > 0;
         }
     }
     return TL_OK;
+}
+
+static tl_status fold_until_stable(tl_module *module, tl_error *err) {
+    tl_folded_calls folded = {0};
+    tl_status status = fold_in_rounds(module, &folded, err);
+    tl_arena_release(&folded.arena);
+    return status;
 }
 
 /* How surely a method can never run. The surest are given up first, since the writes that they

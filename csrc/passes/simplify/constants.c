@@ -4,8 +4,10 @@
 #include "dispatch/exec.h"
 #include "passes/simplify/simplify.h"
 
-/* A result may always be this large. A larger one is worth keeping only in place of its inputs. */
+/* A result may be this large. A larger one is worth keeping only in place of its inputs. */
 enum { SMALL_BYTES = 4 << 20, GROWTH = 4 };
+/* The same for all results together, those on the way to others included. */
+enum { SMALL_TOTAL_BYTES = 32 << 20, TOTAL_GROWTH = 8 };
 
 /* The memory of the value's own, which a view of a constant lacks. */
 static int64_t bytes_of(tl_value value, bool with_constants) {
@@ -18,20 +20,28 @@ static int64_t bytes_of(tl_value value, bool with_constants) {
     }
     if (value.tag != TL_TAG_LIST) return 0;
     int64_t bytes = value.list->count * (int64_t)sizeof(tl_value);
-    for (int64_t i = 0; i < value.list->count && bytes < 1LL << 36; i++)
-        if (tl_is_tensor(value.list->items[i]))
-            bytes += bytes_of(value.list->items[i], with_constants);
+    for (int64_t i = 0;
+         i < value.list->count && tl_is_tensor(value.list->items[i]) && bytes < 1LL << 36; i++)
+        bytes += bytes_of(value.list->items[i], with_constants);
     return bytes;
 }
 
-static bool is_worth_keeping(const tl_node *node, const tl_value *results) {
-    int64_t made = 0, allowed = SMALL_BYTES;
+static int64_t allowed_bytes(const tl_node *node, const tl_value *args) {
+    int64_t allowed = SMALL_BYTES;
+    for (int i = 0; i < node->input_count; i++) allowed += GROWTH * bytes_of(args[i], true);
+    return allowed;
+}
+
+static bool is_worth_keeping(const tl_simplifier *s, const tl_node *node, const tl_value *args,
+                             const tl_value *results) {
+    /* Sizes and the like are always worth it, since branches depend on them. */
+    enum { TINY_BYTES = 1024 };
+    int64_t made = 0;
     for (int i = 0; i < node->output_count; i++)
         if (tl_is_counted(results[i]) && !results[i].counted->frozen)
             made += bytes_of(results[i], false);
-    for (int i = 0; i < node->input_count && made > allowed; i++)
-        allowed += GROWTH * bytes_of(tl_input(node, i)->constant, true);
-    return made <= allowed;
+    int64_t left = SMALL_TOTAL_BYTES + TOTAL_GROWTH * s->folded->bytes_read - s->folded->bytes_made;
+    return made <= TINY_BYTES || made <= TL_MIN(left, allowed_bytes(node, args));
 }
 
 /* One constant serves every run, so it cannot stand for a new value that anyone could tell from the
@@ -41,20 +51,25 @@ static bool can_stand_for(const tl_simplifier *s, tl_value result, const tl_var 
            tl_is_plain_value(s->aliases, output);
 }
 
-/* On success the caller releases the results. */
+/* On success the caller releases the results. An operator with no plan cannot tell what it would
+ * make, so its allocations are limited instead, with room for its temporaries. */
 static bool evaluate(const tl_node *node, const tl_value *args, tl_value *results, bool dry) {
     tl_error ignored;
     tl_exec exec = {.err = &ignored, .dry = dry};
+    if (!node->callee.op->row->plan)
+        tl_limit_thread_allocations(4 * (size_t)allowed_bytes(node, args));
     tl_status status =
         tl_invoke(node->callee, &exec, args, node->input_count, results, node->output_count);
+    tl_limit_thread_allocations(SIZE_MAX);
     tl_exec_release(&exec);
     return status == TL_OK;
 }
 
-static bool results_fit(const tl_simplifier *s, const tl_node *node, const tl_value *results) {
+static bool results_fit(const tl_simplifier *s, const tl_node *node, const tl_value *args,
+                        const tl_value *results) {
     for (int i = 0; i < node->output_count; i++)
         if (!can_stand_for(s, results[i], node->outputs[i])) return false;
-    return is_worth_keeping(node, results);
+    return is_worth_keeping(s, node, args, results);
 }
 
 /* Reading it would be more work than its memory suggests, perhaps for a branch that never runs. */
@@ -63,26 +78,63 @@ static bool is_vastly_expanded(tl_value value) {
            tl_numel(&value.tensor->layout) > SMALL_BYTES + value.tensor->storage->bytes;
 }
 
-static bool fold(tl_simplifier *s, tl_node *node, const tl_value *args, tl_value *results) {
+/* On success the caller releases the results. */
+static bool work_out(tl_simplifier *s, const tl_node *node, const tl_value *args,
+                     tl_value *results) {
     for (int i = 0; i < node->input_count; i++)
         if (is_vastly_expanded(args[i]) && !tl_node_has_flag(node, TL_METADATA_ONLY)) return false;
     /* A planned operator tells what it would make, before any work is spent on it. */
-    if (node->callee.op->row->plan) {
-        if (!evaluate(node, args, results, true)) return false;
-        bool fits = results_fit(s, node, results);
+    for (bool dry = node->callee.op->row->plan != NULL;; dry = false) {
+        if (!evaluate(node, args, results, dry)) return false;
+        bool fits = results_fit(s, node, args, results);
+        if (fits && !dry) return true;
         for (int i = 0; i < node->output_count; i++) tl_release(results[i]);
         if (!fits) return false;
     }
-    if (!evaluate(node, args, results, false)) return false;
-    bool fits = results_fit(s, node, results);
+}
+
+static bool replace_with(tl_simplifier *s, tl_node *node, const tl_value *results) {
     for (int i = 0; i < node->output_count; i++) {
-        tl_var *output = node->outputs[i];
-        tl_var *constant = fits ? tl_new_constant(s->context, results[i], output->type) : NULL;
-        if (constant) tl_replace_uses(output, constant);
-        else fits = false;
-        tl_release(results[i]);
+        tl_var *constant = tl_new_constant(s->context, results[i], node->outputs[i]->type);
+        if (!constant) return false;
+        tl_replace_uses(node->outputs[i], constant);
     }
-    return fits && tl_drop_node(s->context, node);
+    return tl_drop_node(s->context, node);
+}
+
+/* Whether it makes tensors, for which those of an equal call can stand. */
+static bool is_worth_remembering(const tl_simplifier *s, const tl_node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        if (!tl_is_tensor_var(node->outputs[i]) || !tl_is_plain_value(s->aliases, node->outputs[i]))
+            return false;
+    return node->output_count > 0;
+}
+
+static bool count_storages(tl_simplifier *s, const tl_value *values, int count, int64_t *bytes) {
+    for (int i = 0; i < count; i++)
+        if (!tl_count_storage(s->folded, values[i], bytes)) return tl_allocated(s->context, NULL);
+    return true;
+}
+
+static bool fold(tl_simplifier *s, tl_node *node, const tl_value *args, tl_value *results) {
+    tl_folded_calls *folded = s->folded;
+    void **known = NULL;
+    if (is_worth_remembering(s, node)) {
+        known = tl_allocated(s->context, tl_results_of_call(folded, node, args));
+        if (!known) return false;
+        if (*known) return replace_with(s, node, *known);
+        results =
+            tl_allocated(s->context, TL_ARENA_NEW(&folded->arena, tl_value, node->output_count));
+        if (!results || !count_storages(s, args, node->input_count, &folded->bytes_read))
+            return false;
+    }
+    if (!work_out(s, node, args, results)) return false;
+    int count = node->output_count;
+    bool replaced = (!known || count_storages(s, results, count, &folded->bytes_made)) &&
+                    replace_with(s, node, results);
+    if (replaced && known) *known = results;
+    for (int i = 0; i < count; i++) tl_release(results[i]);
+    return replaced;
 }
 
 static bool ignores_input(const tl_node *node, int i) {

@@ -66,11 +66,11 @@ static void simplify_block(walk *w, tl_block *block) {
 }
 
 tl_status tl_simplify(tl_pass_context *context, const tl_simplification *const *rules, int count,
-                      int *change_counts) {
+                      tl_folded_calls *folded, int *change_counts) {
     tl_aliases *aliases = NULL;
     TL_TRY(tl_analyse_aliases(context->graph, &aliases, context->err));
     tl_knowledge knowledge = {.context = context, .aliases = aliases};
-    walk w = {{.context = context, .aliases = aliases, .knowledge = &knowledge},
+    walk w = {{.context = context, .aliases = aliases, .knowledge = &knowledge, .folded = folded},
               rules,
               count,
               change_counts};

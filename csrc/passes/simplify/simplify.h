@@ -7,11 +7,13 @@
 #include "analysis/knowledge.h"
 #include "analysis/observers.h"
 #include "ir/rewrite.h"
+#include "passes/simplify/folded_calls.h"
 
 typedef struct tl_simplifier {
     tl_pass_context *context;
     const tl_aliases *aliases; /* from before the walk */
     tl_knowledge *knowledge;   /* at the node in hand */
+    tl_folded_calls *folded;
     /* For the simplifications that need them; empty until then. */
     tl_observers observers;
     tl_var **copies; /* for tl_node_copy */
@@ -35,6 +37,6 @@ extern const tl_simplification tl_fold_constants, tl_fold_branches, tl_fold_type
 /* One walk, with those of `rules` that are not NULL. Adds the changes that each made to its entry
  * of `change_counts`, unless that is NULL. */
 tl_status tl_simplify(tl_pass_context *context, const tl_simplification *const *rules, int count,
-                      int *change_counts);
+                      tl_folded_calls *folded, int *change_counts);
 
 #endif

@@ -119,9 +119,8 @@ static bool take_values(spelling *found) {
     return found->scores->use_count > 0;
 }
 
-static tl_status match_attention(tl_pass_context *context, const tl_aliases *aliases, tl_node *node,
-                                 void *data) {
-    (void)data;
+static tl_status match_attention(tl_pass_context *context, const tl_aliases *aliases,
+                                 tl_node *node) {
     spelling found = {0};
     if (!take_scores(&found, node)) return TL_OK;
     take_views(&found, 1);
@@ -151,7 +150,7 @@ static tl_status match_attention(tl_pass_context *context, const tl_aliases *ali
 }
 
 static tl_status fuse_attention(tl_pass_context *context) {
-    return tl_match_calls(context, match_attention, NULL);
+    return tl_match_calls(context, match_attention);
 }
 
 static const tl_pass *const passes[] = {&(const tl_pass){"fuse_attention", fuse_attention}, NULL};

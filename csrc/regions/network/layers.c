@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "regions/activation.h"
 #include "regions/network/weights.h"
+#include "regions/packing.h"
 
 static bool pads_with_zeros(const tl_node *node) {
     if (TL_CALLS(node, "aten::constant_pad_nd")) return tl_is_constant_number(tl_input(node, 2), 0);
@@ -61,10 +62,13 @@ bool tl_layer_kind_of(const tl_node *node, tl_layer_kind *kind) {
 typedef struct layer_source {
     const tl_node *node;
     int folds;
-    int64_t floats;
+    tl_shared_filter *shared;
+    /* What the layer packs: its filter's weights, unless another does, and its bias or its norm. */
+    int64_t filter_floats, floats;
 } layer_source;
 
 typedef struct network_builder {
+    tl_module *module;
     tl_arena *arena;
     tl_node *const *nodes;
     tl_network *network;
@@ -105,7 +109,7 @@ static bool read_inputs(const network_builder *builder, int s, tl_layer *layer) 
     return layer->inputs != NULL;
 }
 
-/* Returns the last step that is folded into it. */
+/* Returns the last step that is folded into it, or -1 for no memory. */
 static int read_convolution(const network_builder *builder, int s, tl_layer *layer,
                             layer_source *source) {
     tl_convolution_shape shape;
@@ -114,12 +118,20 @@ static int read_convolution(const network_builder *builder, int s, tl_layer *lay
     layer->dims = shape.dims;
     layer->filter = tl_describe_filter(&shape.window, shape.transposed, shape.groups, shape.inputs,
                                        shape.outputs);
-    source->floats = tl_filter_floats(&layer->filter);
+    layer->must_be_exact = tl_has_round_weights(source->node);
+    bool may_fold =
+        tl_may_fold_scale(builder->module, tl_weight_of(source->node)->constant.tensor->data);
     for (const tl_node *reader;
-         (reader = tl_foldable_reader(builder->nodes[s]->outputs[0], &shape)); source->folds++) {
+         may_fold && (reader = tl_foldable_reader(builder->nodes[s]->outputs[0], &shape));
+         source->folds++) {
         s = step_of(builder, reader, s, 1);
         builder->is_folded[s] = true;
     }
+    source->shared = tl_share_filter(builder->module, source->node, source->folds, &layer->filter);
+    if (!source->shared) return -1;
+    source->filter_floats = source->shared->has_packer ? 0 : tl_filter_floats(&layer->filter);
+    source->floats = tl_bias_floats(&layer->filter);
+    source->shared->has_packer = true;
     return s;
 }
 
@@ -133,6 +145,7 @@ static bool read_layers(const network_builder *builder) {
         if (!read_inputs(builder, s, &layer)) return false;
         int last =
             layer.kind == TL_LAYER_CONVOLUTION ? read_convolution(builder, s, &layer, &source) : s;
+        if (last < 0) return false;
         if (layer.kind == TL_LAYER_AFFINE &&
             !tl_match_activation(source.node, &layer.affine.activation))
             source.floats = tl_round_up(2 * tl_constant_norm_channels(source.node),
@@ -150,15 +163,20 @@ static bool read_layers(const network_builder *builder) {
 /* Into one block, in the order that a run reads them. */
 static bool pack_weights(const network_builder *builder) {
     int64_t floats = 0;
-    for (int i = 0; i < builder->network->layer_count; i++) floats += builder->sources[i].floats;
+    for (int i = 0; i < builder->network->layer_count; i++)
+        floats += builder->sources[i].filter_floats + builder->sources[i].floats;
     float *packed = tl_malloc_aligned((size_t)floats * sizeof(float));
-    if (!packed || !tl_arena_defer(builder->arena, tl_free, packed)) return false;
+    if (!packed || !tl_arena_defer(&builder->module->arena, tl_free, packed)) return false;
     for (int i = 0; i < builder->network->layer_count; i++) {
         tl_layer *layer = &builder->network->layers[i];
         const layer_source *source = &builder->sources[i];
         if (layer->kind == TL_LAYER_CONVOLUTION) {
-            if (!tl_pack_convolution(source->node, source->folds, &layer->filter, packed))
+            float *weights = source->filter_floats ? packed : NULL;
+            packed += source->filter_floats;
+            if (!tl_pack_convolution(source->node, source->folds, &layer->filter, weights, packed))
                 return false;
+            if (weights) source->shared->weights = weights;
+            layer->filter.weights = source->shared->weights;
         } else if (source->floats > 0) {
             tl_pack_norm(source->node, &layer->affine, packed);
         }
@@ -176,7 +194,10 @@ tl_network *tl_build_network(tl_pass_context *context, tl_node *const *nodes,
                             .layers = TL_ARENA_NEW(arena, tl_layer, recipe->step_count),
                             .images = TL_ARENA_NEW(arena, tl_network_image, recipe->slot_count),
                             .image_in_slot = TL_ARENA_NEW(arena, int, recipe->slot_count)};
-    network_builder builder = {arena, nodes, network,
+    network_builder builder = {context->module,
+                               arena,
+                               nodes,
+                               network,
                                TL_ARENA_NEW(arena, layer_source, recipe->step_count),
                                TL_ARENA_NEW(arena, bool, recipe->step_count)};
     if (!network->layers || !network->images || !network->image_in_slot || !builder.sources ||

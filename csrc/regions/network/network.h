@@ -32,6 +32,7 @@ typedef struct tl_layer {
     tl_filter filter;
     tl_window window; /* without `in` and `out` */
     int dims;
+    bool must_be_exact; /* see tl_has_round_weights */
     tl_affine affine;
 } tl_layer;
 

@@ -102,7 +102,8 @@ static tl_status plan_convolution(tl_call *call, const tl_network_plan *plan, co
     *convolution = (tl_convolution){.filter = &layer->filter,
                                     .window = layer->window,
                                     .images = input->sizes[0],
-                                    .allows_winograd = plan->network->allows_winograd};
+                                    .allows_winograd =
+                                        plan->network->allows_winograd && !layer->must_be_exact};
     for (int d = 0; d < layer->dims; d++) {
         tl_axis *axis = tl_window_axis(&convolution->window, layer->dims, d);
         axis->in = input->sizes[2 + d];

@@ -3,6 +3,8 @@
 #include <math.h>
 
 #include "base/alloc.h"
+#include "ir/rewrite.h"
+#include "regions/packing.h"
 #include "values/copy.h"
 #include "values/mapping.h"
 
@@ -131,9 +133,6 @@ static tl_node *sole_reader(const tl_var *image) {
     return reader;
 }
 
-/* Adding a far larger number rounds the sum, and a script may count on just that. */
-enum { LARGEST_SHIFT = 1024 };
-
 tl_node *tl_foldable_reader(const tl_var *image, const tl_convolution_shape *shape) {
     tl_node *node = sole_reader(image);
     int64_t channels = shape->groups * shape->outputs;
@@ -146,28 +145,50 @@ tl_node *tl_foldable_reader(const tl_var *image, const tl_convolution_shape *sha
     for (int64_t c = 0; c < channels; c++) {
         channel_map map = map_of(node, c);
         if (!isfinite((float)map.scale) || !isfinite((float)map.shift)) return NULL;
-        if (operand && fabs(map.shift) > LARGEST_SHIFT) return NULL;
+        if (operand && fmax(fabs(map.shift), fabs(map.scale)) > TL_LARGEST_FOLDED) return NULL;
     }
     return node;
 }
 
-bool tl_pack_convolution(const tl_node *node, int folds, tl_filter *filter, float *packed) {
-    const tl_tensor *weight = constant_tensor(node, TL_CONVOLUTION_WEIGHT);
+/* The convolution's bias and then `folds` successive foldable readers, as one map. */
+static channel_map folded_map(const tl_node *node, int folds, int64_t channel) {
     const tl_tensor *bias = constant_tensor(node, TL_CONVOLUTION_BIAS);
+    channel_map whole = {1, bias ? ((const float *)bias->data)[channel] : 0};
+    for (int i = 0; i < folds; i++) {
+        node = sole_reader(node->outputs[0]);
+        channel_map map = map_of(node, channel);
+        whole = (channel_map){whole.scale * map.scale, whole.shift * map.scale + map.shift};
+    }
+    return whole;
+}
+
+tl_shared_filter *tl_share_filter(tl_module *module, const tl_node *node, int folds,
+                                  const tl_filter *filter) {
+    const tl_tensor *weight = constant_tensor(node, TL_CONVOLUTION_WEIGHT);
+    const int64_t packing[] = {filter->form, filter->transposed, filter->groups, filter->block};
+    tl_text form = {0};
+    tl_text_append(&form, packing, sizeof packing);
+    tl_append_layout(&form, &weight->layout);
+    for (int64_t c = 0; c < filter->groups * filter->outputs; c++)
+        tl_text_append(&form, &(double){folded_map(node, folds, c).scale}, sizeof(double));
+    void **place =
+        form.failed ? NULL : tl_packed_copy(module, weight->data, form.bytes, form.length);
+    tl_text_release(&form);
+    if (place && !*place) *place = TL_ARENA_NEW(&module->arena, tl_shared_filter, 1);
+    return place ? *place : NULL;
+}
+
+bool tl_pack_convolution(const tl_node *node, int folds, tl_filter *filter, float *packed,
+                         float *packed_bias) {
+    const tl_tensor *weight = constant_tensor(node, TL_CONVOLUTION_WEIGHT);
     int64_t channels = filter->groups * filter->outputs;
-    int64_t copied = tl_is_contiguous(&weight->layout) ? 0 : tl_numel(&weight->layout);
+    int64_t copied = !packed || tl_is_contiguous(&weight->layout) ? 0 : tl_numel(&weight->layout);
     double *scales =
         tl_malloc((size_t)channels * sizeof(double) + (size_t)(channels + copied) * sizeof(float));
     if (!scales) return false;
     float *shifts = (float *)(scales + channels);
     for (int64_t c = 0; c < channels; c++) {
-        channel_map whole = {1, bias ? ((const float *)bias->data)[c] : 0};
-        const tl_node *folded = node;
-        for (int i = 0; i < folds; i++) {
-            folded = sole_reader(folded->outputs[0]);
-            channel_map map = map_of(folded, c);
-            whole = (channel_map){whole.scale * map.scale, whole.shift * map.scale + map.shift};
-        }
+        channel_map whole = folded_map(node, folds, c);
         scales[c] = whole.scale;
         shifts[c] = (float)whole.shift;
     }
@@ -178,9 +199,18 @@ bool tl_pack_convolution(const tl_node *node, int folds, tl_filter *filter, floa
         tl_copy_elements(&contiguous, shifts + channels, &weight->layout, weight->data);
         weights = shifts + channels;
     }
-    tl_pack_filter(filter, packed, weights, scales, shifts);
-    tl_evict_storage(weight->storage);
+    if (packed) tl_pack_filter(filter, packed, weights, scales);
+    tl_pack_bias(filter, packed_bias, shifts);
     tl_free(scales);
+    return true;
+}
+
+bool tl_has_round_weights(const tl_node *node) {
+    const tl_tensor *weight = constant_tensor(node, TL_CONVOLUTION_WEIGHT);
+    for (int64_t i = 0, count = tl_numel(&weight->layout); i < count; i++) {
+        float scaled = ((const float *)weight->data)[i] * 256;
+        if (scaled != floorf(scaled)) return false;
+    }
     return true;
 }
 

@@ -3,6 +3,7 @@
 #define TL_REGIONS_NETWORK_WEIGHTS_H
 
 #include "analysis/operator_facts.h"
+#include "ir/module.h"
 #include "ops/convolution/convolution.h"
 #include "regions/network/network.h"
 
@@ -15,9 +16,21 @@ int64_t tl_constant_norm_channels(const tl_node *node);
  * that a convolution's weights can take in; or else NULL. */
 tl_node *tl_foldable_reader(const tl_var *image, const tl_convolution_shape *shape);
 
-/* Fills tl_filter_floats, with `folds` successive foldable readers folded in. False means no
- * memory. */
-bool tl_pack_convolution(const tl_node *node, int folds, tl_filter *filter, float *packed);
+/* A filter's packed weights, for all the layers of a module that would pack them alike. */
+typedef struct tl_shared_filter {
+    bool has_packer; /* some layer has undertaken to set `weights` */
+    const float *weights;
+} tl_shared_filter;
+
+/* These two fold `folds` successive foldable readers in. NULL or false means no memory. */
+tl_shared_filter *tl_share_filter(tl_module *module, const tl_node *node, int folds,
+                                  const tl_filter *filter);
+/* Fills tl_filter_floats of `packed`, unless that is NULL, and tl_bias_floats of `packed_bias`. */
+bool tl_pack_convolution(const tl_node *node, int folds, tl_filter *filter, float *packed,
+                         float *packed_bias);
+/* Whether each weight is a whole number of 256ths, as in a filter that counts, or a binomial one.
+ * Sums of whole inputs are then exact, and a script may count on that. */
+bool tl_has_round_weights(const tl_node *node);
 /* Fills two floats for each channel. */
 void tl_pack_norm(const tl_node *node, tl_affine *affine, float *packed);
 

@@ -5,6 +5,8 @@
  *
  * Each value inside has one use, so no view or write sees it, and an in-place call changes nothing
  * else. */
+#include <math.h>
+
 #include "ir/rewrite.h"
 #include "regions/activation.h"
 #include "regions/explaining.h"
@@ -37,9 +39,22 @@ static const tl_tensor *constant_bias(const matched_layer *layer, const tl_var *
     return fits ? var->constant.tensor : NULL;
 }
 
+static bool is_small(const tl_tensor *vector) {
+    for (int64_t i = 0; i < vector->layout.sizes[0]; i++)
+        if (!(fabsf(((const float *)vector->data)[i * vector->layout.strides[0]]) <=
+              TL_LARGEST_FOLDED))
+            return false;
+    return true;
+}
+
+/* The product's own bias may be of any size. A later vector that is large is the residual, which is
+ * added on its own. */
 static bool take_addend(matched_layer *layer, tl_var *addend) {
-    layer->bias_changes[layer->count].addend = constant_bias(layer, addend);
-    if (layer->bias_changes[layer->count].addend) return true;
+    const tl_tensor *bias = constant_bias(layer, addend);
+    if (bias && (layer->count == 0 || (!layer->residual && is_small(bias)))) {
+        layer->bias_changes[layer->count].addend = bias;
+        return true;
+    }
     if (layer->residual) return false;
     layer->residual = addend;
     return true;
@@ -64,12 +79,14 @@ static bool match_product(tl_node *node, matched_layer *layer) {
     return true;
 }
 
-static bool take_factor(matched_layer *layer, const tl_node *node, const tl_var *product) {
+static bool take_factor(const tl_module *module, matched_layer *layer, const tl_node *node,
+                        const tl_var *product) {
     bool divides;
     const tl_var *var = tl_factor_of(node, product, &divides);
     double factor;
     if (!var || layer->residual || !var->is_constant ||
-        !tl_as_real_factor(var->constant, &factor) || !tl_is_moderate_factor(factor))
+        !tl_as_real_factor(var->constant, &factor) || !tl_is_moderate_factor(factor) ||
+        !tl_may_fold_scale(module, layer->weights.matrix.data))
         return false;
     layer->bias_changes[layer->count].factor = divides ? 1 / factor : factor;
     layer->weights.scale *= (float)layer->bias_changes[layer->count].factor;
@@ -91,7 +108,8 @@ static bool regroups_rows(const matched_layer *layer, const tl_node *node) {
 /* What a layer may take in besides constants and an activation. */
 enum { VIEWS = 1, RESIDUAL = 2 };
 
-static void extend(const tl_aliases *aliases, matched_layer *layer, int allowed) {
+static void extend(const tl_module *module, const tl_aliases *aliases, matched_layer *layer,
+                   int allowed) {
     while (layer->count < MOST_LAYER_NODES && layer->activation.kind == TL_ACTIVATION_NONE) {
         tl_node *last = layer->nodes[layer->count - 1];
         tl_node *node = tl_sole_user(last);
@@ -102,7 +120,7 @@ static void extend(const tl_aliases *aliases, matched_layer *layer, int allowed)
         tl_var *addend = tl_added_to(node, last->outputs[0]);
         bool matches = addend ? take_addend(&longer, addend)
                               : ((allowed & VIEWS) && regroups_rows(layer, node)) ||
-                                    take_factor(&longer, node, last->outputs[0]) ||
+                                    take_factor(module, &longer, node, last->outputs[0]) ||
                                     tl_match_activation(node, &longer.activation);
         longer.count++;
         if (!matches || (longer.residual && !(allowed & RESIDUAL)) ||
@@ -128,12 +146,12 @@ static bool can_raise(const tl_aliases *aliases, const matched_layer *layer,
 }
 
 /* Finds a later layer over the same input, and moves it up to just after `last`. */
-static bool raise_sibling(const tl_aliases *aliases, const tl_var *input, tl_node *last,
-                          matched_layer *sibling) {
+static bool raise_sibling(const tl_module *module, const tl_aliases *aliases, const tl_var *input,
+                          tl_node *last, matched_layer *sibling) {
     tl_node *node = last->next;
     for (int distance = 0; node && distance < FARTHEST_SIBLING; distance++, node = node->next) {
         if (!match_product(node, sibling) || sibling->input != input || sibling->residual) continue;
-        extend(aliases, sibling, VIEWS);
+        extend(module, aliases, sibling, VIEWS);
         if (!can_raise(aliases, sibling, last)) return false;
         for (int i = 0; i < sibling->count; last = sibling->nodes[i++])
             if (last->next != sibling->nodes[i]) tl_insert_before(sibling->nodes[i], last->next);
@@ -160,8 +178,8 @@ static bool fold_bias(tl_pass_context *context, const matched_layer *layer, cons
 }
 
 /* `select`, unless it is NULL, makes the one layer's input and joins the region. */
-static tl_status make_region(tl_pass_context *context, tl_weight_index *index,
-                             const matched_layer *layers, int layer_count, tl_node *select) {
+static tl_status make_region(tl_pass_context *context, const matched_layer *layers, int layer_count,
+                             tl_node *select) {
     tl_node *nodes[TL_MOST_GEMMS_AT_ONCE * MOST_LAYER_NODES];
     int count = 0;
     if (select) nodes[count++] = select;
@@ -183,7 +201,7 @@ static tl_status make_region(tl_pass_context *context, tl_weight_index *index,
     dense->layer_count = layer_count;
     for (int i = 0; i < layer_count; i++) {
         tl_dense_layer *fused = &dense->layers[i];
-        fused->weights = tl_intern_weights(context, index, layers[i].weights);
+        fused->weights = tl_intern_weights(context->module, layers[i].weights);
         fused->residual = tl_slot_of(region, dense->recipe, layers[i].residual);
         fused->activation = layers[i].activation;
         if (!fused->weights || !fold_bias(context, &layers[i], &fused->bias))
@@ -209,37 +227,35 @@ static bool selects_item(const tl_aliases *aliases, const tl_node *node) {
 }
 
 /* The input product of a recurrent cell that is written out as a loop. */
-static tl_status match_ahead(tl_pass_context *context, const tl_aliases *aliases, tl_node *select,
-                             void *index) {
+static tl_status match_ahead(tl_pass_context *context, const tl_aliases *aliases, tl_node *select) {
     tl_node *node = tl_sole_user(select);
     matched_layer layer;
     if (!node || !match_product(node, &layer) || layer.input != select->outputs[0] ||
         layer.residual || tl_facts_of(node).dims != 0 || !selects_item(aliases, select))
         return TL_OK;
-    extend(aliases, &layer, 0);
+    extend(context->module, aliases, &layer, 0);
     tl_node *nodes[1 + MOST_LAYER_NODES] = {select};
     for (int i = 0; i < layer.count; i++) nodes[1 + i] = layer.nodes[i];
     if (!tl_can_gather(aliases, nodes, 1 + layer.count)) return TL_OK;
-    return make_region(context, index, &layer, 1, select);
+    return make_region(context, &layer, 1, select);
 }
 
-static tl_status match_layers(tl_pass_context *context, const tl_aliases *aliases, tl_node *node,
-                              void *index) {
+static tl_status match_layers(tl_pass_context *context, const tl_aliases *aliases, tl_node *node) {
     matched_layer layers[TL_MOST_GEMMS_AT_ONCE];
-    if (!match_product(node, &layers[0])) return match_ahead(context, aliases, node, index);
-    extend(aliases, &layers[0], VIEWS | RESIDUAL);
+    if (!match_product(node, &layers[0])) return match_ahead(context, aliases, node);
+    extend(context->module, aliases, &layers[0], VIEWS | RESIDUAL);
     int count = 1;
     for (; count < TL_MOST_GEMMS_AT_ONCE; count++) {
         const matched_layer *previous = &layers[count - 1];
-        if (!raise_sibling(aliases, previous->input, previous->nodes[previous->count - 1],
-                           &layers[count]))
+        if (!raise_sibling(context->module, aliases, previous->input,
+                           previous->nodes[previous->count - 1], &layers[count]))
             break;
     }
-    return make_region(context, index, layers, count, NULL);
+    return make_region(context, layers, count, NULL);
 }
 
 static tl_status fuse_linear(tl_pass_context *context) {
-    return tl_match_calls(context, match_layers, &(tl_weight_index){0});
+    return tl_match_calls(context, match_layers);
 }
 
 static const tl_pass *const passes[] = {&(const tl_pass){"fuse_linear", fuse_linear},

@@ -12,7 +12,7 @@ static int64_t constants_of(const tl_node *node, int i, const tl_value **values)
     return var->constant.list->count;
 }
 
-static tl_status attach_weights(tl_pass_context *context, tl_weight_index *index, tl_node *node) {
+static tl_status attach_weights(tl_pass_context *context, tl_node *node) {
     const tl_value *values = NULL;
     int64_t most = 0;
     for (int i = 0; i < node->input_count; i++) most += constants_of(node, i, &values);
@@ -24,7 +24,7 @@ static tl_status attach_weights(tl_pass_context *context, tl_weight_index *index
         for (int64_t j = 0; j < count; j++) {
             const tl_tensor *weight = tl_weight_matrix(values[j]);
             if (!weight) continue;
-            set->at[set->count] = tl_intern_weights(context, index, tl_weights_of(weight, true));
+            set->at[set->count] = tl_intern_weights(context->module, tl_weights_of(weight, true));
             if (!set->at[set->count++]) return tl_fail_memory(context->err);
         }
     }
@@ -35,9 +35,9 @@ static tl_status attach_weights(tl_pass_context *context, tl_weight_index *index
 }
 
 static tl_status pack_weights(tl_pass_context *context) {
-    tl_weight_index index = {0};
+
     TL_EACH_NODE(node, context->graph->body)
-    if (tl_has_trait(node, TL_READS_PACKED_WEIGHTS)) TL_TRY(attach_weights(context, &index, node));
+    if (tl_has_trait(node, TL_READS_PACKED_WEIGHTS)) TL_TRY(attach_weights(context, node));
     return TL_OK;
 }
 
