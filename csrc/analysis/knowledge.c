@@ -249,16 +249,29 @@ static void learn_from_yield(tl_knowledge *knowledge, const tl_node *yield) {
     }
 }
 
+/* These calls raise unless their input is of a certain kind. */
+static void learn_of_input(tl_knowledge *knowledge, const tl_node *node) {
+    if (TL_CALLS(node, "prim::ListUnpack")) {
+        const tl_node *sizes = tl_made_by(tl_input(node, 0), TL_ROLE_SIZES);
+        if (sizes && node->output_count <= TL_MAX_RANK &&
+            !tl_may_be_rearranged(knowledge->aliases, tl_input(node, 0)))
+            narrow(knowledge, tl_input(sizes, 0),
+                   (tl_kinds){1U << node->output_count, TL_ANY_DTYPE});
+    } else if (TL_CALLS(node, "tl::check_tensor")) {
+        const tl_var *dtype = tl_input(node, 2), *least = tl_input(node, 3);
+        if (tl_is_constant_of(dtype, TL_TAG_INT) && tl_dtype_exists(dtype->constant.i) &&
+            tl_is_constant_of(least, TL_TAG_LIST) && least->constant.list->count <= TL_MAX_RANK)
+            narrow(knowledge, tl_input(node, 0),
+                   (tl_kinds){1U << least->constant.list->count, 1U << dtype->constant.i});
+    }
+}
+
 void tl_learn_from_node(tl_knowledge *knowledge, const tl_node *node) {
     if (node->kind == TL_NODE_YIELD) learn_from_yield(knowledge, node);
     for (int b = 0; node->kind == TL_NODE_IF && b < 2; b++)
         if (tl_block_raises(node->blocks[b])) tl_assume(knowledge, tl_input(node, 0), b == 1);
     if (node->kind != TL_NODE_CALL) return;
-    const tl_node *sizes =
-        TL_CALLS(node, "prim::ListUnpack") ? tl_made_by(tl_input(node, 0), TL_ROLE_SIZES) : NULL;
-    if (sizes && node->output_count <= TL_MAX_RANK &&
-        !tl_may_be_rearranged(knowledge->aliases, tl_input(node, 0)))
-        narrow(knowledge, tl_input(sizes, 0), (tl_kinds){1U << node->output_count, TL_ANY_DTYPE});
+    learn_of_input(knowledge, node);
     if (node->output_count == 0) return;
     tl_kinds kinds = tl_infer_kinds(knowledge, node);
     for (int i = 0; i < node->output_count; i++)

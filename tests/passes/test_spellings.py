@@ -100,6 +100,7 @@ SAFE = (
     "y = " + ATEN + "_softmax(x, -1, False); blind = (x == {}).logical_not().any({}, True); "
     "{}return torch.where(blind.logical_not(), torch.full_like(y, 0), y)"
 )
+REPEATED = "n = x.size(0); return x.reshape(n, 1, 3).bmm(torch.ones(3, 2).expand({}, 3, 2))"
 INFINITY = "float('-inf')"
 
 
@@ -119,6 +120,8 @@ INFINITY = "float('-inf')"
         (LAYER + "return x * (y + 3).clamp(0).clamp(None, 6) / 6", "hardswish", False),
         (LAYER + "return (y + 3).clamp(0).clamp(None, 6) / 6", "hardsigmoid", True),
         (LAYER + "return (y + 3).clamp(0, 1).clamp(None, 6) / 6", "hardsigmoid", False),
+        (REPEATED.format("n"), "matmul", True),
+        (REPEATED.format("x.numel() // x.size(1)"), "matmul", False),
         (SAFE.format(INFINITY, -1, ""), "_safe_softmax", True),
         (SAFE.format(INFINITY, 0, ""), "_safe_softmax", False),
         (SAFE.format(0, -1, ""), "_safe_softmax", False),

@@ -150,23 +150,53 @@ static void respell_safe_softmax(tl_simplifier *s, tl_node *where) {
                     tl_new_constant(s->context, tl_none(), NULL));
 }
 
+/* Whether the node views or expands its input by a list of three sizes; if so, gives them. */
+static bool read_three_sizes(tl_simplifier *s, const tl_node *node, tl_var *sizes[3]) {
+    if (!tl_is_plain(node, TL_ROLE_RESHAPE) && !tl_is_plain(node, TL_ROLE_EXPAND)) return false;
+    const tl_var *list = tl_input(node, 1);
+    const tl_node *maker = tl_defined_by(list, "prim::ListConstruct");
+    if (maker ? maker->input_count != 3 || tl_may_be_rearranged(s->aliases, list)
+              : !tl_is_constant_of(list, TL_TAG_LIST) || list->constant.list->count != 3)
+        return false;
+    for (int i = 0; i < 3; i++)
+        sizes[i] =
+            maker ? tl_input(maker, i) : tl_new_int(s->context, list->constant.list->items[i].i);
+    return !s->context->out_of_memory && !tl_may_be_reshaped(s->aliases, node->outputs[0]);
+}
+
+/* The constant matrix of which `stack` is `batch` copies; NULL if it is no such thing. */
+static tl_var *repeated_matrix(tl_simplifier *s, tl_node *bmm, tl_var *stack, const tl_var *batch) {
+    if (tl_is_constant_of(stack, TL_TAG_TENSOR)) {
+        const tl_layout *layout = &stack->constant.tensor->layout;
+        if (layout->rank != 3 || !tl_is_constant_int(batch, layout->sizes[0]) ||
+            layout->sizes[0] == 0 || (layout->sizes[0] > 1 && layout->strides[0] != 0))
+            return NULL;
+        tl_var *zero = tl_new_int(s->context, 0);
+        return TL_NEW_CALL(s->context, bmm, "aten::select.int", stack->type, stack, zero, zero);
+    }
+    /* With a batch that varies, the expand and the view after it are still there. */
+    const tl_node *view = tl_made_by(stack, TL_ROLE_RESHAPE);
+    const tl_node *expand = tl_made_by(view ? tl_input(view, 0) : stack, TL_ROLE_EXPAND);
+    if (!expand || !tl_is_constant_of(tl_input(expand, 0), TL_TAG_TENSOR)) return NULL;
+    const tl_layout *matrix = &tl_input(expand, 0)->constant.tensor->layout;
+    const tl_node *nodes[] = {expand, view ? view : expand};
+    for (int i = 0; i < 2; i++) {
+        tl_var *sizes[3];
+        if (matrix->rank != 2 || !read_three_sizes(s, nodes[i], sizes) ||
+            !tl_same_var(sizes[0], batch) || !tl_is_constant_int(sizes[1], matrix->sizes[0]) ||
+            !tl_is_constant_int(sizes[2], matrix->sizes[1]))
+            return NULL;
+    }
+    return tl_input(expand, 0);
+}
+
 /* bmm(x.view(batch, m, k), weight.expand(batch, k, n)), which a linear layer becomes when its input
  * is not contiguous. The view makes sure of the batch, as bmm would have. */
 static void respell_repeated_weight(tl_simplifier *s, tl_node *bmm) {
-    tl_var *x = tl_input(bmm, 0), *weights = tl_input(bmm, 1);
-    const tl_node *view = tl_made_by(x, TL_ROLE_RESHAPE);
-    if (!view || !tl_is_constant_of(tl_input(view, 1), TL_TAG_LIST) ||
-        !tl_is_constant_of(weights, TL_TAG_TENSOR) || tl_may_be_reshaped(s->aliases, x))
-        return;
-    const tl_list *sizes = tl_input(view, 1)->constant.list;
-    const tl_layout *layout = &weights->constant.tensor->layout;
-    if (sizes->count != 3 || layout->rank != 3 || sizes->items[0].i != layout->sizes[0] ||
-        layout->sizes[0] == 0 || (layout->sizes[0] > 1 && layout->strides[0] != 0))
-        return;
-    tl_var *zero = tl_new_int(s->context, 0);
-    TL_RETARGET(
-        s->context, bmm, "aten::matmul", x,
-        TL_NEW_CALL(s->context, bmm, "aten::select.int", weights->type, weights, zero, zero));
+    tl_var *x = tl_input(bmm, 0), *sizes[3];
+    if (read_three_sizes(s, x->producer, sizes) && tl_is_never_negative(sizes[0]))
+        TL_RETARGET(s->context, bmm, "aten::matmul", x,
+                    repeated_matrix(s, bmm, tl_input(bmm, 1), sizes[0]));
 }
 
 void tl_respell(tl_simplifier *s, tl_node *node) {

@@ -51,7 +51,7 @@ static bool is_small(const tl_tensor *vector) {
  * added on its own. */
 static bool take_addend(matched_layer *layer, tl_var *addend) {
     const tl_tensor *bias = constant_bias(layer, addend);
-    if (bias && (layer->count == 0 || (!layer->residual && is_small(bias)))) {
+    if (bias && (layer->count == 0 || is_small(bias))) {
         layer->bias_changes[layer->count].addend = bias;
         return true;
     }
