@@ -43,18 +43,21 @@ static bool site_is_sound(const tl_code *code, const tl_call_site *call) {
     return sound;
 }
 
-static bool instruction_is_sound(const tl_code *code, const tl_instruction *it) {
-    int operands = opcodes[it->opcode].operands;
-    if (operands & WRITES_A && !is_writable(code, it->a)) return false;
-    if (operands & READS_B && !is_readable(code, it->b)) return false;
-    if (operands & READS_C && !is_readable(code, it->c)) return false;
-    if (operands & JUMPS && (it->target < 0 || it->target >= code->instruction_count)) return false;
+static bool instruction_is_sound(const tl_code *code, const tl_instruction *instruction) {
+    int operands = opcodes[instruction->opcode].operands;
+    if (operands & WRITES_A && !is_writable(code, instruction->a)) return false;
+    if (operands & READS_B && !is_readable(code, instruction->b)) return false;
+    if (operands & READS_C && !is_readable(code, instruction->c)) return false;
+    if (operands & JUMPS &&
+        (instruction->target < 0 || instruction->target >= code->instruction_count))
+        return false;
     if (operands & CALLS)
-        return it->b >= 0 && it->b < code->site_count && site_is_sound(code, &code->sites[it->b]);
-    if (it->opcode == TL_OPCODE_MOVE || it->opcode == TL_OPCODE_RETURN)
-        return is_writable(code, it->b);
-    if (it->opcode == TL_OPCODE_FLOOR_DIV_INT || it->opcode == TL_OPCODE_MOD_INT)
-        return it->c < code->constant_count && code->constants[it->c].i != 0;
+        return instruction->b >= 0 && instruction->b < code->site_count &&
+               site_is_sound(code, &code->sites[instruction->b]);
+    if (instruction->opcode == TL_OPCODE_MOVE || instruction->opcode == TL_OPCODE_RETURN)
+        return is_writable(code, instruction->b);
+    if (instruction->opcode == TL_OPCODE_FLOOR_DIV_INT || instruction->opcode == TL_OPCODE_MOD_INT)
+        return instruction->c < code->constant_count && code->constants[instruction->c].i != 0;
     return true;
 }
 
@@ -94,14 +97,14 @@ void tl_print_bytecode(tl_text *text, const tl_compiled_method *method) {
     tl_text_printf(text, "%s: %d constants, %d parameters, %d registers\n", method->method->name,
                    code->constant_count, code->parameter_count, code->register_count);
     for (int at = 0; at < code->instruction_count; at++) {
-        const tl_instruction *it = &code->instructions[at];
-        int operands = opcodes[it->opcode].operands;
-        tl_text_printf(text, "%5d  %s", at, opcodes[it->opcode].name);
-        if (operands & WRITES_A) print_register(text, code, it->a);
-        if (operands & READS_B) print_register(text, code, it->b);
-        if (operands & READS_C) print_register(text, code, it->c);
-        if (operands & CALLS) print_site(text, code, &code->sites[it->b]);
-        if (operands & JUMPS) tl_text_printf(text, " @%d", it->target);
+        const tl_instruction *instruction = &code->instructions[at];
+        int operands = opcodes[instruction->opcode].operands;
+        tl_text_printf(text, "%5d  %s", at, opcodes[instruction->opcode].name);
+        if (operands & WRITES_A) print_register(text, code, instruction->a);
+        if (operands & READS_B) print_register(text, code, instruction->b);
+        if (operands & READS_C) print_register(text, code, instruction->c);
+        if (operands & CALLS) print_site(text, code, &code->sites[instruction->b]);
+        if (operands & JUMPS) tl_text_printf(text, " @%d", instruction->target);
         tl_text_put(text, "\n");
     }
 }
