@@ -67,7 +67,7 @@ def seconds(run: Callable[[], object], number: int) -> float:
     return min(timeit.repeat(run, number=number, repeat=7)) / number
 
 
-def changing_shapes() -> None:
+def changing_shapes(disable: list[str]) -> None:
     """Every shape has 120 elements, so that only the planning differs."""
     shapes = [
         (a, b, 60 // a // b, 2) for a in range(1, 61) for b in range(1, 61) if 60 % (a * b) == 0
@@ -75,13 +75,14 @@ def changing_shapes() -> None:
     arrays = [torch.randn(shape).numpy() for shape in shapes]
     for program in (single_operator, composed_operator, fused_region):
         runs = [
-            partial(tvmlite.compile(program), xs, 10_000) for xs in (arrays[:1], arrays[:2], arrays)
+            partial(tvmlite.compile(program, disable=disable), xs, 10_000)
+            for xs in (arrays[:1], arrays[:2], arrays)
         ]
         # The three take turns, so that a slow spell of the machine meets them all.
         rounds = [[timeit.timeit(run, number=1) for run in runs] for _ in range(50)]
         steady, two, many = (min(times) / 10_000 for times in zip(*rounds, strict=True))
         print(
-            f"a turn of {program.__name__}: {steady * 1e9:.0f} ns on one shape, {two / steady:.2f} "
+            f"  {program.__name__}: {steady * 1e9:.0f} ns on one shape, {two / steady:.2f} "
             f"times that on two in turn, {many * 1e9:.0f} ns on {len(arrays)} in turn"
         )
 
@@ -98,7 +99,10 @@ def main() -> None:
         compiled = tvmlite.compile(program)
         turn = seconds(lambda compiled=compiled: compiled(array, 10_000), 10) / 10_000
         print(f"a turn of {program.__name__}: {turn * 1e9:.0f} ns")
-    changing_shapes()
+    print("a turn in bytecode, where call sites keep the plans:")
+    changing_shapes(disable=["compile_loops"])
+    print("a turn with compiled loops:")
+    changing_shapes(disable=[])
     compiled = tvmlite.compile(recurrence)
     short = seconds(lambda: compiled(array, 10_000), 3)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

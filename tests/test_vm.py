@@ -33,8 +33,8 @@ class Recurrence(nn.Module):
 @pytest.mark.parametrize("optimize", [True, False])
 def test_a_loop_of_steady_shapes_never_allocates(optimize):
     module, x = tvmlite.compile(Recurrence().eval(), optimize=optimize), randn(1, 8).numpy()
-    module(x, 8)
-    module(x, 8)
+    module(x, 100)  # enough trips for the loop to be compiled
+    module(x, 100)
     before = _core.allocation_count()
     module(x, 2000)
     assert _core.allocation_count() == before
@@ -56,7 +56,7 @@ def test_failed_calls_leave_nothing_behind():
         gc.collect()
         return _core.live_allocation_count()
 
-    assert live_after_failures(3) >= live_after_failures(200)
+    assert live_after_failures(50) >= live_after_failures(200)  # by 50 the loop is compiled
 
 
 def test_a_plan_is_not_used_for_other_shapes_strides_or_dtypes():
