@@ -119,7 +119,7 @@ static bool is_tensor(const tl_parameter *parameter) {
 }
 
 /* Computing and copying is right only for an operator that makes new tensors and nothing else. */
-bool tl_has_form(const tl_operator *op, tl_form form) {
+static bool has_form(const tl_operator *op, tl_form form) {
     if (form == TL_FORM_PLAIN) return true;
     if (op->written_args || op->variadic_args || op->variadic_results || op->result_count == 0)
         return false;
@@ -134,7 +134,7 @@ bool tl_find_callee(const char *name, tl_callee *callee) {
     *callee = (tl_callee){tl_find_operator(name), TL_FORM_PLAIN};
     if (!callee->op && functional_name(name, functional))
         *callee = (tl_callee){tl_find_operator(functional), TL_FORM_IN_PLACE};
-    return callee->op && tl_has_form(callee->op, callee->form);
+    return callee->op && has_form(callee->op, callee->form);
 }
 
 /* The names that tl_callee_named has seen, by their address. A thread claims a free slot by setting
@@ -179,7 +179,7 @@ bool tl_next_overload(const char *name, tl_callee *callee) {
         /* A bucket is in the order of the table. */
         for (const link *at = *bucket_of(wanted); at; at = at->next) {
             if ((callee->op && at->op <= callee->op) || strcmp(at->op->name, wanted) != 0 ||
-                !tl_has_form(at->op, callee->form))
+                !has_form(at->op, callee->form))
                 continue;
             callee->op = at->op;
             return true;
@@ -209,7 +209,7 @@ bool tl_callee_accepts(tl_callee callee, int arg_count, int result_count) {
 
 static bool fits(tl_callee callee, const tl_operator *wanted) {
     const tl_operator *op = callee.op;
-    if (!tl_has_form(op, callee.form) || fixed_arg_count(callee) != wanted->arg_count ||
+    if (!has_form(op, callee.form) || fixed_arg_count(callee) != wanted->arg_count ||
         op->variadic_args != wanted->variadic_args || op->result_count != wanted->result_count)
         return false;
     for (int i = 0; i < wanted->arg_count; i++) {

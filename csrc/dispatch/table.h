@@ -76,8 +76,6 @@ const tl_operator *tl_all_operators(size_t *count);
  * can call: each overload, in each of its forms. False at the end. */
 bool tl_next_overload(const char *name, tl_callee *callee);
 
-/* Whether the row can be called in this form. */
-bool tl_has_form(const tl_operator *op, tl_form form);
 /* Whether a call with these counts fits the callee. */
 bool tl_callee_accepts(tl_callee callee, int arg_count, int result_count);
 

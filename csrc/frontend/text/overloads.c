@@ -36,35 +36,22 @@ static int breadth(tl_callee callee, tl_var *const *inputs, int input_count, int
     return total;
 }
 
-static bool prints_as(tl_callee callee, const char *name) {
-    const tl_operator *op = callee.op;
-    if (callee.form != TL_FORM_IN_PLACE)
-        return strcmp(op->name, name) == 0 || strcmp(op->full_name, name) == 0;
-    tl_text text = {0};
-    tl_print_callee_name(&text, callee);
-    bool is_same = strcmp(tl_text_string(&text), name) == 0;
-    tl_text_put(&text, op->full_name + strlen(op->name));
-    is_same |= strcmp(tl_text_string(&text), name) == 0;
-    tl_text_release(&text);
-    return is_same;
-}
-
 tl_callee tl_choose_overload(const char *name, tl_var *const *inputs, int input_count,
                              int output_count) {
-    size_t count;
-    const tl_operator *operators = tl_all_operators(&count);
+    enum { MOST_LETTERS = 128 };
+    char bare[MOST_LETTERS] = "";
+    const char *overload = name + strcspn(name, ".");
+    if (overload - name < MOST_LETTERS) memcpy(bare, name, (size_t)(overload - name));
     tl_callee best = {0};
     int least = NO_FIT;
-    for (tl_form form = TL_FORM_PLAIN; form <= TL_FORM_OUT && !best.op; form++) {
-        for (size_t i = 0; i < count; i++) {
-            tl_callee callee = {&operators[i], form};
-            int own = tl_has_form(callee.op, form)
-                          ? breadth(callee, inputs, input_count, output_count)
-                          : NO_FIT;
-            if (own >= least || !prints_as(callee, name)) continue;
-            best = callee;
-            least = own;
-        }
+    for (tl_callee callee = {0}; tl_next_overload(bare, &callee);) {
+        if (best.op && callee.form != best.form) break;
+        if (*overload && strcmp(overload, callee.op->full_name + strlen(callee.op->name)) != 0)
+            continue;
+        int own = breadth(callee, inputs, input_count, output_count);
+        if (own >= least) continue;
+        best = callee;
+        least = own;
     }
     return best;
 }
