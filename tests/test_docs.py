@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+from ir_text import normalized
 
 import tvmlite
 from tvmlite._cli import main
@@ -29,3 +30,13 @@ def test_samples_run(page, tmp_path, monkeypatch, request):
     runpy.run_path(str(script), run_name=f"samples_{page.stem.replace('-', '_')}")
     for command in re.findall(r"(?m)^tvmlite (.*)", "".join(blocks(page, "sh"))):
         assert main(shlex.split(command, comments=True)) == 0, command
+
+
+def test_the_walkthrough_shows_the_real_listings(tmp_path, monkeypatch, capsys):
+    page = ROOT / "docs" / "walkthrough.md"
+    monkeypatch.chdir(tmp_path)
+    script = tmp_path / "samples.py"
+    script.write_text("\n".join(blocks(page, "python")))
+    runpy.run_path(str(script), run_name="walkthrough")
+    printed = capsys.readouterr().out.strip().split("\n\n")
+    assert list(map(normalized, blocks(page, "text"))) == list(map(normalized, printed))
