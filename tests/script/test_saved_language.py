@@ -76,7 +76,7 @@ class Everything(nn.Module):
         self.layers = nn.ModuleList([nn.ReLU(), nn.Tanh()])
         self.by_name = nn.ModuleDict({"a b": nn.Sigmoid(), "ä": nn.Softplus()})
         self.shape, self.colour, self.pair = (1, 2.0), Colour.GREEN, Pair(3, X)
-        self.hooked = nn.ELU()
+        self.hooked, self.inf = nn.ELU(), 1e9
         for module in (self.hooked, self):
             module.register_forward_pre_hook(before)
             module.register_forward_hook(after)
@@ -129,7 +129,15 @@ class Everything(nn.Module):
     def literals(self, x):
         rows: list[list[float]] = x.tolist()
         numbers = [-0.0, 1e17, 1e-7, math.inf, -math.inf, math.nan]
-        return rows, numbers, -9223372036854775807 - 1, 1 - 2j, "q\"\\\n\t\x01'", ["é", "e"]
+        return (
+            rows,
+            numbers,
+            self.inf,
+            -9223372036854775807 - 1,
+            1 - 2j,
+            "q\"\\\n\t\x01'",
+            ["é", "e"],
+        )
 
     @torch.jit.export
     def defaults(
@@ -227,6 +235,15 @@ def test_a_loop_assigns_its_variables_in_parallel():
         return a
     """
     assert_file_matches(with_forward("n: int", "int", body), (0,), (10,))
+
+
+def test_only_a_bare_empty_list_fits_every_list():
+    body = """
+        indices = annotate(List[Tensor], [])
+        _0 = torch.append(indices, torch.tensor([1]))
+        return (torch.index(x, indices), torch.zeros([]))
+    """
+    assert_file_matches(with_forward("x: Tensor", "Tuple[Tensor, Tensor]", body), (X,))
 
 
 def test_a_branch_under_a_literal_is_not_compiled():

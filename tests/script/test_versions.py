@@ -126,6 +126,14 @@ def edited(archive, edit):
     return zipped({name: edit(name, text) for name, text in records_of(archive).items()})
 
 
+@pytest.mark.parametrize("keeps_debug_records", [True, False])
+def test_the_numbers_of_a_trace_promote_as_numbers(keeps_debug_records):
+    traced = torch.jit.trace(lambda x: x * 0.5, INTS)
+    records = records_of(saved(traced))
+    kept = {name: records[name] for name in records if keeps_debug_records or "debug" not in name}
+    compare_programs(load(zipped(kept)), traced, (INTS,))
+
+
 def test_a_trace_from_a_gpu_runs_on_the_cpu():
     class Model(nn.Module):
         def __init__(self):

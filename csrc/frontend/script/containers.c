@@ -83,8 +83,10 @@ tl_operand tl_compile_container(tl_compiler *compiler, const tl_syntax *syntax,
         if (tl_is_unknown(items[i])) return items[i];
     tl_locate(compiler, syntax->at);
     if (kind == TL_TYPE_TUPLE) return tl_construct_tuple(reader, items, count);
-    return tl_construct(reader, type ? type : type_of_items(reader, kind, items, count), items,
-                        count);
+    tl_operand result =
+        tl_construct(reader, type ? type : type_of_items(reader, kind, items, count), items, count);
+    result.is_bare_list = kind == TL_TYPE_LIST && count == 0 && !type;
+    return result;
 }
 
 static tl_operand tuple_item(tl_reader *reader, tl_operand tuple, tl_operand index,

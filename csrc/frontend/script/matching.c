@@ -54,13 +54,6 @@ static bool items_fit(const tl_type *tuple, const tl_type *list) {
     return true;
 }
 
-/* A bare `[]` is a list of tensors only for want of anything better. */
-static bool is_empty_literal(tl_operand value) {
-    const tl_node *maker = value.var ? tl_defined_by(value.var, "prim::ListConstruct") : NULL;
-    return maker && maker->input_count == 0 && value.type->kind == TL_TYPE_LIST &&
-           value.type->items[0]->kind == TL_TYPE_TENSOR;
-}
-
 static bool fit(attempt *a, tl_operand *value, const tl_type *type);
 
 static bool fit_tuple(attempt *a, tl_operand *value, const tl_type *type) {
@@ -82,7 +75,7 @@ static bool fit(attempt *a, tl_operand *value, const tl_type *type) {
     if (tl_is_subtype(value->type, type)) return true;
     type = tl_without_none(a->reader, type);
     if (value->type->kind == TL_TYPE_TUPLE) return fit_tuple(a, value, type);
-    if (type->kind == TL_TYPE_LIST && is_empty_literal(*value)) {
+    if (type->kind == TL_TYPE_LIST && value->is_bare_list) {
         if (a->emits) *value = tl_construct(a->reader, type, NULL, 0);
         return true;
     }

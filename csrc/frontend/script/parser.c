@@ -281,9 +281,21 @@ static void parse_header(parser *p, tl_syntax *statement) {
     }
 }
 
+/* A field may be called `inf` or `nan`. */
+static bool at_assigned_name(const parser *p) {
+    char next = tl_peek_character(&p->lexer);
+    return p->lexer.kind == TL_TOKEN_NAME && (next == ':' || next == '=');
+}
+
+static tl_syntax *parse_name(parser *p) {
+    tl_syntax *name = new_syntax(p, TL_SYNTAX_NAME, p->lexer.start);
+    name->name = expect_name(p);
+    return name;
+}
+
 static tl_syntax *parse_simple_statement(parser *p) {
     const char *at = p->lexer.start;
-    tl_syntax *first = parse_expressions(p);
+    tl_syntax *first = at_assigned_name(p) ? parse_name(p) : parse_expressions(p);
     if (at_line_end(p)) return first;
     tl_syntax *assignment = new_syntax(p, TL_SYNTAX_ASSIGN, at);
     assignment->items = first;

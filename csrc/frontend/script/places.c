@@ -19,6 +19,7 @@ typedef struct text_line {
 /* What many entries share: a function's text, or the Python stack of a traced node. */
 typedef struct shared_text {
     tl_source *of_trace;
+    bool is_printed; /* the archive's own code, which does not tell whether it was traced */
     size_t line_count;
     text_line *lines;
 } shared_text;
@@ -126,6 +127,7 @@ static const shared_text *text_of(tl_reader *reader, const tl_code *file, tl_val
     if (tl_is_none(value)) split_lines(reader, file->text, file->length, text);
     else if (value.tag != TL_TAG_STRING) gather_lines(reader, file, value, text);
     else split_lines(reader, value.string->bytes, (size_t)value.string->length, text);
+    text->is_printed = tl_is_none(value);
     text->of_trace = source_of_trace(reader, text);
     return text;
 }
@@ -155,6 +157,7 @@ static tl_source *source_of_line(tl_reader *reader, const shared_text *text, siz
     if (!slot || *slot) return slot ? *slot : NULL;
     tl_source *source = *slot = new_source(reader);
     if (!source) return NULL;
+    source->is_saved_trace = text->is_printed;
     source->text = keep_trimmed(reader, line->bytes, line->length);
     source->file = keep_trimmed(reader, file_name, strnlen(file_name, MAX_LINE_LENGTH));
     if (source->file && number <= INT32_MAX) source->line = (int)number;

@@ -16,6 +16,9 @@ typedef struct tl_closure tl_closure;
 typedef struct tl_operand {
     tl_var *var;
     const tl_type *type; /* never NULL; an annotation can make it wider than the variable's */
+    /* The literal `[]`, which fits every list. A variable never is, as it may have been added to.
+     */
+    bool is_bare_list;
     tl_definition *function;
     const tl_closure *closure;
 } tl_operand;

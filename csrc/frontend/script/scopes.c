@@ -34,6 +34,7 @@ void tl_bind(tl_compiler *compiler, tl_name *name, tl_operand operand) {
         if (!tl_built(&compiler->reader->builder, has_room ? name : NULL)) return;
         compiler->shadowed[compiler->shadowed_count++] = (tl_assigned){name, name->binding};
     }
+    operand.is_bare_list = false;
     name->binding = (tl_binding){operand, compiler, compiler->scope};
     tl_var *var = operand.var;
     if (var && !var->name && !var->is_constant && !is_temporary(name))
