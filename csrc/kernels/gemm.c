@@ -22,7 +22,7 @@ tl_gemm tl_gemm_block(const tl_gemm *whole, int64_t row, int64_t rows, int64_t c
     block.m = TL_MIN(rows, whole->m - row);
     block.n = TL_MIN(columns, whole->n - column);
     block.a += row * whole->a_stride;
-    if (block.packed_b) block.packed_b += column * (whole->k + whole->unused_rows);
+    if (block.packed_b) block.packed_b = tl_packed_panel(whole, column);
     else block.b.data += column * whole->b.column_stride;
     block.c += row * whole->c_stride + column;
     block.epilogue = tl_epilogue_at(&whole->epilogue, row, column);

@@ -28,13 +28,23 @@ typedef struct tl_epilogue {
     tl_activation activation;
 } tl_epilogue;
 
+/* How the elements of a packed B are stored. Weights that were trained or published in 16 bits lose
+ * nothing in them, and a product that waits for memory then takes half the time. The arithmetic is
+ * always float32. */
+typedef enum tl_packing { TL_PACKED_FLOAT32 = 0, TL_PACKED_BFLOAT16, TL_PACKED_FLOAT16 } tl_packing;
+
+static inline int64_t tl_packed_size(tl_packing packing) {
+    return packing == TL_PACKED_FLOAT32 ? sizeof(float) : sizeof(uint16_t);
+}
+
 /* A is m by k, B is k by n and C is m by n; any size may be 0. Within a row of A or C the elements
  * are adjacent. C overlaps neither A nor B. */
 typedef struct tl_gemm {
     int64_t m, n, k;
     const float *a;
     int64_t a_stride;
-    const float *packed_b; /* from `pack`; if NULL, `b` is read */
+    const void *packed_b; /* from `pack` or `pack_as`; if NULL, `b` is read */
+    tl_packing packing;
     int64_t unused_rows;   /* how many more than k were packed */
     tl_matrix b;
     float *c;
@@ -50,6 +60,10 @@ typedef struct tl_gemm_kernels {
     /* Fills tl_packed_count(k, n) floats, best aligned to TL_ALIGNMENT. The panel that starts at
      * column j lies at packed + j * k. */
     void (*pack)(float *packed, const tl_matrix *b, int64_t k, int64_t n);
+    /* The same for `b` times `scale`, in elements of any packing. It gives up, and says false, at the
+     * first element that the packing would change. */
+    bool (*pack_as)(void *packed, tl_packing packing, const tl_matrix *b, float scale, int64_t k,
+                    int64_t n);
     /* The whole product on the calling thread, blocked for its caches. */
     void (*multiply)(const tl_gemm *gemm);
 } tl_gemm_kernels;
@@ -57,6 +71,12 @@ TL_DECLARE_KERNELS(tl_gemm_kernels, tl_gemms)
 
 static inline int64_t tl_packed_count(int64_t k, int64_t n) {
     return k * tl_round_up(n, tl_gemms()->panel_width);
+}
+
+/* The panel of a packed B that starts at this column. */
+static inline const void *tl_packed_panel(const tl_gemm *gemm, int64_t column) {
+    int64_t offset = column * (gemm->k + gemm->unused_rows);
+    return (const char *)gemm->packed_b + offset * tl_packed_size(gemm->packing);
 }
 
 /* The epilogue of the part of C that starts at this row and column. */

@@ -35,6 +35,34 @@ static void pack(float *packed, const tl_matrix *b, int64_t k, int64_t n) {
                       b->column_stride, k, (int)TL_MIN(n - j, TL_PANEL_WIDTH));
 }
 
+/* Whether the floats, which are whole vectors, come back from the packing bit for bit. */
+static bool store_as(void *packed, tl_packing packing, const float *floats, int64_t count) {
+    static const tl_dtype dtypes[] = {[TL_PACKED_FLOAT32] = TL_FLOAT32,
+                                      [TL_PACKED_BFLOAT16] = TL_BFLOAT16,
+                                      [TL_PACKED_FLOAT16] = TL_FLOAT16};
+    TL_FOR_THIS_ISA(tl_caster).run(packed, dtypes[packing], floats, TL_FLOAT32, count);
+    tl_vi changed = {0};
+    for (int64_t i = 0; packing != TL_PACKED_FLOAT32 && i < count; i += TL_LANES)
+        changed |= (tl_vi)tl_load_packed(packing, packed, i) != (tl_vi)tl_vf_load(floats + i);
+    return !tl_vi_any(changed);
+}
+
+static bool pack_as(void *packed, tl_packing packing, const tl_matrix *b, float scale, int64_t k,
+                    int64_t n) {
+    _Alignas(64) float room[TL_STACK_DEPTH * TL_PANEL_WIDTH];
+    char *to = packed;
+    for (int64_t j = 0; j < n; j += TL_PANEL_WIDTH)
+        for (int64_t row = 0; row < k; row += TL_STACK_DEPTH) {
+            int64_t depth = TL_MIN(k - row, TL_STACK_DEPTH), count = depth * TL_PANEL_WIDTH;
+            tl_pack_panel(room, b->data + row * b->row_stride + j * b->column_stride, b->row_stride,
+                          b->column_stride, depth, (int)TL_MIN(n - j, TL_PANEL_WIDTH));
+            for (int64_t i = 0; scale != 1 && i < count; i++) room[i] *= scale;
+            if (!store_as(to, packing, room, count)) return false;
+            to += count * tl_packed_size(packing);
+        }
+    return true;
+}
+
 /* With k = 0 the sums are zero, and C is what the epilogue makes of that. */
 static void multiply_nothing(const tl_gemm *gemm) {
     tl_panel_pass pass = tl_start_pass(gemm, 0, 0);
@@ -63,4 +91,4 @@ static void multiply(const tl_gemm *gemm) {
 }
 
 const tl_gemm_kernels TL_FOR_THIS_ISA(tl_gemms) = {
-    .tile_rows = TL_TILE_ROWS, .panel_width = TL_PANEL_WIDTH, .pack = pack, .multiply = multiply};
+    .tile_rows = TL_TILE_ROWS, .panel_width = TL_PANEL_WIDTH, .pack = pack, .pack_as = pack_as, .multiply = multiply};

@@ -84,6 +84,13 @@ TL_INLINE void tl_finish_pass_tile(const tl_panel_pass *pass, int rows, int vect
 void tl_pack_panel(float *panel, const float *from, int64_t row_stride, int64_t column_stride,
                    int64_t depth, int columns);
 
+/* The vector that starts at element `at` of a packed panel. */
+TL_INLINE tl_vf tl_load_packed(tl_packing packing, const void *panel, int64_t at) {
+    if (packing == TL_PACKED_FLOAT32) return tl_vf_load((const float *)panel + at);
+    const uint16_t *halves = (const uint16_t *)panel + at;
+    return packing == TL_PACKED_BFLOAT16 ? tl_vf_load_bfloat16(halves) : tl_vf_load_float16(halves);
+}
+
 static inline const float *tl_element_of_b(const tl_gemm *gemm, int64_t row, int64_t column) {
     return gemm->b.data + row * gemm->b.row_stride + column * gemm->b.column_stride;
 }

@@ -10,8 +10,8 @@ enum { IN_PLACE_DEPTH = 32, DOT_DEPTH = 4096 };
 enum { PANELS_AT_ONCE = 4, ROW_WIDTH = PANELS_AT_ONCE * TL_PANEL_WIDTH };
 
 /* Long sums are taken in parts, which keeps their rounding errors small. */
-TL_INLINE void multiply_row_by_panels(tl_vf *totals, const float *a, const float *const *panels,
-                                      int64_t depth) {
+TL_INLINE void multiply_row_by_panels(tl_vf *totals, const float *a, const void *const *panels,
+                                      tl_packing packing, int64_t depth) {
     enum { VECTORS = PANELS_AT_ONCE * TL_TILE_VECTORS, LONGEST_SUM = 128 };
     TL_UNROLL
     for (int i = 0; i < VECTORS; i++) totals[i] = (tl_vf){0};
@@ -21,8 +21,8 @@ TL_INLINE void multiply_row_by_panels(tl_vf *totals, const float *a, const float
             tl_vf x = tl_vf_splat(a[k]);
             TL_UNROLL
             for (int64_t i = 0; i < VECTORS; i++) {
-                const float *row = panels[i / TL_TILE_VECTORS] + k * TL_PANEL_WIDTH;
-                sums[i] = tl_vf_fma(x, tl_vf_load(row + i % TL_TILE_VECTORS * TL_LANES), sums[i]);
+                int64_t at = k * TL_PANEL_WIDTH + i % TL_TILE_VECTORS * TL_LANES;
+                sums[i] = tl_vf_fma(x, tl_load_packed(packing, panels[i / TL_TILE_VECTORS], at), sums[i]);
             }
         }
         TL_UNROLL
@@ -38,13 +38,16 @@ void tl_multiply_packed_by_row(const tl_gemm *gemm) {
     for (int64_t done = 0; done < gemm->n; done += ROW_WIDTH) {
         int64_t column = gemm->backwards ? last_panel / ROW_WIDTH * ROW_WIDTH - done : done;
         /* Past the end the last panel is read again, and its sums are dropped. */
-        const float *panels[PANELS_AT_ONCE];
+        const void *panels[PANELS_AT_ONCE];
         TL_UNROLL
         for (int64_t i = 0; i < PANELS_AT_ONCE; i++)
-            panels[i] = gemm->packed_b + TL_MIN(column + i * TL_PANEL_WIDTH, last_panel) *
-                                             (gemm->k + gemm->unused_rows);
+            panels[i] = tl_packed_panel(gemm, TL_MIN(column + i * TL_PANEL_WIDTH, last_panel));
         tl_vf sums[ROW_WIDTH / TL_LANES];
-        multiply_row_by_panels(sums, gemm->a, panels, gemm->k);
+        if (gemm->packing == TL_PACKED_FLOAT32)
+            multiply_row_by_panels(sums, gemm->a, panels, TL_PACKED_FLOAT32, gemm->k);
+        else if (gemm->packing == TL_PACKED_BFLOAT16)
+            multiply_row_by_panels(sums, gemm->a, panels, TL_PACKED_BFLOAT16, gemm->k);
+        else multiply_row_by_panels(sums, gemm->a, panels, TL_PACKED_FLOAT16, gemm->k);
         if (column + ROW_WIDTH > gemm->n) {
             tl_finish_sums((const float *)sums, 1, (int)(gemm->n - column), gemm->c + column, 0,
                            &epilogue, 0, column);

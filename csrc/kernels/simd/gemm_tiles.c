@@ -111,35 +111,45 @@ static int64_t rows_in_block(const tl_gemm *gemm, int64_t depth) {
 }
 
 /* The tiles that cover `rows` rows share the fetching of the next panel evenly. */
-static uintptr_t lookahead_stride(int64_t rows) {
+static uintptr_t lookahead_stride(int64_t rows, int64_t panel_row_bytes) {
     enum { MOST_BYTES_AHEAD = 128 };
     int64_t fetching_tiles = TL_MAX((rows + TL_TILE_ROWS / 2 - 1) / TL_TILE_ROWS, 1);
-    return (uintptr_t)TL_MIN(
-        MOST_BYTES_AHEAD,
-        tl_ceil_div((int64_t)TL_DEPTH_UNROLL * TL_PANEL_ROW_BYTES, fetching_tiles));
+    return (uintptr_t)TL_MIN(MOST_BYTES_AHEAD,
+                             tl_ceil_div(TL_DEPTH_UNROLL * panel_row_bytes, fetching_tiles));
+}
+
+/* The rows of a panel as floats: where they lie, or widened into `room`. */
+static const float *floats_of(const void *rows, tl_packing packing, int64_t depth, float *room) {
+    if (packing == TL_PACKED_FLOAT32) return rows;
+    for (int64_t i = 0; i < depth * TL_PANEL_WIDTH; i += TL_LANES)
+        tl_vf_store(room + i, tl_load_packed(packing, rows, i));
+    return room;
 }
 
 void tl_multiply_packed(const tl_gemm *gemm) {
-    int64_t most_depth = even_part(
-        gemm->k, 2 * gemm->m <= TL_TILE_ROWS ? 2 * PACKED_DEPTH : PACKED_DEPTH, TL_DEPTH_UNROLL);
+    _Alignas(64) float room[TL_STACK_DEPTH * TL_PANEL_WIDTH];
+    int64_t deepest = 2 * gemm->m <= TL_TILE_ROWS ? 2 * PACKED_DEPTH : PACKED_DEPTH;
+    if (gemm->packing != TL_PACKED_FLOAT32) deepest = TL_STACK_DEPTH;
+    int64_t most_depth = even_part(gemm->k, deepest, TL_DEPTH_UNROLL);
     int64_t block_rows = rows_in_block(gemm, most_depth);
     int64_t last_column = (gemm->n - 1) / TL_PANEL_WIDTH * TL_PANEL_WIDTH;
     int64_t packed_rows = gemm->k + gemm->unused_rows;
-    int64_t to_next_panel = (gemm->backwards ? -packed_rows : packed_rows) * TL_PANEL_ROW_BYTES;
+    int64_t row_bytes = TL_PANEL_WIDTH * tl_packed_size(gemm->packing);
+    int64_t to_next_panel = (gemm->backwards ? -packed_rows : packed_rows) * row_bytes;
     for (int64_t row = 0; row < gemm->m; row += block_rows) {
         int64_t end = TL_MIN(row + block_rows, gemm->m);
-        uintptr_t stride = lookahead_stride(end - row);
+        uintptr_t stride = lookahead_stride(end - row, row_bytes);
         for (int64_t k = 0; k < gemm->k; k += most_depth) {
             tl_panel_pass pass = tl_start_pass(gemm, k, most_depth);
             for (int64_t done = 0; done < gemm->n; done += TL_PANEL_WIDTH) {
                 int64_t column = gemm->backwards ? last_column - done : done;
                 tl_move_to_panel(&pass, column);
-                pass.panel = gemm->packed_b + column * packed_rows + k * TL_PANEL_WIDTH;
+                const char *rows = (const char *)tl_packed_panel(gemm, column) + k * row_bytes;
+                pass.panel = floats_of(rows, gemm->packing, pass.depth, room);
                 /* A single tile fetches ahead only if B comes from beyond L2. */
                 pass.ahead = (tl_lookahead){(uintptr_t)pass.panel, 0};
                 if (end - row > TL_TILE_ROWS || gemm->k * gemm->n > LARGE_B)
-                    pass.ahead =
-                        (tl_lookahead){(uintptr_t)pass.panel + (uintptr_t)to_next_panel, stride};
+                    pass.ahead = (tl_lookahead){(uintptr_t)rows + (uintptr_t)to_next_panel, stride};
                 tl_multiply_panel(&pass, row, end);
             }
         }

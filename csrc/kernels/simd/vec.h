@@ -91,6 +91,39 @@ TL_INLINE void tl_vf_store_first(float *to, tl_vf v, int count) {
 #endif
 }
 
+TL_INLINE tl_vu tl_vu_load_halves(const uint16_t *from) {
+#if defined(TL_VEC_AVX512)
+    return (tl_vu)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)from));
+#elif defined(TL_VEC_AVX2)
+    return (tl_vu)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)from));
+#else
+    uint16_t __attribute__((vector_size(TL_LANES * 2))) halves;
+    memcpy(&halves, from, sizeof halves);
+    return __builtin_convertvector(halves, tl_vu);
+#endif
+}
+
+TL_INLINE tl_vf tl_vf_load_bfloat16(const uint16_t *from) {
+    return (tl_vf)(tl_vu_load_halves(from) << 16);
+}
+
+/* For finite numbers. */
+TL_INLINE tl_vf tl_vf_load_float16(const uint16_t *from) {
+#if defined(TL_VEC_AVX512)
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
+#elif defined(TL_VEC_AVX2)
+    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)from));
+#else
+    /* The exponent biases differ by 112, and a subnormal counts units of 2^-24. */
+    tl_vu halves = tl_vu_load_halves(from);
+    tl_vi magnitude = (tl_vi)(halves & 0x7fff), is_subnormal = magnitude < 0x400;
+    tl_vi subnormal = (tl_vi)(__builtin_convertvector(magnitude, tl_vf) * 0x1p-24F);
+    tl_vi normal = (magnitude << 13) + (112 << 23);
+    return (tl_vf)((is_subnormal & subnormal) | (~is_subnormal & normal) |
+                   (tl_vi)((halves & 0x8000) << 16));
+#endif
+}
+
 /* a * b + c, rounded once where the hardware can. The build never contracts on its own. */
 TL_INLINE tl_vf tl_vf_fma(tl_vf a, tl_vf b, tl_vf c) {
 #if defined(TL_VEC_AVX512)

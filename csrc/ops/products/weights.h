@@ -11,7 +11,7 @@ typedef struct tl_packed_weights {
     int64_t k, n;
     float scale;               /* applied as they are packed */
     const tl_storage *storage; /* where the matrix lies */
-    float *packed;             /* atomic; whoever owns the struct frees it */
+    struct tl_panels *packed; /* atomic; whoever owns the struct frees it */
 } tl_packed_weights;
 
 /* `layout` has two dims. linear's weight is `transposed`, n by k. */
@@ -28,8 +28,8 @@ static inline tl_packed_weights tl_weights_of(const tl_tensor *tensor, bool tran
 /* Whether they are the same elements at the same scale. */
 bool tl_same_weights(const tl_packed_weights *a, const tl_packed_weights *b);
 
-/* Any thread may call it. */
-tl_status tl_pack_weights(tl_packed_weights *weights, const float **packed, tl_error *err);
+/* Makes them the product's packed B, in 16 bits if that changes none. Any thread may call it. */
+tl_status tl_pack_weights(tl_packed_weights *weights, tl_gemm *gemm, tl_error *err);
 
 /* The payload of a call that takes weights among its arguments. */
 typedef struct tl_weight_set {

@@ -52,7 +52,7 @@ static tl_status plan_dense(tl_call *call) {
                           .a_stride = plan->input.layout.strides[0],
                           .c_stride = layer->weights->n,
                           .epilogue = {.bias = layer->bias, .activation = layer->activation}};
-        TL_TRY(tl_pack_weights(layer->weights, &gemm->packed_b, call->err));
+        TL_TRY(tl_pack_weights(layer->weights, gemm, call->err));
     }
 
     const tl_layout *first = tl_plan_result(call, 0);
@@ -144,7 +144,7 @@ static tl_status plan_ahead(tl_call *call) {
                            .k = layer->weights->k,
                            .a_stride = input->strides[dim],
                            .epilogue = {.bias = layer->bias, .activation = layer->activation}};
-    TL_TRY(tl_pack_weights(layer->weights, &plan->gemm.packed_b, call->err));
+    TL_TRY(tl_pack_weights(layer->weights, &plan->gemm, call->err));
     if (plan->batch > TL_MOST_GEMMS_AT_ONCE) return TL_OK;
     plan->results = tl_plan_alloc(call, (size_t)(TRIPS_AHEAD * plan->batch * n) * sizeof(float));
     return plan->results ? TL_OK : TL_ERR_MEMORY;
