@@ -7,11 +7,16 @@ import logging
 import pytest
 import torch
 from archive_files import load
-from comparison import compare
+from comparison import compare, twin
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
 import tvmlite
+from tvmlite import _core
+from tvmlite._export.programs import transcribe_graph
+from tvmlite._module import checked_module
+from tvmlite._options import Options
 
 # Saving logs a line for each empty list.
 logging.getLogger("torch._export.serde.serialize").setLevel(logging.ERROR)
@@ -44,6 +49,17 @@ def saved(program, **options):
     file = io.BytesIO()
     torch.export.save(program, file, **options)
     return file.getvalue()
+
+
+def traced(function, args, **options):
+    """An ATen graph for these shapes, in a hundredth of the time that exporting takes."""
+    return make_fx(lambda *given: pytree.tree_leaves(function(*given)), **options)(*twin(args))
+
+
+def compiled_graph(graph):
+    """Its first argument is `torch.empty(0)`."""
+    transcript = transcribe_graph(graph, (), (), torch.empty(0))
+    return checked_module(_core.load_transcript(transcript, Options()))
 
 
 def outcome(module, call):

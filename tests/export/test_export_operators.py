@@ -4,15 +4,11 @@ import pytest
 import torch
 from archive_files import load
 from comparison import assert_expression, compare, twin
-from torch.fx.experimental.proxy_tensor import make_fx
-from torch.utils import _pytree as pytree
+from exporting import compiled_graph, traced
 from written_programs import node, program, records, tensor, zipped
 
 import tvmlite
 from tvmlite import _core
-from tvmlite._export.programs import transcribe_graph
-from tvmlite._module import checked_module
-from tvmlite._options import Options
 
 aten = torch.ops.aten
 
@@ -29,13 +25,7 @@ def test_every_core_operator_of_inference_has_a_row():
 
 
 def run_graph(graph, args):
-    unused = torch.empty(0)
-    module = checked_module(_core.load_transcript(transcribe_graph(graph, {}, unused), Options()))
-    return module(unused, *args)
-
-
-def traced(function, args, **options):
-    return make_fx(lambda *given: pytree.tree_leaves(function(*given)), **options)(*twin(args))
+    return compiled_graph(graph)(torch.empty(0), *args)
 
 
 def statistics():

@@ -12,7 +12,7 @@ static const char cast_like_result[] =
 
 static const char cast_to_float32[] =
     "_lu_with_info adaptive_avg_pool3d adaptive_max_pool3d avg_pool3d binary_cross_entropy "
-    "binary_cross_entropy_with_logits cdist cholesky_inverse cholesky_solve cosine_embedding_loss "
+    "binary_cross_entropy_with_logits cdist cholesky qr cholesky_inverse cholesky_solve cosine_embedding_loss "
     "ctc_loss fake_quantize_per_tensor_affine fft_fft fft_fft2 fft_fftn fft_hfft fft_ifft fft_ifft2 "
     "fft_ifftn fft_ihfft fft_irfft fft_irfft2 fft_irfftn fft_rfft fft_rfft2 fft_rfftn "
     "fractional_max_pool2d fractional_max_pool3d geqrf grid_sampler grid_sampler_2d grid_sampler_3d "

@@ -13,7 +13,6 @@ enum { NEVER = INT_MAX, MOST_VIEWS = 32 };
 /* The memory that a variable brings into the graph, and that its views share. */
 typedef struct memory {
     enum { UNKNOWN, FRESH, GIVEN } origin; /* given: an argument, or state */
-    int last_use;
     int last_touch; /* of its elements, among the nodes that the walk has passed */
     int lost_at;    /* from here on it may have aliases that we do not follow */
     bool is_layout_seen;
@@ -119,7 +118,6 @@ static void note_use(const analysis *a, const tl_node *user, tl_var *var, bool l
     }
     memory *used = memory_of(a, var);
     int position = position_of(a, user);
-    used->last_use = position;
     if (!tl_node_has_flag(user, TL_METADATA_ONLY)) used->last_touch = position;
     used->is_layout_seen |= tl_node_has_flag(user, TL_SEES_LAYOUT);
     /* In a loop, the next trip comes after this one. */
@@ -185,7 +183,7 @@ static bool has_dying_operand(const analysis *a, const tl_node *update) {
     tl_var *root = root_of(a, tl_input(update, 0));
     const memory *old = memory_of(a, root);
     return old->origin == FRESH && root->producer->block == update->block &&
-           old->last_use == position_of(a, update) && old->lost_at == NEVER &&
+           old->last_touch == position_of(a, update) && old->lost_at == NEVER &&
            without_views(tl_input(update, 0)) == root && can_write_operand(a, update);
 }
 
@@ -228,8 +226,8 @@ static bool pull_into_place(const analysis *a, const tl_node *write, const tl_va
     const memory *target = memory_of(a, tl_input(write, 0)),
                  *source = memory_of(a, tl_input(write, 1));
     int position = position_of(a, write);
-    if (target->origin == UNKNOWN || target->lost_at <= position || source->last_use != position ||
-        source->lost_at != NEVER)
+    if (target->origin == UNKNOWN || target->lost_at <= position ||
+        source->last_touch != position || source->lost_at != NEVER)
         return false;
     tl_node *update = root_of(a, tl_input(write, 1))->producer;
     for (;; update = root_of(a, tl_input(update, 0))->producer) {

@@ -152,6 +152,9 @@ static const tl_op rows[] = {
     {TL_DIRECT(
         "aten::_trilinear(Tensor i1, Tensor i2, Tensor i3, int[] expand1, int[] expand2, int[] expand3, int[] sumdim, int unroll_dim=1) -> Tensor",
         TL_PURE, trilinear)},
+    {TL_DIRECT("prims::convert_element_type(Tensor a, ScalarType dtype) -> Tensor", TL_PURE,
+               forward_call),
+     .data = "_to_copy"},
     {TL_DIRECT("tl::wrap_number(Scalar number) -> Tensor", TL_NEVER_RAISES, wrap_number)},
     {TL_DIRECT("tl::whole_power(int base, int exponent) -> int", TL_PURE, whole_power)},
     {TL_DIRECT("tl::log2(float x) -> float", TL_PURE, binary_logarithm)},

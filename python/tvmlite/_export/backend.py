@@ -41,7 +41,7 @@ def _left_to_pytorch(graph: GraphModule, reason: object) -> Runner:
 def _weight_positions(count: int) -> list[int]:
     """The inputs that are parameters or buffers, unless the graph writes them or returns views."""
     facts: Any = torch._guards.TracingContext.get().fw_metadata
-    if len(facts.input_info) != count:
+    if facts.tokens or len(facts.input_info) != count:
         return []
     returned = {output.base_idx for output in facts.output_info}
     return [
@@ -75,7 +75,7 @@ class _CompiledGraph:
         return self._runners[key][0](_UNUSED, *arguments)
 
     def _compile(self, key: object, watched: dict[int, Contents], inputs: Sequence[Any]) -> None:
-        transcript = transcribe_graph(self._graph, {i: inputs[i] for i in watched}, _UNUSED)
+        transcript = transcribe_graph(self._graph, inputs, watched, _UNUSED)
         runners = self._runners
         ends = [weakref.ref(found, lambda _: runners.pop(key, None)) for found in watched.values()]
         runners[key] = checked_module(_core.load_transcript(transcript, self._options)), ends

@@ -10,7 +10,7 @@ import operator
 import re
 from typing import Any
 
-import sympy
+import sympy  # type: ignore[import-untyped]
 import torch
 from torch.fx import GraphModule, Node
 
@@ -57,7 +57,7 @@ def tensor_meta(tensor: torch.Tensor) -> Json:
 
 def _target(target: Any) -> str:
     if isinstance(target, torch._ops.HigherOrderOperator):
-        return f"torch.ops.higher_order.{target.name()}"
+        return f"torch.ops.higher_order.{target.__name__}"
     if isinstance(target, torch._ops.OpOverloadPacket):
         return f"torch.ops.{target._qualified_op_name.replace('::', '.')}.default"
     if schema := getattr(target, "_schema", None):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-import sympy
+import sympy  # type: ignore[import-untyped]
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind
@@ -44,7 +44,7 @@ def _plain_tensor(name: str, tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _weights(tensors: Mapping[str, torch.Tensor]) -> Transcript:
-    config, numbers, storages = {}, dict[tuple[int, int], int](), []
+    config, numbers, storages = {}, dict[tuple[int, int], int](), list[Any]()
     for name, original in tensors.items():
         tensor = _plain_tensor(name, original)
         storage = tensor.untyped_storage()
@@ -138,17 +138,18 @@ def transcribe_program(program: ExportedProgram) -> Transcript:
 
 
 def transcribe_graph(
-    module: GraphModule, weights: Mapping[int, torch.Tensor], unused: torch.Tensor
+    module: GraphModule, inputs: Sequence[Any], weights: Collection[int], unused: torch.Tensor
 ) -> Transcript:
-    """The inputs at the positions in `weights` are those tensors, and the rest are arguments.
+    """The `inputs` at the positions in `weights` are kept, and the rest stay arguments.
 
     The arguments start with one more, `unused`: results are torch tensors only if an argument is.
     """
-    writer = GraphWriter(module)
+    names = [node.name for node in module.graph.find_nodes(op="placeholder")]
+    tokens = [name for name, value in zip(names, inputs, strict=False) if value is None]
+    writer = GraphWriter(module, dict.fromkeys(tokens))
     graph = writer.write()
     graph["inputs"].insert(0, {"as_tensor": {"name": "#unused"}})
     graph["tensor_values"]["#unused"] = tensor_meta(unused)
-    names = [node.name for node in module.graph.find_nodes(op="placeholder")]
     arguments = ["unused", *(name for i, name in enumerate(names) if i not in weights)]
     given: Json = {"user_input": {}}
     return _transcript(
@@ -156,7 +157,7 @@ def transcribe_graph(
         graph,
         [given, *(_state_spec(name) if i in weights else given for i, name in enumerate(names))],
         [{"user_output": {}} for _ in graph["outputs"]],
-        {names[i]: tensor for i, tensor in weights.items()},
+        {names[i]: inputs[i] for i in weights},
         map(pytree.tree_structure, ((tuple(arguments), {}), (0,) * len(graph["outputs"]))),
         arguments,
     )
