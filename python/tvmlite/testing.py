@@ -41,14 +41,14 @@ def assert_matches(
     if not isinstance(args, (tuple, list)):
         raise TypeError("args must be a tuple of the call's arguments, such as (x,)")
     with needs_torch("tvmlite.testing"):
+        from tvmlite._export.reference import reference_for
         from tvmlite._torch.differences import Tolerance, differences
-        from tvmlite._torch.reference import Reference
 
     contents = read_contents(cast(PathOrFile, scripted)) if is_path_or_file(scripted) else None
     if contents is not None:  # we name a file of the wrong kind better than PyTorch does
         compile(io.BytesIO(contents), optimize=False, strict=False)
         scripted = io.BytesIO(contents)
-    reference = Reference(scripted, method, args, kwargs or {})
+    reference = reference_for(scripted, method, args, kwargs or {})
 
     def compare(**options: Any) -> list[str]:
         model = reference.model if contents is None else io.BytesIO(contents)

@@ -102,9 +102,9 @@ class Reference:
     """One call, which PyTorch makes once and any number of compiled modules repeat."""
 
     def __init__(
-        self, model: object, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+        self, model: Any, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> None:
-        self.model = as_scripted(model)
+        self.model = model
         self.methods = None if method == "forward" else [method]
         self._method = method
         self._arguments = (tuple(args), dict(kwargs))
