@@ -70,12 +70,13 @@ fuzz-files: build fuzz-core
 	    build/fuzz/file_fuzzer build/fuzz/corpus -max_total_time=$(FUZZ_SECONDS) -fork=1 -timeout=2 \
 	    -ignore_timeouts=1 -ignore_ooms=0 -max_len=16384 -artifact_prefix=build/fuzz/findings/
 
-# The zip, pickle and source readers in turn, with leak detection on. To repeat a finding:
+# The readers of PyTorch's files in turn, with leak detection on. To repeat a finding:
 # FUZZ_READER=zip build/fuzz/reader_fuzzer FILE
-READERS ?= zip pickle source
+READERS ?= zip pickle source json export
 fuzz-readers: build fuzz-core
 	$(call link,clang $(ADDRESS) -fsanitize=fuzzer,../build/fuzz,tests/fuzz/reader_fuzzer.c,build/fuzz/reader_fuzzer)
 	$(PYTHON) tests/fuzz/write_reader_seeds.py build/fuzz/readers
+	$(PYTHON) tests/fuzz/write_export_seeds.py build/fuzz/readers
 	mkdir -p build/fuzz/findings
 	for reader in $(READERS); do \
 	    FUZZ_READER=$$reader ASAN_OPTIONS=detect_leaks=1 \

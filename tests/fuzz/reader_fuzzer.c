@@ -1,15 +1,18 @@
 /* libFuzzer targets for the readers of PyTorch's files. FUZZ_READER chooses one:
  *
- *   zip     The input is an archive. Every record is read, as bytes, as a storage and as an
- * archive. pickle  The input is a data.pkl, beside one storage. source  The input is a model's
- * records, each after a line "\n#@ <name>\n", so that text can grow and shrink. They are zipped,
- * and opened as a user's file would be. */
+ * - zip: the input is an archive. Every record is read, as bytes, as a storage and as an archive.
+ * - pickle: the input is a data.pkl, beside one storage.
+ * - json: the input is JSON.
+ * - source, export: the input is a model's records, each after a line "\n#@ <name>\n", so that text
+ *   can grow and shrink. They are zipped, and opened as a user's file would be. The two differ in
+ *   their seeds, which are TorchScript or exported programs. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/threads.h"
 #include "format/open.h"
+#include "frontend/archive/json.h"
 #include "frontend/archive/pickle.h"
 #include "values/walk.h"
 
@@ -125,6 +128,17 @@ static void fuzz_pickle(const uint8_t *input, size_t size) {
     tl_text_release(&writer.file);
 }
 
+static void fuzz_json(const uint8_t *input, size_t size) {
+    tl_arena arena = {0};
+    const char *text = tl_arena_string(&arena, (const char *)input, size);
+    const tl_json *value;
+    if (text && tl_parse_json(text, size, &arena, &value, &err) == TL_OK &&
+        value->kind == TL_JSON_OBJECT)
+        for (int i = 0; i < value->count; i++)
+            if (tl_json_get(value, value->items[i].key) != &value->items[i]) abort();
+    tl_arena_release(&arena);
+}
+
 static void fuzz_source(const uint8_t *input, size_t size) {
     static const char mark[] = "\n#@ ";
     const char *end = (const char *)input + size, *at = memmem(input, size, mark, strlen(mark));
@@ -152,6 +166,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size) {
     tl_limit_allocation_size(MOST_BYTES);
     if (strcmp(reader, "zip") == 0) fuzz_zip(input, size);
     else if (strcmp(reader, "pickle") == 0) fuzz_pickle(input, size);
+    else if (strcmp(reader, "json") == 0) fuzz_json(input, size);
     else fuzz_source(input, size);
     return 0;
 }
