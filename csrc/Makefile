@@ -25,6 +25,11 @@ ISA_FLAGS_avx2 = -DTL_VEC_AVX2 -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 = -DTL_VEC_AVX512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx2 -mfma -mf16c
 ISA_FLAGS_neon = -DTL_VEC_NEON
 ISA_FLAGS_wide = -DTL_VEC_WIDE -Wno-psabi
+# The integer kernels alone are built once more for each set, with its dot-product instructions.
+DOT_ISAS = $(ISAS_$(MACHINE):%=%_dot)
+ISA_FLAGS_avx2_dot = $(ISA_FLAGS_avx2) -DTL_VEC_DOT -mavxvnni
+ISA_FLAGS_avx512_dot = $(ISA_FLAGS_avx512) -DTL_VEC_DOT -mavx512vnni
+ISA_FLAGS_neon_dot = $(ISA_FLAGS_neon) -DTL_VEC_DOT -march=armv8.2-a+dotprod
 ifdef WIDE
 ISAS += wide
 FLAGS += -DTL_WITH_WIDE_ISA
@@ -34,6 +39,8 @@ sources = $(sort $(shell find $(1) -name '*.c'))
 SIMD_SOURCES := $(call sources,kernels/simd)
 CORE_SOURCES := $(filter-out $(SIMD_SOURCES),$(call sources,$(wildcard base kernels values dispatch tiles ops ir analysis passes regions frontend vm format)))
 CORE_OBJECTS := $(CORE_SOURCES:%.c=$(BUILD)/%.o) $(foreach isa,$(ISAS),$(SIMD_SOURCES:%.c=$(BUILD)/%.$(isa).o))
+INTEGER_SOURCES := $(filter kernels/simd/integer_%,$(SIMD_SOURCES))
+CORE_OBJECTS += $(foreach isa,$(DOT_ISAS),$(INTEGER_SOURCES:%.c=$(BUILD)/%.$(isa).o))
 BINDING_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(wildcard binding) /dev/null))
 
 .PHONY: core extension check FORCE
@@ -66,7 +73,7 @@ $$(BUILD)/%.$(1).o: %.c $$(BUILD)/flags
 	@mkdir -p $$(@D)
 	$$(CC) $$(FLAGS) $$(VECTORIZE) -DTL_THIS_ISA=$(1) $$(ISA_FLAGS_$(1)) -MMD -MP -c $$< -o $$@
 endef
-$(foreach isa,$(ISAS),$(eval $(call isa_rule,$(isa))))
+$(foreach isa,$(ISAS) $(DOT_ISAS),$(eval $(call isa_rule,$(isa))))
 
 $(BUILD)/libtvmlite_core.a: $(CORE_OBJECTS) $(BUILD)/objects
 	rm -f $@ && $(AR) rcs $@ $(CORE_OBJECTS)

@@ -16,7 +16,8 @@ PORTABLE_HEADERS = {
     *("assert.h", "complex.h", "ctype.h", "errno.h", "fenv.h", "float.h", "inttypes.h", "limits.h"),
     *("math.h", "setjmp.h", "stdalign.h", "stdarg.h", "stdatomic.h", "stdbool.h", "stddef.h"),
     *("stdint.h", "stdio.h", "stdlib.h", "string.h"),
-    *("arm_neon.h", "immintrin.h", "numpy/arrayobject.h", "Python.h", "zlib.h"),
+    *("arm_neon.h", "cpuid.h", "emmintrin.h", "immintrin.h"),
+    *("numpy/arrayobject.h", "Python.h", "zlib.h"),
 }
 # What stdio.h and stdlib.h offer that reaches the system, or reads floats by the host's locale.
 SYSTEM_CALL = re.compile(

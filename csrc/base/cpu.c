@@ -2,7 +2,14 @@
 
 #include <string.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include "base/os/cores.h"
+#endif
+
 tl_isa tl_active_isa = TL_ISA_baseline;
+bool tl_uses_dot_products = false;
 
 const char *tl_isa_name(tl_isa isa) {
 #define NAME(name, ...) #name,
@@ -23,10 +30,26 @@ bool tl_isa_runs_here(tl_isa isa) {
     return isa < TL_ISA_COUNT;
 }
 
+bool tl_isa_has_dot_products(tl_isa isa) {
+#if defined(__x86_64__)
+    enum { FEATURES_LEAF = 7, AVX_VNNI = 1 << 4 };
+    unsigned eax, others[3];
+    if (isa != TL_ISA_avx2) return isa == TL_ISA_avx512 && __builtin_cpu_supports("avx512vnni");
+    return __get_cpuid_count(FEATURES_LEAF, 1, &eax, &others[0], &others[1], &others[2]) &&
+           eax & AVX_VNNI;
+#elif defined(__aarch64__)
+    return isa == TL_ISA_neon && tl_cores_have_neon_dot_products();
+#else
+    (void)isa;
+    return false;
+#endif
+}
+
 tl_status tl_select_isa(const char *name, tl_error *err) {
     for (int isa = TL_ISA_COUNT - 1; isa >= 0; isa--) {
         if (tl_isa_runs_here(isa) && (!name || !*name || strcmp(name, tl_isa_name(isa)) == 0)) {
             tl_active_isa = isa;
+            tl_uses_dot_products = (!name || !*name) && tl_isa_has_dot_products(isa);
             return TL_OK;
         }
     }

@@ -27,10 +27,15 @@ typedef enum tl_isa { TL_ISAS(TL_ISA_ENUMERATOR, 0) TL_ISA_COUNT } tl_isa;
 
 /* Packed weights and plans depend on it, so it changes only while no program exists. */
 extern tl_isa tl_active_isa;
+/* Whether the integer kernels use the active set's dot products of bytes: AVX-VNNI, AVX-512 VNNI or
+ * NEON's. */
+extern bool tl_uses_dot_products;
 
 const char *tl_isa_name(tl_isa isa);
 bool tl_isa_runs_here(tl_isa isa);
-/* Activates the set called `name`, or the best one for NULL or "". */
+/* For a set that runs here. */
+bool tl_isa_has_dot_products(tl_isa isa);
+/* Activates the set called `name`, or for NULL or "" the best one, with its dot products. */
 tl_status tl_select_isa(const char *name, tl_error *err);
 
 #endif

@@ -19,6 +19,18 @@
         return by_isa[tl_active_isa];                                                              \
     }
 
+/* The same for a file named integer_*.c, which is also compiled with dot-product instructions. */
+#define TL_DOT_EXTERN(isa, type, table) extern const type table##_##isa##_dot;
+#define TL_DOT_ADDRESS(isa, table) [TL_ISA_COUNT + TL_ISA_##isa] = &table##_##isa##_dot,
+#define TL_DECLARE_INTEGER_KERNELS(type, table)                                                    \
+    TL_ISAS(TL_ISA_EXTERN, type, table)                                                            \
+    TL_NATIVE_ISAS(TL_DOT_EXTERN, type, table)                                                     \
+    static inline const type *table(void) {                                                        \
+        static const type *const by_isa[2 * TL_ISA_COUNT] = {                                      \
+            TL_ISAS(TL_ISA_ADDRESS, table) TL_NATIVE_ISAS(TL_DOT_ADDRESS, table)};                 \
+        return by_isa[tl_active_isa + (tl_uses_dot_products ? TL_ISA_COUNT : 0)];                  \
+    }
+
 /* The build defines TL_THIS_ISA as the set's name. */
 #define TL_PASTE_ISA(name, isa) name##_##isa
 #define TL_EXPAND_ISA(name, isa) TL_PASTE_ISA(name, isa)

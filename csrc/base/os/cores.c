@@ -138,3 +138,12 @@ void tl_run_on_one_core(void (*function)(void *data), void *data) {
     if (pinned) (void)sched_setaffinity(0, sizeof allowed, &allowed);
 #endif
 }
+
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+bool tl_cores_have_neon_dot_products(void) { return getauxval(AT_HWCAP) & HWCAP_ASIMDDP; }
+#elif defined(__aarch64__) && defined(__APPLE__)
+bool tl_cores_have_neon_dot_products(void) { return true; }
+#elif defined(__aarch64__)
+bool tl_cores_have_neon_dot_products(void) { return false; }
+#endif

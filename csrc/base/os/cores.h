@@ -2,6 +2,8 @@
 #ifndef TL_BASE_OS_CORES_H
 #define TL_BASE_OS_CORES_H
 
+#include <stdbool.h>
+
 /* By the affinity mask and the CPU quota; at least 1. Under OMP_PROC_BIND and its like, an OpenMP
  * library binds the thread that loads it to one core. The other cores that it found count too. */
 int tl_usable_cpu_count(void);
@@ -14,5 +16,9 @@ void tl_unbind_thread(void);
 
 /* Calls `function` with this thread confined to one core, where the system can do that. */
 void tl_run_on_one_core(void (*function)(void *data), void *data);
+
+#if defined(__aarch64__)
+bool tl_cores_have_neon_dot_products(void);
+#endif
 
 #endif
