@@ -80,6 +80,7 @@ def model():
     return saved(Model())
 
 
+@pytest.mark.filterwarnings("ignore:TypedStorage is deprecated")
 @pytest.mark.parametrize(("make", "message"), KINDS, ids=[message for _, message in KINDS])
 def test_the_message_names_the_kind(model, tmp_path, make, message):
     path = tmp_path / "file.pt"

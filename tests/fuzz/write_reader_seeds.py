@@ -1,35 +1,46 @@
 """Writes the seeds of reader_fuzzer.c, from the tests' programs, into a folder for each reader."""
 
+import io
 import sys
 import warnings
 from pathlib import Path
 
+import torch
+
 TESTS = Path(__file__).parents[1]
 sys.path[:0] = [str(TESTS), str(TESTS / "archives")]
 
-from archive_files import EXTRA_FILES, Model, records_of, saved, without_checksums  # noqa: E402
+import archive_files as files  # noqa: E402
 from test_conformance import CASES  # noqa: E402
 from test_zip import REZIPPED  # noqa: E402
 
 MOST_BYTES = 16384
 
 
+def exported():
+    file, batch = io.BytesIO(), torch.ones(2, 3)
+    sizes = [{0: torch.export.Dim("batch")}]
+    torch.export.save(torch.export.export(files.Encoder(), (batch,), dynamic_shapes=sizes), file)
+    return file.getvalue()
+
+
 def archives():
-    yield "model", saved(Model(), EXTRA_FILES)
+    yield "model", files.saved(files.Model(), files.EXTRA_FILES)
+    yield "exported", exported()
     for case in CASES:
         try:
-            yield case.name, saved(case.scripted())
+            yield case.name, files.saved(case.scripted())
         except RuntimeError:  # PyTorch cannot save all that it can script
             continue
 
 
 def seeds():
     for index, (name, contents) in enumerate(archives()):
-        records = records_of(contents)
+        records = files.records_of(contents)
         if index < 3:
-            yield "zip", name, without_checksums(contents)
+            yield "zip", name, files.without_checksums(contents)
             for way, rezip in REZIPPED.items():
-                yield "zip", f"{name}-{way}", without_checksums(rezip(records))
+                yield "zip", f"{name}-{way}", files.without_checksums(rezip(records))
         for number, record in enumerate(key for key in records if key.endswith("pkl")):
             yield "pickle", f"{name}-{number}", records[record]
         # The debug records are larger than the code, and would draw most of the mutations.

@@ -98,6 +98,7 @@ def main(folder):
     warnings.simplefilter("ignore")
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copy(specimen.VERSION_1, folder)
+    shutil.copy(specimen.VERSION_2, folder)
     for index, (schema, _, _) in enumerate(tvmlite._core.operators()):
         if "..." not in schema:
             for number, contents in enumerate(operator_seeds(schema)):
