@@ -40,6 +40,19 @@ def test_constants_of_every_kind():
     assert module() == (None, True, -7, 2.0, -np.inf, 1 - 2j, 'a\n"', [1, 2], (1.5, ("b",)), [])
 
 
+@pytest.mark.parametrize(
+    ("call", "result"),
+    [
+        ("float = aten::add(%n, %f)", 3.5),
+        ("float = aten::sub(%f, %n)", -2.5),
+        ("bool = aten::lt(%n, %f)", False),
+    ],
+)
+def test_the_overload_of_the_exact_types_is_chosen(call, result):
+    text = f"graph(%self: M, %n: int, %f: float):\n  %y: {call}\n  return(%y)\n"
+    assert compile_ir(text)(3, 0.5) == result
+
+
 def test_calls_are_expanded():
     assert_rewrites(
         """
