@@ -68,7 +68,7 @@ static outcome convert_complex(conversion *c, PyObject *object, tl_value *out) {
     return from_status(c, tl_complex_new(number.real, number.imag, out, &c->err));
 }
 
-/* Bytes that are not UTF-8 travel as lone surrogates, in both directions. */
+/* Lone surrogates stand for bytes that are not UTF-8, as they do in an attribute that is read. */
 static outcome convert_string(conversion *c, PyObject *object, tl_value *out) {
     if (!PyUnicode_Check(object) && !PyBytes_Check(object)) return MISFIT;
     PyObject *bytes = PyBytes_Check(object)

@@ -76,7 +76,7 @@ static PyObject *run(tl_instance *instance, int index, const tl_type *result_typ
         return NULL;
     }
     PyObject *object =
-        tl_loans_finish_writes(loans) ? tl_value_to_python(result, result_type, loans) : NULL;
+        tl_loans_finish_writes(loans) ? tl_result_to_python(result, result_type, loans) : NULL;
     tl_release(result);
     return object;
 }

@@ -8,7 +8,7 @@
 typedef struct exporter {
     tl_value whole;
     const tl_loans *loans; /* NULL once they are in `objects` */
-    bool as_torch;
+    bool as_torch, needs_text;
     int depth;
     tl_memo objects; /* by tensor; and by storage, the owner that its torch tensors share */
     /* A list that keeps those alive, as a dict may drop one: 1 and True are one key in Python. */
@@ -196,6 +196,16 @@ static PyObject *export_string(const tl_string *string) {
     return PyUnicode_DecodeUTF8(string->bytes, string->length, "surrogateescape");
 }
 
+static PyObject *export_text(const tl_string *string) {
+    PyObject *text = PyUnicode_DecodeUTF8(string->bytes, string->length, NULL);
+    if (text || !PyErr_ExceptionMatches(PyExc_UnicodeDecodeError)) return text;
+    PyErr_Clear();
+    tl_set_exception(TL_ERR_RUNTIME,
+                     "the result holds a str that is not UTF-8. TorchScript counts a str in bytes, "
+                     "so an index or a slice can split a character");
+    return NULL;
+}
+
 static PyObject *export_object(exporter *e, const tl_object *object, const char *maker) {
     PyObject *fields = export_dict(e, object->fields, NULL);
     if (!fields) return NULL;
@@ -209,7 +219,7 @@ static PyObject *export_by_tag(exporter *e, tl_value value, const tl_type *type)
     case TL_TAG_INT: return PyLong_FromLongLong(value.i);
     case TL_TAG_FLOAT: return PyFloat_FromDouble(value.f);
     case TL_TAG_COMPLEX: return PyComplex_FromDoubles(value.boxed->real, value.boxed->imag);
-    case TL_TAG_STRING: return export_string(value.string);
+    case TL_TAG_STRING: return (e->needs_text ? export_text : export_string)(value.string);
     case TL_TAG_DEVICE: return tl_call_interop("make_device", "(N)", export_string(value.string));
     case TL_TAG_LIST:
     case TL_TAG_TUPLE: return export_sequence(e, value, type);
@@ -228,8 +238,10 @@ static PyObject *export_value(exporter *e, tl_value value, const tl_type *type) 
     return object;
 }
 
-PyObject *tl_value_to_python(tl_value value, const tl_type *type, const tl_loans *loans) {
+static PyObject *export_whole(tl_value value, const tl_type *type, const tl_loans *loans,
+                              bool needs_text) {
     exporter e;
+    e.needs_text = needs_text;
     e.whole = value;
     e.loans = loans;
     e.as_torch = loans && loans->any_torch;
@@ -249,4 +261,12 @@ PyObject *tl_value_to_python(tl_value value, const tl_type *type, const tl_loans
     tl_memo_release(&e.objects);
     tl_memo_release(&e.copies);
     return object;
+}
+
+PyObject *tl_value_to_python(tl_value value, const tl_type *type, const tl_loans *loans) {
+    return export_whole(value, type, loans, false);
+}
+
+PyObject *tl_result_to_python(tl_value value, const tl_type *type, const tl_loans *loans) {
+    return export_whole(value, type, loans, true);
 }

@@ -254,6 +254,18 @@ def test_overloads_are_chosen_by_their_arguments():
     torch.testing.assert_close(module(packed)[0].data, lstm(packed)[0].data)
 
 
+def test_half_a_character_cannot_be_returned():
+    def initials(words: List[str]):
+        return {word: [word[0]] for word in words}
+
+    module = tvmlite.compile(initials)
+    assert module(["caf\xe9"]) == {"caf\xe9": ["c"]}
+    with pytest.raises(UnicodeDecodeError):
+        torch.jit.script(initials)(["\xe9clair"])
+    with pytest.raises(tvmlite.ExecutionError, match="not UTF-8"):
+        module(["\xe9clair"])
+
+
 def test_options_are_checked():
     with pytest.raises(ValueError, match="no pass is named 'absent'"):
         tvmlite.compile(Exported(), disable=["absent"])
