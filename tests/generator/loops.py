@@ -16,11 +16,12 @@ def program(x: Tensor, y: Tensor, v: Tensor, order: Tensor, mask: Tensor, n: int
     u, w = {vectors}
     k, m, f, g = 0, n, s, 0.5
     state, flag = torch.zeros(1, dtype=torch.int64)[0], n > 1
-    ints, floats, kept = [n, 1, 2], [s], [v]
+    ints, floats, kept, trace = [n, 1, 2], [s], [v], [{first_row}]
 """
 FOOTER = """\
     same = [a is b, b is c, a is c, u is w, u is v, kept[-1] is a, kept[-1] is u]
-    return a, b, c, u, w, k, m, f, g, state, flag, ints[-5:], floats[-5:], kept[-3:], same
+    return a, b, c, u, w, k, m, f, g, state, flag, ints[-5:], floats[-5:], kept[-3:], same, (
+        torch.{join}(trace))
 """
 FIRST_SCALARS = ["torch.zeros(())", "x[0, 0]", "v[0] * 2", "torch.tensor(s)", "y[-1, -1].clone()"]
 FIRST_VECTORS = ["v", "v.clone()", "x[0]", "torch.zeros(width)", "torch.ones_like(v)", "y[-1] * 2"]
@@ -63,11 +64,14 @@ ELEMENTWISE = """
 FORMS = {
     "S": """
         ~{V}.sum(); ~{V}.float().mean(); {V}.{extreme}(); ~torch.dot({V}.float(), {V}.float());
-        ~{P}.sum(); {V}[{C}]; {V}[{J} % width]; x[{J}, {C}]; y[{J}, {J} % width]; torch.tensor({F});
-        torch.tensor({I}).to(x.dtype); {M}.sum().to(x.dtype); {V}.median();
-        ({S} * 2).view(1).squeeze(0); ~(x[{R}, :{trip} % width] * v[:{trip} % width]).sum();
-        {V}.chunk(2)[0][0]; kept[-1].flatten()[0]; ~{V}[{M}].sum();
-        ~(y[order[{R}:]] * {S})[:, 0].sum(); ~{V}.narrow(0, {C}, 1).sum()
+        ~{P}.sum(); ~torch.dot({P}.flatten()[:2].float(), {V}[:2].float()); ~{P}.float().mean();
+        {P}.{extreme}(); {V}.{extreme}(0)[0]; {V}.long().amax(-1).to(x.dtype);
+        ~(x[{R}, {C}:] @ v[{C}:]); {V}.int().sum(0).to(x.dtype); {V}[{C}]; {V}[{J} % width];
+        x[{J}, {C}]; y[{J}, {J} % width]; torch.tensor({F}); torch.tensor({I}).to(x.dtype);
+        {M}.sum().to(x.dtype); {V}.median(); ({S} * 2).view(1).squeeze(0);
+        ~(x[{R}, :{trip} % width] * v[:{trip} % width]).sum(); {V}.chunk(2)[0][0];
+        kept[-1].flatten()[0]; ~{V}[{M}].sum(); ~(y[order[{R}:]] * {S})[:, 0].sum();
+        ~{V}.narrow(0, {C}, 1).sum()
     """,
     "V": """
         ({S} {op} {V}); torch.where({M}, {V}, {V}); ({V} * {M}); {V}.masked_fill({M}, 1.0); x[{J}];
@@ -77,18 +81,18 @@ FORMS = {
         ~(torch.outer({V}, {V}).float() @ {V}.float()); torch.stack([{V}, {V}])[{I} % 2];
         torch.stack([{V}, {V}], 1).reshape(-1)[:width]; torch.cat([{V}[1:], {S}.view(1)]);
         torch.full([width], {F}); y.index_select(0, order[:2])[-1]; {V}.view(1, -1).squeeze(0);
-        x.t()[:, {R}]
+        ~(x[:, {C}] @ y); ~(x[:2].t() @ y[:2])[{C}]; ~((x @ v) @ y); x.t()[:, {R}]
     """,
     "I": """
         ({I} {op} {I}); ({I} // {I}); ({I} % 5); ({I} // 3); ({I} % ({trip} + 1));
-        {extreme}({I}, {I}); abs({I}); (-{I}); ({I} & {I}); ({I} ^ {I}); ({I} >> 1);
+        {extreme}({I}, {I}); abs({I}); (-k); ({I} & {I}); ({I} ^ {I}); ({I} >> 1);
         ({I} << ({trip} % 4)); int({J}); len(kept); ints[{I} % len(ints)]; ints[-1]; int({B});
         ~int({S}.clamp(-9.0, 9.0)); {P}.size(0); {P}.numel(); ~int({F}); ({I} if {B} else {I});
-        int({V}.argmax())
+        int({V}.argmax()); int({V}.int().{extreme}(0)[1]); math.gcd({I}, {I}); int({P}.argmin())
     """,
     "F": """
         ({F} {op} {F}); ({F} {op} {I}); ({F} / 4.0); ({I} / 2); float({I}); float({S}); abs({F});
-        {extreme}({F}, {F}); (-{F}); floats[-1]; ~math.sin({F}); math.sqrt(abs({F})); ({F} // 2.0);
+        {extreme}({F}, {F}); (-f); floats[-1]; ~math.sin({F}); math.sqrt(abs({F})); ({F} // 2.0);
         float({S}.item()); ({F} if {B} else {F}); ~float(math.floor({F})); ~({F} ** 2);
         ~math.atan2({F}, {F})
     """,
@@ -148,6 +152,8 @@ class Writer:
         self.trips = []
         # A few statements each, so that one that is never compiled does not mask the others.
         self.statements = self.random.sample(choices(STATEMENTS), 12)
+        self.row = self.random.choice(["{S} * 1", "{V} * 1", "{V}[None] + {V}", "{V}"])
+        self.statements.append(f"trace.append({self.row})")
 
     def pick(self, text):
         forms = choices(text)
@@ -213,8 +219,9 @@ class Writer:
             body = [self.fill(self.random.choice(self.statements), 0) for _ in range(6)]
         else:
             body = self.loop(0)
-        header = HEADER.format(scalars=some(FIRST_SCALARS, 3), vectors=some(FIRST_VECTORS, 2))
-        return header + "".join(f"    {line}\n" for line in body) + FOOTER
+        join = "stack" if "S" in self.row else self.random.choice(["stack", "cat"])
+        header = HEADER.format(scalars=some(FIRST_SCALARS, 3), vectors=some(FIRST_VECTORS, 2), first_row=self.row.format(S="a", V="u"))
+        return header + "".join(f"    {line}\n" for line in body) + FOOTER.format(join=join)
 
     def matrix(self, rows, width, dtype):
         def values(*sizes):

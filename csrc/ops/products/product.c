@@ -6,9 +6,7 @@
 #include "kernels/plain_product.h"
 
 enum {
-    /* In multiply-adds: what plain loops finish before a tuned kernel has started, and what is
-     * worth a thread. */
-    TINY_PRODUCT = 128,
+    /* In multiply-adds: what is worth a thread. */
     WORK_PER_THREAD = 1 << 16,
     COST_OF_A_START = 256,
     /* In float32, OpenBLAS measures faster once every side is this long. */
@@ -27,7 +25,7 @@ static double work_of(const tl_plain_product *p) {
 
 /* A row times short columns has too little to put in a vector, however many they are. */
 static bool is_tiny(const tl_plain_product *p) {
-    return work_of(p) <= TINY_PRODUCT || (p->m == 1 && p->k < 8 && p->b.column_stride != 1);
+    return work_of(p) <= TL_TINY_PRODUCT || (p->m == 1 && p->k < 8 && p->b.column_stride != 1);
 }
 
 static tl_blas_matrix for_blas(tl_any_matrix from, int64_t rows, int64_t columns) {
@@ -95,7 +93,7 @@ static void multiply_single(single_product *single) {
     const tl_product *plan = single->plan;
     const tl_plain_product *p = &single->of;
     double work = work_of(p);
-    if (work <= TINY_PRODUCT) {
+    if (work <= TL_TINY_PRODUCT) {
         multiply_block(plan, p);
     } else if (plan->dtype == TL_FLOAT32 && !is_tiny(p) &&
                TL_MIN(TL_MIN(p->m, p->n), p->k) < BLAS_SIDE) {

@@ -4,6 +4,10 @@
 
 #include "ops/products/operand.h"
 
+/* The multiply-adds that plain loops finish before a tuned kernel has started. They add the terms to
+ * zero one by one, and so do compiled loops. */
+enum { TL_TINY_PRODUCT = 128 };
+
 typedef struct tl_product {
     tl_dtype dtype; /* of the arithmetic, and of the result that tl_run_product writes */
     int64_t batches, m, n, k;

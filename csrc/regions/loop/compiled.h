@@ -53,6 +53,7 @@ typedef struct tl_compiled_unit {
     tl_reg fuel;
 
     tl_status status;
+    tl_error ignored_error; /* of a call that the bytecode will make again */
     int64_t work; /* the fuel used so far */
     TL_GROWING(tl_made_value) made;
     int32_t box_count; /* those of constants are at the other end, and own nothing */

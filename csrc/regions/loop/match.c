@@ -1,6 +1,7 @@
 /* The passes that let loops be compiled, and what explain() says of them. Nothing is known of
- * dtypes and shapes yet, so the passes only give their consent. */
+ * dtypes and shapes yet, so the passes mostly give their consent. */
 #include "regions/loop/loop.h"
+#include "regions/loop/rows.h"
 #include "regions/region.h"
 
 /* In a method of fewer nodes there is nothing to gain. */
@@ -14,7 +15,7 @@ static tl_status compile_loops(tl_pass_context *context) {
         count += node->kind == TL_NODE_CALL;
     }
     graph->compiles_body = !graph->compiles_loops && count >= FEWEST_NODES && count <= MOST_NODES;
-    return TL_OK;
+    return graph->compiles_loops ? tl_gather_rows(context) : TL_OK;
 }
 
 static tl_status emit_machine_code(tl_pass_context *context) {

@@ -73,6 +73,8 @@ void tl_observe_value(tl_observations *seen, const tl_var *var, tl_value value) 
     }
     if (!tl_is_tensor(value)) return;
     note(seen, &known->is_erratic, value.tensor->wrapped_number || known->rank > TL_TYPED_RANK);
+    const tl_storage *storage = value.tensor->storage;
+    note(seen, &known->was_foreign, storage->release || storage->access != TL_WRITABLE);
     if (!known->is_erratic) widen(seen, known, &value.tensor->layout);
 }
 

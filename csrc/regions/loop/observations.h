@@ -12,6 +12,7 @@ enum { TL_TYPED_RANK = 6 };
 typedef struct tl_observation {
     tl_tag tag; /* TL_TAG_NONE if it was never anything else */
     bool was_none, was_negative;
+    bool was_foreign; /* a tensor whose storage must be asked before each write */
     bool is_erratic; /* it keeps starting afresh, or is an odd tensor */
     uint8_t restarts;
     tl_dtype dtype;

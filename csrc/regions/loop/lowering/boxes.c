@@ -86,7 +86,20 @@ static tl_reg read_entry(tl_lowering *state, tl_place entries, int d, bool varie
                   : load_and_check(state, entries, TL_INT64, seen);
 }
 
-static void read_tensor(tl_lowering *state, tl_symbol *symbol, const tl_observation *seen) {
+static void read_storage(tl_lowering *state, tl_symbol *tensor, const tl_var *var) {
+    tl_buffer *buffer = tensor->buffer = TL_LOWERING_NEW(state, tl_buffer, 1);
+    *buffer = (tl_buffer){.owner = tensor->box, .depth = tensor->depth};
+    buffer->storage = tl_put_load(state->program, TL_FIELD(tensor->reg, tl_tensor, storage), TL_INT64, 1);
+    if (tl_seen_tensor(state->seen, var)->was_foreign) return;
+    buffer->origin = var;
+    if (!state->choices[var->id].is_written) return;
+    load_and_check(state, TL_FIELD(buffer->storage, tl_storage, access), TL_INT32, TL_WRITABLE);
+    load_and_check(state, TL_FIELD(buffer->storage, tl_storage, release), TL_INT64, 0);
+    buffer->storage = TL_NO_REG;
+}
+
+static void read_tensor(tl_lowering *state, tl_symbol *symbol, const tl_var *var) {
+    const tl_observation *seen = tl_seen_tensor(state->seen, var);
     tl_typed_program *program = state->program;
     tl_reg tensor = symbol->reg;
     load_and_check(state, TL_FIELD(tensor, tl_tensor, wrapped_number), TL_UINT8, false);
@@ -103,11 +116,7 @@ static void read_tensor(tl_lowering *state, tl_symbol *symbol, const tl_observat
     }
     symbol->place.base = tl_put_load(program, TL_FIELD(tensor, tl_tensor, data), TL_INT64, 1);
     symbol->identity = tl_int_of(state, symbol->box);
-    symbol->buffer = TL_LOWERING_NEW(state, tl_buffer, 1);
-    symbol->buffer->owner = symbol->box;
-    symbol->buffer->depth = symbol->depth;
-    symbol->buffer->storage =
-        tl_put_load(program, TL_FIELD(tensor, tl_tensor, storage), TL_INT64, 1);
+    read_storage(state, symbol, var);
 }
 
 tl_symbol *tl_unbox(tl_lowering *state, const tl_var *var, tl_symbol *opaque) {
@@ -125,6 +134,6 @@ tl_symbol *tl_unbox(tl_lowering *state, const tl_var *var, tl_symbol *opaque) {
     symbol->depth = opaque->depth;
     symbol->reg =
         tl_load_value(state, tl_fixed_place(state, &state->unit->boxes[opaque->box]), tag);
-    if (kind == TL_SYMBOL_TENSOR) read_tensor(state, symbol, tl_seen_tensor(state->seen, var));
+    if (kind == TL_SYMBOL_TENSOR) read_tensor(state, symbol, var);
     return symbol;
 }

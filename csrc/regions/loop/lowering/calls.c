@@ -121,6 +121,37 @@ static void call_in_place(tl_lowering *state) {
     state->lowered_count++;
 }
 
+/* Functions of numbers, such as those of `math`. The tags are known to fit, and the bytecode can repeat a
+ * call that fails, so the dispatcher has nothing to add. */
+
+static int64_t run_on_numbers(void *data, void *unused, int64_t also_unused) {
+    (void)unused, (void)also_unused;
+    tl_call *call = data;
+    return call->op->run(call);
+}
+
+bool tl_lower_function(tl_lowering *state) {
+    const tl_node *node = state->node;
+    const tl_op *row = node->callee.op->row;
+    if (row->plan || row->flags & ~(uint32_t)TL_NEVER_RAISES || node->output_count != 1 || node->input_count == 0 ||
+        node->callee.op->variadic_results || !tl_declared_number(node))
+        return false;
+    for (int i = 0; i < node->input_count; i++)
+        if (state->args[i]->kind != TL_SYMBOL_NUMBER) return false;
+    if (state->table->homes[node->id].site < 0) return false;
+    const tl_outside_call *outside = new_call(state);
+    tl_exec *exec = state->unit->host->exec;
+    tl_call *call = TL_LOWERING_NEW(state, tl_call, 1);
+    *call = (tl_call){.op = row, .args = outside->args, .arg_count = node->input_count, .result_count = 1,
+                      .results = TL_LOWERING_NEW(state, tl_value, 1), .err = &state->unit->ignored_error, .exec = exec,
+                      .site = outside->site};
+    for (int i = 0; i < node->input_count; i++) describe(state, state->args[i], &outside->args[i]);
+    tl_reg status = tl_put_call(state->program, run_on_numbers, tl_address_reg(state->program, call), TL_NO_REG, TL_NO_REG);
+    tl_check(state, TL_IF_EQ, status, tl_int_of(state, TL_OK));
+    tl_tag tag = tl_declared_number(node);
+    return tl_yield_number(state, tag, tl_load_value(state, tl_fixed_place(state, call->results), tag));
+}
+
 /* Calls with boxes. An argument that has no box is made for the call, unless the operator could
  * keep it, change it or know it again. */
 

@@ -69,10 +69,20 @@ tl_reg tl_convert_number(tl_lowering *state, const tl_symbol *number, tl_dtype d
 
 /* The larger or the smaller of the two. A NaN in either wins. */
 static tl_reg bound(tl_lowering *state, tl_typed_opcode opcode, tl_reg a, tl_reg b) {
-    tl_reg chosen = tl_put_binary(state->program, opcode, b, a);
+    tl_typed_program *program = state->program;
+    tl_reg chosen = tl_put_binary(program, opcode, b, a);
     bool is_never_nan = tl_type_of_reg(state->program, b) == TL_REG_INT ||
                         tl_reg_is(state->program, COMPARE(NE, b, b), 0);
-    return is_never_nan ? chosen : BINARY(KEEP_NAN, chosen, b);
+    if (is_never_nan) return chosen;
+    if (tl_type_of_reg(program, b) == TL_REG_FLOATS) return BINARY(KEEP_NAN, chosen, b);
+    /* Nothing waits for a branch that is never taken. */
+    int32_t done = tl_new_label(program);
+    chosen = tl_put_variable(program, chosen);
+    tl_put_branch(program, TL_IF_LE, b, b, done);
+    tl_put_move(program, chosen, b);
+    tl_mark_rare(program, program->ops.count - 1);
+    tl_put_label(program, done);
+    return chosen;
 }
 
 static tl_reg put_logic(tl_lowering *state, tl_primitive primitive, tl_reg a, tl_reg b) {

@@ -138,7 +138,7 @@ static const tl_symbol *prepare_operand(tl_lowering *state, const elementwise_ca
         tl_same_shape(&operand->value.tensor->layout, &call->result))
         return tl_as_contiguous(state, input->tensor, call->extent);
     tl_symbol *copy = new_operand(state, call, input->dtype);
-    tl_map(state, copy, &(tl_mapping){TL_NO_PRIMITIVE, 1, {*input}, input->dtype, input->dtype});
+    tl_map_elements(state, copy, &(tl_mapping){TL_NO_PRIMITIVE, 1, {*input}, input->dtype, input->dtype});
     return copy;
 }
 
@@ -164,9 +164,7 @@ static void call_kernel(tl_lowering *state, const elementwise_call *call, const 
         tl_put_store(program, tl_fixed_place(state, &kernel->slots[is_input ? i : TL_MAX_ARITY]),
                      TL_INT64, 1, tl_put_address(program, operand->place));
     }
-    tl_reg count = tl_int_of(state, 1);
-    for (int d = 0; d < out->rank; d++)
-        count = tl_put_binary(program, TL_TYPED_MUL, count, out->sizes[d]);
+    tl_reg count = tl_count_elements(state, out);
     tl_reg succeeded =
         tl_put_call(program, run_kernel, tl_address_reg(program, kernel), TL_NO_REG, count);
     if (tl_primitive_may_fail(mapping->primitive))
@@ -175,7 +173,7 @@ static void call_kernel(tl_lowering *state, const elementwise_call *call, const 
     state->extra_work += WORK_PER_ELEMENT * tl_numel(&call->result) * TL_MAX(call->extent.usual, 1);
     tl_dtype dtype = mapping->result_dtype;
     if (!is_direct)
-        tl_map(
+        tl_map_elements(
             state, out,
             &(tl_mapping){TL_NO_PRIMITIVE, 1, {{computed, TL_NO_REG, dtype, dtype}}, dtype, dtype});
 }
@@ -202,7 +200,7 @@ bool tl_lower_formula(tl_lowering *state) {
                             ? state->args[callee.form == TL_FORM_OUT ? callee.op->first_out_arg : 0]
                             : tl_new_output(state, 0, &call.result, call.extent);
     const tl_symbol *out = call.destination ? call.destination : result;
-    if (is_built_in(state, &call, &mapping)) tl_map(state, out, &mapping);
+    if (is_built_in(state, &call, &mapping)) tl_map_elements(state, out, &mapping);
     else call_kernel(state, &call, &mapping, out);
     if (call.destination) tl_end_write(state, result);
     return tl_yield_symbol(state, result);

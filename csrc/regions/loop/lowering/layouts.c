@@ -32,6 +32,12 @@ bool tl_has_one_element(const tl_lowering *state, const tl_symbol *tensor) {
     return true;
 }
 
+tl_reg tl_count_elements(tl_lowering *state, const tl_symbol *tensor) {
+    tl_reg count = tl_int_of(state, 1);
+    for (int d = 0; d < tensor->rank; d++) count = tl_put_binary(state->program, TL_TYPED_MUL, count, tensor->sizes[d]);
+    return count;
+}
+
 static bool varies(const tl_lowering *state, tl_reg reg) {
     return !tl_is_constant_reg(state->program, reg);
 }

@@ -24,6 +24,7 @@ typedef enum tl_merge_form {
 /* It lasts from one attempt to the next. */
 typedef struct tl_choice {
     bool needs_box; /* something keeps, changes or compares the real value */
+    bool is_written; /* through the symbol that it is unboxed to */
     tl_merge_form form;
     /* Of what is copied. */
     tl_tag tag;
@@ -175,7 +176,7 @@ void tl_lower_as_call(tl_lowering *state);
 /* Each of these lowers the current node, or gives false if it is not its kind or not its case. */
 typedef bool tl_lowerer(tl_lowering *state);
 tl_lowerer tl_lower_arithmetic, tl_lower_sequence, tl_lower_view, tl_lower_formula, tl_lower_copy,
-    tl_lower_indexing;
+    tl_lower_indexing, tl_lower_reduction, tl_lower_function;
 
 /* numbers.c: Python's // of two ints, and their % in `rest`. Checks that the divisor is positive.
  */

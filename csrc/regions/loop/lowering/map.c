@@ -193,7 +193,7 @@ static bool can_use_lanes(const nest *loops) {
     return can;
 }
 
-void tl_map(tl_lowering *state, const tl_symbol *out, const tl_mapping *mapping) {
+void tl_map_elements(tl_lowering *state, const tl_symbol *out, const tl_mapping *mapping) {
     nest loops = {.state = state, .mapping = *mapping, .streams = {out}};
     places first = {{out->place}};
     for (int i = 0; i < mapping->count; i++) {
@@ -222,7 +222,7 @@ void tl_map(tl_lowering *state, const tl_symbol *out, const tl_mapping *mapping)
 static void pass_through(tl_lowering *state, const tl_symbol *to, const tl_symbol *from,
                          tl_reg value) {
     tl_dtype dtype = to->dtype;
-    tl_map(state, to,
+    tl_map_elements(state, to,
            &(tl_mapping){TL_NO_PRIMITIVE, 1, {{from, value, dtype, dtype}}, dtype, dtype});
 }
 

@@ -1,6 +1,7 @@
 /* Lists and tuples. One that is only built to be taken apart or passed to an operator is never
  * made. */
-#include "regions/loop/lowering/lowering.h"
+#include "regions/loop/lowering/tensors.h"
+#include "regions/loop/rows.h"
 
 /* Those that are never made. */
 
@@ -115,6 +116,24 @@ static bool append(tl_lowering *state, tl_reg list) {
     return tl_yield_symbol(state, state->args[0]);
 }
 
+static int64_t add_row(void *list, void *unused, int64_t format) {
+    (void)unused;
+    return (int64_t)(uintptr_t)tl_add_row(list, format);
+}
+
+static bool append_row(tl_lowering *state, tl_reg list) {
+    const tl_symbol *item = state->args[1];
+    tl_layout layout;
+    if (!tl_is_typed_tensor(item) || !tl_static_layout(state, item, &layout) || !tl_row_format(&layout)) return false;
+    tl_symbol row = *item;
+    tl_set_contiguous(&layout);
+    tl_set_layout(state, &row, &layout);
+    row.place = tl_place_at(tl_put_call(state->program, add_row, list, TL_NO_REG, tl_int_of(state, tl_row_format(&layout))), 0);
+    tl_check(state, TL_IF_NE, row.place.base, tl_int_of(state, 0));
+    tl_copy_all(state, &row, item);
+    return true;
+}
+
 bool tl_lower_sequence(tl_lowering *state) {
     const tl_node *node = state->node;
     if (TL_CALLS(node, "prim::ListConstruct")) return lower_construction(state, TL_TAG_LIST);
@@ -128,5 +147,6 @@ bool tl_lower_sequence(tl_lowering *state) {
                                load_word(state, TL_FIELD(sequence->reg, tl_list, count)));
     if (gets_item(node)) return get_item(state, sequence->reg);
     if (TL_CALLS(node, "aten::_set_item.t")) return set_item(state, sequence->reg);
+    if (TL_CALLS(node, "tl::append_row")) return append_row(state, sequence->reg);
     return TL_CALLS(node, "aten::append.t") && append(state, sequence->reg);
 }

@@ -126,6 +126,9 @@ bool tl_check_writable(tl_lowering *state, const tl_symbol *destination) {
     if (!has_distinct_elements(state, destination)) return false;
     tl_reg storage = destination->buffer->storage;
     if (!storage) return true;
+    /* The next attempt will check memory of our own once, when it is unboxed. */
+    const tl_var *origin = destination->buffer->origin;
+    if (origin) state->must_try_again = state->choices[origin->id].is_written = true;
     tl_reg access = tl_put_load(state->program, TL_FIELD(storage, tl_storage, access), TL_INT32, 1);
     tl_check(state, TL_IF_EQ, access, tl_int_of(state, TL_WRITABLE));
     return true;

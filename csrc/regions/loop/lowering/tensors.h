@@ -36,6 +36,7 @@ void tl_set_layout(tl_lowering *state, tl_symbol *tensor, const tl_layout *layou
 /* False if any size or stride varies; the usual sizes and a stride of 2 then stand for them. */
 bool tl_static_layout(const tl_lowering *state, const tl_symbol *tensor, tl_layout *layout);
 bool tl_has_one_element(const tl_lowering *state, const tl_symbol *tensor);
+tl_reg tl_count_elements(tl_lowering *state, const tl_symbol *tensor);
 /* For tensors that are broadcast together: a layout for each, behind checks that make it decide as
  * the real one would. `keeps_strides` is for rules like that of empty_like. It may replace a tensor
  * with one whose size is known. */
@@ -114,7 +115,7 @@ typedef struct tl_mapping {
 } tl_mapping;
 
 /* The inputs broadcast to `out`. Each is apart from it, or the same elements. */
-void tl_map(tl_lowering *state, const tl_symbol *out, const tl_mapping *mapping);
+void tl_map_elements(tl_lowering *state, const tl_symbol *out, const tl_mapping *mapping);
 void tl_copy_all(tl_lowering *state, const tl_symbol *to, const tl_symbol *from);
 /* `value` has the tensor's dtype. */
 void tl_fill(tl_lowering *state, const tl_symbol *to, tl_reg value);

@@ -28,7 +28,7 @@ enum { MOST_CODE_BYTES = 1 << 20 };
 
 typedef struct jump {
     int32_t end;
-    int32_t label; /* the exits' labels follow the program's own */
+    int32_t label; /* the program's own are followed by the exits', the end's and the detours' */
 } jump;
 
 typedef struct assembler {
@@ -175,6 +175,42 @@ static void write_op(assembler *state, int32_t position) {
     }
 }
 
+/* If the operation is a branch over rare ones, the position of its label; otherwise 0. */
+static int32_t end_of_detour(const tl_typed_program *program, int32_t position) {
+    const tl_typed_op *op = &program->ops.at[position];
+    if (op->opcode != TL_TYPED_BRANCH || op->is_rare) return 0;
+    int32_t end = position + 1;
+    while (program->ops.at[end].is_rare) end++;
+    return end > position + 1 && end == program->label_positions[op->target] ? end : 0;
+}
+
+/* Detours come after all else, so that the usual way takes no jump. */
+static void write_ops(assembler *state) {
+    const tl_typed_program *program = state->program;
+    int32_t first_label = program->label_count + program->exits.count + 1;
+    for (int32_t position = 0; position < program->ops.count; position++) {
+        int32_t end = end_of_detour(program, position);
+        if (!end) {
+            write_op(state, position);
+            continue;
+        }
+        tl_typed_op opposite = program->ops.at[position];
+        opposite.test ^= 1;
+        tl_target_branch(&state->code, &opposite, fetch_operands(state, &opposite));
+        note_jump(state, first_label + position);
+        state->labels[opposite.target] = -1;
+        position = end - 1;
+    }
+    for (int32_t position = 0; position < program->ops.count; position++) {
+        int32_t end = end_of_detour(program, position);
+        if (!end) continue;
+        state->labels[first_label + position] = state->code.bytes.count;
+        for (int32_t at = position + 1; at < end; at++) write_op(state, at);
+        tl_target_jump(&state->code);
+        note_jump(state, program->ops.at[end].target);
+    }
+}
+
 static void write_exits(assembler *state) {
     const tl_typed_program *program = state->program;
     int32_t end = program->label_count + program->exits.count;
@@ -202,7 +238,7 @@ static void write_program(assembler *state) {
         if (!(tl_target_banks[tl_bank_of(type_of(state, reg))].preserved >> machine & 1))
             state->clobbered[state->clobbered_count++] = reg;
     }
-    for (int32_t position = 0; position < program->ops.count; position++) write_op(state, position);
+    write_ops(state);
     write_exits(state);
     for (int32_t i = 0; i < state->jump_count && !state->code.out_of_memory; i++)
         tl_target_aim(&state->code, state->jumps[i].end, state->labels[state->jumps[i].label]);
@@ -215,8 +251,8 @@ bool tl_assemble(const tl_typed_program *program, tl_machine_code *code) {
     assembler state = {
         .program = program,
         .residences = tl_allocate_registers(program, &arena),
-        .labels = TL_ARENA_NEW(&arena, int32_t, program->label_count + program->exits.count + 1),
-        .jumps = TL_ARENA_NEW(&arena, jump, program->ops.count + program->exits.count),
+        .labels = TL_ARENA_NEW(&arena, int32_t, program->label_count + program->exits.count + 1 + program->ops.count),
+        .jumps = TL_ARENA_NEW(&arena, jump, 2 * program->ops.count + program->exits.count),
         .clobbered = TL_ARENA_NEW(&arena, tl_reg, program->registers.count)};
     bool has_memory = state.residences && state.labels && state.jumps && state.clobbered;
     if (has_memory) write_program(&state);

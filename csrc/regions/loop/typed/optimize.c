@@ -183,7 +183,24 @@ static bool remove_dead_code(tl_typed_program *program, tl_arena *arena) {
     return true;
 }
 
-static bool find_labels(tl_typed_program *program) {
+/* An operation whose result is only moved on by the next one writes it there itself. */
+static bool skip_moves(tl_typed_program *program, tl_arena *arena) {
+    int32_t *mentions = TL_ARENA_NEW(arena, int32_t, program->registers.count);
+    if (!mentions) return false;
+    tl_typed_op *ops = program->ops.at, *end = ops + program->ops.count;
+    for (const tl_typed_op *op = ops; op < end; op++)
+        mentions[op->out]++, mentions[op->a]++, mentions[op->b]++, mentions[op->c]++;
+    for (int32_t i = 0; i < program->spills.count; i++) mentions[program->spills.at[i].b]++;
+    for (tl_typed_op *op = end - 1; op > ops; op--) {
+        if (op->opcode != TL_TYPED_MOVE || op[-1].out != op->a || mentions[op->a] != 2) continue;
+        op[-1].out = op->out;
+        *op = (tl_typed_op){.opcode = TL_TYPED_NOTHING};
+    }
+    return true;
+}
+
+static bool find_labels(tl_typed_program *program, tl_arena *unused) {
+    (void)unused;
     program->label_positions = tl_calloc((size_t)program->label_count, sizeof(int32_t));
     if (!program->label_positions) return false;
     for (int32_t at = 0; at < program->ops.count; at++)
@@ -192,15 +209,11 @@ static bool find_labels(tl_typed_program *program) {
     return true;
 }
 
-static bool is_whole(const tl_typed_program *program) {
-    return !program->out_of_memory && !program->is_too_large;
-}
-
 void tl_typed_optimize(tl_typed_program *program) {
     tl_arena arena = {0};
-    if (is_whole(program) && !promote_slots(program, &arena)) program->out_of_memory = true;
-    if (is_whole(program) && !(forward_copies(program, &arena) &&
-                               remove_dead_code(program, &arena) && find_labels(program)))
-        program->out_of_memory = true;
+    static bool (*const steps[])(tl_typed_program *, tl_arena *) = {
+        skip_moves, promote_slots, forward_copies, remove_dead_code, skip_moves, remove_dead_code, find_labels};
+    for (size_t i = 0; i < TL_COUNT_OF(steps) && !program->out_of_memory && !program->is_too_large; i++)
+        if (!steps[i](program, &arena)) program->out_of_memory = true;
     tl_arena_release(&arena);
 }

@@ -275,7 +275,7 @@ void tl_put_leave_if(tl_typed_program *program, tl_test test, tl_reg a, tl_reg b
 }
 
 void tl_mark_rare(tl_typed_program *program, int32_t first) {
-    while (first < program->ops.count) program->ops.at[first++].is_rare = true;
+    for (int32_t at = TL_MAX(first, 0); at < program->ops.count; at++) program->ops.at[at].is_rare = true;
 }
 
 void tl_add_spill(tl_typed_program *program, int32_t exit, tl_typed_op spill) {
