@@ -7,6 +7,7 @@
 #include "base/cpu.h"
 #include "expect.h"
 #include "regions/loop/machine/machine.h"
+#include "regions/loop/typed/optimize.h"
 
 enum { TYPE_COUNT = TL_REG_MASK + 1, MOST_VARIABLES = 24, MEMORY_BYTES = 1 << 16, PROGRAMS = 1500 };
 
@@ -177,7 +178,7 @@ static void write_program(void) {
         }
     write_block(0);
     tl_put_leave(&program, new_exit());
-    tl_typed_optimize(&program);
+    tl_typed_optimize(&program, true);
     EXPECT(!program.out_of_memory && !program.is_too_large);
 }
 

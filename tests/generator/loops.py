@@ -21,7 +21,7 @@ def program(x: Tensor, y: Tensor, v: Tensor, order: Tensor, mask: Tensor, n: int
 FOOTER = """\
     same = [a is b, b is c, a is c, u is w, u is v, kept[-1] is a, kept[-1] is u]
     return a, b, c, u, w, k, m, f, g, state, flag, ints[-5:], floats[-5:], kept[-3:], same, (
-        torch.{join}(trace))
+        torch.{join}(trace, {dim}))
 """
 FIRST_SCALARS = ["torch.zeros(())", "x[0, 0]", "v[0] * 2", "torch.tensor(s)", "y[-1, -1].clone()"]
 FIRST_VECTORS = ["v", "v.clone()", "x[0]", "torch.zeros(width)", "torch.ones_like(v)", "y[-1] * 2"]
@@ -75,7 +75,8 @@ FORMS = {
     """,
     "V": """
         ({S} {op} {V}); torch.where({M}, {V}, {V}); ({V} * {M}); {V}.masked_fill({M}, 1.0); x[{J}];
-        {V}.flip(0); ~{V}.cumsum(0); ~{V}.float().softmax(0); {V}[order[:1] % width].expand(width);
+        {V}.flip(0); {V}.roll(1); {V}.roll(-2, 0); torch.outer({V}, {V})[{C}]; ~{V}.cumsum(0);
+        ~{V}.float().softmax(0); {V}[order[:1] % width].expand(width);
         ({V}.unsqueeze(1) {op} {V}).{extreme}(0)[0]; ({V}.unsqueeze(1) {op} {V}).t()[{C}];
         ~({V}.float() @ torch.outer({V}, {V}).float());
         ~(torch.outer({V}, {V}).float() @ {V}.float()); torch.stack([{V}, {V}])[{I} % 2];
@@ -129,6 +130,8 @@ STATEMENTS = """
     k = {I} % 11; m = {I} % 100 - 50; k += 1; f = {F}; g = max(min({F}, 8.0), -8.0); flag = {B};
     state = {J}; ints.append({I} % 50); floats.append({F}); ints[{I} % 3] = {I} % 9;
     kept.append({S}); kept.append({V}); kept.append({s}); kept.append({P}); kept[0] = {v};
+    kept += [{S}, {v}]; ints.extend([{I} % 7, k]); flag = {S}.dim() in (0, 2);
+    x[{R}, {C}] = x[{R}, {C}] + {S}; y[{trip} % rows, 0] = y[{trip} % rows - 1, 0] * 0.5 + {S};
     {v} = {V}.clone().unsqueeze_(0)[0]; flag = a is b; assert k != 10 or {trip} < 12
 """
 DTYPES = [torch.float32] * 8 + [torch.float64] * 2 + [torch.int64, torch.int32]
@@ -220,8 +223,16 @@ class Writer:
         else:
             body = self.loop(0)
         join = "stack" if "S" in self.row else self.random.choice(["stack", "cat"])
-        header = HEADER.format(scalars=some(FIRST_SCALARS, 3), vectors=some(FIRST_VECTORS, 2), first_row=self.row.format(S="a", V="u"))
-        return header + "".join(f"    {line}\n" for line in body) + FOOTER.format(join=join)
+        header = HEADER.format(
+            scalars=some(FIRST_SCALARS, 3),
+            vectors=some(FIRST_VECTORS, 2),
+            first_row=self.row.format(S="a", V="u"),
+        )
+        return (
+            header
+            + "".join(f"    {line}\n" for line in body)
+            + FOOTER.format(join=join, dim=self.pick("0; 0; -1; x.dim() - 2"))
+        )
 
     def matrix(self, rows, width, dtype):
         def values(*sizes):

@@ -3,7 +3,7 @@
 import concurrent.futures
 import gc
 from pathlib import Path
-from typing import List
+from typing import List, Optional
 
 import numpy as np
 import pytest
@@ -90,7 +90,9 @@ def thin_out(points: Tensor):
 def test_ordinary_loops_are_compiled_whole(program, make_args):
     args = make_args()
     explanation = agree(program, args, args, args)
-    assert COMPILED in explanation and CALLED not in explanation, explanation
+    assert COMPILED in explanation
+    # The interpreter leaves longer vectors to their operators.
+    assert CALLED not in explanation or "is interpreted" in explanation, explanation
 
 
 def test_a_carried_view_sees_writes_through_another_argument():
@@ -208,6 +210,54 @@ def test_a_small_method_is_compiled_after_some_calls():
     for reading in randn(60):
         assert module(reading.numpy()) == model(reading).numpy()
     assert "the method was compiled" in module.explain()
+
+
+def test_state_that_a_loop_assigns_is_kept_after_an_error():
+    class Counter(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.level, self.steps = torch.zeros(()), 0
+
+        def forward(self, x, n: int):
+            for t in range(n):
+                self.steps += 1
+                self.level = 0.5 * self.level + x[t]
+            return self.level
+
+    model, x = Counter(), randn(50)
+    module = tvmlite.compile(model)
+    with pytest.raises(tvmlite.ExecutionError, match="index 50"):
+        module(x.numpy(), 60)
+    with pytest.raises(IndexError):
+        model(x, 60)
+    assert module(x.numpy(), 40) == model(x, 40).numpy() and module.steps == model.steps == 91
+    assert COMPILED in module.explain() and CALLED not in module.explain()
+
+
+@pytest.mark.parametrize("dim", [0, 1, -1])
+@pytest.mark.parametrize("odd_one", [None, torch.ones(2, 3).double(), torch.ones(2, 4)])
+def test_appended_rows_are_joined_as_the_operator_would(dim, odd_one):
+    def gather(x: Tensor, odd_one: Optional[Tensor], dim: int):
+        stacked, joined = [x[0]], []
+        for t in range(x.size(0)):
+            row = odd_one if odd_one is not None and t == 90 else x[t].t().contiguous().t() * 2
+            stacked.append(row)
+            joined.append(row)
+        return torch.stack(stacked, dim), torch.cat(joined, dim)
+
+    raises = odd_one is not None and odd_one.size(1) == 4
+    assert "as rows" in agree(gather, (randn(100, 2, 3), odd_one, dim), raises=raises)
+
+
+def test_items_that_are_written_after_they_were_appended_are_no_rows():
+    def gather(x: Tensor):
+        total, totals = torch.zeros(()), []
+        for t in range(x.size(0)):
+            total += x[t]
+            totals.append(total)
+        return torch.stack(totals)
+
+    assert "as rows" not in agree(gather, (randn(9),))
 
 
 def test_the_passes_can_be_switched_off():

@@ -68,23 +68,27 @@ TL_INLINE tl_vf vector_softplus(tl_vf x, tl_vf beta, tl_vf threshold) {
     X(TL_SOFTPLUS, vector_softplus(IN(0), IN(1), IN(2)))                                           \
     X(TL_ELU, IN(2) * tl_vf_select(IN(0) > 0, IN(0), IN(1) * vector_expm1(IN(0) * IN(3))))
 
-/* A single element gets a way of its own, since a masked load must wait for a store just before it. */
+/* A single element gets a way of its own, since a masked load must wait for a store just before it.
+ */
 enum { WHOLE, PART, SINGLE };
-#define IN(k) (way == WHOLE ? tl_vf_load(in[k] + i) : way == SINGLE ? tl_vf_splat(*in[k]) : tl_vf_load_first(in[k] + i, (int)(count - i)))
+#define IN(k)                                                                                      \
+    (way == WHOLE    ? tl_vf_load(in[k] + i)                                                       \
+     : way == SINGLE ? tl_vf_splat(*in[k])                                                         \
+                     : tl_vf_load_first(in[k] + i, (int)(count - i)))
 #define LOOP(primitive, ...)                                                                       \
     static bool run_##primitive(const tl_tile_op *op, char *const *slots, int64_t count) {         \
         const float *in[] = {(void *)slots[op->in[0]], (void *)slots[op->in[1]],                   \
                              (void *)slots[op->in[2]], (void *)slots[op->in[3]]};                  \
         float *out = (void *)slots[op->out];                                                       \
         int64_t i = 0;                                                                             \
-        if (count == 1) { \
-            const int way = SINGLE; \
-            *out = (__VA_ARGS__)[0]; \
-            return true; \
-        } \
-        for (const int way = WHOLE; i + TL_LANES <= count; i += TL_LANES)                        \
+        if (count == 1) {                                                                          \
+            const int way = SINGLE;                                                                \
+            *out = (__VA_ARGS__)[0];                                                               \
+            return true;                                                                           \
+        }                                                                                          \
+        for (const int way = WHOLE; i + TL_LANES <= count; i += TL_LANES)                          \
             tl_vf_store(out + i, __VA_ARGS__);                                                     \
-        const int way = PART;                                                                  \
+        const int way = PART;                                                                      \
         if (i < count) tl_vf_store_first(out + i, __VA_ARGS__, (int)(count - i));                  \
         return true;                                                                               \
     }

@@ -4,8 +4,8 @@
 
 #include "ops/products/operand.h"
 
-/* The multiply-adds that plain loops finish before a tuned kernel has started. They add the terms to
- * zero one by one, and so do compiled loops. */
+/* The multiply-adds that plain loops finish before a tuned kernel has started. They add the terms
+ * to zero one by one, and so do compiled loops. */
 enum { TL_TINY_PRODUCT = 128 };
 
 typedef struct tl_product {

@@ -54,7 +54,7 @@ typedef struct tl_compiled_unit {
 
     tl_status status;
     tl_error ignored_error; /* of a call that the bytecode will make again */
-    int64_t work; /* the fuel used so far */
+    int64_t work;           /* the fuel used so far */
     TL_GROWING(tl_made_value) made;
     int32_t box_count; /* those of constants are at the other end, and own nothing */
     tl_value boxes[TL_MOST_BOXES];
@@ -98,6 +98,8 @@ tl_typed_callee tl_fill_box;
 tl_typed_callee tl_allocate_in_box;
 /* (unit, value, box): fills the box with the value at that address. It cannot fail. */
 tl_typed_callee tl_copy_to_box;
+/* (unit, value, box): the other way round. */
+tl_typed_callee tl_copy_from_box;
 /* (unit, list, box): appends what is in the box. */
 tl_typed_callee tl_append_from_box;
 /* (unit, NULL, fuel left). */

@@ -13,7 +13,7 @@ typedef struct tl_observation {
     tl_tag tag; /* TL_TAG_NONE if it was never anything else */
     bool was_none, was_negative;
     bool was_foreign; /* a tensor whose storage must be asked before each write */
-    bool is_erratic; /* it keeps starting afresh, or is an odd tensor */
+    bool is_erratic;  /* it keeps starting afresh, or is an odd tensor */
     uint8_t restarts;
     tl_dtype dtype;
     int rank;

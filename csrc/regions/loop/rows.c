@@ -1,22 +1,28 @@
-/* The operators on a list of rows. A file may call them on any list, so they trust nothing in it. */
+/* The operators on a list of rows. A file may call them on any list, so they trust nothing in it.
+ */
 #include "regions/loop/rows.h"
 
 #include <string.h>
 
+#include "ops/shape/geometry.h"
 #include "values/copy.h"
 
 /* The first items of such a list, unless its very first tensor was no row. */
 enum { FORMAT, USED_BYTES, BLOCK, HEADER_COUNT };
 
-/* A format has the dtype, the rank and each size in a field, and the row's bytes in the last. With more
- * dims, a stack could be channels-last. */
+/* A format has the dtype, the rank and each size in a field, and the row's bytes in the last. With
+ * more dims, a stack could be channels-last. */
 enum { FIELD_BITS = 12, FIELD_LIMIT = 1 << FIELD_BITS, MOST_RANK = 2, BYTES_FIELD = 2 + MOST_RANK };
 
-static int64_t field(int64_t format, int index) { return format >> index * FIELD_BITS & (FIELD_LIMIT - 1); }
+static int64_t field(int64_t format, int index) {
+    return format >> index * FIELD_BITS & (FIELD_LIMIT - 1);
+}
 
 int64_t tl_row_format(const tl_layout *layout) {
     int64_t count = tl_numel(layout);
-    if (layout->rank > MOST_RANK || count == 0 || count >= FIELD_LIMIT / tl_dtype_size(layout->dtype)) return 0;
+    if (layout->rank > MOST_RANK || count == 0 ||
+        count >= FIELD_LIMIT / tl_dtype_size(layout->dtype))
+        return 0;
     int64_t format = layout->dtype | layout->rank << FIELD_BITS;
     for (int d = 0; d < layout->rank; d++) format |= layout->sizes[d] << (2 + d) * FIELD_BITS;
     return format | count * tl_dtype_size(layout->dtype) << BYTES_FIELD * FIELD_BITS;
@@ -33,8 +39,8 @@ static bool read_format(int64_t format, tl_layout *row) {
 /* NULL if the list has no header. */
 static tl_storage *block_of(const tl_list *list) {
     const tl_value *items = list->items;
-    if (list->count < HEADER_COUNT || items[FORMAT].tag != TL_TAG_INT || items[USED_BYTES].tag != TL_TAG_INT ||
-        !tl_is_tensor(items[BLOCK]))
+    if (list->count < HEADER_COUNT || items[FORMAT].tag != TL_TAG_INT ||
+        items[USED_BYTES].tag != TL_TAG_INT || !tl_is_tensor(items[BLOCK]))
         return NULL;
     tl_storage *block = items[BLOCK].tensor->storage;
     bool is_ours = !block->release && block->access == TL_WRITABLE;
@@ -47,8 +53,10 @@ static __attribute__((noinline)) char *grow_and_add(tl_list *list, int64_t forma
     tl_layout layout;
     tl_tensor *block;
     tl_error ignored;
-    tl_contiguous_layout(&layout, TL_UINT8, 1, (int64_t[]){2 * used + FIRST_ROWS * field(format, BYTES_FIELD)});
-    if (tl_list_reserve(list, HEADER_COUNT, &ignored) != TL_OK || tl_tensor_new(&layout, &block, &ignored) != TL_OK)
+    tl_contiguous_layout(&layout, TL_UINT8, 1,
+                         (int64_t[]){2 * used + FIRST_ROWS * field(format, BYTES_FIELD)});
+    if (tl_list_reserve(list, HEADER_COUNT, &ignored) != TL_OK ||
+        tl_tensor_new(&layout, &block, &ignored) != TL_OK)
         return NULL;
     if (list->count) {
         memcpy(block->data, block_of(list)->data, (size_t)used);
@@ -85,15 +93,18 @@ static tl_status append_row(tl_call *call) {
 
 enum { IS_JOINED, JOINED, ITEMS };
 
-static tl_status join_rows(tl_call *call, const tl_storage *block, const tl_layout *row, int64_t count) {
-    int64_t sizes[] = {count, row->sizes[0], row->sizes[1]};
-    bool stacks = tl_arg_bool(call, 1);
-    if (!stacks) sizes[1] *= count;
-    tl_layout layout;
+/* A concatenation along a dim has its elements where a stack along that dim has. */
+static tl_status join_rows(tl_call *call, const tl_storage *block, const tl_layout *row,
+                           int64_t count, int dim) {
+    tl_layout from = *row, to, layout = *row;
+    tl_insert_dim(&from, dim, count, tl_numel(row));
+    tl_contiguous_layout(&to, from.dtype, from.rank, from.sizes);
+    if (tl_arg_bool(call, 1)) layout = to;
+    else layout.sizes[dim] *= count;
+    tl_set_contiguous(&layout);
     tl_tensor *joined;
-    tl_contiguous_layout(&layout, row->dtype, row->rank + stacks, sizes + !stacks);
     TL_TRY(tl_new_result(call, JOINED, &layout, &joined));
-    memcpy(joined->data, block->data, (size_t)joined->storage->bytes);
+    tl_copy_elements(&to, joined->data, &from, block->data);
     call->results[IS_JOINED] = tl_bool(true);
     return TL_OK;
 }
@@ -104,9 +115,11 @@ static tl_status finish_rows(tl_call *call) {
     tl_layout row = {0};
     bool has_rows = block && read_format(list->items[FORMAT].i, &row);
     int64_t bytes = has_rows ? field(list->items[FORMAT].i, BYTES_FIELD) : 1;
-    int64_t count = has_rows ? list->items[USED_BYTES].i / bytes : 0, first = has_rows ? HEADER_COUNT : 0;
-    if (has_rows && list->count == HEADER_COUNT && row.rank + tl_arg_bool(call, 1) > 0)
-        return join_rows(call, block, &row, count);
+    int64_t count = has_rows ? list->items[USED_BYTES].i / bytes : 0,
+            first = has_rows ? HEADER_COUNT : 0;
+    int64_t rank = row.rank + tl_arg_bool(call, 1), dim = tl_arg_int(call, 2);
+    if (has_rows && list->count == HEADER_COUNT && dim >= -rank && dim < rank)
+        return join_rows(call, block, &row, count, (int)(dim < 0 ? dim + rank : dim));
     call->results[IS_JOINED] = tl_bool(false);
     TL_TRY(tl_list_new(count + list->count - first, &call->results[ITEMS], call->err));
     tl_value *item = call->results[ITEMS].list->items;
@@ -121,6 +134,7 @@ static tl_status finish_rows(tl_call *call) {
 
 static const tl_op rows[] = {
     {TL_DIRECT("tl::append_row(t[](a!) rows, Tensor item) -> ()", TL_MAY_ALIAS, append_row)},
-    {TL_DIRECT("tl::finish_rows(t[] rows, bool stacks) -> (bool, Tensor?, Tensor[]?)", TL_MAY_ALIAS, finish_rows)},
+    {TL_DIRECT("tl::finish_rows(t[] rows, bool stacks, int dim) -> (bool, Tensor?, Tensor[]?)",
+               TL_MAY_ALIAS, finish_rows)},
 };
 TL_OPERATORS(rows_of_lists, rows);

@@ -6,10 +6,9 @@
 
 static bool stacks(const tl_node *node) { return tl_facts_of(node).shape == TL_STACKED; }
 
-static bool joins_along_first_dim(const tl_node *node) {
-    return (stacks(node) || tl_role_of(node) == TL_ROLE_CONCATENATION) && node->callee.form == TL_FORM_PLAIN &&
-           node->input_count == 2 && tl_is_constant_of(tl_input(node, 1), TL_TAG_INT) &&
-           tl_input(node, 1)->constant.i == 0;
+static bool joins(const tl_node *node) {
+    return (stacks(node) || tl_role_of(node) == TL_ROLE_CONCATENATION) &&
+           node->callee.form == TL_FORM_PLAIN && node->input_count == 2;
 }
 
 static bool is_in_loop_within(const tl_node *node, const tl_block *block) {
@@ -31,7 +30,7 @@ static tl_node *find_join(const tl_aliases *aliases, const tl_node *construction
     for (const tl_use *use = construction->outputs[0]->uses; use; use = use->next) {
         tl_node *user = use->user;
         if (use != &user->inputs[0]) return NULL;
-        if (!join && user->block == construction->block && joins_along_first_dim(user)) join = user;
+        if (!join && user->block == construction->block && joins(user)) join = user;
         else if (TL_CALLS(user, "aten::append.t") && user->outputs[0]->use_count == 0 &&
                  is_steady_tensor(aliases, tl_input(user, 1)))
             grows_in_loop |= is_in_loop_within(user, construction->block);
@@ -41,8 +40,10 @@ static tl_node *find_join(const tl_aliases *aliases, const tl_node *construction
 }
 
 /* With no outputs yet; NULL means no memory. */
-static tl_node *insert(tl_pass_context *context, tl_node *position, const char *name, tl_var *const *inputs, int count) {
-    tl_node *node = tl_allocated(context, tl_node_new(context->graph, name ? TL_NODE_CALL : TL_NODE_IF, inputs, count));
+static tl_node *insert(tl_pass_context *context, tl_node *position, const char *name,
+                       tl_var *const *inputs, int count) {
+    tl_node *node = tl_allocated(
+        context, tl_node_new(context->graph, name ? TL_NODE_CALL : TL_NODE_IF, inputs, count));
     if (!node) return NULL;
     if (name) node->callee = tl_callee_named(name);
     node->source = position->source;
@@ -55,11 +56,16 @@ static tl_var *add_output(tl_pass_context *context, tl_node *node, const tl_type
 }
 
 static void finish_before(tl_pass_context *context, tl_node *join) {
-    tl_var *list = tl_input(join, 0), *result = join->outputs[0], *flag = tl_new_bool(context, stacks(join));
-    tl_node *finish = flag ? insert(context, join, "tl::finish_rows", TL_VARS(list, flag)) : NULL;
+    tl_var *list = tl_input(join, 0), *result = join->outputs[0],
+           *flag = tl_new_bool(context, stacks(join));
+    tl_node *finish =
+        flag ? insert(context, join, "tl::finish_rows", TL_VARS(list, flag, tl_input(join, 1)))
+             : NULL;
     tl_var *is_joined = add_output(context, finish, tl_simple_type(TL_TYPE_BOOL));
-    tl_var *joined = add_output(context, finish, result->type), *items = add_output(context, finish, list->type);
-    tl_node *choice = context->out_of_memory ? NULL : insert(context, join, NULL, TL_VARS(is_joined));
+    tl_var *joined = add_output(context, finish, result->type),
+           *items = add_output(context, finish, list->type);
+    tl_node *choice =
+        context->out_of_memory ? NULL : insert(context, join, NULL, TL_VARS(is_joined));
     if (!tl_replace_var(context, result, add_output(context, choice, result->type))) return;
     tl_set_input(join, 0, items);
     tl_insert_before(join, choice->blocks[1]->yield);
@@ -77,7 +83,8 @@ static void keep_as_rows(tl_pass_context *context, tl_node *construction, tl_nod
     }
     while (construction->input_count > 0) {
         int last = construction->input_count - 1;
-        insert(context, construction->next, "tl::append_row", TL_VARS(list, tl_input(construction, last)));
+        insert(context, construction->next, "tl::append_row",
+               TL_VARS(list, tl_input(construction, last)));
         tl_remove_input(construction, last);
     }
     tl_pass_note(context, join, "gathered a list's items as rows");

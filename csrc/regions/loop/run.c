@@ -120,6 +120,11 @@ int64_t tl_copy_to_box(void *context, void *value, int64_t box) {
     return TL_OUTCOME_DONE;
 }
 
+int64_t tl_copy_from_box(void *context, void *value, int64_t box) {
+    replace(value, tl_retain(((tl_compiled_unit *)context)->boxes[box]));
+    return TL_OUTCOME_DONE;
+}
+
 int64_t tl_append_from_box(void *context, void *list, int64_t box) {
     tl_compiled_unit *unit = context;
     return outcome_of(unit,

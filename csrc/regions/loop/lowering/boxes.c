@@ -80,6 +80,36 @@ tl_reg tl_load_value(tl_lowering *state, tl_place place, tl_tag tag) {
     return tl_put_load(state->program, place, tag == TL_TAG_FLOAT ? TL_FLOAT64 : TL_INT64, 1);
 }
 
+bool tl_yield_value_at(tl_lowering *state, tl_reg address) {
+    if (state->node->output_count == 0) return true;
+    const tl_var *var = state->node->outputs[0];
+    const tl_observation *seen = state->seen->of_variables[var->id];
+    tl_tag tag = tl_expected_tag(state, var);
+    if (tag >= TL_TAG_BOOL && tag <= TL_TAG_FLOAT && !(seen && seen->was_none))
+        return tl_yield_number(state, tag, tl_load_value(state, tl_place_at(address, 0), tag));
+    int32_t box = tl_new_boxes(state, 1);
+    tl_call_runtime(state, tl_copy_to_box, address, box);
+    return tl_yield_symbol(state, tl_opaque_symbol(state, box));
+}
+
+int32_t tl_box_for(tl_lowering *state, tl_symbol *symbol) {
+    if (symbol->box) return symbol->box;
+    tl_need_box(state, symbol);
+    int32_t box = tl_new_boxes(state, 1);
+    tl_put_in_box(state, symbol, box);
+    return box;
+}
+
+void tl_store_value(tl_lowering *state, tl_reg address, tl_symbol *value) {
+    if (value->kind != TL_SYMBOL_NUMBER) {
+        tl_call_runtime(state, tl_copy_from_box, address, tl_box_for(state, value));
+        return;
+    }
+    load_and_check(state, tl_place_at(address, 0), TL_INT32, value->tag);
+    tl_put_store(state->program, TL_FIELD(address, tl_value, i),
+                 value->tag == TL_TAG_FLOAT ? TL_FLOAT64 : TL_INT64, 1, value->reg);
+}
+
 static tl_reg read_entry(tl_lowering *state, tl_place entries, int d, bool varies, int64_t seen) {
     entries.offset += d * (int64_t)sizeof(int64_t);
     return varies ? tl_put_load(state->program, entries, TL_INT64, 1)
@@ -89,7 +119,8 @@ static tl_reg read_entry(tl_lowering *state, tl_place entries, int d, bool varie
 static void read_storage(tl_lowering *state, tl_symbol *tensor, const tl_var *var) {
     tl_buffer *buffer = tensor->buffer = TL_LOWERING_NEW(state, tl_buffer, 1);
     *buffer = (tl_buffer){.owner = tensor->box, .depth = tensor->depth};
-    buffer->storage = tl_put_load(state->program, TL_FIELD(tensor->reg, tl_tensor, storage), TL_INT64, 1);
+    buffer->storage =
+        tl_put_load(state->program, TL_FIELD(tensor->reg, tl_tensor, storage), TL_INT64, 1);
     if (tl_seen_tensor(state->seen, var)->was_foreign) return;
     buffer->origin = var;
     if (!state->choices[var->id].is_written) return;

@@ -35,8 +35,8 @@ static bool seen_layout(const tl_lowering *state, int output, tl_layout *layout,
     return true;
 }
 
-/* Calls in place. A planned operator without effects needs no real tensors: the program points
- * descriptors of its own at the arguments and at slots for the results. */
+/* Calls in place. A planned operator that keeps and writes nothing needs no real tensors: the
+ * program points descriptors of its own at the arguments and at slots for the results. */
 
 static bool can_describe(const tl_lowering *state, const tl_symbol *symbol) {
     tl_value constant;
@@ -49,7 +49,7 @@ static bool can_describe(const tl_lowering *state, const tl_symbol *symbol) {
 static bool can_call_in_place(const tl_lowering *state) {
     enum { MOST_RESULT_BYTES = 1 << 15 };
     const uint32_t effects =
-        TL_MAY_ALIAS | TL_MAY_WRITE | TL_SIDE_EFFECT | TL_RANDOM | TL_SEES_LAYOUT | TL_MAY_OVERLAP;
+        TL_MAY_ALIAS | TL_MAY_WRITE | TL_SIDE_EFFECT | TL_SEES_LAYOUT | TL_MAY_OVERLAP;
     const tl_node *node = state->node;
     const tl_operator *op = node->callee.op;
     if (!op->row->plan || op->row->flags & effects || op->written_args ||
@@ -118,11 +118,11 @@ static void call_in_place(tl_lowering *state) {
     for (int i = 0; i < node->input_count; i++) describe(state, state->args[i], &call->args[i]);
     put_call(state, tl_call_in_place, call, true);
     for (int i = 0; i < node->output_count; i++) tl_define(state, node->outputs[i], results[i]);
-    state->lowered_count++;
+    state->gain += TL_GAIN_ON_TENSORS / 2;
 }
 
-/* Functions of numbers, such as those of `math`. The tags are known to fit, and the bytecode can repeat a
- * call that fails, so the dispatcher has nothing to add. */
+/* Functions of numbers, such as those of `math`. The tags are known to fit, and the bytecode can
+ * repeat a call that fails, so the dispatcher has nothing to add. */
 
 static int64_t run_on_numbers(void *data, void *unused, int64_t also_unused) {
     (void)unused, (void)also_unused;
@@ -133,8 +133,8 @@ static int64_t run_on_numbers(void *data, void *unused, int64_t also_unused) {
 bool tl_lower_function(tl_lowering *state) {
     const tl_node *node = state->node;
     const tl_op *row = node->callee.op->row;
-    if (row->plan || row->flags & ~(uint32_t)TL_NEVER_RAISES || node->output_count != 1 || node->input_count == 0 ||
-        node->callee.op->variadic_results || !tl_declared_number(node))
+    if (row->plan || row->flags & ~(uint32_t)TL_NEVER_RAISES || node->output_count != 1 ||
+        node->input_count == 0 || node->callee.op->variadic_results || !tl_declared_number(node))
         return false;
     for (int i = 0; i < node->input_count; i++)
         if (state->args[i]->kind != TL_SYMBOL_NUMBER) return false;
@@ -142,14 +142,43 @@ bool tl_lower_function(tl_lowering *state) {
     const tl_outside_call *outside = new_call(state);
     tl_exec *exec = state->unit->host->exec;
     tl_call *call = TL_LOWERING_NEW(state, tl_call, 1);
-    *call = (tl_call){.op = row, .args = outside->args, .arg_count = node->input_count, .result_count = 1,
-                      .results = TL_LOWERING_NEW(state, tl_value, 1), .err = &state->unit->ignored_error, .exec = exec,
+    *call = (tl_call){.op = row,
+                      .args = outside->args,
+                      .arg_count = node->input_count,
+                      .result_count = 1,
+                      .results = TL_LOWERING_NEW(state, tl_value, 1),
+                      .err = &state->unit->ignored_error,
+                      .exec = exec,
                       .site = outside->site};
     for (int i = 0; i < node->input_count; i++) describe(state, state->args[i], &outside->args[i]);
-    tl_reg status = tl_put_call(state->program, run_on_numbers, tl_address_reg(state->program, call), TL_NO_REG, TL_NO_REG);
+    tl_reg status = tl_put_call(state->program, run_on_numbers,
+                                tl_address_reg(state->program, call), TL_NO_REG, TL_NO_REG);
     tl_check(state, TL_IF_EQ, status, tl_int_of(state, TL_OK));
     tl_tag tag = tl_declared_number(node);
-    return tl_yield_number(state, tag, tl_load_value(state, tl_fixed_place(state, call->results), tag));
+    return tl_yield_number(state, tag,
+                           tl_load_value(state, tl_fixed_place(state, call->results), tag));
+}
+
+static bool is_plain_data(tl_value value) {
+    for (int64_t i = 0;
+         (value.tag == TL_TAG_LIST || value.tag == TL_TAG_TUPLE) && i < value.list->count; i++)
+        if (value.list->items[i].tag > TL_TAG_FLOAT) return false;
+    return value.tag <= TL_TAG_FLOAT || value.tag == TL_TAG_LIST || value.tag == TL_TAG_TUPLE;
+}
+
+/* Such as `x.dim() in (1, 2)`, which only now is all constants. */
+bool tl_lower_known_answer(tl_lowering *state) {
+    const tl_node *node = state->node;
+    const tl_operator *op = node->callee.op;
+    if (op->row->flags & ~(uint32_t)(TL_NEVER_RAISES | TL_METADATA_ONLY) || op->written_args ||
+        node->input_count == 0 || op->result_count != 1 || !tl_declared_number(node))
+        return false;
+    tl_value *args = TL_LOWERING_NEW(state, tl_value, node->input_count), answer;
+    for (int i = 0; i < node->input_count; i++)
+        if (!tl_stand_in_for(state, state->args[i], &args[i]) || !is_plain_data(args[i]))
+            return false;
+    return tl_dry_run(state, args, &answer) && !tl_is_counted(answer) &&
+           tl_yield_symbol(state, tl_constant_symbol(state, answer));
 }
 
 /* Calls with boxes. An argument that has no box is made for the call, unless the operator could
@@ -190,7 +219,7 @@ static void call_with_boxes(tl_lowering *state) {
     }
     enum { WORK_PER_CALL = 256 };
     state->extra_work += WORK_PER_CALL;
-    state->called_count++;
+    state->gain += TL_GAIN_WITH_BOXES;
     state->notes[node->id] = "not compiled, so it is called on real tensors, as in the bytecode";
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "regions/loop/lowering/lowering.h"
+#include "regions/loop/typed/optimize.h"
 
 enum {
     MOST_ATTEMPTS = 16,
@@ -48,8 +49,7 @@ static const char *find_objection(const tl_lowering *state, const tl_block *body
     if (state->boxed_bytes > MOST_BOXED_BYTES)
         return "runs as bytecode, since its time goes into large tensors";
     /* A method pays for entering and leaving on every call. */
-    int costs = state->called_count + (body->owner ? 0 : 2);
-    if (state->lowered_count <= costs)
+    if (state->gain <= (body->owner ? 0 : 2 * TL_GAIN_ON_TENSORS))
         return "runs as bytecode, since too few of its operators can be compiled";
     return NULL;
 }
@@ -69,7 +69,7 @@ static tl_status compile(tl_lowering *state, const tl_unit_host *host, const tl_
         if (!state->must_try_again) break;
     }
     tl_compiled_unit *unit = state->unit;
-    if (!find_objection(state, body)) tl_typed_optimize(&unit->program);
+    if (!find_objection(state, body)) tl_typed_optimize(&unit->program, state->makes_machine_code);
     if (unit->program.out_of_memory) return TL_ERR_MEMORY;
     const char *objection = find_objection(state, body);
     if (objection) {

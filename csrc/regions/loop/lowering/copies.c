@@ -1,4 +1,4 @@
-/* Moving elements without computing: copy_ and fill_, new tensors of given numbers, stacks, and a
+/* Moving elements without computing: copy_ and fill_, new tensors of given numbers, and a
  * tensor's only element. */
 #include "regions/loop/lowering/tensors.h"
 
@@ -59,33 +59,9 @@ static bool lower_write(tl_lowering *state) {
 
 /* New tensors. */
 
-/* The layout of the node's result, which depends on the tags of the argument `data` but not on its
- * values. */
-static bool find_result(tl_lowering *state, const tl_var *data, tl_layout *layout) {
-    const tl_node *node = state->node;
-    tl_value *args = TL_LOWERING_NEW(state, tl_value, node->input_count), result;
-    for (int i = 0; i < node->input_count; i++) {
-        const tl_symbol *arg = state->args[i];
-        if (tl_stand_in_for(state, arg, &args[i])) continue;
-        if (tl_input(node, i) != data ||
-            (arg->kind != TL_SYMBOL_NUMBER && arg->kind != TL_SYMBOL_ITEMS))
-            return false;
-        for (int k = 0; k < arg->count; k++) {
-            if (arg->items[k]->kind != TL_SYMBOL_NUMBER) return false;
-            args[i].list->items[k] = (tl_value){.tag = arg->items[k]->tag};
-        }
-        for (int other = 0; other < node->input_count; other++)
-            if (other != i && tl_input(node, other) == data) return false;
-    }
-    if (!tl_dry_run(state, args, &result) || !tl_is_tensor(result)) return false;
-    tl_layout_assign(layout, &result.tensor->layout);
-    return tl_is_typed_dtype(layout->dtype) &&
-           tl_admit_size(state, layout, &(tl_extent){0}, tl_has_lanes(layout->dtype));
-}
-
 static bool lower_filled(tl_lowering *state, const tl_var *given, const tl_symbol *number) {
     tl_layout layout;
-    if (!find_result(state, given, &layout)) return false;
+    if (!tl_find_result(state, given, &layout)) return false;
     tl_reg value = tl_convert_number(state, number, layout.dtype, true);
     if (!value) return false;
     tl_symbol *result = tl_new_output(state, 0, &layout, (tl_extent){0});
@@ -103,7 +79,7 @@ static bool lower_from_numbers(tl_lowering *state) {
         if (numbers[i]->kind != TL_SYMBOL_NUMBER || numbers[i]->tag != numbers[0]->tag)
             return false;
     tl_layout layout;
-    if (count == 0 || !find_result(state, tl_input(state->node, 0), &layout)) return false;
+    if (count == 0 || !tl_find_result(state, tl_input(state->node, 0), &layout)) return false;
     tl_dtype first = numbers[0]->tag == TL_TAG_FLOAT
                          ? TL_FLOAT32
                          : tl_number_dtype((tl_value){.tag = numbers[0]->tag});
@@ -113,34 +89,6 @@ static bool lower_from_numbers(tl_lowering *state) {
         tl_reg value = tl_convert_number(state, numbers[i], first, false);
         tl_put_store(state->program, place, layout.dtype, 1,
                      tl_convert_element(state, value, first, layout.dtype));
-    }
-    return tl_yield_symbol(state, result);
-}
-
-static bool lower_join(tl_lowering *state, bool stacks) {
-    const tl_symbol *list = state->args[0];
-    int64_t dim;
-    tl_layout layout;
-    if (list->kind != TL_SYMBOL_ITEMS || !tl_known_int(state, state->args[1], &dim) ||
-        !find_result(state, NULL, &layout))
-        return false;
-    for (int i = 0; i < list->count; i++)
-        if (list->items[i]->dtype != layout.dtype || list->items[i]->rank + stacks != layout.rank)
-            return false;
-    if (dim < 0) dim += layout.rank;
-    tl_symbol *result = tl_new_output(state, 0, &layout, (tl_extent){0});
-    int64_t at = 0;
-    for (int i = 0; i < list->count; i++) {
-        tl_symbol part = *result;
-        if (stacks) {
-            tl_select_in(state, &part, (int)dim, tl_int_of(state, i));
-        } else {
-            part.place = tl_step_from(state, part.place, tl_int_of(state, at), part.strides[dim],
-                                      part.dtype);
-            part.sizes[dim] = list->items[i]->sizes[dim];
-            at += tl_int_in(state->program, part.sizes[dim]);
-        }
-        tl_copy_all(state, &part, list->items[i]);
     }
     return tl_yield_symbol(state, result);
 }
@@ -159,12 +107,9 @@ static bool lower_creation(tl_lowering *state) {
                     ? 0
                     : -1;
     if (given >= 0) return lower_filled(state, tl_input(node, given), state->args[given]);
-    if (TL_CALLS(node, "aten::tensor", "aten::tensor.bool", "aten::tensor.int",
-                 "aten::tensor.float"))
-        return lower_from_numbers(state);
-    bool stacks = tl_facts_of(node).shape == TL_STACKED;
-    return (stacks || tl_role_of(node) == TL_ROLE_CONCATENATION) && node->input_count == 2 &&
-           node->callee.form == TL_FORM_PLAIN && lower_join(state, stacks);
+    return TL_CALLS(node, "aten::tensor", "aten::tensor.bool", "aten::tensor.int",
+                    "aten::tensor.float") &&
+           lower_from_numbers(state);
 }
 
 /* item(), int(), float() and bool(). */

@@ -138,7 +138,8 @@ static const tl_symbol *prepare_operand(tl_lowering *state, const elementwise_ca
         tl_same_shape(&operand->value.tensor->layout, &call->result))
         return tl_as_contiguous(state, input->tensor, call->extent);
     tl_symbol *copy = new_operand(state, call, input->dtype);
-    tl_map_elements(state, copy, &(tl_mapping){TL_NO_PRIMITIVE, 1, {*input}, input->dtype, input->dtype});
+    tl_map_elements(state, copy,
+                    &(tl_mapping){TL_NO_PRIMITIVE, 1, {*input}, input->dtype, input->dtype});
     return copy;
 }
 

@@ -34,7 +34,8 @@ bool tl_has_one_element(const tl_lowering *state, const tl_symbol *tensor) {
 
 tl_reg tl_count_elements(tl_lowering *state, const tl_symbol *tensor) {
     tl_reg count = tl_int_of(state, 1);
-    for (int d = 0; d < tensor->rank; d++) count = tl_put_binary(state->program, TL_TYPED_MUL, count, tensor->sizes[d]);
+    for (int d = 0; d < tensor->rank; d++)
+        count = tl_put_binary(state->program, TL_TYPED_MUL, count, tensor->sizes[d]);
     return count;
 }
 
@@ -96,11 +97,9 @@ bool tl_sample_layouts(tl_lowering *state, const tl_symbol **tensors, int count,
 
 bool tl_admit_size(tl_lowering *state, const tl_layout *result, tl_extent *extent, bool has_lanes) {
     /* In elements. A call has wider kernels, but must plan again for each new size. */
-    enum { INTERPRETED = 32, ONE_BY_ONE = 192, IN_LANES = 1024, VARYING = 4096, ROOM = 256 };
-    int64_t most = !state->makes_machine_code ? INTERPRETED
-                   : extent->size             ? VARYING
-                   : has_lanes                ? IN_LANES
-                                              : ONE_BY_ONE;
+    enum { ONE_BY_ONE = 192, IN_LANES = 1024, VARYING = 4096, ROOM = 256, INTERPRETED_PIECES = 3 };
+    int64_t most = extent->size ? VARYING : has_lanes ? IN_LANES : ONE_BY_ONE;
+    if (!state->makes_machine_code) most = INTERPRETED_PIECES * (has_lanes ? TL_TYPED_LANES : 1);
     if (result->rank > TL_TYPED_RANK) return false;
     for (int d = 0; d < result->rank; d++)
         if (result->sizes[d] > most) return false;
@@ -169,4 +168,26 @@ bool tl_dry_run(tl_lowering *state, const tl_value *args, tl_value *result) {
     tl_exec_release(&exec);
     *result = *kept;
     return status == TL_OK;
+}
+
+bool tl_find_result(tl_lowering *state, const tl_var *data, tl_layout *layout) {
+    const tl_node *node = state->node;
+    tl_value *args = TL_LOWERING_NEW(state, tl_value, node->input_count), result;
+    for (int i = 0; i < node->input_count; i++) {
+        const tl_symbol *arg = state->args[i];
+        if (tl_stand_in_for(state, arg, &args[i])) continue;
+        if (tl_input(node, i) != data ||
+            (arg->kind != TL_SYMBOL_NUMBER && arg->kind != TL_SYMBOL_ITEMS))
+            return false;
+        for (int k = 0; k < arg->count; k++) {
+            if (arg->items[k]->kind != TL_SYMBOL_NUMBER) return false;
+            args[i].list->items[k] = (tl_value){.tag = arg->items[k]->tag};
+        }
+        for (int other = 0; other < node->input_count; other++)
+            if (other != i && tl_input(node, other) == data) return false;
+    }
+    if (!tl_dry_run(state, args, &result) || !tl_is_tensor(result)) return false;
+    tl_layout_assign(layout, &result.tensor->layout);
+    return tl_is_typed_dtype(layout->dtype) &&
+           tl_admit_size(state, layout, &(tl_extent){0}, tl_has_lanes(layout->dtype));
 }

@@ -23,7 +23,7 @@ typedef enum tl_merge_form {
 
 /* It lasts from one attempt to the next. */
 typedef struct tl_choice {
-    bool needs_box; /* something keeps, changes or compares the real value */
+    bool needs_box;  /* something keeps, changes or compares the real value */
     bool is_written; /* through the symbol that it is unboxed to */
     tl_merge_form form;
     /* Of what is copied. */
@@ -34,6 +34,10 @@ typedef struct tl_choice {
 
 /* A tensor's serial number is made of the trips so far, and of when the lowering came to it. */
 enum { TL_CLOCK_BITS = 16, TL_SERIAL_STEP = 1 << (TL_CLOCK_BITS + TL_BOX_BITS) };
+
+/* What lowering an operator gains, roughly. A call with boxes is a little slower than in the
+ * bytecode. */
+enum { TL_GAIN_ON_NUMBERS = 1, TL_GAIN_ON_TENSORS = 8, TL_GAIN_WITH_BOXES = -4 };
 
 typedef struct tl_open_loop {
     struct tl_open_loop *outer;
@@ -74,7 +78,7 @@ typedef struct tl_lowering {
     bool is_unreachable;
     bool must_try_again;
 
-    int lowered_count, called_count;
+    int gain;            /* over the bytecode, of all operators together */
     int64_t boxed_bytes; /* that the calls give */
 } tl_lowering;
 
@@ -131,6 +135,12 @@ void tl_put_in_box(tl_lowering *state, tl_symbol *symbol, int32_t box);
 tl_tag tl_expected_tag(const tl_lowering *state, const tl_var *var);
 /* Checks the tag of the tl_value at `place`, and gives its number or its address. */
 tl_reg tl_load_value(tl_lowering *state, tl_place place, tl_tag tag);
+/* Defines the node's output as the tl_value at that address. Gives true. */
+bool tl_yield_value_at(tl_lowering *state, tl_reg address);
+/* Replaces the tl_value at that address. */
+void tl_store_value(tl_lowering *state, tl_reg address, tl_symbol *value);
+/* The symbol's own box, or else one that it is put in now. */
+int32_t tl_box_for(tl_lowering *state, tl_symbol *symbol);
 /* A symbol that knows what the opaque one holds, behind checks. Gives `opaque` if nothing is
  * expected of the variable. */
 tl_symbol *tl_unbox(tl_lowering *state, const tl_var *var, tl_symbol *opaque);
@@ -176,7 +186,8 @@ void tl_lower_as_call(tl_lowering *state);
 /* Each of these lowers the current node, or gives false if it is not its kind or not its case. */
 typedef bool tl_lowerer(tl_lowering *state);
 tl_lowerer tl_lower_arithmetic, tl_lower_sequence, tl_lower_view, tl_lower_formula, tl_lower_copy,
-    tl_lower_indexing, tl_lower_reduction, tl_lower_function;
+    tl_lower_indexing, tl_lower_reduction, tl_lower_function, tl_lower_rearranging, tl_lower_field,
+    tl_lower_known_answer;
 
 /* numbers.c: Python's // of two ints, and their % in `rest`. Checks that the divisor is positive.
  */

@@ -223,7 +223,7 @@ static void pass_through(tl_lowering *state, const tl_symbol *to, const tl_symbo
                          tl_reg value) {
     tl_dtype dtype = to->dtype;
     tl_map_elements(state, to,
-           &(tl_mapping){TL_NO_PRIMITIVE, 1, {{from, value, dtype, dtype}}, dtype, dtype});
+                    &(tl_mapping){TL_NO_PRIMITIVE, 1, {{from, value, dtype, dtype}}, dtype, dtype});
 }
 
 void tl_copy_all(tl_lowering *state, const tl_symbol *to, const tl_symbol *from) {

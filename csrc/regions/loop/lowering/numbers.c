@@ -168,7 +168,10 @@ static bool lower_range_length(tl_lowering *state, operands of, int unused) {
 static bool lower_range_item(tl_lowering *state, operands of, int unused) {
     (void)unused;
     tl_reg step = state->args[2]->reg;
-    return tl_yield_number(state, TL_TAG_INT, tl_reg_is(state->program, step, -1) ? BINARY(SUB, of.b, of.a) : BINARY(ADD, of.b, BINARY(MUL, of.a, step)));
+    return tl_yield_number(state, TL_TAG_INT,
+                           tl_reg_is(state->program, step, -1)
+                               ? BINARY(SUB, of.b, of.a)
+                               : BINARY(ADD, of.b, BINARY(MUL, of.a, step)));
 }
 
 static const struct {

@@ -43,28 +43,20 @@ static tl_reg load_word(tl_lowering *state, tl_place place) {
     return tl_put_load(state->program, place, TL_INT64, 1);
 }
 
-static tl_place place_of_item(tl_lowering *state, tl_reg list, tl_reg index) {
+static tl_reg address_of_item(tl_lowering *state, tl_reg list, tl_reg index) {
     tl_reg items = load_word(state, TL_FIELD(list, tl_list, items));
-    return tl_place_at(tl_put_add_scaled(state->program, items, index, sizeof(tl_value)), 0);
+    return tl_put_add_scaled(state->program, items, index, sizeof(tl_value));
 }
 
-/* Of the item that the second argument names; its base is TL_NO_REG if that is no number. */
-static tl_place find_item(tl_lowering *state, tl_reg list) {
+/* Of the item that the second argument names; TL_NO_REG if that is no number. */
+static tl_reg find_item(tl_lowering *state, tl_reg list) {
     tl_reg index = tl_check_index_arg(state, 1, load_word(state, TL_FIELD(list, tl_list, count)));
-    return index ? place_of_item(state, list, index) : (tl_place){0};
+    return index ? address_of_item(state, list, index) : TL_NO_REG;
 }
 
 static bool get_item(tl_lowering *state, tl_reg list) {
-    tl_place item = find_item(state, list);
-    if (!item.base || state->node->output_count != 1) return false;
-    const tl_var *var = state->node->outputs[0];
-    const tl_observation *seen = state->seen->of_variables[var->id];
-    tl_tag tag = tl_expected_tag(state, var);
-    if (tag >= TL_TAG_BOOL && tag <= TL_TAG_FLOAT && !(seen && seen->was_none))
-        return tl_yield_number(state, tag, tl_load_value(state, item, tag));
-    int32_t box = tl_new_boxes(state, 1);
-    tl_call_runtime(state, tl_copy_to_box, item.base, box);
-    return tl_yield_symbol(state, tl_opaque_symbol(state, box));
+    tl_reg item = find_item(state, list);
+    return item && tl_yield_value_at(state, item);
 }
 
 static void check_changeable(tl_lowering *state, tl_reg list) {
@@ -73,46 +65,43 @@ static void check_changeable(tl_lowering *state, tl_reg list) {
     tl_check(state, TL_IF_EQ, is_frozen, tl_int_of(state, 0));
 }
 
-static void store_number(tl_lowering *state, tl_reg item, const tl_symbol *number) {
-    tl_put_store(state->program, TL_FIELD(item, tl_value, i),
-                 number->tag == TL_TAG_FLOAT ? TL_FLOAT64 : TL_INT64, 1, number->reg);
-}
-
 static bool set_item(tl_lowering *state, tl_reg list) {
-    const tl_symbol *number = state->args[2];
-    if (number->kind != TL_SYMBOL_NUMBER) return false;
     check_changeable(state, list);
-    tl_place item = find_item(state, list);
-    if (!item.base) return false;
-    tl_load_value(state, item, number->tag);
-    store_number(state, item.base, number);
-    return tl_yield_symbol(state, state->args[0]);
+    tl_reg item = find_item(state, list);
+    if (item) tl_store_value(state, item, state->args[2]);
+    return item && tl_yield_symbol(state, state->args[0]);
 }
 
-static bool append(tl_lowering *state, tl_reg list) {
+static void append_boxed(tl_lowering *state, tl_reg list, tl_symbol *item) {
+    tl_fail_unless_done(state,
+                        tl_call_runtime(state, tl_append_from_box, list, tl_box_for(state, item)));
+}
+
+static void append_number(tl_lowering *state, tl_reg list, tl_symbol *number) {
     tl_typed_program *program = state->program;
-    tl_symbol *item = state->args[1];
-    int32_t done = tl_new_label(program);
-    check_changeable(state, list);
-    tl_need_box(state, item);
-    if (item->kind == TL_SYMBOL_NUMBER) {
-        int32_t is_full = tl_new_label(program);
-        tl_reg count = load_word(state, TL_FIELD(list, tl_list, count));
-        tl_put_branch(program, TL_IF_NOT_LT, count,
-                      load_word(state, TL_FIELD(list, tl_list, capacity)), is_full);
-        tl_place place = place_of_item(state, list, count);
-        tl_put_store(program, place, TL_INT32, 1, tl_int_of(state, item->tag));
-        store_number(state, place.base, item);
-        tl_put_store(program, TL_FIELD(list, tl_list, count), TL_INT64, 1,
-                     tl_put_binary(program, TL_TYPED_ADD, count, tl_int_of(state, 1)));
-        tl_put_jump(program, done);
-        tl_put_label(program, is_full);
-    }
-    int32_t box = item->box ? item->box : tl_new_boxes(state, 1), first = program->ops.count;
-    if (!item->box) tl_put_in_box(state, item, box);
-    tl_fail_unless_done(state, tl_call_runtime(state, tl_append_from_box, list, box));
-    if (item->kind == TL_SYMBOL_NUMBER) tl_mark_rare(program, first);
+    int32_t is_full = tl_new_label(program), done = tl_new_label(program);
+    tl_reg count = load_word(state, TL_FIELD(list, tl_list, count));
+    tl_put_branch(program, TL_IF_NOT_LT, count, load_word(state, TL_FIELD(list, tl_list, capacity)),
+                  is_full);
+    tl_reg item = address_of_item(state, list, count);
+    tl_put_store(program, TL_FIELD(item, tl_value, tag), TL_INT32, 1,
+                 tl_int_of(state, number->tag));
+    tl_put_store(program, TL_FIELD(item, tl_value, i),
+                 number->tag == TL_TAG_FLOAT ? TL_FLOAT64 : TL_INT64, 1, number->reg);
+    tl_put_store(program, TL_FIELD(list, tl_list, count), TL_INT64, 1,
+                 tl_put_binary(program, TL_TYPED_ADD, count, tl_int_of(state, 1)));
+    tl_put_jump(program, done);
+    tl_put_label(program, is_full);
+    int32_t first = program->ops.count;
+    append_boxed(state, list, number);
+    tl_mark_rare(program, first);
     tl_put_label(program, done);
+}
+
+static bool append_all(tl_lowering *state, tl_reg list, tl_symbol *const *items, int count) {
+    check_changeable(state, list);
+    for (int i = 0; i < count; i++)
+        (items[i]->kind == TL_SYMBOL_NUMBER ? append_number : append_boxed)(state, list, items[i]);
     return tl_yield_symbol(state, state->args[0]);
 }
 
@@ -124,11 +113,15 @@ static int64_t add_row(void *list, void *unused, int64_t format) {
 static bool append_row(tl_lowering *state, tl_reg list) {
     const tl_symbol *item = state->args[1];
     tl_layout layout;
-    if (!tl_is_typed_tensor(item) || !tl_static_layout(state, item, &layout) || !tl_row_format(&layout)) return false;
+    if (!tl_is_typed_tensor(item) || !tl_static_layout(state, item, &layout) ||
+        !tl_row_format(&layout))
+        return false;
     tl_symbol row = *item;
     tl_set_contiguous(&layout);
     tl_set_layout(state, &row, &layout);
-    row.place = tl_place_at(tl_put_call(state->program, add_row, list, TL_NO_REG, tl_int_of(state, tl_row_format(&layout))), 0);
+    row.place = tl_place_at(tl_put_call(state->program, add_row, list, TL_NO_REG,
+                                        tl_int_of(state, tl_row_format(&layout))),
+                            0);
     tl_check(state, TL_IF_NE, row.place.base, tl_int_of(state, 0));
     tl_copy_all(state, &row, item);
     return true;
@@ -148,5 +141,9 @@ bool tl_lower_sequence(tl_lowering *state) {
     if (gets_item(node)) return get_item(state, sequence->reg);
     if (TL_CALLS(node, "aten::_set_item.t")) return set_item(state, sequence->reg);
     if (TL_CALLS(node, "tl::append_row")) return append_row(state, sequence->reg);
-    return TL_CALLS(node, "aten::append.t") && append(state, sequence->reg);
+    if (TL_CALLS(node, "aten::append.t"))
+        return append_all(state, sequence->reg, &state->args[1], 1);
+    return TL_CALLS(node, "aten::extend.t", "aten::add_.t") &&
+           state->args[1]->kind == TL_SYMBOL_ITEMS &&
+           append_all(state, sequence->reg, state->args[1]->items, state->args[1]->count);
 }

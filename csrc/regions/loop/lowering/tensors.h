@@ -54,6 +54,9 @@ bool tl_stand_in_for(tl_lowering *state, const tl_symbol *symbol, tl_value *valu
 /* The current node's only result, in a dry run; it lives as long as the unit. False if that raises.
  */
 bool tl_dry_run(tl_lowering *state, const tl_value *args, tl_value *result);
+/* Its layout, if it is small and all is known but the numbers in the argument `data`, which may be
+ * NULL. */
+bool tl_find_result(tl_lowering *state, const tl_var *data, tl_layout *layout);
 
 /* tensors.c */
 

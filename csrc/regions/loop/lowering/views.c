@@ -144,7 +144,8 @@ static bool lower_question(tl_lowering *state) {
         return tl_yield_number(
             state, TL_TAG_INT,
             tl_int_of(state, TL_CALLS(node, "aten::dim") ? tensor->rank : (int)tensor->dtype));
-    if (role == TL_ROLE_NUMEL) return tl_yield_number(state, TL_TAG_INT, tl_count_elements(state, tensor));
+    if (role == TL_ROLE_NUMEL)
+        return tl_yield_number(state, TL_TAG_INT, tl_count_elements(state, tensor));
     if (role != TL_ROLE_SIZES || state->choices[node->outputs[0]->id].needs_box) return false;
     tl_symbol *sizes = tl_new_items(state, TL_TAG_LIST, tensor->rank);
     for (int d = 0; d < tensor->rank; d++)

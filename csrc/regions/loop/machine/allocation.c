@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "regions/loop/machine/target.h"
+#include "regions/loop/typed/optimize.h"
 
 #ifdef TL_HAS_TARGET
 
@@ -34,12 +35,9 @@ typedef struct allocator {
 
 static void find_loops(allocator *state) {
     const tl_typed_program *program = state->program;
-    for (int32_t at = 0; at < program->ops.count; at++) {
-        const tl_typed_op *op = &program->ops.at[at];
-        bool jumps = op->opcode == TL_TYPED_JUMP || op->opcode == TL_TYPED_BRANCH;
-        if (jumps && program->label_positions[op->target] < at)
-            state->around[program->label_positions[op->target]].end = at;
-    }
+    for (int32_t at = 0; at < program->ops.count; at++)
+        if (tl_loop_closed_by(program, at) >= 0)
+            state->around[tl_loop_closed_by(program, at)].end = at;
     int32_t loop = -1;
     double calls = 0;
     for (int32_t at = 0; at <= program->ops.count; at++) {

@@ -251,7 +251,8 @@ bool tl_assemble(const tl_typed_program *program, tl_machine_code *code) {
     assembler state = {
         .program = program,
         .residences = tl_allocate_registers(program, &arena),
-        .labels = TL_ARENA_NEW(&arena, int32_t, program->label_count + program->exits.count + 1 + program->ops.count),
+        .labels = TL_ARENA_NEW(
+            &arena, int32_t, program->label_count + program->exits.count + 1 + program->ops.count),
         .jumps = TL_ARENA_NEW(&arena, jump, 2 * program->ops.count + program->exits.count),
         .clobbered = TL_ARENA_NEW(&arena, tl_reg, program->registers.count)};
     bool has_memory = state.residences && state.labels && state.jumps && state.clobbered;

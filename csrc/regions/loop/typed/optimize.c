@@ -1,7 +1,7 @@
 /* Cleans up after the lowering, which gives every temporary a slot and copies freely. */
+#include "regions/loop/typed/optimize.h"
+
 #include "base/alloc.h"
-#include "base/arena.h"
-#include "regions/loop/typed/program.h"
 
 /* Slots into registers. A slot that is only ever read and written in the same few pieces gets a
  * register for each. This is also what merges neighbouring operators. */
@@ -201,6 +201,7 @@ static bool skip_moves(tl_typed_program *program, tl_arena *arena) {
 
 static bool find_labels(tl_typed_program *program, tl_arena *unused) {
     (void)unused;
+    tl_free(program->label_positions);
     program->label_positions = tl_calloc((size_t)program->label_count, sizeof(int32_t));
     if (!program->label_positions) return false;
     for (int32_t at = 0; at < program->ops.count; at++)
@@ -209,11 +210,17 @@ static bool find_labels(tl_typed_program *program, tl_arena *unused) {
     return true;
 }
 
-void tl_typed_optimize(tl_typed_program *program) {
+typedef bool step(tl_typed_program *program, tl_arena *arena);
+
+static void take_steps(tl_typed_program *program, step *const *steps) {
     tl_arena arena = {0};
-    static bool (*const steps[])(tl_typed_program *, tl_arena *) = {
-        skip_moves, promote_slots, forward_copies, remove_dead_code, skip_moves, remove_dead_code, find_labels};
-    for (size_t i = 0; i < TL_COUNT_OF(steps) && !program->out_of_memory && !program->is_too_large; i++)
-        if (!steps[i](program, &arena)) program->out_of_memory = true;
+    for (; *steps && !program->out_of_memory && !program->is_too_large; steps++)
+        if (!(*steps)(program, &arena)) program->out_of_memory = true;
     tl_arena_release(&arena);
+}
+
+void tl_typed_optimize(tl_typed_program *program, bool is_for_machine) {
+    take_steps(program, (step *[]){skip_moves, promote_slots, forward_copies, remove_dead_code,
+                                   skip_moves, remove_dead_code, find_labels, NULL});
+    if (is_for_machine) take_steps(program, (step *[]){tl_shorten_recurrences, find_labels, NULL});
 }

@@ -91,7 +91,7 @@ int32_t tl_new_exit(tl_typed_program *program) {
     return APPEND(program, program->exits, TL_MOST_TYPED_OPS, (tl_typed_exit){0});
 }
 
-static void put(tl_typed_program *program, tl_typed_op op) {
+void tl_put_op(tl_typed_program *program, tl_typed_op op) {
     (void)APPEND(program, program->ops, TL_MOST_TYPED_OPS, op);
 }
 
@@ -112,7 +112,7 @@ static tl_reg put_computation(tl_typed_program *program, tl_typed_op op, tl_reg_
         return tl_constant_reg(program, out_type, &value);
     }
     op.out = tl_new_reg(program, out_type);
-    put(program, op);
+    tl_put_op(program, op);
     return op.out;
 }
 
@@ -200,7 +200,7 @@ static tl_typed_op access_of(tl_typed_program *program, tl_typed_opcode opcode, 
 tl_reg tl_put_load(tl_typed_program *program, tl_place place, tl_dtype dtype, int lanes) {
     tl_typed_op op = access_of(program, TL_TYPED_LOAD, place, dtype, lanes);
     op.out = tl_new_reg(program, op.type);
-    put(program, op);
+    tl_put_op(program, op);
     return op.out;
 }
 
@@ -208,24 +208,25 @@ void tl_put_store(tl_typed_program *program, tl_place place, tl_dtype dtype, int
                   tl_reg value) {
     tl_typed_op op = access_of(program, TL_TYPED_STORE, place, dtype, lanes);
     op.b = value;
-    put(program, op);
+    tl_put_op(program, op);
 }
 
 tl_reg tl_put_call(tl_typed_program *program, tl_typed_callee *callee, tl_reg a, tl_reg b,
                    tl_reg c) {
     tl_reg out = tl_new_reg(program, TL_REG_INT);
-    put(program, (tl_typed_op){.opcode = TL_TYPED_CALL,
-                               .out = out,
-                               .a = a,
-                               .b = b,
-                               .c = c,
-                               .number = (int64_t)(uintptr_t)callee});
+    tl_put_op(program, (tl_typed_op){.opcode = TL_TYPED_CALL,
+                                     .out = out,
+                                     .a = a,
+                                     .b = b,
+                                     .c = c,
+                                     .number = (int64_t)(uintptr_t)callee});
     return out;
 }
 
 void tl_put_move(tl_typed_program *program, tl_reg out, tl_reg a) {
     tl_reg_type type = tl_type_of_reg(program, out);
-    put(program,
+    tl_put_op(
+        program,
         (tl_typed_op){.opcode = TL_TYPED_MOVE, .type = type, .out_type = type, .out = out, .a = a});
 }
 
@@ -237,19 +238,19 @@ tl_reg tl_put_variable(tl_typed_program *program, tl_reg a) {
 
 void tl_put_publish(tl_typed_program *program, tl_reg reg) {
     if (!is_known(program, reg))
-        put(program, tl_cell_access(TL_TYPED_STORE, tl_type_of_reg(program, reg), reg));
+        tl_put_op(program, tl_cell_access(TL_TYPED_STORE, tl_type_of_reg(program, reg), reg));
 }
 
 void tl_put_label(tl_typed_program *program, int32_t label) {
-    put(program, (tl_typed_op){.opcode = TL_TYPED_LABEL, .target = label});
+    tl_put_op(program, (tl_typed_op){.opcode = TL_TYPED_LABEL, .target = label});
 }
 
 void tl_put_jump(tl_typed_program *program, int32_t label) {
-    put(program, (tl_typed_op){.opcode = TL_TYPED_JUMP, .target = label});
+    tl_put_op(program, (tl_typed_op){.opcode = TL_TYPED_JUMP, .target = label});
 }
 
 void tl_put_leave(tl_typed_program *program, int32_t exit) {
-    put(program, (tl_typed_op){.opcode = TL_TYPED_LEAVE, .target = exit});
+    tl_put_op(program, (tl_typed_op){.opcode = TL_TYPED_LEAVE, .target = exit});
 }
 
 static void put_conditional(tl_typed_program *program, tl_typed_op op, tl_typed_opcode always) {
@@ -259,9 +260,9 @@ static void put_conditional(tl_typed_program *program, tl_typed_op op, tl_typed_
         op.a = op.b = tl_int_reg(program, 0);
         is_decided = true;
     }
-    if (!is_decided) put(program, op);
+    if (!is_decided) tl_put_op(program, op);
     else if (!tl_reg_is(program, tl_put_compare(program, op.test, op.a, op.b), 0))
-        put(program, (tl_typed_op){.opcode = always, .target = op.target});
+        tl_put_op(program, (tl_typed_op){.opcode = always, .target = op.target});
 }
 
 void tl_put_branch(tl_typed_program *program, tl_test test, tl_reg a, tl_reg b, int32_t label) {
@@ -275,7 +276,8 @@ void tl_put_leave_if(tl_typed_program *program, tl_test test, tl_reg a, tl_reg b
 }
 
 void tl_mark_rare(tl_typed_program *program, int32_t first) {
-    for (int32_t at = TL_MAX(first, 0); at < program->ops.count; at++) program->ops.at[at].is_rare = true;
+    for (int32_t at = TL_MAX(first, 0); at < program->ops.count; at++)
+        program->ops.at[at].is_rare = true;
 }
 
 void tl_add_spill(tl_typed_program *program, int32_t exit, tl_typed_op spill) {

@@ -208,6 +208,7 @@ tl_reg tl_put_call(tl_typed_program *program, tl_typed_callee *callee, tl_reg a,
 /* A new register that starts as a copy of `a`. */
 tl_reg tl_put_variable(tl_typed_program *program, tl_reg a);
 
+void tl_put_op(tl_typed_program *program, tl_typed_op op);
 void tl_put_move(tl_typed_program *program, tl_reg out, tl_reg a);
 /* An integer is within the range of the dtype. */
 void tl_put_store(tl_typed_program *program, tl_place place, tl_dtype dtype, int lanes,
@@ -227,10 +228,6 @@ void tl_mark_rare(tl_typed_program *program, int32_t first);
 void tl_spill_reg(tl_typed_program *program, int32_t exit, tl_reg reg);
 void tl_spill_slot(tl_typed_program *program, int32_t exit, int32_t slot);
 void tl_add_spill(tl_typed_program *program, int32_t exit, tl_typed_op spill);
-
-/* Moves slots into registers, and removes copies and what nothing reads. A program runs only after
- * this. */
-void tl_typed_optimize(tl_typed_program *program);
 
 /* Running. */
 
