@@ -80,6 +80,7 @@ tl_value tl_make_tensor(tl_call *call, const tl_layout *layout) {
 tl_value tl_cast(tl_call *call, tl_value tensor, tl_dtype dtype) {
     if (call->status != TL_OK) return placeholder();
     if (!tl_is_tensor(tensor) || tensor.tensor->layout.dtype == dtype) return tensor;
+    if (call->exec->recorder) return TL_DO(call, "to.dtype", tensor, tl_int(dtype));
     tl_layout layout;
     tl_tensor *copy;
     tl_status status =
@@ -118,25 +119,34 @@ static size_t choose_part(const tl_call *call, const tl_site *wanted) {
     return count;
 }
 
+static tl_status call_site(const tl_call *call, tl_site *site, const tl_value *args,
+                           tl_value *results) {
+    const tl_recorder *recorder = call->exec->recorder;
+    return (recorder ? recorder->call : tl_site_call)(site, call->exec, args, results);
+}
+
 /* Of `args`, those from `given` on are the schema's defaults. */
 static tl_status call_part(tl_call *call, tl_callee callee, const tl_value *args, int given,
                            int arg_count, tl_value *results) {
     int result_count = callee.op->result_count;
-    /* A view has nothing to keep. */
-    if (call->site->is_one_off || callee.op->row->flags & TL_METADATA_ONLY)
-        return tl_invoke(callee, call->exec, args, arg_count, results, result_count);
     tl_site wanted = {.callee = callee,
                       .arg_count = arg_count,
                       .result_count = result_count,
                       .constant_args = ((uint64_t)1 << arg_count) - ((uint64_t)1 << given)};
-    size_t index = choose_part(call, &wanted);
-    if (index == MOST_PARTS)
-        return tl_invoke(callee, call->exec, args, arg_count, results, result_count);
+    /* A view has nothing to keep. */
+    bool is_one_off = call->site->is_one_off || callee.op->row->flags & TL_METADATA_ONLY;
+    size_t index = is_one_off ? MOST_PARTS : choose_part(call, &wanted);
+    if (index == MOST_PARTS) {
+        wanted.is_one_off = true;
+        tl_status status = call_site(call, &wanted, args, results);
+        tl_site_release(&wanted);
+        return status;
+    }
     tl_site *part = tl_part_site(call, index);
     if (!part) return TL_ERR_MEMORY;
     if (!part->callee.op) *part = wanted;
     call->next_part = (uint32_t)index + 1;
-    return tl_site_call(part, call->exec, args, results);
+    return call_site(call, part, args, results);
 }
 
 tl_value tl_do(tl_call *call, const char *name, const tl_value *args, int count) {

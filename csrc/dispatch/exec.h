@@ -23,6 +23,12 @@ typedef struct tl_lap {
     const tl_layout *input, *output;
 } tl_lap;
 
+/* Notes calls so that they can be differentiated (vm/autograd/tape.h). */
+typedef struct tl_recorder {
+    /* Stands in for tl_site_call. */
+    tl_status (*call)(tl_site *site, tl_exec *exec, const tl_value *args, tl_value *results);
+} tl_recorder;
+
 /* Zero-initialise, then set `err` and perhaps `host`. */
 struct tl_exec {
     tl_error *err;
@@ -39,6 +45,7 @@ struct tl_exec {
     /* Set while profiling. A long region calls it as it finishes each part of its work. */
     void (*end_lap)(tl_exec *exec, const tl_lap *lap);
     void *lap_data;
+    tl_recorder *recorder; /* NULL unless the calls that are made now are to be differentiated */
     struct tl_temporary *temporaries;
     size_t temporary_count, temporary_capacity;
 };

@@ -59,7 +59,8 @@ static inline tl_status describe(tl_storage *storage, char *data, const tl_layou
         return tl_fail_memory(err);
     }
     tensor->counted = (tl_counted){.references = 1};
-    tensor->wrapped_number = tensor->is_argument = false;
+    tensor->wrapped_number = tensor->is_argument = tensor->requires_grad = false;
+    tensor->history = NULL;
     tensor->data = data;
     tensor->storage = storage;
     tl_layout_assign(&tensor->layout, layout);
@@ -138,6 +139,7 @@ tl_status tl_tensor_rebind(tl_tensor *tensor, const tl_tensor *other, tl_error *
 }
 
 void tl_tensor_free(tl_tensor *tensor) {
+    if (TL_UNLIKELY(tensor->history)) tensor->history->forget(tensor);
     tl_storage_release(tensor->storage);
     tl_pool_free(tensor, sizeof *tensor);
 }

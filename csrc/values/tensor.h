@@ -19,6 +19,7 @@ typedef struct tl_storage {
     tl_access access;
     bool written; /* set before an operator writes to foreign memory, so a copy can be written back
                    */
+    uint32_t version; /* counts the writes that autograd has seen */
     char *data;
     int64_t bytes;
     /* For foreign memory, `release(owner)` runs on the thread that drops the last reference. NULL
@@ -40,13 +41,20 @@ static inline tl_storage *tl_storage_retain(tl_storage *storage) {
 }
 void tl_storage_release(tl_storage *storage);
 
+/* The start of what autograd knows of a tensor (vm/autograd/tape.h). */
+typedef struct tl_history_link {
+    void (*forget)(tl_tensor *tensor); /* called when the tensor is freed */
+} tl_history_link;
+
 /* The descriptor is the tensor's identity: `is` compares it, and t_ changes it for every holder.
  * Every element that the layout addresses lies inside the storage. */
 struct tl_tensor {
     tl_counted counted;
-    bool wrapped_number; /* a traced Python number: 0-d, and it promotes as a number does */
-    bool is_argument;    /* stands for a caller's array, whose shape we cannot change */
-    char *data;          /* the element at index 0, aligned to its (real) dtype only */
+    bool wrapped_number;      /* a traced Python number: 0-d, and it promotes as a number does */
+    bool is_argument;         /* stands for a caller's array, whose shape we cannot change */
+    bool requires_grad;       /* of an argument: the caller's tensor requires gradients */
+    char *data;               /* the element at index 0, aligned to its (real) dtype only */
+    tl_history_link *history; /* NULL outside a call that is being differentiated */
     tl_storage *storage;
     tl_layout layout;
 };
