@@ -7,7 +7,7 @@ ZOO_PYTHON = $(ZOO_VENV)/bin/python
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 # The folder that setup.py builds in, so that the C tests share its objects.
-CORE = ../build/$(shell $(PYTHON) -c "import sysconfig; print(sysconfig.get_config_var('SOABI'))")
+CORE = ../build/core
 MAKE_CORE = $(MAKE) --silent --jobs=$(JOBS) -C csrc
 BUILD_REQUIREMENTS = $(shell sed -n 's/^requires = \[\(.*\)\]/\1/p' pyproject.toml | tr -d ,)
 C_FILES = $(shell find csrc tests benchmarks examples -name '*.[ch]')
@@ -103,6 +103,7 @@ schemas: $(ZOO_VENV)/installed
 	$(ZOO_PYTHON) tests/schema_table.py
 
 clean:
-	rm -rf build dist python/*.egg-info python/tvmlite/*.so python/tvmlite/.libs
+	rm -rf build dist python/*.egg-info python/tvmlite/*.so \
+	    $(addprefix python/tvmlite/,.libs include lib)
 
--include mk/deploy.mk
+include mk/deploy.mk mk/library.mk mk/shipping.mk

@@ -1,11 +1,14 @@
-"""Builds the extension with csrc/Makefile, and bundles OpenBLAS beside it.
+"""Builds the extension and the C library with csrc/Makefile, and bundles OpenBLAS beside them.
 
-CC and CFLAGS are honoured. TVMLITE_BUILD_JOBS caps the compilers that run at once.
+CC and CFLAGS are honoured. TVMLITE_BUILD_JOBS caps the compilers that run at once, and
+TVMLITE_BUILD_FOLDER names the place of their objects.
 """
 
 import importlib.metadata
 import os
+import re
 import shlex
+import shutil
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -15,6 +18,15 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 ROOT = Path(__file__).resolve().parent
+
+# The folder outlives pip's temporary ones, which makes a second build incremental, also for another
+# Python. It is named relative to csrc, since make cannot take a path that has a space.
+CORE = Path("..", os.environ.get("TVMLITE_BUILD_FOLDER") or "build/core")
+
+
+def version() -> str:
+    header = (ROOT / "csrc/include/tvmlite.h").read_text()
+    return re.findall(r'#define TVMLITE_VERSION "(.*)"', header)[0]
 
 
 def job_count() -> int:
@@ -34,20 +46,22 @@ def openblas_files() -> list[Path]:
 
 class BuildWithMake(build_ext):
     def build_extension(self, extension: Extension) -> None:
-        # The folder outlives pip's temporary ones, which makes a second build incremental. It is
-        # named relative to csrc, since make cannot take a path that has a space.
-        folder = Path("..", "build", sysconfig.get_config_var("SOABI"))
+        folder = CORE / sysconfig.get_config_var("SOABI")
         headers = {sysconfig.get_path("include"), sysconfig.get_path("platinclude")}
         flags = [f"-isystem{path}" for path in (*sorted(headers), numpy.get_include())]
         command = [
             "make",
             "--silent",
             f"--jobs={job_count()}",
-            f"BUILD={folder}",
+            f"BUILD={CORE}",
+            f"BINDING_BUILD={folder}",
+            f"STAGE={CORE / 'wheel'}",
+            "FOR_WHEEL=1",
             f"EXTENSION={folder / '_core.so'}",
             f"PYTHON_FLAGS={shlex.join(flags)}",
             f"EXTRA_FLAGS={os.environ.get('CFLAGS', '')}",
             "extension",
+            "library",
         ]
         subprocess.run(command, cwd=ROOT / "csrc", check=True)
         target = Path(self.get_ext_fullpath(extension.name))
@@ -56,10 +70,18 @@ class BuildWithMake(build_ext):
 
     def run(self) -> None:
         super().run()
-        libraries = Path(self.get_ext_fullpath(self.extensions[0].name)).parent / ".libs"
+        package = Path(self.get_ext_fullpath(self.extensions[0].name)).parent
+        for part in ("include", "lib"):
+            shutil.rmtree(package / part, ignore_errors=True)
+            shutil.copytree(ROOT / "csrc" / CORE / "wheel" / part, package / part)
+        libraries = package / ".libs"
         self.mkpath(str(libraries))
         for file in openblas_files():
             self.copy_file(str(file), str(libraries / file.name))
 
 
-setup(ext_modules=[Extension("tvmlite._core", sources=[])], cmdclass={"build_ext": BuildWithMake})
+setup(
+    version=version(),
+    ext_modules=[Extension("tvmlite._core", sources=[])],
+    cmdclass={"build_ext": BuildWithMake},
+)

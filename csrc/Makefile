@@ -1,6 +1,8 @@
-# Builds the C core into $(BUILD). `make core` and `make check` (the C tests) need no Python;
-# setup.py calls `make extension`.
+# Builds the C core into $(BUILD). `make core`, `make library` and `make check` (the C tests) need
+# no Python; setup.py calls `make extension`.
 BUILD ?= ../build/core
+# Only these objects depend on the version of Python.
+BINDING_BUILD ?= $(BUILD)
 OPTIMIZE ?= -O2
 WARNINGS ?= -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 # No contraction, so that a*b+c rounds as written on every compiler and instruction set. No jump
@@ -16,7 +18,9 @@ LIBRARIES = -lm -ldl $(ZLIB)
 VECTORIZE := -ftree-vectorize -fno-trapping-math \
              $(if $(findstring clang,$(shell $(CC) --version)),,-fvect-cost-model=dynamic)
 
-MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+TARGET := $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null))
+MACHINE := $(firstword $(TARGET))
+IS_APPLE := $(filter apple darwin% macos%,$(TARGET))
 ISAS_x86_64 = avx2 avx512
 ISAS_aarch64 = neon
 ISAS_arm64 = neon
@@ -41,7 +45,7 @@ CORE_SOURCES := $(filter-out $(SIMD_SOURCES),$(call sources,$(wildcard base kern
 CORE_OBJECTS := $(CORE_SOURCES:%.c=$(BUILD)/%.o) $(foreach isa,$(ISAS),$(SIMD_SOURCES:%.c=$(BUILD)/%.$(isa).o))
 INTEGER_SOURCES := $(filter kernels/simd/integer_%,$(SIMD_SOURCES))
 CORE_OBJECTS += $(foreach isa,$(DOT_ISAS),$(INTEGER_SOURCES:%.c=$(BUILD)/%.$(isa).o))
-BINDING_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(call sources,$(wildcard binding) /dev/null))
+BINDING_OBJECTS := $(patsubst %.c,$(BINDING_BUILD)/%.o,$(call sources,$(wildcard binding) /dev/null))
 
 .PHONY: core extension check FORCE
 core: $(BUILD)/libtvmlite_core.a
@@ -55,7 +59,7 @@ endef
 $(BUILD)/flags: FORCE
 	$(call update,echo '$(CC) $(FLAGS)')
 $(BUILD)/objects: FORCE
-	$(call update,echo $(CORE_OBJECTS) $(BINDING_OBJECTS))
+	$(call update,echo $(CORE_OBJECTS) $(notdir $(BINDING_OBJECTS)))
 $(BUILD)/operator_families.inc: FORCE
 	$(call update,sed -n 's/^TL_OPERATORS.\([a-z0-9_]*\).*/TL_FAMILY(\1)/p' $(CORE_SOURCES) /dev/null)
 $(BUILD)/dispatch/table.o: $(BUILD)/operator_families.inc
@@ -64,7 +68,7 @@ $(BUILD)/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(CC) $(FLAGS) -MMD -MP -c $< -o $@
 
-$(BINDING_OBJECTS): $(BUILD)/%.o: %.c $(BUILD)/flags
+$(BINDING_OBJECTS): $(BINDING_BUILD)/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(CC) $(FLAGS) $(PYTHON_FLAGS) -MMD -MP -c $< -o $@
 
@@ -80,8 +84,11 @@ $(BUILD)/libtvmlite_core.a: $(CORE_OBJECTS) $(BUILD)/objects
 
 ifdef EXTENSION
 $(EXTENSION): $(CORE_OBJECTS) $(BINDING_OBJECTS) $(BUILD)/objects
-	$(CC) $(FLAGS) -shared $(CORE_OBJECTS) $(BINDING_OBJECTS) $(LIBRARIES) -o $@.new && mv $@.new $@
+	$(CC) $(FLAGS) -shared $(if $(IS_APPLE),-undefined dynamic_lookup) $(CORE_OBJECTS) \
+	    $(BINDING_OBJECTS) $(LIBRARIES) -o $@.new && mv $@.new $@
 endif
+
+include api/library.mk
 
 # RUNNER is for a foreign architecture: qemu-aarch64.
 TESTS := $(patsubst ../tests/c/%.c,$(BUILD)/tests/%,$(wildcard ../tests/c/*_test.c))

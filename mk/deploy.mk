@@ -1,29 +1,23 @@
-# The C library, the sanitizers, the file fuzzers and the checks of installed packages.
-.PHONY: lib test-c-api sanitize sanitize-quick sanitize-address sanitize-thread fuzz-core fuzz-files \
+# The tests of the C API, the sanitizers, the file fuzzers and the checks of installed packages.
+.PHONY: test-c-api sanitize sanitize-quick sanitize-address sanitize-thread fuzz-core fuzz-files \
         fuzz-readers test-packaging
 
-SPECIMEN = tests/deploy/version1.tvml
+SPECIMENS = tests/deploy/version1.tvml tests/deploy/version2.tvml
 API_SOURCES = $(wildcard csrc/api/*.c)
 # $(call link,compiler and flags,folder of a core,sources,output)
 link = mkdir -p $(dir $(4)) && $(1) -std=c11 -D_GNU_SOURCE -pthread -Icsrc $(3) \
        csrc/$(2)/libtvmlite_core.a -lm -ldl -lz -o $(4)
 
-# It needs no Python, but shares the extension's objects where there are some.
-LIB_CORE = $(if $(wildcard $(PYTHON)),$(CORE),../build/core)
-lib:
-	$(MAKE_CORE) BUILD=$(LIB_CORE) core
-	$(call link,$(CC) -O2 -fPIC -fvisibility=hidden -shared -Wl$(comma)-z$(comma)nodelete,$(LIB_CORE),$(API_SOURCES),build/lib/libtvmlite.so)
-
 # $(call test_c_api,compiler and flags,folder of a core)
 define test_c_api
 $(call link,$(1),$(2),tests/deploy/c_api_test.c $(API_SOURCES),csrc/$(2)/c_api_test)
-csrc/$(2)/c_api_test $(SPECIMEN)
+csrc/$(2)/c_api_test $(SPECIMENS)
 endef
 
 test: test-c-api
 test-c-api: build
 	$(MAKE) --silent lib
-	$(call test_c_api,$(CC) -O2,$(LIB_CORE))
+	$(call test_c_api,$(CC) -O2,$(CORE))
 
 # C leaves a float that no integer can hold undefined; the kernels convert it as PyTorch's do.
 CHECKS = -fsanitize=address,undefined -fno-sanitize=float-cast-overflow -fno-sanitize-recover=all

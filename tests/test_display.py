@@ -124,7 +124,7 @@ def test_graph_says_what_to_install(decoder, monkeypatch):
     with pytest.raises(FileNotFoundError, match="apt install graphviz"):
         decoder.graph()
     monkeypatch.setitem(sys.modules, "graphviz", None)
-    with pytest.raises(ModuleNotFoundError, match=r"tvmlite\[viz\]"):
+    with pytest.raises(ModuleNotFoundError, match="pip install graphviz"):
         decoder.graph()
 
 

@@ -1,7 +1,12 @@
 #include "api/values.h"
 
+#include <string.h>
+
+#include "api/outcome.h"
+#include "dispatch/table.h"
 #include "values/borrow.h"
 #include "values/containers.h"
+#include "values/copy.h"
 #include "values/scalar.h"
 
 static size_t item_count(const tvmlite_value *value) {
@@ -112,9 +117,11 @@ static tl_status import_items(const tvmlite_value *values, size_t count, tl_valu
     return TL_OK;
 }
 
-tl_status tl_import_values(const tvmlite_value *values, size_t count, tl_value *out,
+tl_status tl_import_values(const tvmlite_value *values, size_t count, tl_value *list,
                            tl_error *err) {
-    return import_items(values, count, out, 0, err);
+    return import_container(
+        &(tvmlite_value){.kind = TVMLITE_KIND_LIST, .items = values, .count = count}, list, -1,
+        err);
 }
 
 static void release_storage(void *storage) { tl_storage_release(storage); }
@@ -194,4 +201,58 @@ static tl_status export_value(tl_value value, tl_arena *arena, tvmlite_value *ou
 
 tl_status tl_export_value(tl_value value, tl_arena *arena, tvmlite_value *out, tl_error *err) {
     return export_value(value, arena, out, 0, err);
+}
+
+tl_status tl_export_result(tl_value value, tvmlite_value **result, tl_error *err) {
+    tl_arena *arena;
+    tvmlite_value *out = tl_handout_new(sizeof *out, &arena);
+    tl_status status = out ? tl_export_value(value, arena, out, err) : tl_fail_memory(err);
+    if (status == TL_OK) *result = out;
+    else tl_handout_free(out);
+    return status;
+}
+
+void tvmlite_free_result(tvmlite_value *result) { tl_handout_free(result); }
+
+const tvmlite_value *tvmlite_find(const tvmlite_value *dict, const char *key) {
+    if (!dict || !key || dict->kind != TVMLITE_KIND_DICT) return NULL;
+    size_t length = strlen(key);
+    for (size_t i = 0; i < dict->count; i++) {
+        const tvmlite_value *pair = &dict->items[2 * i];
+        if (pair->kind == TVMLITE_KIND_STRING && pair->count == length &&
+            memcmp(pair->string, key, length) == 0)
+            return pair + 1;
+    }
+    return NULL;
+}
+
+static tl_status look_at(const tvmlite_tensor *tensor, tl_value *out, tl_error *err) {
+    REQUIRE(tensor, "is NULL");
+    tvmlite_tensor unowned = *tensor;
+    unowned.release = NULL;
+    return import_tensor(&unowned, out, err);
+}
+
+static tl_status copy_checked(tl_tensor *to, const tl_tensor *from, tl_error *err) {
+    if (!tl_same_shape(&to->layout, &from->layout))
+        return tl_fail(err, TL_ERR_ARGUMENT,
+                       "cannot copy a tensor of shape %s into one of shape %s",
+                       tl_shape_text(&from->layout).text, tl_shape_text(&to->layout).text);
+    REQUIRE(to->storage->access == TL_WRITABLE, "is read-only");
+    REQUIRE(!tl_may_overlap(to, from), "overlaps the other");
+    REQUIRE(tl_check_no_internal_overlap(to, err) == TL_OK, "has several elements in one place");
+    tl_copy_tensor(to, from);
+    return TL_OK;
+}
+
+tvmlite_status tvmlite_copy_tensor(const tvmlite_tensor *to, const tvmlite_tensor *from) {
+    tl_error err;
+    tl_value target = tl_none(), source = tl_none();
+    tl_status status = tl_initialize(&err);
+    if (status == TL_OK) status = look_at(to, &target, &err);
+    if (status == TL_OK) status = look_at(from, &source, &err);
+    if (status == TL_OK) status = copy_checked(target.tensor, source.tensor, &err);
+    tl_release(target);
+    tl_release(source);
+    return tl_report(status, &err);
 }

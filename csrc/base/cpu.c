@@ -17,26 +17,45 @@ const char *tl_isa_name(tl_isa isa) {
     return names[isa];
 }
 
+#if defined(__x86_64__)
+/* The processor is asked directly. __builtin_cpu_supports leaves that to the compiler's runtime,
+ * and Zig's, which builds the wheel, always says no. */
+typedef struct answer {
+    unsigned a, b, c, d;
+} answer;
+
+static answer ask_processor(unsigned leaf, unsigned subleaf) {
+    answer given = {0};
+    (void)__get_cpuid_count(leaf, subleaf, &given.a, &given.b, &given.c, &given.d);
+    return given;
+}
+
+static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+static bool has_vectors_of(tl_isa isa) {
+    enum { YMM_STATE = 0x06, ZMM_STATE = 0xe6 };
+    if (!has_all(ask_processor(1, 0).c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) return false;
+    unsigned saved, high; /* the registers that the operating system saves */
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(high) : "c"(0));
+    unsigned features = ask_processor(7, 0).b;
+    if (isa == TL_ISA_avx2) return has_all(saved, YMM_STATE) && has_all(features, bit_AVX2);
+    return has_all(saved, ZMM_STATE) &&
+           has_all(features, bit_AVX2 | bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
+}
+#endif
+
 bool tl_isa_runs_here(tl_isa isa) {
 #if defined(__x86_64__)
-    /* These also ask whether the operating system saves the registers. Every CPU with AVX2 has
-     * F16C. */
-    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    if (isa == TL_ISA_avx2) return avx2;
-    if (isa == TL_ISA_avx512)
-        return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-               __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+    if (isa == TL_ISA_avx2 || isa == TL_ISA_avx512) return has_vectors_of(isa);
 #endif
     return isa < TL_ISA_COUNT;
 }
 
 bool tl_isa_has_dot_products(tl_isa isa) {
 #if defined(__x86_64__)
-    enum { FEATURES_LEAF = 7, AVX_VNNI = 1 << 4 };
-    unsigned eax, others[3];
-    if (isa != TL_ISA_avx2) return isa == TL_ISA_avx512 && __builtin_cpu_supports("avx512vnni");
-    return __get_cpuid_count(FEATURES_LEAF, 1, &eax, &others[0], &others[1], &others[2]) &&
-           eax & AVX_VNNI;
+    enum { AVX_VNNI = 1 << 4 };
+    if (isa == TL_ISA_avx2) return has_all(ask_processor(7, 1).a, AVX_VNNI);
+    return isa == TL_ISA_avx512 && has_all(ask_processor(7, 0).c, bit_AVX512VNNI);
 #elif defined(__aarch64__)
     return isa == TL_ISA_neon && tl_cores_have_neon_dot_products();
 #else

@@ -2,6 +2,7 @@
 
 #include "values/containers.h"
 #include "values/scalar.h"
+#include "vm/attributes.h"
 
 typedef struct conversion {
     const tl_module *module;
@@ -168,25 +169,6 @@ static outcome convert_enum(conversion *c, PyObject *object, const tl_type *type
         return CONVERTED;
     }
     return MISFIT;
-}
-
-static bool reads_field(const tl_node *node, const tl_object *owner, const tl_string *name) {
-    if (node->input_count != 2 || node->output_count != 1) return false;
-    const char *class_name = tl_input(node, 0)->type->name;
-    const tl_var *field = tl_input(node, 1);
-    return class_name && tl_is_constant_of(field, TL_TAG_STRING) &&
-           tl_strings_equal(field->constant.string, name) &&
-           tl_string_is(owner->class_name, class_name) && TL_CALLS(node, "prim::GetAttr");
-}
-
-const tl_type *tl_field_type(const tl_module *module, const tl_object *owner,
-                             const tl_string *name) {
-    for (int i = 0; i < module->method_count; i++) {
-        TL_EACH_NODE(node, module->methods[i].graph->body) {
-            if (reads_field(node, owner, name)) return node->outputs[0]->type;
-        }
-    }
-    return NULL;
 }
 
 /* A field that the program never reads is left out if no script could hold it. */

@@ -13,11 +13,6 @@ typedef struct tl_python_call {
     PyObject *keywords; /* a tuple of names for the values after the positional ones, or NULL */
 } tl_python_call;
 
-/* Objects do not declare their fields, so this is the type that the program reads one as. NULL,
- * with no exception, if it never does. */
-const tl_type *tl_field_type(const tl_module *module, const tl_object *owner,
-                             const tl_string *name);
-
 /* Converts `object` to `type`, or raises TypeError; `name` is for messages. The caller owns `*out`,
  * which starts as None, also after a failure. */
 bool tl_value_from_python(const tl_module *module, tl_loans *loans, PyObject *object,

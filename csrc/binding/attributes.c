@@ -4,8 +4,8 @@
 #include "binding/results.h"
 
 #include "passes/folding/catalogue.h"
-#include "values/copy.h"
-#include "values/walk.h"
+#include "values/borrow.h"
+#include "vm/attributes.h"
 
 static bool has_attributes(tl_value value) { return value.tag == TL_TAG_OBJECT; }
 
@@ -37,30 +37,20 @@ static PyObject *attribute_paths(PyObject *Py_UNUSED(self), PyObject *capsule) {
     return paths;
 }
 
-static tl_value catalogue_of(const tl_instance *instance) {
-    return tl_instance_program(instance)->module->catalogue;
-}
-
-/* A page or an entry of the catalogue, or None. */
-static tl_value catalogued(const tl_instance *instance, const char *path) {
-    const tl_dict_entry *field = tl_field_at(catalogue_of(instance), path, NULL);
-    return field ? field->value : tl_none();
-}
-
 /* Only what may be state waits for the lock. */
 static PyObject *attribute_kind(PyObject *Py_UNUSED(self), PyObject *args) {
     tl_instance *instance;
     const char *path;
     if (!PyArg_ParseTuple(args, "O&s", tl_instance_from_python, &instance, &path)) return NULL;
-    tl_value entry = catalogued(instance, path);
+    tl_value entry = tl_catalogued(instance, path);
     if (tl_entry_value(entry)) return PyUnicode_FromString("constant");
-    if (tl_is_none(entry) && !strchr(path, '.')) Py_RETURN_NONE;
+    if (!*path || (tl_is_none(entry) && !strchr(path, '.'))) Py_RETURN_NONE;
     if (!tl_lock_state(instance)) return NULL;
-    const tl_dict_entry *field = tl_field_at(tl_instance_state(instance), path, NULL);
-    const char *kind = has_attributes(field ? field->value : entry) ? "object"
-                       : field                                      ? "state"
-                       : tl_entry_type(entry)                       ? "folded"
-                                                                    : NULL;
+    static const char *const names[] = {[TL_ATTRIBUTE_CONSTANT] = "constant",
+                                        [TL_ATTRIBUTE_FOLDED] = "folded",
+                                        [TL_ATTRIBUTE_STATE] = "state",
+                                        [TL_ATTRIBUTE_OBJECT] = "object"};
+    const char *kind = names[tl_find_attribute(instance, path).kind];
     tl_instance_unlock(instance);
     return tl_str_or_none(kind);
 }
@@ -69,7 +59,7 @@ static PyObject *attribute_names(PyObject *Py_UNUSED(self), PyObject *args) {
     tl_instance *instance;
     const char *path;
     if (!PyArg_ParseTuple(args, "O&s", tl_instance_from_python, &instance, &path)) return NULL;
-    tl_value page = *path ? catalogued(instance, path) : catalogue_of(instance);
+    tl_value page = tl_catalogued(instance, path);
     PyObject *names = PyList_New(0);
     const tl_dict_entry *field;
     for (int64_t at = 0;
@@ -78,27 +68,15 @@ static PyObject *attribute_names(PyObject *Py_UNUSED(self), PyObject *args) {
     return names;
 }
 
-typedef struct attribute {
-    tl_object *owner;
-    tl_dict_entry *field;
-    const tl_type *type;
-} attribute;
-
 /* Hold the lock. */
-static bool find_state(const tl_instance *instance, const char *path, attribute *found) {
-    found->field = tl_field_at(tl_instance_state(instance), path, &found->owner);
-    if (!found->field || has_attributes(found->field->value)) {
-        PyErr_Format(PyExc_KeyError,
-                     "'%s' is not an attribute that the program writes; the others are constants, "
-                     "unless they are named in `mutable`",
-                     path);
-        return false;
-    }
-    found->type = tl_field_type(tl_instance_program(instance)->module, found->owner,
-                                found->field->key.string);
-    if (!found->type) found->type = tl_entry_type(catalogued(instance, path));
-    if (!found->type) found->type = tl_simple_type(TL_TYPE_ANY);
-    return true;
+static bool find_state(const tl_instance *instance, const char *path, tl_attribute *found) {
+    *found = tl_find_attribute(instance, path);
+    if (found->kind == TL_ATTRIBUTE_STATE) return true;
+    PyErr_Format(PyExc_KeyError,
+                 "'%s' is not an attribute that the program writes; the others are constants, "
+                 "unless they are named in `mutable`",
+                 path);
+    return false;
 }
 
 static PyObject *attribute_to_python(tl_value value, const tl_type *type) {
@@ -112,7 +90,7 @@ static PyObject *get_constant(PyObject *Py_UNUSED(self), PyObject *args) {
     tl_instance *instance;
     const char *path;
     if (!PyArg_ParseTuple(args, "O&s", tl_instance_from_python, &instance, &path)) return NULL;
-    tl_value entry = catalogued(instance, path);
+    tl_value entry = tl_catalogued(instance, path);
     const tl_value *value = tl_entry_value(entry);
     return value ? attribute_to_python(*value, tl_entry_type(entry))
                  : PyErr_Format(PyExc_KeyError, "'%s' is no constant", path);
@@ -124,38 +102,26 @@ static PyObject *get_attribute(PyObject *Py_UNUSED(self), PyObject *args) {
     if (!PyArg_ParseTuple(args, "O&s", tl_instance_from_python, &instance, &path) ||
         !tl_lock_state(instance))
         return NULL;
-    attribute which;
-    PyObject *object = find_state(instance, path, &which)
-                           ? attribute_to_python(which.field->value, which.type)
-                           : NULL;
+    tl_attribute which;
+    PyObject *object =
+        find_state(instance, path, &which) ? attribute_to_python(*which.value, which.type) : NULL;
     tl_instance_unlock(instance);
     return object;
 }
 
-/* Moves a borrowed tensor to memory of our own. */
 static bool end_loan(tl_loan *loan) {
     tl_error err;
-    tl_layout layout;
-    tl_tensor *copy = NULL;
-    tl_status status = tl_layout_like(&loan->tensor->layout, TL_PRESERVE_FORMAT, &layout, &err);
-    if (status == TL_OK) status = tl_tensor_new(&layout, &copy, &err);
-    if (status == TL_OK) {
-        tl_copy_tensor(copy, loan->tensor);
-        loan->tensor->is_argument = loan->is_torch = false;
-        status = tl_tensor_rebind(loan->tensor, copy, &err);
-    }
-    tl_tensor_release(copy);
-    return tl_succeeded(status, &err);
+    if (!tl_succeeded(tl_end_borrowing(loan->tensor, &err), &err)) return false;
+    loan->is_torch = false;
+    return true;
 }
 
 static bool assign(const tl_instance *instance, const char *path, PyObject *object) {
-    attribute which;
-    if (!find_state(instance, path, &which)) return false;
-    if (which.owner->counted.frozen) {
-        PyErr_Format(tl_unsupported_error, "'%s' is a field of one of the program's constants",
-                     path);
+    tl_attribute which;
+    tl_error err;
+    if (!find_state(instance, path, &which) ||
+        !tl_succeeded(tl_check_assignable(&which, path, &err), &err))
         return false;
-    }
     const tl_program *program = tl_instance_program(instance);
     tl_loans loans;
     tl_loans_start(&loans);
@@ -164,8 +130,8 @@ static bool assign(const tl_instance *instance, const char *path, PyObject *obje
         tl_value_from_python(program->module, &loans, object, which.type, path, &value);
     for (size_t i = 0; converted && i < loans.count; i++) converted = end_loan(&loans.items[i]);
     if (converted) {
-        tl_value old = which.field->value;
-        which.field->value = value;
+        tl_value old = *which.value;
+        *which.value = value;
         value = old;
     }
     tl_release(value);

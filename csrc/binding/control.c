@@ -28,12 +28,14 @@ static bool handler_has_raised(void *Py_UNUSED(data)) {
 }
 
 static PyObject *deadline_variable;
-static bool any_time_limit; /* spares a process that has none the look-up */
+static bool any_time_limit; /* spares a process that has none the look-up; atomic */
 
 /* 0 for none, and -1 on failure. */
 static int64_t current_deadline(void) {
     PyObject *deadline = NULL;
-    if (any_time_limit && PyContextVar_Get(deadline_variable, NULL, &deadline) < 0) return -1;
+    if (__atomic_load_n(&any_time_limit, __ATOMIC_RELAXED) &&
+        PyContextVar_Get(deadline_variable, NULL, &deadline) < 0)
+        return -1;
     int64_t deadline_ns = deadline ? PyLong_AsLongLong(deadline) : 0;
     Py_XDECREF(deadline);
     return deadline_ns;
@@ -52,7 +54,7 @@ static PyObject *start_time_limit(PyObject *Py_UNUSED(self), PyObject *args) {
     PyObject *deadline = outer < 0 ? NULL : PyLong_FromLongLong(outer ? TL_MIN(outer, own) : own);
     PyObject *token = deadline ? PyContextVar_Set(deadline_variable, deadline) : NULL;
     Py_XDECREF(deadline);
-    any_time_limit = true;
+    __atomic_store_n(&any_time_limit, true, __ATOMIC_RELAXED);
     return token;
 }
 

@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/cpu.h"
 #include "base/threads.h"
+#include "include/tvmlite.h"
 #include "kernels/openblas.h"
 #include "ops/random/generator.h"
 #include "regions/loop/loop.h"
@@ -143,7 +144,12 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (module &&
         (!tl_control_initialize(module) || PyModule_AddType(module, &tl_caller_type) < 0 ||
          PyModule_AddType(module, &tl_instance_type) < 0 ||
+         PyModule_AddStringConstant(module, "VERSION", TVMLITE_VERSION) < 0 ||
          PyModule_AddStringConstant(module, "COMPILER", __VERSION__) < 0))
         Py_CLEAR(module);
+#ifdef Py_GIL_DISABLED
+    /* So whatever the binding shares between calls is atomic, frozen or under the state's lock. */
+    if (module && PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED) < 0) Py_CLEAR(module);
+#endif
     return module;
 }

@@ -9,7 +9,7 @@
 typedef struct tl_instance_object {
     PyObject_HEAD
     tl_instance *instance;  /* owned */
-    int64_t state_bytes;    /* when they were last counted */
+    int64_t state_bytes;    /* when they were last counted; atomic */
     int64_t moves_followed; /* see kept.c */
 } tl_instance_object;
 extern PyTypeObject tl_instance_type;

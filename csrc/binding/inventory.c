@@ -67,11 +67,11 @@ int64_t tl_instance_size(tl_instance_object *object) {
     tl_error err;
     if (counted && tl_instance_lock(object->instance, false, &err) == TL_OK) {
         counted = tl_visit_values(tl_instance_state(object->instance), count_value, &total);
+        __atomic_store_n(&object->state_bytes, total.bytes - constant_bytes, __ATOMIC_RELAXED);
         tl_instance_unlock(object->instance);
-        object->state_bytes = total.bytes - constant_bytes;
     }
     Py_XDECREF(total.storages);
-    return counted ? constant_bytes + object->state_bytes : -1;
+    return counted ? constant_bytes + __atomic_load_n(&object->state_bytes, __ATOMIC_RELAXED) : -1;
 }
 
 static PyObject *writing_nodes(PyObject *Py_UNUSED(self), PyObject *args) {

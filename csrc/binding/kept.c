@@ -7,10 +7,10 @@
 
 enum { NEVER_UP_TO_DATE = -1 };
 
-static int64_t move_count; /* of all watched memory in the process */
+static int64_t move_count; /* of all watched memory in the process; atomic */
 
 static PyObject *note_move(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args)) {
-    move_count++;
+    __atomic_add_fetch(&move_count, 1, __ATOMIC_RELEASE);
     Py_RETURN_NONE;
 }
 
@@ -82,7 +82,7 @@ static bool follow_tensor(void *data, tl_value value) {
 }
 
 bool tl_follow_moved_memory(tl_instance *instance) {
-    int64_t moves = move_count;
+    int64_t moves = __atomic_load_n(&move_count, __ATOMIC_ACQUIRE);
     if (TL_LIKELY(*moves_followed(instance) == moves)) return true;
     follower state = {.all_are_watched = true};
     tl_memo_start(&state.successors);

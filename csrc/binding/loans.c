@@ -4,11 +4,13 @@
 
 /* PyTorch is never imported here: whoever holds a tensor has done that. */
 static bool is_torch_tensor(PyObject *object) {
-    static PyObject *tensor_class;
+    static PyObject *known_class; /* atomic */
+    PyObject *tensor_class = __atomic_load_n(&known_class, __ATOMIC_ACQUIRE);
     if (!tensor_class) {
         PyObject *torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
         if (torch && PyModule_Check(torch))
             tensor_class = Py_XNewRef(PyDict_GetItemString(PyModule_GetDict(torch), "Tensor"));
+        if (tensor_class) __atomic_store_n(&known_class, tensor_class, __ATOMIC_RELEASE);
     }
     return tensor_class && PyType_IsSubtype(Py_TYPE(object), (PyTypeObject *)tensor_class);
 }

@@ -1,6 +1,7 @@
 #include "values/borrow.h"
 
 #include "base/checked.h"
+#include "values/copy.h"
 
 static tl_status wrap(const tl_borrowed_memory *memory, tl_storage **storage, int64_t *offset,
                       tl_error *err) {
@@ -28,5 +29,17 @@ tl_status tl_tensor_borrow(const tl_borrowed_memory *memory, tl_tensor **out, tl
     status = tl_tensor_over(storage, offset, &memory->layout, out, err);
     tl_storage_release(storage);
     if (status == TL_OK) (*out)->is_argument = true;
+    return status;
+}
+
+tl_status tl_end_borrowing(tl_tensor *tensor, tl_error *err) {
+    tl_layout layout;
+    tl_tensor *copy;
+    TL_TRY(tl_layout_like(&tensor->layout, TL_PRESERVE_FORMAT, &layout, err));
+    TL_TRY(tl_tensor_new(&layout, &copy, err));
+    tl_copy_tensor(copy, tensor);
+    tensor->is_argument = false;
+    tl_status status = tl_tensor_rebind(tensor, copy, err);
+    tl_tensor_release(copy);
     return status;
 }

@@ -15,5 +15,7 @@ typedef struct tl_borrowed_memory {
 
 /* An argument, over a storage that spans its elements. Takes the owner, also when it fails. */
 tl_status tl_tensor_borrow(const tl_borrowed_memory *memory, tl_tensor **out, tl_error *err);
+/* Moves such a tensor's elements to memory of our own. */
+tl_status tl_end_borrowing(tl_tensor *tensor, tl_error *err);
 
 #endif

@@ -10,6 +10,8 @@ from tvmlite import testing
 from tvmlite._compile import compile, load
 from tvmlite._config import (
     __version__,
+    get_include,
+    get_library_dir,
     get_num_threads,
     manual_seed,
     set_num_threads,
@@ -32,6 +34,8 @@ __all__ = [
     "__version__",
     "compile",
     "extra_files",
+    "get_include",
+    "get_library_dir",
     "get_num_threads",
     "load",
     "manual_seed",

@@ -24,7 +24,7 @@ def needs_torch(feature: str) -> Iterator[None]:
         if error.name != "torch":
             raise
         raise ModuleNotFoundError(
-            f"{feature} needs PyTorch: pip install 'tvmlite[torch]'. "
+            f"{feature} needs PyTorch: pip install torch. "
             "tvmlite.load opens a saved model without it.",
             name="torch",
         ) from None

@@ -13,11 +13,12 @@ import numpy as np
 from tvmlite import _core
 from tvmlite._errors import UnsupportedError
 
-__version__ = "0.1.0"
+__version__ = _core.VERSION
+_PACKAGE = os.path.dirname(os.path.abspath(__file__))
 
 
 def _bundled_openblas() -> str | None:
-    folder = os.path.join(os.path.dirname(os.path.abspath(__file__)), ".libs")
+    folder = os.path.join(_PACKAGE, ".libs")
     names = os.listdir(folder) if os.path.isdir(folder) else []
     return next((os.path.join(folder, name) for name in names if "openblas" in name), None)
 
@@ -76,6 +77,16 @@ def supported_ops() -> list[str]:
     """The operators that compile, such as "aten::add", with their in-place and `out=` forms."""
     names = {schema.partition("(")[0].partition(".")[0] for schema, _, _ in _core.operators()}
     return sorted(name for name in names if not name.startswith("tl::"))
+
+
+def get_include() -> str:
+    """The folder of tvmlite.h, the header of the C API."""
+    return os.path.join(_PACKAGE, "include")
+
+
+def get_library_dir() -> str:
+    """The folder of the C library, which has its pkgconfig/ and cmake/tvmlite/ too."""
+    return os.path.join(_PACKAGE, "lib")
 
 
 def show_config() -> None:

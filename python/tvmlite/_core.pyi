@@ -28,6 +28,7 @@ Details: TypeAlias = tuple[str, Source | None, tuple[str, ...], str, str | None]
 Event: TypeAlias = tuple[int, str, Details, int, int, bool]
 
 COMPILER: str
+VERSION: str
 deadline: ContextVar[int]
 
 class Caller:

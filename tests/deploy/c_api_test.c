@@ -1,5 +1,5 @@
-/* The C API on the specimen, whose path is the argument: values, errors, ownership, allocations
- * that fail, and callers on many threads. */
+/* The C API on the specimens of both versions, whose paths are the arguments: values, errors,
+ * ownership, allocations that fail, and callers on many threads. */
 #include <math.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -18,7 +18,7 @@
 
 enum { CALLERS = 8, TURNS = 20, SIDE = 192 };
 
-static const char *specimen;
+static const char *specimen, *newer_specimen;
 static float row[3] = {0.5F, 1, 2};
 static const int64_t row_sizes[] = {1, 3};
 static float matrix[SIDE * SIDE];
@@ -44,7 +44,7 @@ static tvmlite_module *load(void) {
 
 static tvmlite_status summarise(tvmlite_module *module, tvmlite_value **result) {
     const tvmlite_value pair[] = {{.kind = TVMLITE_KIND_STRING, .string = "a", .count = 1},
-                                  {.kind = TVMLITE_KIND_FLOAT, .real = 2}};
+                                  {.kind = TVMLITE_KIND_INT, .integer = 2}};
     const tvmlite_value args[] = {{.kind = TVMLITE_KIND_LIST, .items = pair, .count = 1},
                                   {.kind = TVMLITE_KIND_DICT, .items = pair, .count = 1},
                                   {.kind = TVMLITE_KIND_NONE}};
@@ -136,13 +136,67 @@ static tvmlite_status use_everything(void) {
     return status;
 }
 
-static void test_each_allocation_may_fail(void) {
-    CHECK(use_everything() == TVMLITE_OK);
+typedef struct saved {
+    size_t size;
+    char bytes[1 << 16];
+} saved;
+
+static bool save_piece(void *data, const void *bytes, size_t size) {
+    saved *file = data;
+    if (size > sizeof file->bytes - file->size) return false;
+    if (size > 0) memcpy(file->bytes + file->size, bytes, size);
+    file->size += size;
+    return true;
+}
+
+static tvmlite_status assign_and_reload(tvmlite_module *module, tvmlite_module **reloaded) {
+    static saved file;
+    static const tvmlite_option options[] = {{"methods", "summarise"}, {"optimize", "false"}};
+    float bias[4] = {1, 2, 3, 4};
+    int releases = 0;
+    const tvmlite_value value = tensor(bias, 1, (const int64_t[]){4}, &releases);
+    tvmlite_status status = tvmlite_set_attribute(module, "bias", &value);
+    CHECK(releases == 1);
+    bias[3] = 0;
+    file.size = 0;
+    if (status == TVMLITE_OK) status = tvmlite_save_stream(module, save_piece, &file);
+    return status == TVMLITE_OK ? tvmlite_load_memory(file.bytes, file.size, options, 2, reloaded)
+                                : status;
+}
+
+static tvmlite_status use_as_a_host(void) {
+    tvmlite_module *module, *reloaded = NULL;
+    tvmlite_value *bias = NULL, *files = NULL, *summary = NULL;
+    tvmlite_description *about = NULL;
+    tvmlite_status status = tvmlite_load(newer_specimen, &module);
+    if (status == TVMLITE_OK) status = assign_and_reload(module, &reloaded);
+    if (status == TVMLITE_OK) status = tvmlite_get_attribute(reloaded, "bias", &bias);
+    if (status == TVMLITE_OK) status = tvmlite_extra_files(reloaded, &files);
+    if (status == TVMLITE_OK) status = summarise(reloaded, &summary);
+    if (status == TVMLITE_OK) status = tvmlite_describe(reloaded, &about);
+    tvmlite_free(reloaded);
+    tvmlite_free(module);
+    if (status == TVMLITE_OK) {
+        CHECK(((float *)bias->tensor.data)[3] == 4);
+        CHECK(memcmp(tvmlite_find(files, "config.txt")->string, "\0width=4", 9) == 0);
+        CHECK(strcmp(about->methods->name, "summarise") == 0 && !about->methods->next);
+        CHECK(about->methods->parameters->type->items->kind == TVMLITE_TYPE_STRING);
+    }
+    tvmlite_free_description(about);
+    tvmlite_free_result(summary);
+    tvmlite_free_result(files);
+    tvmlite_free_result(bias);
+    tl_pool_trim();
+    return status;
+}
+
+static void test_each_allocation_may_fail(tvmlite_status (*use)(void)) {
+    CHECK(use() == TVMLITE_OK);
     int64_t live = tl_live_allocation_count();
     bool unused = false;
     for (int64_t successes = 0; !unused; successes++) {
         tl_fail_allocation_after(successes);
-        tvmlite_status status = use_everything();
+        tvmlite_status status = use();
         unused = tl_fail_allocation_after(-1);
         CHECK(status == TVMLITE_OK || (status == TVMLITE_ERROR_MEMORY && !unused));
         CHECK(tl_live_allocation_count() == live);
@@ -223,12 +277,14 @@ static void test_a_call_can_be_cancelled(void) {
 }
 
 int main(int argc, char **argv) {
-    CHECK(argc == 2);
+    CHECK(argc == 3);
     specimen = argv[1];
+    newer_specimen = argv[2];
     test_values();
     test_buffers_are_shared_until_released();
     test_errors();
-    test_each_allocation_may_fail();
+    test_each_allocation_may_fail(use_everything);
+    test_each_allocation_may_fail(use_as_a_host);
     test_many_callers();
     test_a_call_can_be_cancelled();
     return 0;

@@ -52,11 +52,11 @@ def run(algebra, tmp_path_factory):
 
 def test_a_child_that_is_forked_during_a_call_can_use_it(run):
     source = """
-        for_ever(m.invert, numpy.tile(numpy.eye(2), (500, 1, 1)))
+        for_ever(m.invert, numpy.tile(numpy.eye(20), (500, 1, 1)))
         for _ in range(60):
             if (child := os.fork()) == 0:
                 signal.alarm(30)
-                os._exit(int(m.invert(numpy.eye(2) * 2)[0, 0] != 0.5))
+                os._exit(int(m.invert(numpy.eye(20) * 2)[0, 0] != 0.5))
             assert os.waitpid(child, 0)[1] == 0
         print("done")
     """
@@ -80,7 +80,7 @@ def test_it_loads_once_there_is_memory_and_products_do_without(run, megabytes):
 def test_threads_take_turns_if_there_is_no_room_for_their_buffers(run):
     source = """
         m(x.astype("f4"), x.astype("f4"))
-        m.invert(x[:2, :2])
+        m.invert(x[:20, :20])
         x = numpy.eye(700) * 2
         leave(20)
         print(m(x, x).trace())

@@ -1,5 +1,7 @@
 """einsum, distances, and the factorisations."""
 
+import textwrap
+
 import pytest
 import torch
 from comparison import assert_expression
@@ -157,3 +159,34 @@ def test_general_eigenvalues(dtype):
         assert_expression(source, a=sample(*shape, dtype=dtype))
     assert_expression(source, a=sample(2, 3, dtype=dtype), raises=True)
     assert_expression(source, a=torch.full((2, 2), torch.nan, dtype=dtype), raises=True)
+
+
+# Up to a side of 16 these are our own loops, and beyond it LAPACK's.
+@pytest.mark.parametrize("side", [1, 2, 3, 4, 7, 16, 17])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+def test_matrices_that_need_pivoting(side, dtype):
+    source = """
+        lu, pivots = torch.linalg.lu_factor(a)
+        square = a @ a.mH + torch.eye(a.size(-1))
+        return (
+            lu, pivots, torch.linalg.inv(a), torch.linalg.det(a), torch.linalg.lu_factor(b),
+            torch.linalg.lu_factor(b.mT), torch.linalg.solve(a[0], b), torch.linalg.solve(a, b[0]),
+            torch.linalg.lu_solve(lu, pivots, b, adjoint=True),
+            torch.linalg.lu_solve(lu, pivots, b.mT, left=False),
+            torch.linalg.cholesky(square), torch.linalg.cholesky(square, upper=True),
+            torch.cholesky_solve(b, square, True), torch.cholesky_solve(b, square),
+            torch.triangular_solve(b, a, False, True, True)[0],
+        )
+    """
+    a, b = torch.randn(6, side, side, dtype=dtype), torch.randn(6, side, 5, dtype=dtype)
+    assert assert_expression(textwrap.dedent(source).strip(), a=a, b=b)
+
+
+def test_small_matrices_that_have_no_factors(thread_count):
+    a = torch.eye(3) + torch.rand(3000, 3, 3) / 4
+    a[5, 1] = a[5, 0] * 2
+    a[2000] = 0
+    source = "torch.linalg.inv_ex(a)[1] > 0, torch.linalg.det(a), torch.linalg.cholesky_ex(a)[1]"
+    a[5, 0, 0], a[5, 1, 0] = 1, 2
+    assert assert_expression(source, a=a)
+    assert_expression("torch.linalg.inv(a)", a=a, raises=True)

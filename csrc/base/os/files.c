@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -11,6 +13,8 @@
 #ifdef __linux__
 #include <sys/vfs.h>
 #endif
+
+#include "base/os/process.h"
 
 tl_status tl_open_file(const char *path, int *descriptor, int64_t *size, tl_error *err) {
     int opened = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -61,6 +65,71 @@ tl_status tl_read_file(int descriptor, int64_t offset, void *bytes, int64_t leng
 
 bool tl_write_file(int descriptor, int64_t offset, const void *bytes, int64_t length) {
     return pwrite(descriptor, bytes, (size_t)length, offset) == length;
+}
+
+typedef struct new_file {
+    int descriptor;
+    int error; /* the errno of the call that failed */
+} new_file;
+
+bool tl_append_to_file(void *file, const void *bytes, size_t length) {
+    new_file *to = file;
+    for (size_t done = 0; done < length && !to->error;) {
+        ssize_t taken = write(to->descriptor, (const char *)bytes + done, length - done);
+        if (taken > 0) done += (size_t)taken;
+        else if (taken == 0 || errno != EINTR) to->error = taken ? errno : EIO;
+    }
+    return !to->error;
+}
+
+static bool succeeds(new_file *file, int outcome) {
+    if (outcome < 0 && !file->error) file->error = errno;
+    return outcome >= 0;
+}
+
+/* Opens a new file in the folder of `target`, with the owner and permissions of `old` if given. */
+static void open_beside(const char *target, const struct stat *old, char temporary[PATH_MAX],
+                        new_file *file) {
+    const char *slash = strrchr(target, '/');
+    int length = snprintf(temporary, PATH_MAX, "%.*s.tvmlite-%016llx.tmp",
+                          slash ? (int)(slash + 1 - target) : 0, target,
+                          (unsigned long long)(tl_entropy() ^ (uintptr_t)file));
+    if (length >= PATH_MAX) {
+        file->error = ENAMETOOLONG;
+        return;
+    }
+    file->descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? 0600 : 0666);
+    if (succeeds(file, file->descriptor) && old &&
+        succeeds(file, fchown(file->descriptor, old->st_uid, old->st_gid)))
+        succeeds(file, fchmod(file->descriptor, old->st_mode & 0777));
+}
+
+tl_status tl_replace_file(const char *path,
+                          tl_status (*fill)(void *data, void *file, tl_error *err), void *data,
+                          tl_error *err) {
+    char resolved[PATH_MAX], temporary[PATH_MAX];
+    new_file file = {.descriptor = -1};
+    struct stat old;
+    bool exists = stat(path, &old) == 0;
+    const char *target = exists && realpath(path, resolved) ? resolved : path;
+    /* A pipe, a device or a link to nothing has no contents to lose, and must stay what it is. */
+    bool is_direct = exists ? !S_ISREG(old.st_mode) || target == path : lstat(path, &old) == 0;
+    if (is_direct) {
+        file.descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+        succeeds(&file, file.descriptor);
+    } else if (!exists || succeeds(&file, access(target, W_OK))) {
+        open_beside(target, exists ? &old : NULL, temporary, &file);
+    }
+    tl_status status = file.error ? TL_ERR_IO : fill(data, &file, err);
+    if (status == TL_OK && !is_direct) succeeds(&file, fsync(file.descriptor));
+    if (file.descriptor >= 0) {
+        succeeds(&file, close(file.descriptor));
+        if (!is_direct &&
+            (status != TL_OK || file.error || !succeeds(&file, rename(temporary, target))))
+            unlink(temporary);
+    }
+    if (!file.error) return status;
+    return tl_fail(err, TL_ERR_IO, "cannot write %s: %s", path, strerror(file.error));
 }
 
 char *tl_map_file(int descriptor, size_t bytes) {

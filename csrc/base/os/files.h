@@ -16,6 +16,14 @@ tl_status tl_read_file(int descriptor, int64_t offset, void *bytes, int64_t leng
 /* Whether all `length` bytes were written. */
 bool tl_write_file(int descriptor, int64_t offset, const void *bytes, int64_t length);
 
+/* Writes a file through `fill`, which gives its bytes to `tl_append_to_file(file, ...)`. A regular
+ * file is made beside `path`, after any links, and renamed over it with the old one's permissions.
+ * So a failure leaves that whole. */
+tl_status tl_replace_file(const char *path,
+                          tl_status (*fill)(void *data, void *file, tl_error *err), void *data,
+                          tl_error *err);
+bool tl_append_to_file(void *file, const void *bytes, size_t length);
+
 /* Maps the first `bytes` of a file, or gives NULL. The mapping outlives the descriptor. A page sees
  * later writes to the file until it is itself written, which the file never sees. Touching it after
  * someone has shortened the file kills the process. */

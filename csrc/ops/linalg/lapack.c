@@ -92,6 +92,21 @@ void *tl_batch_item(tl_value x, const tl_matrices *shape, int64_t i) {
                                 tl_dtype_size(layout->dtype);
 }
 
+bool tl_are_small(const tl_matrices *shape, int64_t sides, tl_value a, tl_small_matrices *job) {
+    /* OpenBLAS is faster on many sides at once, but they can do without it. */
+    bool has_few_sides = sides * shape->rows <= (int64_t)TL_SMALL_SIDE * TL_SMALL_SIDE;
+    if (TL_MAX(shape->rows, shape->columns) > TL_SMALL_SIDE ||
+        (!has_few_sides && tl_blas_is_available()))
+        return false;
+    *job = (tl_small_matrices){.dtype = shape->batch.dtype,
+                               .count = shape->count,
+                               .rows = shape->rows,
+                               .columns = shape->columns,
+                               .sides = sides,
+                               .a = a.tensor->data};
+    return true;
+}
+
 tl_status tl_find_lapack(tl_call *call, tl_dtype dtype, const char *name, tl_lapack *lapack) {
     TL_TRY(call->status);
     bool is_complex = tl_dtype_is_complex(dtype);

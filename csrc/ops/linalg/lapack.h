@@ -5,6 +5,7 @@
 #define TL_OPS_LINALG_LAPACK_H
 
 #include "kernels/openblas.h"
+#include "kernels/small_matrices.h"
 #include "ops/reduction/formulas.h"
 
 /* The shape and dtype of a batch of matrices. */
@@ -46,6 +47,10 @@ static inline tl_value tl_adjoint(tl_call *call, tl_value x) {
 static inline tl_value tl_diagonals(tl_call *call, tl_value x) {
     return TL_DO(call, "diagonal", x, tl_int(0), tl_int(-2), tl_int(-1));
 }
+
+/* Whether kernels/small_matrices.h takes these matrices, which are not empty, with so many right
+ * sides. If it does, this fills in the sizes of `job`, and `a` as its matrices. */
+bool tl_are_small(const tl_matrices *shape, int64_t sides, tl_value a, tl_small_matrices *job);
 
 typedef struct tl_lapack {
     tl_library_function routine;

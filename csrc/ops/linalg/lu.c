@@ -3,7 +3,7 @@
 
 typedef struct factors {
     tl_matrices shape;
-    tl_value packed, pivots, infos;
+    tl_value packed, pivots, infos; /* `infos` is None if the others are a caller's */
 } factors;
 
 /* lu->shape has been read. */
@@ -12,13 +12,21 @@ static tl_status factorize(tl_call *call, tl_value x, factors *lu) {
     lu->packed = tl_copy_matrices(call, x, shape);
     lu->pivots = tl_zero_vectors(call, shape, TL_INT32, shape->diagonal);
     lu->infos = tl_zero_vectors(call, shape, TL_INT32, -1);
+    if (call->status != TL_OK || shape->diagonal == 0) return call->status;
+    tl_small_matrices small;
+    if (tl_are_small(shape, 0, lu->packed, &small)) {
+        small.pivots = tl_batch_item(lu->pivots, shape, 0);
+        small.infos = tl_batch_item(lu->infos, shape, 0);
+        tl_run_small_matrices(TL_SMALL_LU, &small);
+        return TL_OK;
+    }
     tl_lapack getrf;
     TL_TRY(tl_find_lapack(call, shape->batch.dtype, "getrf", &getrf));
-    for (int64_t i = 0; i < shape->count && shape->diagonal > 0; i++)
+    for (int64_t i = 0; i < shape->count; i++)
         *(int32_t *)tl_batch_item(lu->infos, shape, i) = TL_LAPACK(
             call, &getrf, &shape->rows, &shape->columns, tl_batch_item(lu->packed, shape, i),
             &shape->stride, tl_batch_item(lu->pivots, shape, i));
-    return TL_OK;
+    return call->status;
 }
 
 static tl_status factorize_square(tl_call *call, tl_value x, factors *lu) {
@@ -43,22 +51,41 @@ static tl_status checked_pivots(tl_call *call, tl_value given, const tl_matrices
     return TL_OK;
 }
 
+/* Replaces `x` by the solution of op(A) X = `x`. All are laid out for LAPACK, in the same batch. */
+static tl_status substitute_in_place(tl_call *call, const factors *lu, bool adjoint, tl_value x,
+                                     const tl_matrices *sides) {
+    const tl_matrices *shape = &lu->shape;
+    if (call->status != TL_OK || sides->diagonal == 0) return call->status;
+    tl_small_matrices small;
+    if (tl_are_small(shape, sides->columns, lu->packed, &small)) {
+        small.is_transposed = small.is_conjugated = adjoint;
+        small.pivots = tl_batch_item(lu->pivots, shape, 0);
+        small.x = x.tensor->data;
+        tl_run_small_matrices(TL_SMALL_LU_SOLVE, &small);
+        return TL_OK;
+    }
+    tl_lapack getrs;
+    TL_TRY(tl_find_lapack(call, shape->batch.dtype, "getrs", &getrs));
+    for (int64_t i = 0; i < shape->count; i++)
+        TL_LAPACK(call, &getrs, adjoint ? "C" : "N", &shape->rows, &sides->columns,
+                  tl_batch_item(lu->packed, shape, i), &shape->stride,
+                  tl_batch_item(lu->pivots, shape, i), tl_batch_item(x, shape, i), &sides->stride);
+    return call->status;
+}
+
 /* Solves op(A) X = B, or X op(A) = B, which is the adjoint of op(A)^H X^H = B^H. */
 static tl_status substitute(tl_call *call, const factors *lu, tl_value b, bool left, bool adjoint,
                             tl_value *solution) {
-    tl_matrices shape = lu->shape, sides;
-    tl_value pivots;
+    factors spread = *lu;
+    tl_matrices sides;
     if (!left) b = tl_adjoint(call, b);
-    TL_TRY(tl_read_right_sides(call, b, &shape, &sides));
-    TL_TRY(checked_pivots(call, lu->pivots, &shape, &pivots));
-    tl_value packed = tl_copy_matrices(call, lu->packed, &shape),
-             x = tl_copy_matrices(call, b, &sides);
-    tl_lapack getrs;
-    TL_TRY(tl_find_lapack(call, shape.batch.dtype, "getrs", &getrs));
-    for (int64_t i = 0; sides.diagonal > 0 && i < shape.count; i++)
-        TL_LAPACK(call, &getrs, adjoint == left ? "C" : "N", &shape.rows, &sides.columns,
-                  tl_batch_item(packed, &shape, i), &shape.stride, tl_batch_item(pivots, &shape, i),
-                  tl_batch_item(x, &shape, i), &sides.stride);
+    TL_TRY(tl_read_right_sides(call, b, &spread.shape, &sides));
+    if (tl_is_none(lu->infos) || !tl_same_shape(&spread.shape.batch, &lu->shape.batch)) {
+        TL_TRY(checked_pivots(call, lu->pivots, &spread.shape, &spread.pivots));
+        spread.packed = tl_copy_matrices(call, lu->packed, &spread.shape);
+    }
+    tl_value x = tl_copy_matrices(call, b, &sides);
+    TL_TRY(substitute_in_place(call, &spread, adjoint == left, x, &sides));
     *solution = left ? x : tl_adjoint(call, x);
     return call->status;
 }
@@ -183,9 +210,9 @@ static tl_status run_solve(tl_call *call) {
 
 static tl_status run_inverse(tl_call *call) {
     factors lu;
-    tl_value inverse;
     TL_TRY(factorize_square(call, call->args[0], &lu));
-    TL_TRY(substitute(call, &lu, tl_identity_matrices(call, &lu.shape), true, false, &inverse));
+    tl_value inverse = tl_identity_matrices(call, &lu.shape);
+    TL_TRY(substitute_in_place(call, &lu, false, inverse, &lu.shape));
     return return_checked(call, &lu, inverse, tl_none());
 }
 
@@ -198,6 +225,16 @@ static tl_value last_dim_product(tl_call *call, tl_value x) {
 static tl_status run_determinant(tl_call *call) {
     factors lu;
     TL_TRY(factorize_square(call, call->args[0], &lu));
+    tl_small_matrices small;
+    if (call->op->variant == DETERMINANT && lu.shape.rows > 0 &&
+        tl_are_small(&lu.shape, 0, lu.packed, &small)) {
+        tl_value determinants = tl_zero_vectors(call, &lu.shape, lu.shape.batch.dtype, -1);
+        TL_TRY(call->status);
+        small.pivots = tl_batch_item(lu.pivots, &lu.shape, 0);
+        small.x = determinants.tensor->data;
+        tl_run_small_matrices(TL_SMALL_DETERMINANT, &small);
+        return tl_return_items(call, TL_TUPLE(call, determinants, lu.packed, lu.pivots));
+    }
     /* Each exchange of rows changes the sign. */
     tl_value stays = TL_DO(call, "eq.Tensor", lu.pivots,
                            TL_DO(call, "arange.start", tl_int(1), tl_int(lu.shape.rows + 1)));

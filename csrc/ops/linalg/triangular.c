@@ -14,11 +14,22 @@ static tl_status solve_triangle(tl_call *call, tl_value *a, triangle form, tl_va
     TL_TRY(tl_read_right_sides(call, *x, &shape, &sides));
     *a = tl_copy_matrices(call, *a, &shape);
     *x = tl_copy_matrices(call, *x, &sides);
+    if (call->status != TL_OK || sides.diagonal == 0) return call->status;
+    tl_small_matrices small;
+    if (tl_are_small(&shape, sides.columns, *a, &small)) {
+        small.is_upper = form.upper;
+        small.is_unit = form.unit;
+        small.is_transposed = form.operation[0] != 'N';
+        small.is_conjugated = form.operation[0] == 'C';
+        small.x = x->tensor->data;
+        tl_run_small_matrices(TL_SMALL_TRIANGLE, &small);
+        return TL_OK;
+    }
     tl_lapack trsm;
     TL_TRY(tl_find_lapack(call, shape.batch.dtype, "trsm", &trsm));
     tl_element one;
     tl_store_number(shape.batch.dtype, &one, tl_int(1));
-    for (int64_t i = 0; sides.diagonal > 0 && i < shape.count; i++)
+    for (int64_t i = 0; i < shape.count; i++)
         TL_LAPACK(call, &trsm, "L", form.upper ? "U" : "L", form.operation, form.unit ? "U" : "N",
                   &sides.rows, &sides.columns, &one, tl_batch_item(*a, &shape, i), &shape.stride,
                   tl_batch_item(*x, &shape, i), &sides.stride);
@@ -46,26 +57,40 @@ static tl_status run_triangular_solve(tl_call *call) {
     return tl_return_items(call, TL_TUPLE(call, x, a));
 }
 
+static tl_status factorize(tl_call *call, const tl_matrices *shape, bool upper, tl_value factor,
+                           tl_value infos) {
+    if (call->status != TL_OK || shape->rows == 0) return call->status;
+    tl_small_matrices small;
+    if (tl_are_small(shape, 0, factor, &small)) {
+        small.is_upper = upper;
+        small.infos = tl_batch_item(infos, shape, 0);
+        tl_run_small_matrices(TL_SMALL_CHOLESKY, &small);
+        return TL_OK;
+    }
+    tl_lapack potrf;
+    TL_TRY(tl_find_lapack(call, shape->batch.dtype, "potrf", &potrf));
+    for (int64_t i = 0; i < shape->count; i++) {
+        char *matrix = tl_batch_item(factor, shape, i);
+        int32_t info =
+            TL_LAPACK(call, &potrf, upper ? "U" : "L", &shape->rows, matrix, &shape->stride);
+        /* OpenBLAS lets a NaN through. */
+        for (int64_t k = 0; k < shape->rows && info == 0; k++)
+            if (!(tl_load_as_float(shape->batch.dtype,
+                                   matrix + k * (shape->rows + 1) *
+                                                tl_dtype_size(shape->batch.dtype)) > 0))
+                info = (int32_t)k + 1;
+        *(int32_t *)tl_batch_item(infos, shape, i) = info;
+    }
+    return call->status;
+}
+
 static tl_status run_cholesky(tl_call *call) {
     tl_matrices shape;
     bool upper = tl_arg_bool(call, 1);
     TL_TRY(tl_read_square_matrices(call, call->args[0], &shape));
     tl_value factor = tl_copy_matrices(call, call->args[0], &shape),
              infos = tl_zero_vectors(call, &shape, TL_INT32, -1);
-    tl_lapack potrf;
-    TL_TRY(tl_find_lapack(call, shape.batch.dtype, "potrf", &potrf));
-    for (int64_t i = 0; shape.rows > 0 && i < shape.count; i++) {
-        char *matrix = tl_batch_item(factor, &shape, i);
-        int32_t info =
-            TL_LAPACK(call, &potrf, upper ? "U" : "L", &shape.rows, matrix, &shape.stride);
-        /* OpenBLAS lets a NaN through. */
-        for (int64_t k = 0; k < shape.rows && info == 0; k++)
-            if (!(tl_load_as_float(shape.batch.dtype,
-                                   matrix + k * (shape.rows + 1) *
-                                                tl_dtype_size(shape.batch.dtype)) > 0))
-                info = (int32_t)k + 1;
-        *(int32_t *)tl_batch_item(infos, &shape, i) = info;
-    }
+    TL_TRY(factorize(call, &shape, upper, factor, infos));
     if (call->arg_count == 2 || tl_arg_bool(call, 2))
         TL_TRY(tl_check_infos(call, infos, "not positive-definite"));
     return tl_return_items(call,

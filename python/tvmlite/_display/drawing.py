@@ -277,7 +277,7 @@ def _import_graphviz() -> Any:
         import graphviz  # type: ignore[import-untyped, import-not-found, unused-ignore]
     except ModuleNotFoundError:
         raise ModuleNotFoundError(
-            "graph() needs Graphviz: pip install 'tvmlite[viz]'. ir() shows the same as text.",
+            "graph() needs Graphviz: pip install graphviz. ir() shows the same as text.",
             name="graphviz",
         ) from None
     if shutil.which("dot") is None:
