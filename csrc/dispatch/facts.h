@@ -69,6 +69,9 @@ typedef enum tl_role {
     TL_ROLE_CAST,          /* (input), copied only if its options ask for a change */
     TL_ROLE_DROPOUT,       /* (input, p, train) */
     TL_ROLE_CONCATENATION, /* (tensors, dim) */
+    TL_ROLE_STACK,         /* (tensors, dim) */
+    TL_ROLE_UNSQUEEZE,     /* (input, dim) */
+    TL_ROLE_REPEAT_EACH,   /* (input, times, dim) */
 
     /* Arithmetic on tensors. */
     TL_ROLE_ADD,              /* (a, b, alpha) */
@@ -80,6 +83,8 @@ typedef enum tl_role {
     TL_ROLE_FLOOR_DIVIDE,     /* (a, b) */
     TL_ROLE_REMAINDER,        /* (a, b) */
     TL_ROLE_NEGATE,           /* (a) */
+    TL_ROLE_POWER,            /* (a, exponent), or (a) with the exponent in `half_powers` */
+    TL_ROLE_WHERE,            /* (condition, a, b) */
 
     /* Activations of the input. */
     TL_ROLE_RELU,
@@ -98,10 +103,12 @@ typedef enum tl_role {
     /* Layers. In a product, `dims` is the rank that both factors must have, or 0 for any. */
     TL_ROLE_PRODUCT,        /* (a, b) */
     TL_ROLE_SUM_OF_PRODUCT, /* (addend, a, b, beta, alpha) */
+    TL_ROLE_EINSUM,         /* (equation, tensors) */
     TL_ROLE_LINEAR,         /* (input, weight, bias) */
     TL_ROLE_EMBEDDING,      /* (weight, indices) */
     TL_ROLE_CONVOLUTION,    /* (input, weight, bias); tl_read_convolution reads the rest */
     TL_ROLE_SOFTMAX,        /* (input, dim), and perhaps `dtype` or `half_to_float` */
+    TL_ROLE_ATTENTION,      /* the arguments of scaled_dot_product_attention */
     TL_ROLE_MEAN,           /* (input), averaged over whole dims or over windows that cover them */
 } tl_role;
 
@@ -130,6 +137,7 @@ typedef struct tl_op_facts {
     tl_role role;
     uint32_t traits; /* a set of tl_trait */
     int dims;        /* for the shape rule and the role that mention it */
+    int half_powers; /* twice the exponent of a TL_ROLE_POWER that has no argument for it */
     /* `1 << argument` for each that models fill with a weight matrix or filter, or a list with such
      * among its items. */
     uint32_t weights;

@@ -38,7 +38,12 @@ typedef struct tl_head {
 } tl_head;
 
 typedef struct tl_attention_kernels {
-    /* For `count` queries from `first` on, with room for count * (keys + depth) floats. */
+    /* How many of the keys, 1 at least, give these queries the same result as all of them. The rest
+     * are hidden by the mask, as the unused end of a static cache is, and their values are finite:
+     * a weight of 0 does not hide a NaN. */
+    int64_t (*keys_that_count)(const tl_head *head, int64_t first, int64_t count);
+    /* For `count` queries from `first` on, TL_QUERY_BLOCK at most, with room for count * (keys +
+     * depth) floats. */
     void (*attend)(const tl_head *head, int64_t first, int64_t count, float *room);
 } tl_attention_kernels;
 TL_DECLARE_KERNELS(tl_attention_kernels, tl_attentions)

@@ -3,9 +3,9 @@
 #include "regions/region.h"
 
 /* An earlier kind has the first choice, so the more specific ones lead. */
-static const tl_region_kind *const kinds[] = {&tl_network_regions, &tl_attention_regions,
-                                              &tl_product_regions, &tl_elementwise_regions,
-                                              &tl_loop_regions};
+static const tl_region_kind *const kinds[] = {
+    &tl_network_regions, &tl_attention_regions,   &tl_product_regions, &tl_rms_norm_regions,
+    &tl_rotary_regions,  &tl_elementwise_regions, &tl_loop_regions};
 
 const char *tl_pass_name(int index) {
     int count = 0;

@@ -5,10 +5,12 @@ static tl_status match_in(tl_pass_context *context, const tl_aliases *aliases, t
     for (tl_node *node = block->first, *next; node; node = next) {
         for (int i = 0; node->kind != TL_NODE_REGION && i < node->block_count; i++)
             TL_TRY(match_in(context, aliases, node->blocks[i], match));
-        /* A match takes the node away, and later ones too, but none before it. */
+        /* A match takes the node away, and may take its neighbours. */
         tl_node *previous = node->previous;
         if (node->kind == TL_NODE_CALL) TL_TRY(match(context, aliases, node));
-        next = node->block == block ? node->next : previous ? previous->next : block->first;
+        if (node->block == block) next = node->next;
+        else if (!previous) next = block->first;
+        else next = previous->block == block ? previous->next : node->block->owner;
     }
     return TL_OK;
 }
@@ -26,6 +28,14 @@ tl_node *tl_sole_user(const tl_node *node) {
     tl_node *user = node->outputs[0]->uses->user;
     return user->kind == TL_NODE_CALL && user->block == node->block && user->output_count == 1
                ? user
+               : NULL;
+}
+
+tl_node *tl_private_producer(const tl_var *var) {
+    tl_node *node = var->producer;
+    return node && node->kind == TL_NODE_CALL && node->callee.form == TL_FORM_PLAIN &&
+                   tl_sole_user(node)
+               ? node
                : NULL;
 }
 
@@ -50,6 +60,9 @@ tl_var *tl_factor_of(const tl_node *node, const tl_var *var, bool *divides) {
     return partner_of(node, *divides ? TL_ROLE_DIVIDE : TL_ROLE_MULTIPLY, var);
 }
 
+/* How many other nodes may stand among those of a region. */
+enum { FARTHEST = 256 };
+
 static bool is_among(const tl_node *node, tl_node *const *nodes, int count) {
     for (int i = 0; i < count; i++)
         if (nodes[i] == node) return true;
@@ -57,7 +70,6 @@ static bool is_among(const tl_node *node, tl_node *const *nodes, int count) {
 }
 
 bool tl_can_gather(const tl_aliases *aliases, tl_node *const *nodes, int count) {
-    enum { FARTHEST = 256 };
     int moving = 0;
     int passed = 0;
     for (const tl_node *node = nodes[0]; node != nodes[count - 1]; node = node->next) {
@@ -70,6 +82,21 @@ bool tl_can_gather(const tl_aliases *aliases, tl_node *const *nodes, int count) 
             if (!tl_nodes_commute(aliases, nodes[i], node)) return false;
     }
     return true;
+}
+
+bool tl_can_gather_tree(const tl_aliases *aliases, tl_node **nodes, int count,
+                        const tl_node *last) {
+    int left = count;
+    for (int passed = 0; last && left > 0 && passed < count + FARTHEST;
+         passed++, last = last->previous)
+        for (int i = 0; i < left; i++) {
+            tl_node *node = nodes[i];
+            if (node != last) continue;
+            nodes[i] = nodes[--left];
+            nodes[left] = node;
+            break;
+        }
+    return left == 0 && tl_can_gather(aliases, nodes, count);
 }
 
 int tl_slot_of(const tl_node *region, const tl_recipe *recipe, const tl_var *var) {

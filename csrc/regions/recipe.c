@@ -4,7 +4,8 @@
 
 /* The others may touch an element even in a dry run. */
 static bool can_replay(const tl_op *row) {
-    return !(row->flags & (TL_DATA_DEPENDENT | TL_SIDE_EFFECT | TL_RANDOM | TL_RESHAPES));
+    return !(row->flags & (TL_DATA_DEPENDENT | TL_SIDE_EFFECT | TL_RESHAPES)) &&
+           (row->plan || !(row->flags & TL_RANDOM));
 }
 
 tl_status tl_replay_step(tl_call *call, const tl_recipe_step *step, const tl_value *args,
@@ -53,4 +54,10 @@ tl_status tl_replay_recipe(tl_call *call, const tl_recipe *recipe, const tl_valu
     tl_value *values = tl_scratch(call, recipe->slot_count + recipe->most_inputs, sizeof *values);
     *slots = values;
     return values ? tl_follow_recipe(call, recipe, values, NULL, NULL) : TL_ERR_MEMORY;
+}
+
+bool tl_steps_make_float32(const tl_recipe *recipe, const tl_value *slots) {
+    for (int i = recipe->arg_count + recipe->constant_count; i < recipe->slot_count; i++)
+        if (tl_is_tensor(slots[i]) && slots[i].tensor->layout.dtype != TL_FLOAT32) return false;
+    return true;
 }

@@ -34,6 +34,9 @@ typedef struct tl_recipe {
  * the right offset. */
 tl_status tl_replay_recipe(tl_call *call, const tl_recipe *recipe, const tl_value **slots);
 
+/* Whether every tensor that a step has made in the replay is float32. */
+bool tl_steps_make_float32(const tl_recipe *recipe, const tl_value *slots);
+
 /* Stands in for one step's operator: fills in `outputs`, with values that stay alive for as long as
  * the slots are read. It may leave the step to tl_replay_step. */
 typedef tl_status tl_follow_fn(void *follower, const tl_recipe_step *step, const tl_value *args,

@@ -26,7 +26,7 @@ typedef struct tl_region_kind {
 } tl_region_kind;
 
 extern const tl_region_kind tl_network_regions, tl_attention_regions, tl_product_regions,
-    tl_elementwise_regions, tl_loop_regions;
+    tl_rms_norm_regions, tl_rotary_regions, tl_elementwise_regions, tl_loop_regions;
 
 /* Whether the node is an If with no outputs that raises in one branch and does nothing in the
  * other. A region may hold such checks, and declines when one would fail. */

@@ -2,27 +2,65 @@
 
 #include <math.h>
 
-#include "kernels/rows.h"
-#include "kernels/simd/vec.h"
+#include "kernels/simd/statistics.h"
 
 static void fill_where(float *restrict scores, const uint8_t *restrict mask, int64_t count,
                        bool where, float fill) {
     for (int64_t j = 0; j < count; j++) scores[j] = (mask[j] != 0) == where ? fill : scores[j];
 }
 
-/* Turns one query's scores for `keys` keys into weights. */
-static void weigh(const tl_head *head, int64_t query, float *scores, int64_t keys) {
+/* The length of a mask's row without the `hidden` elements at its end, but `least` at least. */
+static int64_t visible_length(const uint8_t *row, int64_t length, int64_t least, bool hidden) {
+    enum { RUN = 64 };
+    for (; length - RUN >= least; length -= RUN) {
+        uint8_t any_visible = 0;
+        for (int j = 0; j < RUN; j++) any_visible |= (row[length - RUN + j] != 0) != hidden;
+        if (any_visible) break;
+    }
+    while (length > least && (row[length - 1] != 0) == hidden) length--;
+    return length;
+}
+
+static int64_t keys_that_count(const tl_head *head, int64_t first, int64_t count) {
+    const tl_matrix *value = &head->value;
+    if (head->rules.mask < TL_MASK_KEEPS || head->rules.fill != -INFINITY ||
+        value->column_stride != 1)
+        return head->keys;
+    int64_t seen = 1;
+    for (int64_t i = head->mask_stride ? count - 1 : 0; i >= 0 && seen < head->keys; i--)
+        seen = visible_length((const uint8_t *)head->mask + (first + i) * head->mask_stride,
+                              head->keys, seen, head->rules.mask == TL_MASK_HIDES);
+    int64_t rows_at_once = value->row_stride == head->width ? head->keys - seen : 1;
+    for (int64_t j = seen; j < head->keys; j += rows_at_once)
+        if (!isfinite(TL_FOR_THIS_ISA(tl_rows).sum(value->data + j * value->row_stride,
+                                                   rows_at_once * head->width)))
+            return head->keys;
+    return seen;
+}
+
+/* Replaces each score x with exp(x - peak), and gives their sum. */
+static float exponentiate(float *scores, int64_t count, float peak) {
+    tl_vf sum = {0};
+    TL_FOR_VECTORS(count, {
+        tl_vf power = tl_vf_exp2_flushed((tl_load_lanes(scores + at, lanes) - peak) * TL_LOG2_E);
+        tl_store_lanes(scores + at, power, lanes);
+        sum += lanes == TL_LANES ? power : (tl_vf)((tl_vi)power & (tl_vi_lane_numbers() < lanes));
+    });
+    return tl_vf_sum(sum);
+}
+
+/* Turns one query's scores for `keys` keys into weights, and gives the factor that would make them
+ * add up to 1. That is cheaper to apply to the result. */
+static float weigh(const tl_head *head, int64_t query, float *scores, int64_t keys) {
     const tl_attention_rules *rules = &head->rules;
-    const tl_row_kernels *rows = &TL_FOR_THIS_ISA(tl_rows);
     int64_t seen = rules->causal ? TL_MIN(query + 1, keys) : keys;
     if (rules->mask >= TL_MASK_KEEPS)
         fill_where(scores, (const uint8_t *)head->mask + query * head->mask_stride, seen,
                    rules->mask == TL_MASK_HIDES, rules->fill);
-    if (rules->blind_rows_are_0 && scores[0] == -INFINITY &&
-        rows->extreme(scores, seen, false) == -INFINITY)
-        seen = 0;
-    else rows->softmax(scores, scores, seen);
+    float peak = TL_FOR_THIS_ISA(tl_rows).extreme(scores, seen, false);
+    if (rules->blind_rows_are_0 && peak == -INFINITY) seen = 0;
     if (seen < keys) memset(scores + seen, 0, (size_t)(keys - seen) * sizeof(float));
+    return seen > 0 ? 1 / exponentiate(scores, seen, peak) : 1;
 }
 
 static void attend(const tl_head *head, int64_t first, int64_t count, float *room) {
@@ -50,7 +88,8 @@ static void attend(const tl_head *head, int64_t first, int64_t count, float *roo
         gemm.epilogue.residual_stride = head->mask_stride;
     }
     gemms->multiply(&gemm);
-    for (int64_t i = 0; i < count; i++) weigh(head, first + i, scores + i * keys, keys);
+    float shares[TL_QUERY_BLOCK];
+    for (int64_t i = 0; i < count; i++) shares[i] = weigh(head, first + i, scores + i * keys, keys);
     gemms->multiply(&(tl_gemm){.m = count,
                                .n = head->width,
                                .k = keys,
@@ -61,6 +100,12 @@ static void attend(const tl_head *head, int64_t first, int64_t count, float *roo
                                .b = head->value,
                                .c = head->result + first * head->result_stride,
                                .c_stride = head->result_stride});
+    for (int64_t i = 0; i < count; i++) {
+        float *row = head->result + (first + i) * head->result_stride;
+        TL_FOR_VECTORS(head->width,
+                       tl_store_lanes(row + at, tl_load_lanes(row + at, lanes) * shares[i], lanes));
+    }
 }
 
-const tl_attention_kernels TL_FOR_THIS_ISA(tl_attentions) = {.attend = attend};
+const tl_attention_kernels TL_FOR_THIS_ISA(tl_attentions) = {.keys_that_count = keys_that_count,
+                                                             .attend = attend};

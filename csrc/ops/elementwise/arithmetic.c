@@ -220,7 +220,7 @@ static const tl_op rows[] = {
            TL_RULE("xx", TL_ON_NUMBERS, .function = {TL_POW, .complex2 = complex_pow})),
     TL_ROW("pow.Tensor_Scalar(Tensor self, Scalar exponent)",
            TL_RULE("xb", TL_ON_ALL, {TL_POW, .complex2 = complex_pow}, refine_exponent),
-           TL_KEEPS_FLOATS(TL_NO_ROLE)),
+           TL_KEEPS_FLOATS(TL_ROLE_POWER)),
     TL_LATE_ROW("pow.Scalar(Scalar self, Tensor exponent)",
                 TL_RULE("xx", TL_ON_NUMBERS | TL_CONTIGUOUS,
                         .function = {TL_POW, .complex2 = complex_pow})),
@@ -230,7 +230,7 @@ static const tl_op rows[] = {
     TL_ROW("float_power.Scalar(Scalar self, Tensor exponent)", &float_power),
     TL_ROW("square(Tensor self)",
            TL_RULE("x", TL_ON_ALL, {TL_SQUARE, .complex1 = complex_square}, refine_square),
-           TL_KEEPS_FLOATS(TL_NO_ROLE)),
+           TL_FACTS(TL_BROADCAST, TL_SAME_FLOAT_DTYPE, .role = TL_ROLE_POWER, .half_powers = 4)),
     TL_LATE_ROW(
         "addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1)",
         TL_RULE("xxxp", TL_ON_NUMBERS, .function = {TL_ADDCMUL, .complex_n = complex_addcmul})),

@@ -162,6 +162,10 @@ enum {
 
 #define ANALYTIC_ROW(name, primitive, real, complex)                                               \
     TL_UNARY_ROW(name, ANALYTIC, .function = {primitive, .real1 = (real), .complex1 = (complex)})
+#define POWER_ROW(name, halves, primitive, complex)                                                \
+    TL_ROW(name "(Tensor self)",                                                                   \
+           TL_RULE("x", ANALYTIC, .function = {primitive, .complex1 = (complex)}),                 \
+           .facts = {.role = TL_ROLE_POWER, .half_powers = (halves)})
 #define LIBM_ROW(name, primitive, function) ANALYTIC_ROW(name, primitive, function, c##function)
 #define INVERSE_ROWS(function)                                                                     \
     LIBM_ROW("a" #function, TL_NO_PRIMITIVE, a##function),                                         \
@@ -203,9 +207,9 @@ static const tl_op rows[] = {
     OWN_ROW("exponent", TL_ON_FLOATS | TL_LIKE_SELF, {.real1 = exponent_of}, refine_exponent_of),
     {TL_DIRECT("aten::frexp.Tensor(Tensor self) -> (Tensor mantissa, Tensor exponent)", TL_PURE,
                run_frexp)},
-    ANALYTIC_ROW("reciprocal", TL_RECIPROCAL, NULL, complex_reciprocal),
-    ANALYTIC_ROW("sqrt", TL_SQRT, NULL, csqrt),
-    ANALYTIC_ROW("rsqrt", TL_RSQRT, NULL, complex_rsqrt),
+    POWER_ROW("reciprocal", -2, TL_RECIPROCAL, complex_reciprocal),
+    POWER_ROW("sqrt", 1, TL_SQRT, csqrt),
+    POWER_ROW("rsqrt", -1, TL_RSQRT, complex_rsqrt),
     TL_BINARY_ROW("hypot", TL_RULE("xx", TL_ON_FLOATS, .function.real2 = magnitude)),
     LIBM_ROW("exp", TL_EXP, exp),
     ANALYTIC_ROW("exp2", TL_NO_PRIMITIVE, exp2, complex_exp2),

@@ -96,9 +96,12 @@ static rule clamp_tensor = {"xxx", TL_ON_REALS, {.primitive = TL_CLAMP}, refine_
                TL_KEEPS_FLOATS(TL_NO_ROLE))
 
 static const tl_op rows[] = {
-    TL_ROW("where.self(Tensor condition, Tensor self, Tensor other)", &where),
-    TL_LATE_ROW("where.ScalarOther(Tensor condition, Tensor self, Scalar other)", &where),
-    TL_LATE_ROW("where.ScalarSelf(Tensor condition, Scalar self, Tensor other)", &where),
+    TL_ROW("where.self(Tensor condition, Tensor self, Tensor other)", &where,
+           TL_ROLE(TL_ROLE_WHERE)),
+    TL_LATE_ROW("where.ScalarOther(Tensor condition, Tensor self, Scalar other)", &where,
+                TL_ROLE(TL_ROLE_WHERE)),
+    TL_LATE_ROW("where.ScalarSelf(Tensor condition, Scalar self, Tensor other)", &where,
+                TL_ROLE(TL_ROLE_WHERE)),
     TL_LATE_ROW("where.Scalar(Tensor condition, Scalar self, Scalar other)", &where),
     TL_LATE_ROW("masked_fill.Scalar(Tensor self, Tensor mask, Scalar value)",
                 TL_RULE("xcv", TL_ON_ALL | TL_CONTIGUOUS, {TL_WHERE, .complex_n = complex_where},

@@ -93,8 +93,9 @@ static const tl_op rows[] = {
         "aten::repeat_interleave.self_Tensor(Tensor self, Tensor repeats, int? dim=None, *, SymInt? output_size=None) -> Tensor",
         TL_DATA_DEPENDENT, repeat_interleave)},
     {TL_DIRECT(
-        "aten::repeat_interleave.self_int(Tensor self, SymInt repeats, int? dim=None, *, SymInt? output_size=None) -> Tensor",
-        TL_PURE, repeat_interleave)},
+         "aten::repeat_interleave.self_int(Tensor self, SymInt repeats, int? dim=None, *, SymInt? output_size=None) -> Tensor",
+         TL_PURE, repeat_interleave),
+     TL_FACTS(TL_UNKNOWN_SHAPE, TL_SAME_DTYPE, .role = TL_ROLE_REPEAT_EACH)},
     {TL_DIRECT("aten::combinations(Tensor self, int r=2, bool with_replacement=False) -> Tensor",
                TL_PURE, combinations)},
 };

@@ -1,5 +1,7 @@
 /* einsum, as batched matrix products of two operands at a time. The operands are paired and laid
  * out as PyTorch does it, since the result's strides show it. */
+#include "ops/linalg/einsum.h"
+
 #include <string.h>
 
 #include "ops/reduction/formulas.h"
@@ -48,16 +50,14 @@ static void place_label(dim_map *map, int label) {
     map->rank += label == ELLIPSIS ? map->ellipsis_rank : 1;
 }
 
-static tl_status read_equation(tl_call *call, const tl_list *operands, subscripts *inputs,
-                               dim_map *map) {
-    const char *text = tl_arg_string(call, 0);
+static tl_status read_equation(tl_call *call, const char *text, const tl_value *operands,
+                               int64_t count, subscripts *inputs, dim_map *map) {
     int64_t uses[LETTERS + 1] = {0};
-    for (int64_t i = 0; i < operands->count; i++) {
+    for (int64_t i = 0; i < count; i++) {
         TL_REQUIRE(call, i == 0 || *text++ == ',',
                    "more operands were provided than specified in the equation");
         TL_TRY(read_subscripts(call, &text, &inputs[i]));
-        int unnamed =
-            operands->items[i].tensor->layout.rank - (inputs[i].count - inputs[i].has_ellipsis);
+        int unnamed = operands[i].tensor->layout.rank - (inputs[i].count - inputs[i].has_ellipsis);
         TL_REQUIRE(call, inputs[i].has_ellipsis ? unnamed >= 0 : unnamed == 0,
                    "the subscripts of operand %d do not match its dimensions", (int)i);
         map->ellipsis_rank = TL_MAX(map->ellipsis_rank, unnamed);
@@ -88,6 +88,26 @@ static tl_status read_equation(tl_call *call, const tl_list *operands, subscript
     return tl_check_rank(map->rank, call->err);
 }
 
+/* Fills in the place of each of an operand's dims. */
+static void place_dims(const subscripts *input, const dim_map *map, int rank, int *places) {
+    for (int k = 0; k < input->count; k++) {
+        int label = input->labels[k], span = label == ELLIPSIS ? rank - input->count + 1 : 1;
+        int place = map->places[label] + (label == ELLIPSIS ? map->ellipsis_rank - span : 0);
+        for (; span > 0; span--) *places++ = place++;
+    }
+}
+
+tl_status tl_read_contraction(tl_call *call, const char *equation, const tl_value operands[2],
+                              tl_contraction *contraction) {
+    subscripts inputs[2];
+    dim_map map = {0};
+    TL_TRY(read_equation(call, equation, operands, 2, inputs, &map));
+    *contraction = (tl_contraction){.result_rank = map.result_rank, .rank = map.rank};
+    for (int i = 0; i < 2; i++)
+        place_dims(&inputs[i], &map, operands[i].tensor->layout.rank, contraction->places[i]);
+    return TL_OK;
+}
+
 /* A view of the operand with every dim in its place. A repeated label takes the diagonal. */
 static tl_status align(tl_call *call, const subscripts *input, dim_map *map, tl_value *operand) {
     const tl_layout *source = &operand->tensor->layout;
@@ -99,25 +119,23 @@ static tl_status align(tl_call *call, const subscripts *input, dim_map *map, tl_
     layout->rank = map->rank;
     for (int d = 0; d < map->rank; d++) layout->sizes[d] = layout->strides[d] = 1;
     uint32_t seen = 0;
-    for (int k = 0, dim = 0; k < input->count; k++) {
-        int label = input->labels[k],
-            span = label == ELLIPSIS ? source->rank - input->count + 1 : 1;
-        int place = map->places[label] + (label == ELLIPSIS ? map->ellipsis_rank - span : 0);
-        for (; span > 0; span--, place++, dim++) {
-            bool repeats = seen >> place & 1;
-            int64_t size = source->sizes[dim];
-            TL_REQUIRE(call,
-                       repeats ? size == layout->sizes[place]
-                               : size == 1 || !map->users[place] || size == map->sizes[place],
-                       "a subscript has sizes that do not broadcast");
-            seen |= 1U << place;
-            layout->sizes[place] = size;
-            layout->strides[place] =
-                tl_wrapping_add(repeats ? layout->strides[place] : 0, source->strides[dim]);
-            if (size == 1 || repeats) continue;
-            map->sizes[place] = size;
-            map->users[place]++;
-        }
+    int places[TL_MAX_RANK] = {0};
+    place_dims(input, map, source->rank, places);
+    for (int dim = 0; dim < source->rank; dim++) {
+        int place = places[dim];
+        bool repeats = seen >> place & 1;
+        int64_t size = source->sizes[dim];
+        TL_REQUIRE(call,
+                   repeats ? size == layout->sizes[place]
+                           : size == 1 || !map->users[place] || size == map->sizes[place],
+                   "a subscript has sizes that do not broadcast");
+        seen |= 1U << place;
+        layout->sizes[place] = size;
+        layout->strides[place] =
+            tl_wrapping_add(repeats ? layout->strides[place] : 0, source->strides[dim]);
+        if (size == 1 || repeats) continue;
+        map->sizes[place] = size;
+        map->users[place]++;
     }
     return TL_OK;
 }
@@ -204,7 +222,7 @@ static tl_status run_einsum(tl_call *call) {
     tl_value *operands = tl_scratch(call, count, sizeof *operands);
     if (!inputs || !operands) return TL_ERR_MEMORY;
     dim_map map = {0};
-    TL_TRY(read_equation(call, given, inputs, &map));
+    TL_TRY(read_equation(call, tl_arg_string(call, 0), given->items, count, inputs, &map));
     for (int64_t i = 0; i < count; i++) {
         operands[i] = given->items[i];
         TL_TRY(align(call, &inputs[i], &map, &operands[i]));
@@ -228,6 +246,7 @@ static tl_status run_einsum(tl_call *call) {
 
 static const tl_op rows[] = {
     {TL_DIRECT("aten::einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor",
-               TL_MAY_ALIAS, run_einsum)},
+               TL_MAY_ALIAS, run_einsum),
+     TL_ROLE(TL_ROLE_EINSUM)},
 };
 TL_OPERATORS(einsum, rows);

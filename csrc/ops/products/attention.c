@@ -6,10 +6,26 @@
 
 enum { QUERY, KEY, VALUE, MASK, DROPOUT, IS_CAUSAL, SCALE, GROUPED };
 
-static double scale_of(const tl_call *call) {
-    const tl_layout *query = tl_arg_layout(call, QUERY);
+static double scale_of(const tl_value *args) {
+    const tl_layout *query = &args[QUERY].tensor->layout;
     int64_t depth = query->sizes[query->rank - 1];
-    return tl_arg_float_or(call, SCALE, 1 / sqrt((double)TL_MAX(depth, 1)));
+    return tl_is_none(args[SCALE]) ? 1 / sqrt((double)TL_MAX(depth, 1))
+                                   : tl_number_as_float(args[SCALE]);
+}
+
+tl_status tl_read_scaled_dot_product(const tl_value *args, tl_attention_layouts *layouts,
+                                     tl_attention_rules *rules, tl_layout *result, tl_error *err) {
+    const tl_layout *mask = tl_is_none(args[MASK]) ? NULL : &args[MASK].tensor->layout;
+    tl_layout_assign(&layouts->query, &args[QUERY].tensor->layout);
+    tl_layout_assign(&layouts->key, &args[KEY].tensor->layout);
+    tl_layout_assign(&layouts->value, &args[VALUE].tensor->layout);
+    TL_TRY(tl_arrange_heads(layouts, mask, args[GROUPED].i != 0, result, err));
+    *rules = (tl_attention_rules){.scale = (float)scale_of(args),
+                                  .fill = -INFINITY,
+                                  .causal = args[IS_CAUSAL].i != 0,
+                                  .blind_rows_are_0 = true};
+    if (mask) rules->mask = mask->dtype == TL_BOOL ? TL_MASK_KEEPS : TL_MASK_ADDED;
+    return TL_OK;
 }
 
 /* A row's variant: the version of PyTorch. The linker names the later one's row where that applies.
@@ -38,12 +54,11 @@ static bool goes_to_flash(const tl_call *call, int version) {
 }
 
 static tl_status plan_scaled_dot_product(tl_call *call) {
-    tl_attention_layouts layouts;
-    tl_layout_assign(&layouts.query, tl_arg_layout(call, QUERY));
-    tl_layout_assign(&layouts.key, tl_arg_layout(call, KEY));
-    tl_layout_assign(&layouts.value, tl_arg_layout(call, VALUE));
-    tl_dtype dtype = layouts.query.dtype;
-    TL_REQUIRE(call, layouts.key.dtype == dtype && layouts.value.dtype == dtype,
+    const tl_layout *query = tl_arg_layout(call, QUERY);
+    tl_dtype dtype = query->dtype;
+    TL_REQUIRE(call,
+               tl_arg_layout(call, KEY)->dtype == dtype &&
+                   tl_arg_layout(call, VALUE)->dtype == dtype,
                "query, key and value must have one dtype");
     if (!tl_dtype_is_float(dtype)) return tl_raise_for_dtype(call, dtype);
     const tl_layout *mask = tl_has_arg(call, MASK) ? tl_arg_layout(call, MASK) : NULL;
@@ -53,21 +68,18 @@ static tl_status plan_scaled_dot_product(tl_call *call) {
         TL_REQUIRE(call,
                    mask->dtype == TL_BOOL || mask->dtype == TL_FLOAT32 || mask->dtype == dtype,
                    "the mask must be bool, float32 or of the query's dtype");
-        TL_REQUIRE(call, mask->rank >= 2 || layouts.query.rank != 4, "the mask needs 2 dims");
+        TL_REQUIRE(call, mask->rank >= 2 || query->rank != 4, "the mask needs 2 dims");
         TL_REQUIRE(call, is_flash || !is_causal, "there can be no mask when is_causal is set");
     }
     double dropout = tl_arg_float(call, DROPOUT);
     TL_REQUIRE(call, dropout <= 1 && (dropout == 0 || !is_flash), "dropout_p must be in [0, 1]");
 
     tl_layout *result = tl_plan_result(call, 0);
-    TL_TRY(tl_arrange_heads(&layouts, mask, tl_arg_bool(call, GROUPED), result, call->err));
+    tl_attention_layouts layouts;
+    tl_attention_rules rules;
+    TL_TRY(tl_read_scaled_dot_product(call->args, &layouts, &rules, result, call->err));
     if (goes_to_flash(call, call->op->variant))
         TL_TRY(tl_layout_like(tl_arg_layout(call, QUERY), TL_PRESERVE_FORMAT, result, call->err));
-    tl_attention_rules rules = {.scale = (float)scale_of(call),
-                                .fill = -INFINITY,
-                                .causal = is_causal,
-                                .blind_rows_are_0 = true};
-    if (mask) rules.mask = mask->dtype == TL_BOOL ? TL_MASK_KEEPS : TL_MASK_ADDED;
     TL_NEW_PLAN(call, tl_heads, heads);
     tl_plan_heads(heads, &layouts, rules);
     return TL_OK;
@@ -97,7 +109,7 @@ static tl_value weigh_keys(tl_call *call, tl_value key_columns, int64_t first, i
     tl_value query = tl_cast(call, rows_for(call, call->args[QUERY], first, end),
                              key_columns.tensor->layout.dtype);
     tl_value scores = TL_DO(call, "matmul", query, key_columns);
-    scores = TL_DO(call, "mul_.Scalar", scores, tl_float(scale_of(call)));
+    scores = TL_DO(call, "mul_.Scalar", scores, tl_float(scale_of(call->args)));
     if (tl_has_arg(call, MASK)) {
         tl_value mask = rows_for(call, call->args[MASK], first, end);
         scores = mask.tensor->layout.dtype == TL_BOOL
@@ -154,7 +166,8 @@ static tl_status run_scaled_dot_product(tl_call *call) {
         TL_PLANNED(                                                                                                                                                                                                      \
             namespace "::scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0., bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor", \
             TL_RANDOM, plan_scaled_dot_product, run_scaled_dot_product),                                                                                                                                                 \
-            .variant = (version), TL_FACTS(TL_UNKNOWN_SHAPE, TL_SAME_DTYPE)                                                                                                                                              \
+            .variant = (version),                                                                                                                                                                                        \
+            TL_FACTS(TL_UNKNOWN_SHAPE, TL_SAME_DTYPE, .role = TL_ROLE_ATTENTION)                                                                                                                                         \
     }
 
 static const tl_op rows[] = {ROW("aten", UNTIL_2_13), ROW("tl", FROM_2_14)};

@@ -44,11 +44,22 @@ tl_status tl_arrange_heads(tl_attention_layouts *layouts, const tl_layout *mask,
     return tl_check_sizes(result, err);
 }
 
+/* Makes heads that are broadcast along the last batch dims one head, which serves a group. */
+static const tl_layout *without_repeats(const tl_layout *layout, tl_layout *room) {
+    tl_layout_assign(room, layout);
+    for (int d = layout->rank - 3; d >= 0 && (layout->strides[d] == 0 || layout->sizes[d] == 1);
+         d--)
+        room->sizes[d] = TL_MIN(layout->sizes[d], 1);
+    return room;
+}
+
 void tl_plan_heads(tl_heads *heads, const tl_attention_layouts *layouts, tl_attention_rules rules) {
+    tl_layout room;
     heads->rules = rules;
     tl_plan_operand(&heads->query, &layouts->query, TL_FLOAT32, TL_CONTIGUOUS_ROWS);
-    tl_plan_operand(&heads->key, &layouts->key, TL_FLOAT32, TL_ANY_STRIDES);
-    tl_plan_operand(&heads->value, &layouts->value, TL_FLOAT32, TL_ANY_STRIDES);
+    tl_plan_operand(&heads->key, without_repeats(&layouts->key, &room), TL_FLOAT32, TL_ANY_STRIDES);
+    tl_plan_operand(&heads->value, without_repeats(&layouts->value, &room), TL_FLOAT32,
+                    TL_ANY_STRIDES);
     if (rules.mask != TL_MASK_NONE)
         tl_plan_operand(&heads->mask, &layouts->mask,
                         rules.mask == TL_MASK_ADDED ? TL_FLOAT32 : TL_BOOL, TL_CONTIGUOUS_ROWS);
@@ -59,44 +70,61 @@ typedef struct attention_job {
     tl_attention_data data;
     const tl_tensor *result;
     int64_t head_count, queries;
+    /* The heads of one query each that are taken as the queries of one head, or else 1. They share
+     * their keys and values, which are then read once. */
+    int64_t stacked;
     int64_t parts, queries_per_part; /* of one head */
     float *room;
     int64_t room_per_thread, packed_key_count, packed_value_count;
 } attention_job;
 
-/* The matrix that serves this head of the queries. */
-static const char *matrix_for(const attention_job *job, const tl_layout *layout, const char *data,
-                              int64_t head) {
-    int rank = layout->rank - 2;
-    if (head == 0) return data;
-    int64_t group = job->result->layout.sizes[rank - 1] / layout->sizes[rank - 1];
-    return data + tl_batch_offset(layout, rank, head / group) * tl_dtype_size(layout->dtype);
+static int64_t heads_in(const tl_layout *layout) {
+    return tl_size_product(layout, 0, layout->rank - 2);
+}
+static int64_t rows_in(const tl_layout *layout) { return layout->sizes[layout->rank - 2]; }
+static int64_t columns_in(const tl_layout *layout) { return layout->sizes[layout->rank - 1]; }
+
+/* In bytes, to the matrix that serves this head of the job. */
+static int64_t offset_of(const attention_job *job, const tl_layout *layout, int64_t head) {
+    if (head == 0) return 0;
+    int64_t group = job->head_count * job->stacked / heads_in(layout);
+    return tl_batch_offset(layout, layout->rank - 2, head * job->stacked / group) *
+           tl_dtype_size(layout->dtype);
+}
+
+static tl_matrix matrix_of(const attention_job *job, const tl_layout *layout, const char *data,
+                           int64_t head) {
+    return (tl_matrix){(const float *)(data + offset_of(job, layout, head)),
+                       layout->strides[layout->rank - 2], layout->strides[layout->rank - 1]};
+}
+
+/* From one query's row to the next one's. */
+static int64_t query_stride(const attention_job *job, const tl_layout *layout) {
+    return layout->strides[layout->rank - (job->stacked > 1 ? 3 : 2)];
 }
 
 static void attend_part(void *context, int64_t task, int thread) {
     const attention_job *job = context;
     const tl_heads *plan = job->plan;
-    const tl_layout *key = &plan->key.layout;
-    const tl_layout *value = &plan->value.layout;
-    const tl_layout *result = &job->result->layout;
-    int rows = key->rank - 2;
+    const tl_layout *query = &plan->query.layout, *result = &job->result->layout;
     int64_t index = task / job->parts;
+    tl_matrix key = matrix_of(job, &plan->key.layout, job->data.key, index);
     tl_head head = {.rules = plan->rules,
-                    .keys = key->sizes[rows],
-                    .depth = key->sizes[rows + 1],
-                    .width = value->sizes[rows + 1],
-                    .query =
-                        (const float *)matrix_for(job, &plan->query.layout, job->data.query, index),
-                    .query_stride = plan->query.layout.strides[rows],
-                    .key = {(const float *)matrix_for(job, key, job->data.key, index),
-                            key->strides[rows + 1], key->strides[rows]},
-                    .value = {(const float *)matrix_for(job, value, job->data.value, index),
-                              value->strides[rows], value->strides[rows + 1]},
-                    .result = (float *)job->result->data + tl_batch_offset(result, rows, index),
-                    .result_stride = result->strides[rows]};
+                    .keys = rows_in(&plan->key.layout),
+                    .depth = columns_in(query),
+                    .width = columns_in(result),
+                    .query = (const float *)(job->data.query + offset_of(job, query, index)),
+                    .query_stride = query_stride(job, query),
+                    .key = {key.data, key.column_stride, key.row_stride},
+                    .value = matrix_of(job, &plan->value.layout, job->data.value, index),
+                    .result = (float *)(job->result->data + offset_of(job, result, index)),
+                    .result_stride = query_stride(job, result)};
+    int64_t first = task % job->parts * job->queries_per_part;
+    int64_t end = TL_MIN(first + job->queries_per_part, job->queries);
     if (plan->rules.mask != TL_MASK_NONE) {
-        head.mask = matrix_for(job, &plan->mask.layout, job->data.mask, index);
-        head.mask_stride = plan->mask.layout.strides[rows];
+        head.mask = job->data.mask + offset_of(job, &plan->mask.layout, index);
+        head.mask_stride = query_stride(job, &plan->mask.layout);
+        head.keys = tl_attentions()->keys_that_count(&head, first, end - first);
     }
     float *room = job->room + thread * job->room_per_thread;
     if (job->packed_value_count > 0) {
@@ -107,22 +135,31 @@ static void attend_part(void *context, int64_t task, int thread) {
         head.packed_value = room;
         room += job->packed_value_count;
     }
-    int64_t first = task % job->parts * job->queries_per_part;
-    int64_t end = TL_MIN(first + job->queries_per_part, job->queries);
     bool is_long = end - first > 4 * TL_QUERY_BLOCK;
     for (; first < end && !(is_long && tl_should_stop()); first += TL_QUERY_BLOCK)
         tl_attentions()->attend(&head, first, TL_MIN(end - first, TL_QUERY_BLOCK), room);
 }
 
+static bool splits_into(const tl_layout *layout, int64_t heads) {
+    return layout->rank > 2 && layout->sizes[layout->rank - 3] % heads == 0;
+}
+
+static int64_t heads_to_stack(const tl_heads *plan, const tl_layout *result) {
+    int64_t shared = heads_in(&plan->key.layout), group = heads_in(result) / shared;
+    bool can_stack = group > 1 && rows_in(result) == 1 && !plan->rules.causal &&
+                     heads_in(&plan->value.layout) == shared && splits_into(result, group) &&
+                     splits_into(&plan->query.layout, group) &&
+                     (plan->rules.mask == TL_MASK_NONE || splits_into(&plan->mask.layout, group));
+    return can_stack ? group : 1;
+}
+
 static tl_status run_job(tl_call *call, attention_job *job) {
     const tl_layout *key = &job->plan->key.layout;
     const tl_layout *result = &job->result->layout;
-    int rows = key->rank - 2;
-    int64_t keys = key->sizes[rows];
-    int64_t depth = key->sizes[rows + 1];
-    int64_t width = result->sizes[rows + 1];
-    job->head_count = tl_size_product(result, 0, rows);
-    job->queries = result->sizes[rows];
+    int64_t keys = rows_in(key), depth = columns_in(key), width = columns_in(result);
+    job->stacked = heads_to_stack(job->plan, result);
+    job->head_count = heads_in(result) / job->stacked;
+    job->queries = rows_in(result) * job->stacked;
 
     double work = (double)job->head_count * (double)job->queries * (double)keys *
                   ((double)depth + (double)width);
@@ -155,7 +192,7 @@ tl_status tl_run_heads(tl_call *call, const tl_heads *heads, tl_attention_data d
                        tl_tensor *result) {
     int last = result->layout.rank - 1;
     if (tl_numel(&result->layout) == 0) return TL_OK;
-    if (heads->key.layout.sizes[last - 1] == 0) {
+    if (rows_in(&heads->key.layout) == 0) {
         tl_fill_tensor(result, tl_int(0));
         return TL_OK;
     }

@@ -5,8 +5,9 @@
 #include "kernels/attention.h"
 #include "ops/products/operand.h"
 
-/* Layouts with the same batch dims, except that in the last of them one head of the keys or the
- * values may serve a group of queries' heads. */
+/* Heads are counted through the batch dims in row-major order, so each layout may split them in its
+ * own way. Where the keys or the values have fewer heads, each serves a run of the queries' heads.
+ */
 typedef struct tl_attention_layouts {
     tl_layout query, key, value; /* [batch..., tokens, features] */
     tl_layout mask;              /* [batch..., queries, keys] */
@@ -16,6 +17,10 @@ typedef struct tl_attention_layouts {
  * broadcast to the scores. Fills in a contiguous layout for the result. */
 tl_status tl_arrange_heads(tl_attention_layouts *layouts, const tl_layout *mask, bool grouped,
                            tl_layout *result, tl_error *err);
+
+/* The same for the arguments of scaled_dot_product_attention, whose rules it also reads. */
+tl_status tl_read_scaled_dot_product(const tl_value *args, tl_attention_layouts *layouts,
+                                     tl_attention_rules *rules, tl_layout *result, tl_error *err);
 
 typedef struct tl_heads {
     tl_attention_rules rules;

@@ -252,7 +252,7 @@ static const tl_op rows[] = {
      TL_FACTS(TL_JOINED, TL_SAME_DTYPE, .role = TL_ROLE_CONCATENATION)},
     {TL_PLANNED("aten::stack(Tensor[] tensors, int dim=0) -> Tensor", TL_PURE, plan_stack,
                 run_join),
-     .variant = ALONG_NEW_DIM, TL_FACTS(TL_STACKED, TL_SAME_DTYPE)},
+     .variant = ALONG_NEW_DIM, TL_FACTS(TL_STACKED, TL_SAME_DTYPE, .role = TL_ROLE_STACK)},
     {TL_DIRECT("aten::hstack(Tensor[] tensors) -> Tensor", TL_PURE, directed_stack), .variant = 1,
      .data = "atleast_1d.Sequence"},
     {TL_DIRECT("aten::vstack(Tensor[] tensors) -> Tensor", TL_PURE, directed_stack), .variant = 0,

@@ -427,7 +427,7 @@ static const tl_op rows[] = {
     {TL_DIRECT("aten::squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)", VIEW, squeeze),
      TL_FACTS(TL_UNKNOWN_SHAPE, TL_SAME_DTYPE)},
     {TL_DIRECT("aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)", VIEW, unsqueeze),
-     TL_FACTS(TL_ONE_MORE_DIM, TL_SAME_DTYPE, .traits = TL_NEW_VIEW)},
+     TL_FACTS(TL_ONE_MORE_DIM, TL_SAME_DTYPE, .role = TL_ROLE_UNSQUEEZE, .traits = TL_NEW_VIEW)},
     {TL_DIRECT("aten::diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)",
                VIEW, diagonal)},
     {TL_DIRECT(

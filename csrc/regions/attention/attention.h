@@ -2,16 +2,31 @@
 #ifndef TL_REGIONS_ATTENTION_ATTENTION_H
 #define TL_REGIONS_ATTENTION_ATTENTION_H
 
-#include "kernels/attention.h"
+#include "ops/products/heads.h"
 #include "regions/region.h"
 
-/* The payload of tl::attention: softmax(query @ key_columns, scaled and masked) @ value. The ints
- * are the recipe's slots of arguments or constants, and -1 where there is none. */
+enum { TL_QUERY, TL_KEY, TL_VALUE, TL_ATTENTION_OPERANDS };
+enum { TL_LONGEST_PREPARATION = 10 };
+
+/* How the queries, the keys or the values are made of a tensor from outside the region, by views,
+ * copies and constant factors. None of them runs: the kernel reads that tensor where it lies. */
+typedef struct tl_preparation {
+    int length;
+    /* From the operand itself back to the tensor from outside, which is at `length`. */
+    int slots[TL_LONGEST_PREPARATION + 1];
+    double factor;
+} tl_preparation;
+
+/* The payload of tl::attention. The ints are the recipe's slots, and -1 where there is none. */
 typedef struct tl_spelled_attention {
     const tl_recipe *recipe;
-    int query, key_columns, value;
+    tl_preparation operands[TL_ATTENTION_OPERANDS];
+    /* Whether the last step is scaled_dot_product_attention, whose arguments say the rest. If not,
+     * the region is softmax(query @ key, scaled and masked) @ value, with the keys as columns. */
+    bool is_one_call;
     int factor; /* a number, or a constant 0-d tensor */
     bool divides;
+    bool scales_fill; /* whether the factor comes after the mask */
     int mask;
     tl_mask_kind mask_kind;
     float fill;
@@ -22,7 +37,20 @@ typedef struct tl_spelled_attention {
      */
     bool regroups;
     int scores, weights;
-    int required_rank; /* of mm or bmm, which do not broadcast; 0 for matmul */
+    int required_rank;      /* of mm or bmm, which do not broadcast; 0 for matmul */
+    int equations[2];       /* of each product that is an einsum */
+    bool values_come_first; /* among the operands of the second einsum */
+    bool needs_replay;      /* whether only the recipe can tell the layouts and dtypes inside */
 } tl_spelled_attention;
+
+/* Turns `view`, a layout in the memory of the prepared operand, into the same elements of the
+ * tensor from outside. Its batch dims may be split further. False if no strides can say that. */
+bool tl_see_through(const tl_preparation *preparation, const tl_value *slots, tl_layout *view);
+
+/* For a region with an einsum: views each tensor as a batch of matrices, as tl_arrange_heads takes
+ * them. `mask`, which may be NULL, and `result` come in as their tensors' own layouts. False if the
+ * equations are not those of attention. */
+bool tl_arrange_subscripts(tl_call *call, const tl_value *slots, tl_attention_layouts *layouts,
+                           tl_layout *mask, tl_layout *result, bool *keys_come_first);
 
 #endif

@@ -1,24 +1,45 @@
-/* Plans and runs the region that stands for attention spelled out. A decoder's keys grow with each
- * token, so it plans without replaying its recipe, unless that has views. */
-#include "ops/products/heads.h"
+/* Plans and runs the region that stands for attention. A decoder's keys grow with each token, so it
+ * plans without replaying its recipe, unless that has views, casts, copies or an einsum. */
+#include "analysis/operator_facts.h"
 #include "regions/attention/attention.h"
 #include "regions/slots.h"
 
-static bool read_matrices(const tl_call *call, const tl_spelled_attention *spelled, int slot,
+/* `slots` is NULL if the recipe was not replayed. */
+static bool read_matrices(const tl_call *call, const tl_value *slots, int operand,
                           tl_layout *layout) {
-    const tl_tensor *tensor = tl_slot_tensor(call, spelled->recipe, slot);
-    if (!tensor || tensor->layout.dtype != TL_FLOAT32 || tensor->layout.rank < 2) return false;
-    tl_layout_assign(layout, &tensor->layout);
-    return true;
+    const tl_spelled_attention *spelled = call->payload;
+    int slot = spelled->operands[operand].slots[0];
+    tl_value value = slots ? slots[slot] : tl_slot_value(call, spelled->recipe, slot);
+    if (!tl_is_tensor(value)) return false;
+    tl_layout_assign(layout, &value.tensor->layout);
+    return layout->dtype == TL_FLOAT32 && layout->rank >= 2;
 }
 
-static bool read_scale(const tl_call *call, const tl_spelled_attention *spelled, float *scale) {
+static tl_status read_rules(tl_call *call, tl_attention_rules *rules) {
+    const tl_spelled_attention *spelled = call->payload;
     double factor = 1;
-    if (spelled->factor >= 0 && !tl_slot_number(call, spelled->recipe, spelled->factor, &factor))
-        return false;
-    if (!tl_is_moderate_factor(factor)) return false;
-    *scale = (float)(spelled->divides ? 1 / factor : factor);
-    return true;
+    if ((spelled->factor >= 0 &&
+         !tl_slot_number(call, spelled->recipe, spelled->factor, &factor)) ||
+        !tl_is_moderate_factor(factor))
+        return tl_decline(call, "its scale is not a real number between 1/1024 and 1024; scale the "
+                                "queries instead of the scores");
+    *rules = (tl_attention_rules){.scale = (float)(spelled->divides ? 1 / factor : factor),
+                                  .mask = spelled->mask_kind,
+                                  .fill = spelled->fill,
+                                  .blind_rows_are_0 = spelled->blind_rows_are_0};
+    if (spelled->scales_fill) rules->fill *= rules->scale;
+    if (spelled->mask < 0) return TL_OK;
+    const tl_tensor *mask = tl_slot_tensor(call, spelled->recipe, spelled->mask);
+    if (!mask || mask->layout.dtype != (rules->mask == TL_MASK_ADDED ? TL_FLOAT32 : TL_BOOL))
+        return tl_decline(call,
+                          "its mask has another dtype; add a float32 mask, or fill by a bool one");
+    return TL_OK;
+}
+
+/* NULL if it has none. */
+static const tl_layout *mask_of(const tl_call *call) {
+    const tl_spelled_attention *spelled = call->payload;
+    return spelled->mask < 0 ? NULL : &tl_slot_tensor(call, spelled->recipe, spelled->mask)->layout;
 }
 
 static bool have_same_batch(const tl_layout *a, const tl_layout *b) {
@@ -42,10 +63,8 @@ static void split_batch(tl_layout *matrices, const tl_layout *scores) {
 }
 
 /* Declares the result, and arranges the three operands in the batch dims that the mask is for. */
-static tl_status regroup(tl_call *call, const tl_spelled_attention *spelled,
-                         tl_attention_layouts *layouts) {
-    const tl_value *slots;
-    TL_TRY(tl_replay_recipe(call, spelled->recipe, &slots));
+static tl_status regroup(tl_call *call, const tl_value *slots, tl_attention_layouts *layouts) {
+    const tl_spelled_attention *spelled = call->payload;
     const tl_layout *scores = &slots[spelled->scores].tensor->layout;
     const tl_layout *weights = &slots[spelled->weights].tensor->layout;
     const int64_t sizes[] = {layouts->query.sizes[0], layouts->query.sizes[1],
@@ -64,57 +83,104 @@ static tl_status regroup(tl_call *call, const tl_spelled_attention *spelled,
 
 typedef struct spelled_plan {
     tl_heads heads;
-    tl_layout result; /* in the batch dims of the heads */
+    tl_layout result;                                     /* in the batch dims of the heads */
+    int mask;                                             /* its slot, or -1 */
+    const tl_preparation *sources[TL_ATTENTION_OPERANDS]; /* an einsum may take the keys first */
 } spelled_plan;
 
-static tl_status plan_spelled(tl_call *call) {
+/* These three declare the result, and fill in all but the plan's `heads`. */
+
+static tl_status arrange_one_call(tl_call *call, const tl_value *slots, spelled_plan *plan,
+                                  tl_attention_layouts *layouts, tl_attention_rules *rules) {
+    enum { MASK = 3, ARGUMENTS = 8 };
+    const tl_recipe *recipe = ((const tl_spelled_attention *)call->payload)->recipe;
+    const tl_recipe_step *step = &recipe->steps[recipe->step_count - 1];
+    tl_value args[ARGUMENTS];
+    for (int i = 0; i < ARGUMENTS; i++) args[i] = slots[step->inputs[i]];
+    TL_TRY(tl_read_scaled_dot_product(args, layouts, rules, &plan->result, call->err));
+    plan->mask = rules->mask == TL_MASK_NONE ? -1 : step->inputs[MASK];
+    tl_layout_assign(&plan->result, &slots[step->first_output].tensor->layout);
+    tl_layout_assign(tl_plan_result(call, 0), &plan->result);
+    return TL_OK;
+}
+
+static tl_status arrange_spelled(tl_call *call, const tl_value *slots, spelled_plan *plan,
+                                 tl_attention_layouts *layouts, tl_attention_rules *rules) {
     const tl_spelled_attention *spelled = call->payload;
-    tl_attention_layouts layouts;
-    tl_attention_rules rules = {.mask = spelled->mask_kind,
-                                .fill = spelled->fill,
-                                .blind_rows_are_0 = spelled->blind_rows_are_0};
-    if (!read_matrices(call, spelled, spelled->query, &layouts.query) ||
-        !read_matrices(call, spelled, spelled->key_columns, &layouts.key) ||
-        !read_matrices(call, spelled, spelled->value, &layouts.value))
-        return tl_decline(call,
-                          "its queries, keys and values are not all float32 matrices; convert "
-                          "them with .float(), or call scaled_dot_product_attention");
-    if (!read_scale(call, spelled, &rules.scale))
-        return tl_decline(call, "its scale is not a real number between 1/1024 and 1024; scale the "
-                                "queries instead of the scores");
-    int rank = TL_MAX(layouts.query.rank, layouts.key.rank);
+    TL_TRY(read_rules(call, rules));
+    int rank = TL_MAX(layouts->query.rank, layouts->key.rank);
 
     if (spelled->required_rank &&
-        (rank != spelled->required_rank || !have_same_batch(&layouts.query, &layouts.key) ||
-         !have_same_batch(&layouts.query, &layouts.value)))
+        (rank != spelled->required_rank || !have_same_batch(&layouts->query, &layouts->key) ||
+         !have_same_batch(&layouts->query, &layouts->value)))
         return tl_raise(call, "the factors of mm and bmm do not broadcast");
     if (spelled->regroups) {
-        TL_TRY(regroup(call, spelled, &layouts));
-        rank = layouts.query.rank;
+        TL_TRY(regroup(call, slots, layouts));
+        rank = layouts->query.rank;
     }
     if (spelled->softmax_dim != -1 && spelled->softmax_dim != rank - 1)
         return tl_decline(call, "its softmax is not over the last dim");
 
-    const tl_layout *mask = NULL;
-    if (spelled->mask >= 0) {
-        const tl_tensor *tensor = tl_slot_tensor(call, spelled->recipe, spelled->mask);
-        tl_dtype wanted = rules.mask == TL_MASK_ADDED ? TL_FLOAT32 : TL_BOOL;
-        if (!tensor || tensor->layout.dtype != wanted)
-            return tl_decline(
-                call, "its mask has another dtype; add a float32 mask, or fill by a bool one");
-        /* The mask must fit the scores, which the values have no part in broadcasting. */
-        if (!have_same_batch(&layouts.key, &layouts.value))
-            return tl_decline(
-                call,
-                "it has a mask, and its keys and values have different batch dims; expand them alike");
-        mask = &tensor->layout;
-    }
-    tl_transpose_matrices(&layouts.key);
-    TL_NEW_PLAN(call, spelled_plan, plan);
-    if (tl_arrange_heads(&layouts, mask, false, &plan->result, call->err) != TL_OK)
+    /* The mask must fit the scores, which the values have no part in broadcasting. */
+    const tl_layout *mask = mask_of(call);
+    if (mask && !have_same_batch(&layouts->key, &layouts->value))
+        return tl_decline(
+            call,
+            "it has a mask, and its keys and values have different batch dims; expand them alike");
+    tl_transpose_matrices(&layouts->key);
+    if (tl_arrange_heads(layouts, mask, false, &plan->result, call->err) != TL_OK)
         return tl_decline(
             call, "the shapes of its queries, keys, values and mask do not fit one another");
     if (!spelled->regroups) tl_layout_assign(tl_plan_result(call, 0), &plan->result);
+    return TL_OK;
+}
+
+static tl_status arrange_einsum(tl_call *call, const tl_value *slots, spelled_plan *plan,
+                                tl_attention_layouts *layouts, tl_attention_rules *rules) {
+    const tl_spelled_attention *spelled = call->payload;
+    TL_TRY(read_rules(call, rules));
+    tl_layout own_mask, *mask = spelled->mask < 0 ? NULL : &own_mask, contiguous;
+    if (mask) tl_layout_assign(mask, mask_of(call));
+    tl_layout_assign(&plan->result, &slots[spelled->recipe->results[0]].tensor->layout);
+    tl_layout_assign(tl_plan_result(call, 0), &plan->result);
+    bool keys_come_first;
+    if (spelled->regroups ||
+        !tl_arrange_subscripts(call, slots, layouts, mask, &plan->result, &keys_come_first))
+        return tl_decline(call, "its einsums are not those of attention, or a tensor is empty");
+    plan->sources[TL_QUERY] = &spelled->operands[keys_come_first ? TL_KEY : TL_QUERY];
+    plan->sources[TL_KEY] = &spelled->operands[keys_come_first ? TL_QUERY : TL_KEY];
+    return tl_arrange_heads(layouts, mask, false, &contiguous, call->err);
+}
+
+static tl_status plan_spelled(tl_call *call) {
+    const tl_spelled_attention *spelled = call->payload;
+    const tl_preparation *operands = spelled->operands;
+    const tl_value *slots = NULL;
+    if (spelled->needs_replay) TL_TRY(tl_replay_recipe(call, spelled->recipe, &slots));
+    TL_NEW_PLAN(call, spelled_plan, plan);
+    plan->mask = spelled->mask;
+    tl_attention_layouts layouts;
+    tl_layout *each[] = {&layouts.query, &layouts.key, &layouts.value};
+    for (int i = 0; i < TL_ATTENTION_OPERANDS; i++) {
+        plan->sources[i] = &operands[i];
+        if (!read_matrices(call, slots, i, each[i]))
+            return tl_decline(call, "its queries, keys and values are not all float32 matrices; "
+                                    "convert them with .float()");
+    }
+    tl_attention_rules rules;
+    if (!slots) TL_TRY(arrange_spelled(call, NULL, plan, &layouts, &rules));
+    else if (spelled->is_one_call) TL_TRY(arrange_one_call(call, slots, plan, &layouts, &rules));
+    else if (spelled->equations[0] < 0 && spelled->equations[1] < 0)
+        TL_TRY(arrange_spelled(call, slots, plan, &layouts, &rules));
+    else TL_TRY(arrange_einsum(call, slots, plan, &layouts, &rules));
+    if (slots && !tl_steps_make_float32(spelled->recipe, slots))
+        return tl_decline(call, "its scores or weights are cast to another dtype than float32");
+    for (int i = 0; slots && i < TL_ATTENTION_OPERANDS; i++)
+        if (!tl_see_through(plan->sources[i], slots, each[i]))
+            return tl_decline(
+                call,
+                "its queries, keys or values are empty, converted, or reshaped across tokens or features");
+    rules.scale = (float)(rules.scale * operands[TL_QUERY].factor * operands[TL_KEY].factor);
     tl_plan_heads(&plan->heads, &layouts, rules);
     if (plan->heads.query.copied)
         tl_note_detour(
@@ -123,21 +189,38 @@ static tl_status plan_spelled(tl_call *call) {
     return TL_OK;
 }
 
+static const char *data_of(const tl_call *call, int operand) {
+    const tl_spelled_attention *spelled = call->payload;
+    const tl_preparation *preparation = ((const spelled_plan *)call->plan)->sources[operand];
+    return tl_slot_tensor(call, spelled->recipe, preparation->slots[preparation->length])->data;
+}
+
 static tl_status run_spelled(tl_call *call) {
     const tl_spelled_attention *spelled = call->payload;
-    const tl_recipe *recipe = spelled->recipe;
-    tl_attention_data data = {tl_slot_tensor(call, recipe, spelled->query)->data,
-                              tl_slot_tensor(call, recipe, spelled->key_columns)->data,
-                              tl_slot_tensor(call, recipe, spelled->value)->data,
-                              spelled->mask >= 0 ? tl_slot_tensor(call, recipe, spelled->mask)->data
-                                                 : NULL};
     const spelled_plan *plan = call->plan;
-    const tl_tensor *result = tl_result_tensor(call, 0);
-    tl_tensor by_heads = {.data = result->data, .storage = result->storage, .layout = plan->result};
-    return tl_run_heads(call, &plan->heads, data, &by_heads);
+    tl_attention_data data = {
+        data_of(call, TL_QUERY), data_of(call, TL_KEY), data_of(call, TL_VALUE),
+        plan->mask >= 0 ? tl_slot_tensor(call, spelled->recipe, plan->mask)->data : NULL};
+    tl_tensor *by_heads;
+    TL_TRY(tl_tensor_alias(tl_result_tensor(call, 0), &by_heads, call->err));
+    tl_layout_assign(&by_heads->layout, &plan->result);
+    tl_status status = tl_run_heads(call, &plan->heads, data, by_heads);
+    tl_release(tl_tensor_value(by_heads));
+    return status;
+}
+
+/* The first product, or the one call. */
+static const tl_node *main_node(const tl_node *region) {
+    const tl_block *block = region->blocks[0];
+    const tl_node *node = block->first;
+    while (node->next != block->yield && tl_role_of(node) != TL_ROLE_PRODUCT &&
+           tl_role_of(node) != TL_ROLE_SUM_OF_PRODUCT && tl_role_of(node) != TL_ROLE_EINSUM)
+        node = node->next;
+    return node;
 }
 
 static const tl_op rows[] = {
-    {TL_REGION_ROW("tl::attention", TL_PURE, run_spelled, .plan = plan_spelled)},
+    {TL_REGION_ROW("tl::attention", TL_PURE, run_spelled, .plan = plan_spelled,
+                   .main_node = main_node)},
 };
 TL_OPERATORS(spelled_attention, rows);
