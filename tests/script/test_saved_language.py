@@ -257,6 +257,52 @@ def test_a_branch_under_a_literal_is_not_compiled():
     assert_file_matches(with_forward("x: Tensor", "Tensor", body), (X,))
 
 
+UNDECLARED = """
+    class Outer:
+      def area(self: __torch__.Outer) -> Tensor:
+        return torch.mul(self.box.corners, self.sizes[0])
+      def __init__(self: __torch__.Outer, x: Tensor) -> None:
+        box = __torch__.Box.__new__(__torch__.Box)
+        _0 = (box).__init__(x, )
+        self.box = box
+        self.sizes = [box.count]
+        return None
+    class Box:
+      def __init__(self: __torch__.Box, corners: Tensor) -> None:
+        self.corners = corners
+        self.count = 1
+        if torch.gt(torch.dim(corners), 1):
+          self.count = torch.size(self.corners, 1)
+        return None
+"""
+
+
+def with_undeclared_fields(classes):
+    body = """
+        box = __torch__.Outer.__new__(__torch__.Outer)
+        _0 = (box).__init__(x, )
+        return torch.add((box).area(), x)
+    """
+    return with_forward("x: Tensor", "Tensor", body, rest=classes, version=1)
+
+
+def test_an_old_class_has_the_fields_that_it_assigns():
+    assert_file_matches(with_undeclared_fields(UNDECLARED), (X,), (X[0],))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("self.count = 1", "pass", "no field 'count' to assign"),
+        ("self.corners = corners", "self.corners = x", "expected a value"),
+        ("self.count = 1", "self.count = self.later", "has no attribute 'later'"),
+    ],
+)
+def test_an_old_class_that_is_malformed(old, new, message):
+    with pytest.raises(tvmlite.FormatError, match=message):
+        load(with_undeclared_fields(UNDECLARED.replace(old, new)))
+
+
 def test_the_spellings_of_the_first_versions_are_read():
     body = """
         if torch.__is__(y, None):

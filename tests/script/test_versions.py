@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from archive_files import load, records_of, saved, zipped
 from comparison import compare_programs
-from saved_code import assert_file_matches, with_forward
+from saved_code import assert_file_matches, load_in_torch, with_forward
 from torch import Tensor, nn
 
 import tvmlite
@@ -102,6 +102,12 @@ def pairs(spectrum):
         "torch.frobenius_norm(x)": torch.norm,
         "torch.max_values(x, [1], True)": lambda x: x.amax(1, True),
         "torch.min_values(x, [0, 2])": lambda x: x.amin((0, 2)),
+        "(torch.solve(torch.select(x, 0, 0), torch.add(torch.eye(5), 1)))[0]": lambda x: (
+            torch.linalg.solve(torch.eye(5) + 1, x[0])
+        ),
+        "(torch.symeig(torch.narrow(x, 2, 0, 2)))[0]": lambda x: torch.linalg.eigh(
+            x[:, :, :2], "U"
+        )[0],
         "torch.fft(x, 2)": lambda x: pairs(torch.fft.fft2(torch.view_as_complex(x))),
         "torch.ifft(x, 1, True)": lambda x: pairs(
             torch.fft.ifft(torch.view_as_complex(x), norm="ortho")
@@ -115,6 +121,39 @@ def pairs(spectrum):
 def test_operators_that_pytorch_has_dropped(expression, today):
     module = load(with_forward("x: Tensor", "Tensor", f"return {expression}", version=2))
     compare_programs(module, today, (PAIRS,))
+
+
+BYTES = "torch.to(torch.gt(x, 0), 0)"
+WAVES = (IMAGE.view(2, -1) * 1000).sin()
+
+
+def spectrum(x):
+    return torch.stft(x, 16, 4, window=torch.hann_window(16), center=False, return_complex=True)
+
+
+@pytest.mark.parametrize(
+    ("expression", "today"),
+    {
+        f"torch.masked_fill(x, {BYTES}, 2)": lambda x: x.masked_fill(x > 0, 2),
+        f"torch.masked_fill_(x, {BYTES}, torch.min(x))": lambda x: x.masked_fill_(x > 0, x.min()),
+        f"torch.masked_select(x, {BYTES})": lambda x: x[x > 0],
+        f"torch.masked_scatter(x, {BYTES}, x)": lambda x: x.masked_scatter(x > 0, x),
+        "torch.stft(x, 16, 4, 16, torch.hann_window(16), False, True)": lambda x: (
+            torch.view_as_real(spectrum(x))
+        ),
+        "torch.istft(torch.view(x, [5, 24, 2]), 8, 2, 8, torch.ones([8]))": lambda x: torch.istft(
+            torch.view_as_complex(x.view(5, 24, 2)), 8, 2, 8, torch.ones(8)
+        ),
+    }.items(),
+)
+def test_what_pytorch_now_refuses_runs_in_a_file_from_before(expression, today):
+    old = with_forward("x: Tensor", "Tensor", f"return {expression}", version=3)
+    compare_programs(load(old), today, (WAVES,))
+    new = zipped({**records_of(old), "byteorder": "little"})
+    with pytest.raises(RuntimeError):
+        load_in_torch(new)(WAVES.clone())
+    with pytest.raises(tvmlite.ExecutionError):
+        load(new)(WAVES.clone())
 
 
 def test_a_newer_version_is_refused():

@@ -107,6 +107,16 @@ static const char aten[] =
     "  return torch.amax(self, dim, keepdim)\n"
     "def min_values(self: Tensor, dim: List[int], keepdim: bool=False) -> Tensor:\n"
     "  return torch.amin(self, dim, keepdim)\n"
+    "def solve(self: Tensor, A: Tensor) -> Tuple[Tensor, Tensor]:\n"
+    "  return (torch.linalg_solve(A, self), (torch.linalg_lu_factor(A))[0])\n"
+    "def symeig(self: Tensor, eigenvectors: bool=False, upper: bool=True) -> Tuple[Tensor, Tensor]:\n"
+    "  triangle = 'L'\n"
+    "  if upper:\n"
+    "    triangle = 'U'\n"
+    "  values, vectors = torch.linalg_eigh(self, triangle)\n"
+    "  if torch.__not__(eigenvectors):\n"
+    "    vectors = torch.new_empty(self, [0])\n"
+    "  return (values, vectors)\n"
     OLD_TRANSFORM("fft", "") RETURN_PAIRS("torch.fft_fftn(" COMPLEX_SELF ", None, axes, norm)")
     OLD_TRANSFORM("ifft", "") RETURN_PAIRS("torch.fft_ifftn(" COMPLEX_SELF ", None, axes, norm)")
     OLD_TRANSFORM("rfft", ", onesided: bool=True")
@@ -179,6 +189,44 @@ static const char aten[] =
     "    allow_tf32: bool=True) -> Tensor:\n"
     "  return torch.convolution(self, weight, None, stride, padding, dilation, False, [0], groups)\n";
 
+#define BOOL_MASK "torch.to(mask, 11)"
+#define OLD_MASKED_FILL(name)                                                                      \
+    "def " name "(self: Tensor, mask: Tensor, value: Union[Tensor, number]) -> Tensor:\n"          \
+    "  if isinstance(value, Tensor):\n"                                                            \
+    "    result = torch." name "(self, " BOOL_MASK ", unchecked_cast(Tensor, value))\n"            \
+    "  else:\n"                                                                                    \
+    "    result = torch." name "(self, " BOOL_MASK ", unchecked_cast(number, value))\n"            \
+    "  return result\n"
+#define OLD_MASKED(name, parameters, arguments)                                                    \
+    "def " name "(self: Tensor, mask: Tensor" parameters ") -> Tensor:\n"                          \
+    "  return torch." name "(self, " BOOL_MASK arguments ")\n"
+#define FRAMES                                                                                     \
+    "self: Tensor, n_fft: int, hop_length: Optional[int]=None, win_length: Optional[int]=None, "   \
+    "window: Optional[Tensor]=None, "
+#define PASS_FRAMES "n_fft, hop_length, win_length, window, "
+
+/* Masks could be of bytes, and a spectrogram was of pairs unless complex numbers were asked for. */
+static const char before_2_1[] =
+    OLD_MASKED_FILL("masked_fill")
+    OLD_MASKED_FILL("masked_fill_")
+    OLD_MASKED("masked_select", "", "")
+    OLD_MASKED("masked_scatter", ", source: Tensor", ", source")
+    OLD_MASKED("masked_scatter_", ", source: Tensor", ", source")
+    "def stft(" FRAMES "normalized: bool=False, onesided: Optional[bool]=None,\n"
+    "    return_complex: Optional[bool]=None) -> Tensor:\n"
+    "  if torch.__is__(return_complex, None):\n"
+    "    is_complex = torch.is_complex(self)\n"
+    "    if torch.__isnot__(window, None):\n"
+    "      is_complex = torch.__or__(is_complex, torch.is_complex(unchecked_cast(Tensor, window)))\n"
+    "  else:\n"
+    "    is_complex = unchecked_cast(bool, return_complex)\n"
+    "  return torch.stft(self, " PASS_FRAMES "normalized, onesided, is_complex)\n"
+    "def istft(" FRAMES "center: bool=True, normalized: bool=False, onesided: Optional[bool]=None,\n"
+    "    length: Optional[int]=None, return_complex: bool=False) -> Tensor:\n"
+    "  if torch.__not__(torch.is_complex(self)):\n"
+    "    self = " COMPLEX_SELF "\n"
+    "  return torch.istft(self, " PASS_FRAMES "center, normalized, onesided, length, return_complex)\n";
+
 static const char prim[] =
     "def shape(self: Tensor) -> List[int]:\n"
     "  return torch.size(self)\n"
@@ -248,6 +296,7 @@ const char *tl_builtin_code(const char *qualifier) {
     static const char *const files[][2] = {
         {"upgraders", upgraders},         {"ops.aten", aten},           {"ops.prim", prim},
         {"ops.torchvision", torchvision}, {"ops.prepacked", prepacked}, {XNNPACK, xnnpack_classes},
+        {"before_2_1.aten", before_2_1},
     };
     for (size_t i = 0; i < TL_COUNT_OF(files); i++)
         if (!strcmp(files[i][0], qualifier)) return files[i][1];

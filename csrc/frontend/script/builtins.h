@@ -4,6 +4,8 @@
  *   fits. The linker expands it, so the passes see ordinary operators.
  * - A class under `__torch__.torch.classes` stands in for one that PyTorch has in C++. Its fields
  * are the items of its pickled state, in order.
+ * - `before_2_1.ns.f` is ns::f in a file of PyTorch 2.0 or earlier. It differs only where today's
+ *   operator raises.
  * - `upgraders.f` is what an operator meant in files of an old version. */
 #ifndef TL_FRONTEND_SCRIPT_BUILTINS_H
 #define TL_FRONTEND_SCRIPT_BUILTINS_H

@@ -268,6 +268,10 @@ static bool casts_to_own_type(const char *name, const tl_actuals *actuals) {
 static tl_operand call_operator(tl_compiler *compiler, const tl_syntax *call, const char *name) {
     tl_actuals actuals = compile_actuals(compiler, call, NULL);
     if (casts_to_own_type(name, &actuals)) return actuals.values[0];
+    tl_operand result;
+    if (compiler->reader->is_before_2_1 && compiler->file->path &&
+        tl_call_as_before_2_1(compiler->reader, name, &actuals, &result))
+        return result;
     int version = compiler->upgrades ? compiler->reader->version : TL_NEWEST_VERSION;
     return tl_call_operator(compiler->reader, name, &actuals, version);
 }

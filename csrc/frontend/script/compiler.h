@@ -26,6 +26,7 @@ struct tl_compiler {
     tl_graph *graph;
     /* As in PyTorch, old operators get their old meaning in methods only. */
     bool upgrades;
+    tl_definition *unfinished; /* the class that gets a field for each one that is assigned */
     size_t scope;
     /* What to put back when the open blocks end. */
     tl_assigned *shadowed;
@@ -41,6 +42,8 @@ struct tl_compiler {
 /* Reads every class and compiles every function that has been declared, and those that they need.
  */
 void tl_compile_pending(tl_reader *reader);
+/* Compiles an `__init__` at once, and gives its class the fields that it assigns. */
+void tl_infer_fields(tl_reader *reader, tl_definition *initializer);
 
 /* scopes.c */
 
@@ -99,6 +102,9 @@ bool tl_call_function(tl_reader *reader, const tl_definition *function, const tl
 /* `name` has no overload: "aten::add". `version` is that of the meaning that is wanted. */
 tl_operand tl_call_operator(tl_reader *reader, const char *name, const tl_actuals *actuals,
                             int version);
+/* False unless builtins.h has such a meaning of the operator, and the values fit it. */
+bool tl_call_as_before_2_1(tl_reader *reader, const char *name, const tl_actuals *actuals,
+                           tl_operand *result);
 /* With positional values and today's meaning. */
 tl_operand tl_apply_operator(tl_reader *reader, const char *name, tl_operand *values, int count);
 /* An unsupported node, whose result is unknown. `advice` may be NULL. */

@@ -19,7 +19,7 @@ struct tl_definition {
     const char *name; /* qualified; in the script's arena once the definition is declared */
     tl_code *file;
     const tl_syntax *syntax;
-    bool is_declared, has_members;
+    bool is_declared, has_members, is_compiled;
     tl_definition *next_pending;
 
     const tl_type *type; /* of all but a function */
@@ -44,6 +44,8 @@ bool tl_declare_function(tl_reader *reader, tl_definition *function);
 
 /* Fills in a class's fields, constants and methods, unless that was done. False after a failure. */
 bool tl_read_members(tl_reader *reader, tl_definition *class);
+/* The class must have room for it: see tl_infer_fields. */
+void tl_add_field(tl_reader *reader, tl_definition *class, const char *name, const tl_type *type);
 /* These read the class's members first, and give NULL if it has no such one. */
 const tl_field *tl_find_field(tl_reader *reader, tl_definition *class, const char *name);
 /* Declared. */

@@ -1,7 +1,6 @@
 /* The bodies of classes: fields, constants, the members of enums, methods and hooks. */
 #include "base/os/numbers.h"
-#include "frontend/script/definitions.h"
-#include "frontend/script/types.h"
+#include "frontend/script/compiler.h"
 
 static tl_value new_string(tl_reader *reader, const char *text) {
     tl_value string = tl_none();
@@ -63,10 +62,9 @@ const tl_value *tl_find_enum_member(tl_reader *reader, tl_definition *class, tl_
 
 /* Fields and constants. */
 
-static void add_field(tl_reader *reader, tl_definition *class, const char *name,
-                      const tl_syntax *annotation) {
+void tl_add_field(tl_reader *reader, tl_definition *class, const char *name, const tl_type *type) {
     tl_field *field = &class->class->fields[class->class->field_count];
-    *field = (tl_field){name, tl_annotated_type(reader, annotation)};
+    *field = (tl_field){name, type};
     void **slot = name ? tl_reader_slot(reader, &class->fields, name, strlen(name)) : NULL;
     if (!slot) return;
     *slot = field;
@@ -79,12 +77,13 @@ static void read_assignment(tl_reader *reader, tl_definition *class, const tl_sy
     if (target->kind == TL_SYNTAX_SUBSCRIPT && tl_is_name(target->subject, "__annotations__") &&
         target->count == 1 && target->items->kind == TL_SYNTAX_STRING && value) {
         const tl_syntax *name = target->items;
-        add_field(reader, class, tl_keep_text(reader, name->string.bytes, name->string.length),
-                  value);
+        tl_add_field(reader, class, tl_keep_text(reader, name->string.bytes, name->string.length),
+                     tl_annotated_type(reader, value));
     } else if (target->kind != TL_SYNTAX_NAME) {
         tl_reject(reader, target->at, "expected the name of a field");
     } else if (!value) {
-        add_field(reader, class, tl_keep_name(reader, target->name), assignment->other);
+        tl_add_field(reader, class, tl_keep_name(reader, target->name),
+                     tl_annotated_type(reader, assignment->other));
     } else if (class->class->kind == TL_CLASS_ENUM) {
         add_enum_member(reader, class, assignment);
     } else if (assignment->other) {
@@ -161,14 +160,30 @@ static void offer_to_interfaces(tl_reader *reader, tl_definition *method) {
     }
 }
 
+static void reserve_fields(tl_reader *reader, tl_definition *class, size_t count) {
+    class->class->fields =
+        tl_built(&reader->builder, TL_ARENA_NEW(&reader->builder.script->arena, tl_field, count));
+}
+
+/* Early releases of PyTorch declare the fields of modules only. */
+static void find_undeclared_fields(tl_reader *reader, tl_definition *class) {
+    tl_definition *initializer = tl_map_find_name(&class->methods, "__init__");
+    if (class->class->kind != TL_CLASS_PLAIN || class->class->field_count || !initializer) return;
+    size_t count = 0;
+    TL_EACH_SYNTAX(statement, initializer->syntax->items)
+    count += statement->kind == TL_SYNTAX_ASSIGN && statement->items->kind == TL_SYNTAX_ATTRIBUTE;
+    if (count == 0) return;
+    reserve_fields(reader, class, count);
+    tl_infer_fields(reader, initializer);
+}
+
 bool tl_read_members(tl_reader *reader, tl_definition *class) {
     if (class->kind != TL_DEFINES_CLASS || class->has_members || !tl_reading(reader))
         return tl_reading(reader);
     class->has_members = true;
     size_t count = 0;
     TL_EACH_SYNTAX(member, class->syntax->items) count += member->kind == TL_SYNTAX_ASSIGN;
-    class->class->fields =
-        tl_built(&reader->builder, TL_ARENA_NEW(&reader->builder.script->arena, tl_field, count));
+    reserve_fields(reader, class, count);
     TL_EACH_SYNTAX(member, class->syntax->items) {
         if (!tl_reading(reader)) return false;
         if (member->kind == TL_SYNTAX_DEF) add_method(reader, class, member);
@@ -182,6 +197,7 @@ bool tl_read_members(tl_reader *reader, tl_definition *class) {
         if (method && method->syntax == member && !method->is_detached)
             offer_to_interfaces(reader, method);
     }
+    find_undeclared_fields(reader, class);
     return tl_reading(reader);
 }
 

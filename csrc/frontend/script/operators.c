@@ -37,14 +37,19 @@ static bool call_builtin(tl_reader *reader, const char *name, const tl_actuals *
            tl_call_function(reader, function, actuals, may_convert, result);
 }
 
-/* For "ns::f", the function "ops.ns.f". */
-static __attribute__((noinline)) bool call_stand_in(tl_reader *reader, const char *name,
-                                                    const tl_actuals *actuals, bool may_convert,
-                                                    tl_operand *result) {
+/* For "ns::f", the function "family.ns.f". */
+static __attribute__((noinline)) bool call_stand_in(tl_reader *reader, const char *family,
+                                                    const char *name, const tl_actuals *actuals,
+                                                    bool may_convert, tl_operand *result) {
     char path[TL_MAX_PATH_LENGTH];
     int length = (int)strcspn(name, ":");
-    tl_format(path, sizeof path, "ops.%.*s.%s", length, name, name + length + strlen("::"));
+    tl_format(path, sizeof path, "%s.%.*s.%s", family, length, name, name + length + strlen("::"));
     return call_builtin(reader, path, actuals, may_convert, result);
+}
+
+bool tl_call_as_before_2_1(tl_reader *reader, const char *name, const tl_actuals *actuals,
+                           tl_operand *result) {
+    return call_stand_in(reader, "before_2_1", name, actuals, false, result);
 }
 
 /* For a call that fits none of the operator's overloads. */
@@ -78,7 +83,8 @@ tl_operand tl_call_operator(tl_reader *reader, const char *name, const tl_actual
     /* Conversions are allowed only once nothing has fitted without them. */
     for (int may_convert = 0; may_convert <= 1 && !overload; may_convert++) {
         overload = tl_match_call(reader, overloads, actuals, may_convert, &matched);
-        if (!overload && call_stand_in(reader, name, actuals, may_convert, &result)) return result;
+        if (!overload && call_stand_in(reader, "ops", name, actuals, may_convert, &result))
+            return result;
     }
     if (!overload)
         return overloads ? call_misfit(reader, name, actuals)
@@ -90,7 +96,7 @@ tl_operand tl_call_operator(tl_reader *reader, const char *name, const tl_actual
     tl_node *node =
         inputs ? tl_build_schema(&reader->builder, overload->schema, inputs, matched.count) : NULL;
     if (node && node->kind == TL_NODE_UNSUPPORTED &&
-        call_stand_in(reader, name, &complete, false, &result)) {
+        call_stand_in(reader, "ops", name, &complete, false, &result)) {
         tl_remove_node(node);
         return result;
     }

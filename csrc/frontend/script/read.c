@@ -24,6 +24,7 @@ static tl_status read_version(tl_reader *reader, tl_error *err) {
                        "tvmlite, or save the model with PyTorch 2.14 or older",
                        version, TL_NEWEST_VERSION);
     reader->version = (int)version;
+    reader->is_before_2_1 = !tl_zip_find(reader->zip, "byteorder");
     return TL_OK;
 }
 
@@ -145,7 +146,7 @@ tl_status tl_read_script(tl_zip *zip, const tl_state_runner *runner, tl_script *
     TL_TRY(tl_initialize(err));
     tl_script *script = tl_script_new();
     if (!script) return tl_fail_memory(err);
-    /* A file does not say which PyTorch wrote it, so it gets the meaning of the newest. */
+    /* Where releases give different results, a file gets those of the newest. */
     script->follows_2_14 = true;
     loader load = {{zip, .builder = {.script = script, .err = err}}, runner};
     tl_status status = read_archive(&load, err);

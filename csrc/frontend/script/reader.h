@@ -57,13 +57,15 @@ typedef struct tl_reader {
     tl_builder builder;
     tl_arena arena; /* released when the archive has been read */
     int version;
+    bool is_before_2_1; /* the release of PyTorch that wrote it */
     tl_value constants; /* the tuple of constants.pkl */
     const tl_type **constant_types;
     tl_code *files;
     tl_map names, files_by_qualifier, types, operators, texts, sources;
     /* Classes whose members, and functions whose bodies, have yet to be read. */
     tl_definition *pending;
-    int depth; /* of annotations, literals and definitions, which lead to one another */
+    int depth;           /* of annotations, literals and definitions, which lead to one another */
+    int inference_depth; /* of tl_infer_fields */
     size_t scope_count;
 } tl_reader;
 

@@ -44,6 +44,8 @@ void tl_bind(tl_compiler *compiler, tl_name *name, tl_operand operand) {
 tl_operand tl_look_up(tl_compiler *compiler, const tl_name *name) {
     if (name->binding.owner == compiler || name->binding.operand.function)
         return name->binding.operand;
+    /* It is a variable of the function that tl_infer_fields interrupted. */
+    if (!compiler->outer) return tl_operand_of(NULL);
     tl_builder *builder = &compiler->reader->builder;
     tl_operand outer = tl_look_up(compiler->outer, name);
     if (!outer.var) return tl_operand_of(NULL);

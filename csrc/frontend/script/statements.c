@@ -6,12 +6,17 @@
 
 /* Forks within forks. Each level passes on what those inside it read. */
 enum { MAX_CLOSURE_DEPTH = 32 };
+/* Each `__init__` that tl_infer_fields has open may have its own blocks on the stack. */
+enum { MAX_INFERENCE_DEPTH = 8 };
 
 /* Up to a `return`, which it gives. */
 static const tl_syntax *compile_statements(tl_compiler *compiler, const tl_syntax *first);
 
 static void compile_block(tl_compiler *compiler, const tl_syntax *first) {
+    tl_definition *unfinished = compiler->unfinished;
+    compiler->unfinished = NULL; /* a field begins outside every block */
     const tl_syntax *early = compile_statements(compiler, first);
+    compiler->unfinished = unfinished;
     if (early) tl_reject(compiler->reader, early->at, "a function can return only at its end");
 }
 
@@ -28,13 +33,16 @@ static void assign_field(tl_compiler *compiler, const tl_syntax *target, const t
     if (tl_is_unknown(object)) return;
     tl_definition *class = tl_definition_of(object.type);
     const tl_field *field = class ? tl_find_field(reader, class, target->name->text) : NULL;
-    if (!field) {
+    if (!field && (!class || class != compiler->unfinished)) {
         tl_reject(reader, target->at, "there is no field '%s' to assign", target->name->text);
         return;
     }
-    tl_operand value = compile_as(compiler, source, field->type);
+    const char *name = tl_keep_name(reader, target->name);
+    tl_operand value = field ? compile_as(compiler, source, field->type)
+                             : tl_compile_value(compiler, source, NULL);
+    if (!field && tl_reading(reader)) tl_add_field(reader, class, name, value.type);
     tl_locate(compiler, target->at);
-    tl_build_field_write(&reader->builder, object.var, field->name, value.var);
+    tl_build_field_write(&reader->builder, object.var, name, value.var);
 }
 
 static void assign_name(tl_compiler *compiler, const tl_syntax *target, tl_operand value) {
@@ -289,16 +297,29 @@ static const tl_syntax *compile_statements(tl_compiler *compiler, const tl_synta
     return NULL;
 }
 
+static void compile_function(tl_reader *reader, tl_definition *function,
+                             tl_definition *unfinished) {
+    bool is_hook = function->is_detached && !tl_name_is(function->syntax->name, "__setstate__");
+    tl_compiler compiler = {reader, function->file, .upgrades = function->owner && !is_hook,
+                            .unfinished = unfinished};
+    function->is_compiled = true;
+    compile_body(&compiler, function->syntax, function->function);
+}
+
+void tl_infer_fields(tl_reader *reader, tl_definition *initializer) {
+    if (++reader->inference_depth > MAX_INFERENCE_DEPTH)
+        tl_reject(reader, initializer->syntax->at,
+                  "classes that declare no fields nest more than %d deep", MAX_INFERENCE_DEPTH);
+    if (tl_declare_function(reader, initializer))
+        compile_function(reader, initializer, initializer->owner);
+    reader->inference_depth--;
+}
+
 void tl_compile_pending(tl_reader *reader) {
     while (reader->pending && tl_reading(reader)) {
         tl_definition *next = reader->pending;
         reader->pending = next->next_pending;
-        if (next->kind != TL_DEFINES_FUNCTION) {
-            tl_read_members(reader, next);
-            continue;
-        }
-        bool is_hook = next->is_detached && !tl_name_is(next->syntax->name, "__setstate__");
-        tl_compiler compiler = {reader, next->file, .upgrades = next->owner && !is_hook};
-        compile_body(&compiler, next->syntax, next->function);
+        if (next->kind != TL_DEFINES_FUNCTION) tl_read_members(reader, next);
+        else if (!next->is_compiled) compile_function(reader, next, NULL);
     }
 }
