@@ -1,5 +1,5 @@
-/* Factorising and solving with batches of small matrices, by plain loops. They finish before LAPACK
- * would have started, and they need no OpenBLAS. */
+/* Factorising and solving with batches of small matrices, by plain loops. They need no OpenBLAS,
+ * and on tiny matrices they finish before it would have started. */
 #ifndef TL_KERNELS_SMALL_MATRICES_H
 #define TL_KERNELS_SMALL_MATRICES_H
 
@@ -15,6 +15,7 @@ typedef struct tl_small_matrices {
     int rows, columns; /* of `a`, from 1 to TL_SMALL_SIDE */
     int64_t sides;     /* the columns of `x` */
     bool is_upper, is_unit, is_transposed, is_conjugated;
+    bool inverts; /* TL_SMALL_LU_SOLVE takes `x` to be the identity, without reading it */
     void *a, *x;
     int32_t *pivots, *infos;
 } tl_small_matrices;

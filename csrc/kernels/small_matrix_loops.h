@@ -72,11 +72,23 @@ INLINE void NAMED(lu_solve_of_size)(const tl_small_matrices *job, int64_t m, int
     const T *a = (const T *)job->a + m * n * n;
     const int32_t *pivots = job->pivots + m * n;
     T *x = (T *)job->x + m * n * job->sides;
+    int order[TL_SMALL_SIDE];
+    TL_UNROLL_4
+    for (int k = 0; k < n; k++) order[k] = k;
+    TL_UNROLL_4
+    for (int k = 0; k < n; k++) {
+        int moved = order[k];
+        order[k] = order[pivots[k] - 1];
+        order[pivots[k] - 1] = moved;
+    }
     for (int64_t side = 0; side < job->sides; side++, x += n) {
+        T column[TL_SMALL_SIDE];
         TL_UNROLL_4
-        for (int k = 0; k < n; k++) NAMED(swap)(x + k, x + pivots[k] - 1);
-        NAMED(eliminate)(n, false, true, a, x);
-        NAMED(eliminate)(n, true, false, a, x);
+        for (int k = 0; k < n; k++) column[k] = job->inverts ? (T)(order[k] == side) : x[order[k]];
+        NAMED(eliminate)(n, false, true, a, column);
+        NAMED(eliminate)(n, true, false, a, column);
+        TL_UNROLL_4
+        for (int k = 0; k < n; k++) x[k] = column[k];
     }
 }
 

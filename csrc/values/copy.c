@@ -15,6 +15,8 @@ enum {
     BLOCK_BYTES = 16 << 10,
     CAST_BLOCK = 512, /* elements that a cast stages at a time */
     TRANSPOSE_SIDE = 64,
+    CACHED_BYTES = 2 << 20,
+    TINY_BLOCK = 16,   /* elements */
     LIBC_BYTES = 1024, /* up to here, memcpy is the fastest */
 };
 
@@ -78,6 +80,16 @@ static void copy_blocks(void *context, int64_t begin, int64_t end) {
     }
 }
 
+static void swap_dims(tl_iterator *walk, int a, int b) {
+    int64_t size = walk->sizes[a], to = walk->steps[a][TO], from = walk->steps[a][FROM];
+    walk->sizes[a] = walk->sizes[b];
+    walk->steps[a][TO] = walk->steps[b][TO];
+    walk->steps[a][FROM] = walk->steps[b][FROM];
+    walk->sizes[b] = size;
+    walk->steps[b][TO] = to;
+    walk->steps[b][FROM] = from;
+}
+
 /* If the source runs fastest along another dim than the destination, makes that dim 1. */
 static bool arrange_transpose(tl_iterator *walk) {
     int fastest = 0;
@@ -85,15 +97,7 @@ static bool arrange_transpose(tl_iterator *walk) {
         int64_t step = tl_wrapping_abs(walk->steps[d][FROM]);
         if (step != 0 && step < tl_wrapping_abs(walk->steps[fastest][FROM])) fastest = d;
     }
-    for (int d = fastest; d > 1; d--) {
-        int64_t size = walk->sizes[d], to = walk->steps[d][TO], from = walk->steps[d][FROM];
-        walk->sizes[d] = walk->sizes[d - 1];
-        walk->steps[d][TO] = walk->steps[d - 1][TO];
-        walk->steps[d][FROM] = walk->steps[d - 1][FROM];
-        walk->sizes[d - 1] = size;
-        walk->steps[d - 1][TO] = to;
-        walk->steps[d - 1][FROM] = from;
-    }
+    for (int d = fastest; d > 1; d--) swap_dims(walk, d, d - 1);
     return fastest != 0;
 }
 
@@ -122,6 +126,13 @@ static void copy_strided(const tl_layout *to, void *to_data, const tl_layout *fr
     int64_t widest = arrange_transpose(walk)
                          ? room / TL_MIN(walk->sizes[1], TL_MIN(TRANSPOSE_SIDE, room / 32))
                          : room;
+    /* A block for each of many tiny matrices would cost more than its elements. Going along
+     * the batch takes several passes, so it pays only in the cache. */
+    if (walk->rank > 2 && walk->sizes[0] * walk->sizes[1] <= TINY_BLOCK &&
+        walk->sizes[2] > TINY_BLOCK && walk->count <= CACHED_BYTES / size) {
+        swap_dims(walk, 0, 2);
+        widest = room / walk->sizes[1];
+    }
     job.block[0] = TL_MIN(walk->sizes[0], widest);
     job.block[1] = TL_MIN(walk->sizes[1], room / job.block[0]);
     int64_t count = 1;

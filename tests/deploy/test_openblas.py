@@ -128,6 +128,20 @@ def test_a_wrong_library_is_reported(path):
     assert f"TVMLITE_OPENBLAS is {path!r}, but " in run_python(source, TVMLITE_OPENBLAS=path)
 
 
+def test_small_matrices_do_without_it(run):
+    source = """
+        for side in (3, 9, 16):
+            for dtype in ("f4", "f8", "c16"):
+                a = (numpy.eye(side)[::-1] * 4 + numpy.random.rand(5, side, side)).astype(dtype)
+                assert numpy.allclose(m.invert(a) @ a, numpy.eye(side), atol=1e-4)
+        try:
+            m.invert(numpy.eye(17))
+        except tvmlite.UnsupportedError as error:
+            print(error)
+    """
+    assert "OpenBLAS did not load" in run(source, TVMLITE_OPENBLAS="/absent/libopenblas.so")
+
+
 @pytest.mark.parametrize("shape", [(600, 600, 1600), (2100, 600, 500), (600, 2100, 500)])
 @pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize("thread_count", [1], indirect=True)

@@ -40,3 +40,9 @@ def test_rows_of_every_length(dtype):
     source = "y[0, :, :n].copy_(x[:, :n]), y[1, :, :n].copy_(x[:, :1]), y[2, :, :n].fill_(3)"
     for n in [*range(10), 15, 16, 17, 31, 33, 65, 129]:
         assert_expression(source, x=sample(dtype, (3, 140)), y=sample(dtype, (3, 3, 131)), n=n)
+
+
+@pytest.mark.parametrize("shape", [(3000, 3, 3), (2, 700, 4, 4), (40, 2, 8)])
+def test_batches_of_tiny_matrices(shape, thread_count):
+    source = "x.mT.contiguous(), x.mT.contiguous().mT.double().contiguous(), x[..., 1:, 1:].clone()"
+    assert assert_expression(source, x=torch.randn(shape))

@@ -161,8 +161,9 @@ def test_general_eigenvalues(dtype):
     assert_expression(source, a=torch.full((2, 2), torch.nan, dtype=dtype), raises=True)
 
 
-# Up to a side of 16 these are our own loops, and beyond it LAPACK's.
-@pytest.mark.parametrize("side", [1, 2, 3, 4, 7, 16, 17])
+# Up to a side of 6 these are our own loops, and beyond it LAPACK's.
+@pytest.mark.filterwarnings("ignore:torch.triangular_solve is deprecated")
+@pytest.mark.parametrize("side", [1, 2, 3, 4, 6, 7])
 @pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
 def test_matrices_that_need_pivoting(side, dtype):
     source = """

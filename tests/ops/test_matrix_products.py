@@ -154,3 +154,11 @@ def test_errors():
         "F.bilinear(a, a[:3], a.expand(2, 4, 4))",
     ]:
         assert_expression(source, a=a, raises=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_batches_of_tiny_products(dtype, thread_count):
+    source = "a @ b, a @ b.mT.contiguous().mT, a[:, :1] @ b, a[::2, 1::2] @ b[0, ::2]"
+    for m, n, k in [(4, 4, 4), (3, 3, 3), (2, 2, 5), (3, 1, 3), (1, 1, 4), (2, 9, 2), (2, 3, 0)]:
+        a, b = torch.randn(3, 250, m, k, dtype=dtype), torch.randn(3, 250, k, n, dtype=dtype)
+        assert assert_expression(source, a=a, b=b)

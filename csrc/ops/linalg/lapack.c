@@ -48,7 +48,7 @@ tl_status tl_read_right_sides(tl_call *call, tl_value b, tl_matrices *a, tl_matr
     return TL_OK;
 }
 
-static tl_value new_matrices(tl_call *call, const tl_matrices *shape) {
+tl_value tl_blank_matrices(tl_call *call, const tl_matrices *shape) {
     tl_layout layout = shape->batch;
     int order[TL_MAX_RANK], rank = layout.rank;
     layout.sizes[rank] = shape->rows;
@@ -67,7 +67,7 @@ static tl_value zeroed(const tl_call *call, tl_value x) {
 }
 
 tl_value tl_zero_matrices(tl_call *call, const tl_matrices *shape) {
-    return zeroed(call, new_matrices(call, shape));
+    return zeroed(call, tl_blank_matrices(call, shape));
 }
 
 tl_value tl_identity_matrices(tl_call *call, const tl_matrices *shape) {
@@ -77,7 +77,7 @@ tl_value tl_identity_matrices(tl_call *call, const tl_matrices *shape) {
 }
 
 tl_value tl_copy_matrices(tl_call *call, tl_value x, const tl_matrices *shape) {
-    return TL_DO(call, "copy_", new_matrices(call, shape), x);
+    return TL_DO(call, "copy_", tl_blank_matrices(call, shape), x);
 }
 
 tl_value tl_zero_vectors(tl_call *call, const tl_matrices *shape, tl_dtype dtype, int64_t length) {
@@ -93,11 +93,11 @@ void *tl_batch_item(tl_value x, const tl_matrices *shape, int64_t i) {
 }
 
 bool tl_are_small(const tl_matrices *shape, int64_t sides, tl_value a, tl_small_matrices *job) {
-    /* OpenBLAS is faster on many sides at once, but they can do without it. */
-    bool has_few_sides = sides * shape->rows <= (int64_t)TL_SMALL_SIDE * TL_SMALL_SIDE;
-    if (TL_MAX(shape->rows, shape->columns) > TL_SMALL_SIDE ||
-        (!has_few_sides && tl_blas_is_available()))
-        return false;
+    /* Beyond these OpenBLAS is faster, where there is one. */
+    enum { TINY_SIDE = 6, FEW_SIDES = 16 };
+    int side = TL_MAX(shape->rows, shape->columns);
+    bool is_tiny = side <= TINY_SIDE && sides <= FEW_SIDES;
+    if (side > TL_SMALL_SIDE || (!is_tiny && tl_blas_is_available())) return false;
     *job = (tl_small_matrices){.dtype = shape->batch.dtype,
                                .count = shape->count,
                                .rows = shape->rows,

@@ -32,7 +32,9 @@ static inline bool tl_holds_vectors_for(const tl_layout *b, const tl_layout *a) 
     return b->rank == 1 || tl_same_shape(b, &columns);
 }
 
-/* New column-major tensors: zeros, identity matrices, or `x` broadcast to the shape. */
+/* New column-major tensors: uninitialised, zeros, identity matrices, or `x` broadcast to the shape.
+ */
+tl_value tl_blank_matrices(tl_call *call, const tl_matrices *shape);
 tl_value tl_zero_matrices(tl_call *call, const tl_matrices *shape);
 tl_value tl_identity_matrices(tl_call *call, const tl_matrices *shape);
 tl_value tl_copy_matrices(tl_call *call, tl_value x, const tl_matrices *shape);

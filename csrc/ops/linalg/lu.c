@@ -211,8 +211,18 @@ static tl_status run_solve(tl_call *call) {
 static tl_status run_inverse(tl_call *call) {
     factors lu;
     TL_TRY(factorize_square(call, call->args[0], &lu));
-    tl_value inverse = tl_identity_matrices(call, &lu.shape);
-    TL_TRY(substitute_in_place(call, &lu, false, inverse, &lu.shape));
+    tl_small_matrices small;
+    bool is_small = lu.shape.rows > 0 && tl_are_small(&lu.shape, lu.shape.rows, lu.packed, &small);
+    tl_value inverse = (is_small ? tl_blank_matrices : tl_identity_matrices)(call, &lu.shape);
+    TL_TRY(call->status);
+    if (is_small) {
+        small.inverts = true;
+        small.pivots = tl_batch_item(lu.pivots, &lu.shape, 0);
+        small.x = inverse.tensor->data;
+        tl_run_small_matrices(TL_SMALL_LU_SOLVE, &small);
+    } else {
+        TL_TRY(substitute_in_place(call, &lu, false, inverse, &lu.shape));
+    }
     return return_checked(call, &lu, inverse, tl_none());
 }
 

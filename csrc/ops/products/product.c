@@ -119,6 +119,17 @@ static tl_any_matrix matrix_at(const tl_factor *operand, const char *data, int64
                            layout->strides[rank - 2], layout->strides[rank - 1]};
 }
 
+/* Tiny products go to one kernel for as long as both operands advance evenly, which they do along
+ * the last dim of the batch. Gives how many it took, from the one in `first` on. */
+static int64_t multiply_run(const tl_product *plan, const tl_plain_product *first, int64_t batch,
+                            int64_t end) {
+    const tl_layout *a = &plan->a.layout, *b = &plan->b.layout;
+    int64_t length = a->sizes[a->rank - 3], count = TL_MIN(end - batch, length - batch % length);
+    tl_plain_products()->by_dtype[plan->dtype].multiply_many(first, count, a->strides[a->rank - 3],
+                                                             b->strides[b->rank - 3]);
+    return count;
+}
+
 static void multiply_batches(void *context, int64_t begin, int64_t end) {
     const batch_of_products *all = context;
     const tl_product *plan = all->plan;
@@ -129,12 +140,16 @@ static void multiply_batches(void *context, int64_t begin, int64_t end) {
                                     .alpha = &plan->alpha,
                                     .beta = &plan->beta,
                                     .c_stride = plan->n}};
+    bool goes_in_runs = plan->batches > 1 && work_of(&single.of) <= TL_TINY_PRODUCT &&
+                        !plan->has_addend && !plan->scaled &&
+                        tl_plain_products()->by_dtype[plan->dtype].multiply_many;
     for (int64_t batch = begin; batch < end; batch++) {
         single.of.a = matrix_at(&plan->a, all->a, batch);
         single.of.b = matrix_at(&plan->b, all->b, batch);
         single.of.c = all->result + batch * plan->m * plan->n * tl_dtype_size(plan->dtype);
         if (plan->has_addend) single.of.addend = matrix_at(&plan->addend, all->addend, batch);
-        multiply_single(&single);
+        if (goes_in_runs) batch += multiply_run(plan, &single.of, batch, end) - 1;
+        else multiply_single(&single);
     }
 }
 
