@@ -85,9 +85,16 @@ def main() -> None:
     print(f"{'':26}{'first result':>14}{'resident':>12}{'peak':>12}")
     for model, runners in PROGRAMS.items():
         rounds = [[start(lines) for lines in runners.values()] for _ in range(ROUNDS)]
+        medians = {}
         for runner, samples in zip(runners, zip(*rounds)):
-            took, resident, peak = map(statistics.median, zip(*samples))
+            medians[runner] = took, resident, peak = [*map(statistics.median, zip(*samples))]
             print(f"{model:10}{runner:16}{took:11.0f} ms{resident:9.1f} MB{peak:9.1f} MB")
+        if "torch.jit.load" in medians:
+            ours, theirs = medians["tvmlite .pt"], medians["torch.jit.load"]
+            print(
+                f"{'':10}the .pt starts {theirs[0] / ours[0]:.1f} times as fast as in PyTorch, "
+                f"with {ours[2] / theirs[2]:.0%} of its peak memory"
+            )
     for name in ("tvmlite", "onnxruntime"):
         print(f"{name} takes {megabytes(list(package_folder(name).rglob('*'))):.1f} MB on disk")
     print(f"our extension takes {megabytes(list(package_folder('tvmlite').glob('*.so'))):.1f} MB")
