@@ -154,14 +154,6 @@ tl_status tl_object_new(tl_tag tag, tl_string *class_name, tl_value *out, tl_err
     return TL_OK;
 }
 
-tl_value *tl_object_field(const tl_object *object, const char *name) {
-    tl_dict_entry *entry;
-    for (int64_t at = 0; (entry = tl_dict_next(object->fields, &at));)
-        if (entry->key.tag == TL_TAG_STRING && tl_string_is(entry->key.string, name))
-            return &entry->value;
-    return NULL;
-}
-
 void tl_object_free(tl_object *object) {
     tl_release((tl_value){.tag = TL_TAG_STRING, .string = object->class_name});
     tl_release((tl_value){.tag = TL_TAG_DICT, .dict = object->fields});

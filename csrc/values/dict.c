@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "values/containers.h"
 #include "values/scalar.h"
 
@@ -86,6 +87,19 @@ tl_status tl_dict_new(tl_value *out, tl_error *err) {
 tl_value *tl_dict_find(const tl_dict *dict, tl_value key) {
     tl_dict_entry *entry = entry_for(dict, key);
     return entry ? &entry->value : NULL;
+}
+
+/* The search of slot_for, for a key that need not be made into a string first. */
+tl_value *tl_object_field(const tl_object *object, const char *name) {
+    const tl_dict *dict = object->fields;
+    if (dict->capacity == 0) return NULL;
+    uint64_t mask = 2 * (uint64_t)dict->capacity - 1;
+    for (uint64_t at = tl_scramble(tl_hash_bytes(name, strlen(name)));; at++) {
+        if (dict->index[at & mask] == EMPTY_SLOT) return NULL;
+        tl_dict_entry *entry = &dict->entries[dict->index[at & mask]];
+        if (entry->key.tag == TL_TAG_STRING && tl_string_is(entry->key.string, name))
+            return &entry->value;
+    }
 }
 
 tl_status tl_dict_set(tl_dict *dict, tl_value key, tl_value value, tl_error *err) {
