@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Optional, Union
 import numpy as np
 import pytest
 import torch
-from archive_files import load, records_of, saved, zipped
+from archive_files import load, records_of, saved, text, zipped
 from saved_code import CODE, assert_file_matches, with_forward
 from torch import Tensor, nn
 
@@ -255,6 +255,26 @@ def test_a_branch_under_a_literal_is_not_compiled():
         return y
     """
     assert_file_matches(with_forward("x: Tensor", "Tensor", body), (X,))
+
+
+def test_a_constant_can_be_looked_into():
+    rest = """
+        class Size(Enum):
+          value = 3
+        class Counter:
+          count : int
+          def twice(self: __torch__.Counter) -> int:
+            return torch.mul(self.count, 2)
+    """
+    body = """
+        size = __torch__.Size.value
+        counts = [CONSTANTS.c0.count, (CONSTANTS.c0).twice(), (__torch__.Size.value).value]
+        return (counts, (size).name, (__torch__.Size.value).name)
+    """
+    records = records_of(with_forward("x: int", "Tuple[List[int], str, str]", body, rest=rest))
+    counter = b"c__torch__\nCounter\n)\x81}(" + text("count") + b"K\x07ub"
+    records["constants.pkl"] = b"\x80\x02" + counter + b"\x85."
+    assert_file_matches(zipped(records), (0,))
 
 
 UNDECLARED = """

@@ -303,7 +303,7 @@ static __attribute__((noinline)) global_callee find_global(tl_reader *reader,
     /* A variable may be called `str` or `sorted`, and hides those only if it holds a function. */
     bool is_plain = callee->kind == TL_SYNTAX_NAME && !callee->name->binding.operand.function;
     global_callee found = {.is_global = is_plain ? tl_spell_path(callee, path)
-                                                 : tl_spell_global(callee, path)};
+                                                 : tl_spell_global(reader, callee, path)};
     if (!found.is_global || (found.form = find_special_form(path, call->count)) ||
         (found.operator_name = operator_name(reader, path)))
         return found;

@@ -68,8 +68,8 @@ tl_operand tl_compile_field(tl_compiler *compiler, tl_operand object, const char
                             const char *at);
 /* Gives the nodes that follow the source of the code at `at`. */
 void tl_locate(tl_compiler *compiler, const char *at);
-/* As tl_spell_path, but false if the path starts with a variable. */
-bool tl_spell_global(const tl_syntax *syntax, char path[TL_MAX_PATH_LENGTH]);
+/* As tl_spell_path, but false if the path starts with a variable, or goes on after a constant. */
+bool tl_spell_global(tl_reader *reader, const tl_syntax *syntax, char path[TL_MAX_PATH_LENGTH]);
 
 /* containers.c */
 

@@ -6,11 +6,22 @@ void tl_locate(tl_compiler *compiler, const char *at) {
     compiler->reader->builder.source = tl_source_at(compiler->reader, compiler->file, at);
 }
 
-bool tl_spell_global(const tl_syntax *syntax, char path[TL_MAX_PATH_LENGTH]) {
+/* Such as `__torch__.Colour.RED.value`. It writes over `path`. */
+static bool looks_into_enum_member(tl_reader *reader, const tl_syntax *syntax,
+                                   char path[TL_MAX_PATH_LENGTH]) {
+    const tl_type *type;
+    return syntax->kind == TL_SYNTAX_ATTRIBUTE &&
+           (tl_name_is(syntax->name, "name") || tl_name_is(syntax->name, "value")) &&
+           tl_spell_path(syntax->subject, path) && tl_find_named_constant(reader, path, &type);
+}
+
+bool tl_spell_global(tl_reader *reader, const tl_syntax *syntax, char path[TL_MAX_PATH_LENGTH]) {
     const tl_syntax *root = syntax;
-    while (root->kind == TL_SYNTAX_ATTRIBUTE) root = root->subject;
-    return root->kind == TL_SYNTAX_NAME && !root->name->binding.owner &&
-           tl_spell_path(syntax, path);
+    int dots = 0;
+    for (; root->kind == TL_SYNTAX_ATTRIBUTE; root = root->subject) dots++;
+    if (root->kind != TL_SYNTAX_NAME || root->name->binding.owner) return false;
+    if (dots > 1 && tl_name_is(root->name, "CONSTANTS")) return false;
+    return !looks_into_enum_member(reader, syntax, path) && tl_spell_path(syntax, path);
 }
 
 static tl_operand constant(tl_reader *reader, tl_value value, const tl_type *type) {
@@ -79,7 +90,7 @@ tl_operand tl_compile_field(tl_compiler *compiler, tl_operand object, const char
 static __attribute__((noinline)) bool compile_path(tl_compiler *compiler, const tl_syntax *syntax,
                                                    tl_operand *result) {
     char path[TL_MAX_PATH_LENGTH];
-    if (!tl_spell_global(syntax, path)) return false;
+    if (!tl_spell_global(compiler->reader, syntax, path)) return false;
     *result = compile_global(compiler, path, syntax->at);
     return true;
 }
