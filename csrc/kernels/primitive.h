@@ -23,6 +23,7 @@ typedef enum tl_primitive {
     TL_SQUARE,
     TL_CUBE,
     TL_RECIPROCAL,
+    TL_RECIPROCAL_SQUARE,
     TL_SQRT,
     TL_RSQRT,
     TL_POW,
@@ -30,6 +31,11 @@ typedef enum tl_primitive {
     TL_CEIL,
     TL_TRUNC,
     TL_ROUND,
+    TL_ROUND_FINER,   /* to multiples of 1 / b */
+    TL_ROUND_COARSER, /* to multiples of b */
+    TL_FRACTION,
+    TL_COPY_SIGN,
+    TL_HEAVISIDE,
     TL_MAXIMUM, /* NaN wins */
     TL_MINIMUM,
     TL_CLAMP,
@@ -48,15 +54,38 @@ typedef enum tl_primitive {
     TL_SHIFT_LEFT,
     TL_SHIFT_RIGHT,
     TL_EXP,
+    TL_EXP2,
     TL_EXPM1,
     TL_LOG,
     TL_LOG2,
     TL_LOG10,
     TL_LOG1P,
+    TL_LOG_ADD_EXP,
+    TL_X_LOG_Y,
+    TL_ENTROPY,
+    TL_LOGIT,
     TL_SIN,
     TL_COS,
+    TL_TAN,
+    TL_SINC,
+    TL_ASIN,
+    TL_ACOS,
+    TL_ATAN,
+    TL_ATAN2,
+    TL_HYPOT,
+    TL_SINH,
+    TL_COSH,
     TL_TANH,
+    TL_ASINH,
+    TL_ACOSH,
+    TL_ATANH,
     TL_ERF,
+    TL_ERFC,
+    TL_INVERSE_ERF,
+    TL_NORMAL_CDF,
+    TL_NORMAL_QUANTILE,
+    TL_LOG_GAMMA,
+    TL_DIGAMMA,
     TL_SIGMOID,
     TL_RELU,
     TL_LEAKY_RELU,
@@ -69,6 +98,13 @@ typedef enum tl_primitive {
     TL_LOG_SIGMOID,
     TL_SOFTPLUS, /* b is beta and c the threshold */
     TL_ELU,      /* b is alpha, c the scale and d the input's scale */
+    TL_HARDSHRINK,
+    TL_SOFTSHRINK,
+    /* These four are for complex numbers only. The last two read the real parts of a and b. */
+    TL_CONJUGATE,
+    TL_ANGLE,
+    TL_FROM_PARTS,
+    TL_FROM_POLAR,
     /* The rest give bool. */
     TL_EQ,
     TL_NE,
@@ -77,6 +113,7 @@ typedef enum tl_primitive {
     TL_IS_NAN,
     TL_IS_INF,
     TL_IS_FINITE,
+    TL_HAS_SIGN_BIT,
     /* These take bytes, any non-zero one for true. */
     TL_LOGICAL_AND,
     TL_LOGICAL_OR,
@@ -114,14 +151,19 @@ typedef struct tl_arithmetic_kernels {
 TL_DECLARE_KERNELS(tl_arithmetic_kernels, tl_arithmetic)
 
 typedef struct tl_transcendental_kernels {
-    tl_tile_op_fn *float32[TL_PRIMITIVE_COUNT];
+    tl_tile_op_fn *of_reals[TL_PRIMITIVE_COUNT], *of_complex[TL_PRIMITIVE_COUNT];
 } tl_transcendental_kernels;
-TL_DECLARE_KERNELS(tl_transcendental_kernels, tl_transcendental)
+TL_DECLARE_KERNELS(tl_transcendental_kernels, tl_transcendental_float)
+TL_DECLARE_KERNELS(tl_transcendental_kernels, tl_transcendental_double)
 
 static inline tl_tile_op_fn *tl_find_primitive(tl_primitive primitive, tl_dtype dtype) {
+    if (dtype == TL_COMPLEX64) return tl_transcendental_float()->of_complex[primitive];
+    if (dtype == TL_COMPLEX128) return tl_transcendental_double()->of_complex[primitive];
     if (dtype > TL_FLOAT64) return NULL;
     tl_tile_op_fn *found = tl_arithmetic()->by_dtype[dtype][primitive];
-    return found || dtype != TL_FLOAT32 ? found : tl_transcendental()->float32[primitive];
+    if (found || dtype < TL_FLOAT32) return found;
+    return (dtype == TL_FLOAT32 ? tl_transcendental_float() : tl_transcendental_double())
+        ->of_reals[primitive];
 }
 
 #endif

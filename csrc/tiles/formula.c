@@ -50,6 +50,7 @@ static tl_status choose_kernel(tl_formula *formula) {
     const tl_function *function = formula->function;
     bool is_logical = function && function->primitive >= TL_LOGICAL_AND;
     tl_dtype dtype = is_logical ? TL_UINT8 : formula->common;
+    if (tl_dtype_is_complex(formula->result_dtype)) dtype = formula->result_dtype;
     formula->run = NULL;
     formula->is_primitive = false;
     while (function) {

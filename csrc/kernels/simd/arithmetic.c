@@ -3,12 +3,7 @@
 
 #include "base/checked.h"
 #include "kernels/primitive.h"
-
-#ifdef __clang__
-#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#else
-#define INDEPENDENT _Pragma("GCC ivdep")
-#endif
+#include "kernels/simd/vec.h"
 
 /* An expression reads its operands as A, B, C and D. Those that it leaves out are never loaded. */
 #define A (((const element *)first)[i])
@@ -21,7 +16,7 @@
         __attribute__((unused)) const char *first = slots[op->in[0]], *second = slots[op->in[1]],  \
                                            *third = slots[op->in[2]], *fourth = slots[op->in[3]];  \
         void *out = slots[op->out];                                                                \
-        INDEPENDENT                                                                                \
+        TL_INDEPENDENT                                                                             \
         for (int64_t i = 0; i < count; i++) ((result_type *)out)[i] = (result_type)(__VA_ARGS__);  \
         return true;                                                                               \
     }
@@ -51,7 +46,7 @@
     TEST(TL_LT, type, A < B)                                                                       \
     TEST(TL_LE, type, A <= B)
 
-#define WIDEST_NUMBER(MAP, type, wrap)                                                             \
+#define WIDE_NUMBER(MAP, type, wrap)                                                               \
     MAP(TL_ADD_SCALED, type, (wrap)A + (wrap)C * (wrap)B)                                          \
     MAP(TL_SUB_SCALED, type, (wrap)A - (wrap)C * (wrap)B)                                          \
     MAP(TL_ADDCMUL, type, (wrap)A + (wrap)D * (wrap)B * (wrap)C)                                   \
@@ -64,24 +59,29 @@
 /* `f` is libm's suffix for the type. */
 #define FLOAT(MAP, TEST, type, f)                                                                  \
     ANY_NUMBER(MAP, TEST, type, type)                                                              \
-    WIDEST_NUMBER(MAP, type, type)                                                                 \
+    WIDE_NUMBER(MAP, type, type)                                                                   \
     MAP(TL_DIV, type, A / B)                                                                       \
     MAP(TL_ADDCDIV, type, A + D * B / C)                                                           \
     MAP(TL_LERP, type, CHOOSE(fabs##f(C) < 0.5F, A + C * (B - A), B - (B - A) * (1 - C)))          \
     MAP(TL_ABS, type, fabs##f(A))                                                                  \
     MAP(TL_CUBE, type, A *A *A)                                                                    \
     MAP(TL_RECIPROCAL, type, 1 / A)                                                                \
+    MAP(TL_RECIPROCAL_SQUARE, type, 1 / (A * A))                                                   \
     MAP(TL_SQRT, type, sqrt##f(A))                                                                 \
     MAP(TL_RSQRT, type, 1 / sqrt##f(A))                                                            \
-    MAP(TL_POW, type, pow##f(A, B))                                                                \
     MAP(TL_FLOOR, type, floor##f(A))                                                               \
     MAP(TL_CEIL, type, ceil##f(A))                                                                 \
     MAP(TL_TRUNC, type, trunc##f(A))                                                               \
     MAP(TL_ROUND, type, nearbyint##f(A))                                                           \
+    MAP(TL_ROUND_FINER, type, nearbyint##f(A *B) / B)                                              \
+    MAP(TL_ROUND_COARSER, type, nearbyint##f(A / B) * B)                                           \
+    MAP(TL_FRACTION, type, A - trunc##f(A))                                                        \
+    MAP(TL_COPY_SIGN, type, copysign##f(A, B))                                                     \
+    MAP(TL_HEAVISIDE, type, CHOOSE(A == 0, B, A > 0 ? 1 : 0))                                      \
+    MAP(TL_HARDSHRINK, type, CHOOSE(fabs##f(A) <= B, 0, A))                                        \
+    MAP(TL_SOFTSHRINK, type, CHOOSE(fabs##f(A) > B, A - copysign##f(B, A), A * 0))                 \
+    TEST(TL_HAS_SIGN_BIT, type, copysign##f(1, A) < 0)                                             \
     MAP(TL_DIV_TRUNC, type, trunc##f(A / B))                                                       \
-    MAP(TL_DIV_FLOOR, type, floor_quotient_##type(A, B))                                           \
-    MAP(TL_FMOD, type, fmod##f(A, B))                                                              \
-    MAP(TL_REMAINDER, type, remainder_##type(A, B))                                                \
     MAP(TL_NAN_TO_NUM, type, finite_##type(A, B, C, D))                                            \
     MAP(TL_LEAKY_RELU, type, CHOOSE(A > 0, A, A * B))                                              \
     TEST(TL_IS_NAN, type, isnan(A) != 0)                                                           \
@@ -97,14 +97,19 @@
 
 #define FLOAT32S(MAP, TEST) FLOAT(MAP, TEST, float, f)
 #define FLOAT64S(MAP, TEST) FLOAT(MAP, TEST, double, )
-#define INT32S(MAP, TEST) INTEGER(MAP, TEST, int32_t, uint32_t)
+#define WIDE_INTEGER(MAP, TEST, type, wrap)                                                        \
+    INTEGER(MAP, TEST, type, wrap)                                                                 \
+    WIDE_NUMBER(MAP, type, wrap)                                                                   \
+    MAP(TL_ABS, type, A < 0 ? -(wrap)A : (wrap)A)                                                  \
+    MAP(TL_SHIFT_LEFT, type,                                                                       \
+        CHOOSE((wrap)B < 8 * sizeof(type), (type)((wrap)A << (B & (8 * sizeof(type) - 1))), 0))    \
+    MAP(TL_SHIFT_RIGHT, type, A >> TL_MIN((wrap)B, (wrap)(8 * sizeof(type) - 1)))
+#define INT8S(MAP, TEST) INTEGER(MAP, TEST, int8_t, uint32_t)
+#define INT16S(MAP, TEST) INTEGER(MAP, TEST, int16_t, uint32_t)
+#define INT32S(MAP, TEST) WIDE_INTEGER(MAP, TEST, int32_t, uint32_t)
 #define INT64S(MAP, TEST)                                                                          \
-    INTEGER(MAP, TEST, int64_t, uint64_t)                                                          \
-    WIDEST_NUMBER(MAP, int64_t, uint64_t)                                                          \
-    MAP(TL_ABS, int64_t, tl_wrapping_abs(A))                                                       \
-    MAP(TL_POW, int64_t, integer_power(A, B))                                                      \
-    MAP(TL_SHIFT_LEFT, int64_t, (uint64_t)B < 64 ? (uint64_t)A << B : 0)                           \
-    MAP(TL_SHIFT_RIGHT, int64_t, A >> ((uint64_t)B < 64 ? B : 63))
+    WIDE_INTEGER(MAP, TEST, int64_t, uint64_t)                                                     \
+    MAP(TL_POW, int64_t, integer_power(A, B))
 #define BYTES(MAP, TEST)                                                                           \
     INTEGER(MAP, TEST, uint8_t, uint32_t)                                                          \
     TEST(TL_LOGICAL_AND, uint8_t, (A != 0) & (B != 0))                                             \
@@ -116,12 +121,12 @@
     static inline type larger_##type(type a, type b) { return TL_MAX(a, b); }                      \
     static inline type smaller_##type(type a, type b) { return TL_MIN(a, b); }
 INTEGER_HELPERS(uint8_t)
+INTEGER_HELPERS(int8_t)
+INTEGER_HELPERS(int16_t)
 INTEGER_HELPERS(int32_t)
 INTEGER_HELPERS(int64_t)
 
-/* The quotient and the remainder are Python's: the first comes from the exact remainder, since
- * flooring a rounded a / b can be off by one. */
-#define FLOAT_HELPERS(type, f)                                                                     \
+#define FLOAT_HELPERS(type)                                                                        \
     static inline type larger_##type(type a, type b) {                                             \
         type larger = b > a ? b : a;                                                               \
         return isnan(b) ? b : larger;                                                              \
@@ -134,21 +139,9 @@ INTEGER_HELPERS(int64_t)
         type bounded = a == INFINITY ? highest : a;                                                \
         bounded = a == -INFINITY ? lowest : bounded;                                               \
         return isnan(a) ? for_nan : bounded;                                                       \
-    }                                                                                              \
-    static inline type remainder_##type(type a, type b) {                                          \
-        type rest = fmod##f(a, b);                                                                 \
-        return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;                               \
-    }                                                                                              \
-    static inline type floor_quotient_##type(type a, type b) {                                     \
-        if (b == 0) return a / b;                                                                  \
-        type rest = fmod##f(a, b), quotient = (a - rest) / b;                                      \
-        if (rest != 0 && (rest < 0) != (b < 0)) quotient -= 1;                                     \
-        if (quotient == 0) return copysign##f(0, a / b);                                           \
-        type whole = floor##f(quotient);                                                           \
-        return quotient - whole > 0.5F ? whole + 1 : whole;                                        \
     }
-FLOAT_HELPERS(float, f)
-FLOAT_HELPERS(double, )
+FLOAT_HELPERS(float)
+FLOAT_HELPERS(double)
 
 static int64_t integer_power(int64_t base, int64_t exponent) {
     if (exponent < 0) return base != 1 && base != -1 ? 0 : exponent % 2 ? base : 1;
@@ -160,32 +153,46 @@ static int64_t integer_power(int64_t base, int64_t exponent) {
 
 FLOAT32S(MAP, TEST)
 FLOAT64S(MAP, TEST)
+INT8S(MAP, TEST)
+INT16S(MAP, TEST)
 INT32S(MAP, TEST)
 INT64S(MAP, TEST)
 BYTES(MAP, TEST)
 
-#define DIVISION(primitive, type, expression)                                                      \
+/* There is no vector division of integers, but that of doubles is exact for small ones. */
+#define IS_SMALL(x) ((x) > -(1 << 30) && (x) < (1 << 30))
+#define SMALL_QUOTIENT(rounding) ((int32_t)rounding((double)(int32_t)A / (int32_t)B))
+#define DIVISION(primitive, type, of_small, of_any)                                                \
     static bool primitive##_##type(const tl_tile_op *op, char *const *slots, int64_t count) {      \
         typedef type element;                                                                      \
         const char *first = slots[op->in[0]], *second = slots[op->in[1]];                          \
-        void *out = slots[op->out];                                                                \
+        element *out = (void *)slots[op->out], unusual = count < TL_LANES;                         \
+        for (int64_t i = 0; i < count; i++) unusual |= !IS_SMALL(A) | !IS_SMALL(B) | (B == 0);     \
+        if (!unusual) {                                                                            \
+            TL_INDEPENDENT                                                                         \
+            for (int64_t i = 0; i < count; i++) out[i] = (of_small);                               \
+            return true;                                                                           \
+        }                                                                                          \
         for (int64_t i = 0; i < count; i++) {                                                      \
             if (B == 0) return false;                                                              \
-            ((element *)out)[i] = (expression);                                                    \
+            out[i] = (element)(of_any);                                                            \
         }                                                                                          \
         return true;                                                                               \
     }
-#define DIVISIONS(X)                                                                               \
-    X(TL_DIV_TRUNC, int64_t, B == -1 ? tl_wrapping_sub(0, A) : A / B)                              \
-    X(TL_DIV_FLOOR, int64_t, tl_floor_div(A, B))                                                   \
-    X(TL_FMOD, int64_t, B == -1 ? 0 : A % B)                                                       \
-    X(TL_REMAINDER, int64_t, tl_floor_mod(A, B))
-DIVISIONS(DIVISION)
+#define DIVISIONS(X, type)                                                                         \
+    X(TL_DIV_TRUNC, type, SMALL_QUOTIENT(+), B == -1 ? tl_wrapping_sub(0, A) : A / B)              \
+    X(TL_DIV_FLOOR, type, SMALL_QUOTIENT(floor), tl_floor_div(A, B))                               \
+    X(TL_FMOD, type, (int32_t)A - SMALL_QUOTIENT(+) * (int32_t)B, B == -1 ? 0 : A % B)             \
+    X(TL_REMAINDER, type, (int32_t)A - SMALL_QUOTIENT(floor) * (int32_t)B, tl_floor_mod(A, B))
+DIVISIONS(DIVISION, int32_t)
+DIVISIONS(DIVISION, int64_t)
 
 const tl_arithmetic_kernels TL_FOR_THIS_ISA(tl_arithmetic) = {{
     [TL_UINT8] = {BYTES(ENTRY, ENTRY)},
-    [TL_INT32] = {INT32S(ENTRY, ENTRY)},
-    [TL_INT64] = {INT64S(ENTRY, ENTRY) DIVISIONS(ENTRY)},
+    [TL_INT8] = {INT8S(ENTRY, ENTRY)},
+    [TL_INT16] = {INT16S(ENTRY, ENTRY)},
+    [TL_INT32] = {INT32S(ENTRY, ENTRY) DIVISIONS(ENTRY, int32_t)},
+    [TL_INT64] = {INT64S(ENTRY, ENTRY) DIVISIONS(ENTRY, int64_t)},
     [TL_FLOAT32] = {FLOAT32S(ENTRY, ENTRY)},
     [TL_FLOAT64] = {FLOAT64S(ENTRY, ENTRY)},
 }};

@@ -1,9 +1,12 @@
-/* Casts. Every real dtype converts directly to and from the hubs float32, float64 and int64; other
- * pairs go through a hub that holds the source exactly. */
+/* Casts. Every real dtype converts directly to and from the hubs float32, float64 and int64, and
+ * the short integers to and from int32. Other pairs go through a hub that holds the source exactly.
+ */
 #include "base/checked.h"
 #include "kernels/half.h"
 #include "kernels/move.h"
 #include "kernels/simd/vec.h"
+
+enum { PIECE = 256 };
 
 typedef void cast_fn(void *restrict to, const void *restrict from, int64_t count);
 
@@ -45,12 +48,48 @@ static inline uint64_t truncate_to_uint64(double x) {
 HUB(float32, float, TRUNCATE_TO_INT32(float, x), tl_truncate_to_int(x), truncate_to_uint64(x))
 HUB(float64, double, TRUNCATE_TO_INT32(double, x), tl_truncate_to_int(x), truncate_to_uint64(x))
 HUB(int64, int64_t, x, x, x)
+#define SHORT_INTEGER(name, type)                                                                  \
+    CAST(int32_from_##name, int32_t, type, x)                                                      \
+    CAST(int32_to_##name, type, int32_t, x)
+SHORT_INTEGER(uint8, uint8_t)
+SHORT_INTEGER(int8, int8_t)
+SHORT_INTEGER(int16, int16_t)
+
+/* Few instruction sets convert vectors between floats and int64, so a piece whose numbers are all
+ * small goes by way of int32. */
+#define CAST_THROUGH_INT32(name, to_type, from_type, flag_type, expression)                        \
+    CAST(name##_any, to_type, from_type, expression)                                               \
+    CAST(name##_small, to_type, from_type, (int32_t)x)                                             \
+    static void name(void *restrict to, const void *restrict from, int64_t count) {                \
+        for (int64_t at = 0; at < count; at += PIECE) {                                            \
+            const from_type *x = (const from_type *)from + at;                                     \
+            int64_t length = TL_MIN(count - at, PIECE);                                            \
+            flag_type is_small = -1;                                                               \
+            for (int64_t i = 0; i < length; i++)                                                   \
+                is_small &= -(flag_type)((x[i] > -(1 << 30)) & (x[i] < (1 << 30)));                \
+            (is_small ? name##_small : name##_any)((to_type *)to + at, x, length);                 \
+        }                                                                                          \
+    }
+CAST_THROUGH_INT32(float32_to_int64, int64_t, float, int32_t, tl_truncate_to_int(x))
+CAST_THROUGH_INT32(float64_to_int64, int64_t, double, int64_t, tl_truncate_to_int(x))
+CAST_THROUGH_INT32(int64_to_float32, float, int64_t, int64_t, x)
+CAST_THROUGH_INT32(int64_to_float64, double, int64_t, int64_t, x)
+
+#define COMPLEX_CASTS(name, type)                                                                  \
+    static void name##_to_complex(void *restrict to, const void *restrict from, int64_t count) {   \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            ((type *)to)[2 * i] = ((const type *)from)[i];                                         \
+            ((type *)to)[2 * i + 1] = 0;                                                           \
+        }                                                                                          \
+    }                                                                                              \
+    static void name##_from_complex(void *restrict to, const void *restrict from, int64_t count) { \
+        for (int64_t i = 0; i < count; i++) ((type *)to)[i] = ((const type *)from)[2 * i];         \
+    }
+COMPLEX_CASTS(float32, float)
+COMPLEX_CASTS(float64, double)
+
 CAST(float32_to_float64, double, float, x)
-CAST(float32_to_int64, int64_t, float, tl_truncate_to_int(x))
 CAST(float64_to_float32, float, double, x)
-CAST(float64_to_int64, int64_t, double, tl_truncate_to_int(x))
-CAST(int64_to_float32, float, int64_t, x)
-CAST(int64_to_float64, double, int64_t, x)
 CAST(float32_from_bfloat16, float, uint16_t, tl_bfloat16_to_float(x))
 CAST(float32_to_bfloat16, uint16_t, float, tl_bfloat16_from_float(x))
 CAST(byte_to_bool, uint8_t, uint8_t, x != 0)
@@ -94,6 +133,11 @@ static cast_fn *const direct_casts[TL_DTYPE_LIMIT][TL_DTYPE_LIMIT] = {
     SPOKES(int64, TL_INT64),
     SPOKE(float32, TL_FLOAT32, float16, TL_FLOAT16),
     SPOKE(float32, TL_FLOAT32, bfloat16, TL_BFLOAT16),
+    SPOKE(float32, TL_FLOAT32, complex, TL_COMPLEX64),
+    SPOKE(float64, TL_FLOAT64, complex, TL_COMPLEX128),
+    SPOKE(int32, TL_INT32, uint8, TL_UINT8),
+    SPOKE(int32, TL_INT32, int8, TL_INT8),
+    SPOKE(int32, TL_INT32, int16, TL_INT16),
     [TL_FLOAT32][TL_FLOAT64] = float32_to_float64,
     [TL_FLOAT32][TL_INT64] = float32_to_int64,
     [TL_FLOAT64][TL_FLOAT32] = float64_to_float32,
@@ -104,8 +148,6 @@ static cast_fn *const direct_casts[TL_DTYPE_LIMIT][TL_DTYPE_LIMIT] = {
     [TL_BOOL][TL_UINT8] = byte_to_bool,
 };
 
-enum { PIECE = 256 };
-
 static void cast(void *to, tl_dtype to_dtype, const void *from, tl_dtype from_dtype, int64_t count);
 
 /* At most PIECE elements, between dtypes that have no direct cast. */
@@ -115,19 +157,12 @@ static void cast_piece(char *to, tl_dtype to_dtype, const char *from, tl_dtype f
     if (tl_dtype_is_complex(from_dtype) && to_dtype == TL_BOOL) {
         cast(between, TL_BOOL, from, tl_dtype_real(from_dtype), 2 * count);
         for (int64_t i = 0; i < count; i++) to[i] = (char)(between[2 * i] | between[2 * i + 1]);
-    } else if (tl_dtype_is_complex(from_dtype)) {
-        int64_t part = tl_dtype_size(from_dtype) / 2;
-        tl_mover(part)(between, (tl_plane){part, 0}, from, (tl_plane){2 * part, 0}, count, 1);
-        cast(to, to_dtype, between, tl_dtype_real(from_dtype), count);
-    } else if (tl_dtype_is_complex(to_dtype)) {
-        int64_t part = tl_dtype_size(to_dtype) / 2;
-        cast(between, tl_dtype_real(to_dtype), from, from_dtype, count);
-        memset(to, 0, (size_t)(2 * part * count));
-        tl_mover(part)(to, (tl_plane){2 * part, 0}, between, (tl_plane){part, 0}, count, 1);
     } else {
         /* PyTorch too reaches the half types through float32. */
-        tl_dtype hub =
-            tl_dtype_is_half(from_dtype) || tl_dtype_is_half(to_dtype) ? TL_FLOAT32 : TL_INT64;
+        tl_dtype hub = tl_dtype_is_complex(from_dtype) ? tl_dtype_real(from_dtype)
+                       : tl_dtype_is_complex(to_dtype) ? tl_dtype_real(to_dtype)
+                       : tl_dtype_is_half(from_dtype) || tl_dtype_is_half(to_dtype) ? TL_FLOAT32
+                                                                                    : TL_INT64;
         cast(between, hub, from, from_dtype, count);
         cast(to, to_dtype, between, hub, count);
     }

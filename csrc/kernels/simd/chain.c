@@ -26,7 +26,7 @@ TL_INLINE void call_primitive(tl_primitive primitive, tl_vf *vectors, int count)
     COMMON_FUNCTIONS(TRY_FOR_BLOCK)
     static const tl_tile_op in_place = {0};
     char *slot = (char *)vectors;
-    tl_tile_op_fn *run = TL_FOR_THIS_ISA(tl_transcendental).float32[primitive];
+    tl_tile_op_fn *run = TL_FOR_THIS_ISA(tl_transcendental_float).of_reals[primitive];
     if (!run) run = TL_FOR_THIS_ISA(tl_arithmetic).by_dtype[TL_FLOAT32][primitive];
     run(&in_place, &slot, (int64_t)count * TL_LANES);
 }

@@ -32,6 +32,12 @@
 
 #define TL_INLINE static inline __attribute__((always_inline))
 #define TL_UNROLL _Pragma("GCC unroll 32")
+/* Before a loop in which no trip reads what another writes. */
+#ifdef __clang__
+#define TL_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define TL_INDEPENDENT _Pragma("GCC ivdep")
+#endif
 
 typedef float tl_vf __attribute__((vector_size(TL_LANES * 4)));
 typedef int32_t tl_vi __attribute__((vector_size(TL_LANES * 4)));

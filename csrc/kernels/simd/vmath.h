@@ -50,17 +50,31 @@ TL_INLINE tl_vf tl_vf_exp2_near_zero(tl_vf x) {
                             0.693147004F, 1.0F);
 }
 
-TL_INLINE tl_vf tl_vf_exp(tl_vf x) {
-    /* Two factors of 2^n reach the subnormals. At the lower bound both are zero, so a masked logit
-     * causes no underflow, which is slow on some processors. */
-    x = tl_vf_clamp(x, -176, 89);
-    tl_vf rounded = tl_vf_fma(x, tl_vf_splat(TL_LOG2_E), tl_vf_splat(TL_EXPONENT_ROUNDER));
-    tl_vf n = rounded - TL_EXPONENT_ROUNDER;
-    tl_vf r = tl_vf_fma(n, tl_vf_splat(-TL_LN_2_LOW), tl_vf_fma(n, tl_vf_splat(-TL_LN_2_HIGH), x));
+/* e^r 2^n. Two factors of 2^n reach the subnormals. At n = -254 both are zero, so a masked logit
+ * causes no underflow, which is slow on some processors. */
+TL_INLINE tl_vf tl_vf_exp_reduced(tl_vf r, tl_vf rounded) {
     tl_vf factor = tl_vf_fma(tl_vf_exp_slope(r), r, tl_vf_splat(1));
     tl_vu exponents = (tl_vu)rounded + 127;
     tl_vu first = (exponents >> 1) << 23;
     return factor * (tl_vf)first * (tl_vf)((exponents << 23) - first);
+}
+
+TL_INLINE tl_vf tl_vf_exp(tl_vf x) {
+    x = tl_vf_clamp(x, -176, 89);
+    tl_vf rounded = tl_vf_fma(x, tl_vf_splat(TL_LOG2_E), tl_vf_splat(TL_EXPONENT_ROUNDER));
+    tl_vf n = rounded - TL_EXPONENT_ROUNDER;
+    tl_vf r = tl_vf_fma(n, tl_vf_splat(-TL_LN_2_LOW), tl_vf_fma(n, tl_vf_splat(-TL_LN_2_HIGH), x));
+    return tl_vf_exp_reduced(r, rounded);
+}
+
+TL_INLINE tl_vf tl_vf_exp2(tl_vf x) {
+    x = tl_vf_clamp(x, -254, 129);
+    tl_vf rounded = x + TL_EXPONENT_ROUNDER;
+    return tl_vf_exp_reduced((x - (rounded - TL_EXPONENT_ROUNDER)) * TL_LN_2, rounded);
+}
+
+TL_INLINE tl_vf tl_vf_expm1(tl_vf x) {
+    return tl_vf_select(tl_vf_abs(x) < TL_LN_2 / 2, x * tl_vf_exp_slope(x), tl_vf_exp(x) - 1);
 }
 
 /* 1 + e^-x, as a power of two. Rounding log2(e) costs a relative 1.4e-8 |x|, and it overflows a
@@ -115,6 +129,12 @@ TL_INLINE tl_vf tl_vf_log_to(tl_vf x, tl_log_base base) {
 
 TL_INLINE tl_vf tl_vf_log(tl_vf x) {
     return tl_vf_log_to(x, (tl_log_base){1, TL_LN_2_HIGH, TL_LN_2_LOW});
+}
+
+TL_INLINE tl_vf tl_vf_log2(tl_vf x) { return tl_vf_log_to(x, (tl_log_base){TL_LOG2_E, 1, 0}); }
+
+TL_INLINE tl_vf tl_vf_log10(tl_vf x) {
+    return tl_vf_log_to(x, (tl_log_base){0.434294482F, 0.301025391F, 4.60503898e-6F});
 }
 
 /* 2^x for x < 128, flushing to zero what would be subnormal. */

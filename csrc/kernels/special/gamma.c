@@ -36,9 +36,19 @@ double tl_digamma(double x) {
 
 double tl_trigamma(double x) {
     if (x == INFINITY) return 0;
-    if (!(x < 0.5)) return tl_hurwitz_zeta(2, x);
-    double sine = sin(M_PI * x);
-    return M_PI * M_PI / (sine * sine) - tl_hurwitz_zeta(2, 1 - x);
+    if (x <= 0) {
+        double sine = sin(M_PI * x);
+        return M_PI * M_PI / (sine * sine) - tl_trigamma(1 - x);
+    }
+    double sum = 0;
+    while (x < ASYMPTOTIC) {
+        sum += 1 / (x * x);
+        x++;
+    }
+    double share = 1 / x, series = 0;
+    for (int k = BERNOULLI_COUNT - 1; k >= 0; k--)
+        series = (series + bernoulli[k]) * (share * share);
+    return sum + share * (1 + share / 2 + series);
 }
 
 double tl_polygamma(double x, double order) {

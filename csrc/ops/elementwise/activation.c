@@ -1,33 +1,15 @@
-/* The activations of torch.nn.functional. The functions here serve float64. */
+/* The activations of torch.nn.functional. */
 #include <complex.h>
 #include <math.h>
 
 #include "dispatch/compose.h"
 #include "tiles/formula.h"
 
-static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
 static tl_complex128 complex_sigmoid(tl_complex128 x) { return 1 / (1 + cexp(-x)); }
-static double silu(double x) { return x / (1 + exp(-x)); }
 static tl_complex128 complex_silu(tl_complex128 x) { return x / (1 + cexp(-x)); }
-static double gelu(double x) { return x * 0.5 * (1 + erf(x * M_SQRT1_2)); }
-static double gelu_tanh(double x) {
-    return x * 0.5 * (1 + tanh(M_2_SQRTPI * M_SQRT1_2 * (x + 0.044715 * x * x * x)));
-}
-static double hardsigmoid(double x) { return x <= -3 ? 0 : x >= 3 ? 1 : (x + 3) / 6; }
-static double hardswish(double x) { return x * hardsigmoid(x); }
-static double mish(double x) { return x * tanh(log1p(exp(x))); }
-static double log_sigmoid(double x) { return fmin(x, 0) - log1p(exp(-fabs(x))); }
-static double softplus(const double *x) {
-    return x[0] * x[1] > x[2] ? x[0] : log1p(exp(x[0] * x[1])) / x[1];
-}
-static double elu(const double *x) { return x[2] * (x[0] > 0 ? x[0] : x[1] * expm1(x[0] * x[3])); }
-static double hardshrink(double x, double limit) { return fabs(x) <= limit ? 0 : x; }
-static double softshrink(double x, double limit) {
-    return x > limit ? x - limit : x < -limit ? x + limit : x * 0;
-}
 
 static tl_status refine_gelu(tl_formula *formula) {
-    static const tl_function approximate = {TL_GELU_TANH, .real1 = gelu_tanh};
+    static const tl_function approximate = {.primitive = TL_GELU_TANH};
     const tl_string *mode = formula->args[1].string;
     if (tl_string_is(mode, "none")) return TL_OK;
     TL_REQUIRE(formula, tl_string_is(mode, "tanh"),
@@ -146,41 +128,36 @@ static const tl_op rows[] = {
      TL_FACTS(TL_SAME_RANK, TL_SAME_DTYPE)},
     TL_ROW("sigmoid(Tensor self)",
            TL_RULE("x", TL_ON_INEXACT | TL_TO_FLOAT,
-                   .function = {TL_SIGMOID, .real1 = sigmoid, .complex1 = complex_sigmoid}),
+                   .function = {TL_SIGMOID, .complex1 = complex_sigmoid}),
            TL_KEEPS_FLOATS(TL_ROLE_SIGMOID)),
     TL_ROW("special_expit(Tensor self)",
            TL_RULE("x", TL_ON_INEXACT | TL_TO_FLOAT,
-                   .function = {TL_SIGMOID, .real1 = sigmoid, .complex1 = complex_sigmoid}),
+                   .function = {TL_SIGMOID, .complex1 = complex_sigmoid}),
            TL_KEEPS_FLOATS(TL_ROLE_SIGMOID)),
     TL_ROW("silu(Tensor self)",
-           TL_RULE("x", FLOATS | TL_ON_COMPLEX,
-                   .function = {TL_SILU, .real1 = silu, .complex1 = complex_silu}),
+           TL_RULE("x", FLOATS | TL_ON_COMPLEX, .function = {TL_SILU, .complex1 = complex_silu}),
            TL_KEEPS_DTYPE(TL_ROLE_SILU)),
     TL_ROW("gelu(Tensor self, *, str approximate=\"none\")",
-           TL_RULE("x-", FLOATS, {TL_GELU, .real1 = gelu}, refine_gelu),
+           TL_RULE("x-", FLOATS, {.primitive = TL_GELU}, refine_gelu),
            TL_KEEPS_DTYPE(TL_ROLE_GELU)),
-    TL_ROW("hardsigmoid(Tensor self)",
-           TL_RULE("x", FLOATS, .function = {TL_HARDSIGMOID, .real1 = hardsigmoid}),
+    TL_ROW("hardsigmoid(Tensor self)", TL_RULE("x", FLOATS, .function.primitive = TL_HARDSIGMOID),
            TL_KEEPS_DTYPE(TL_ROLE_HARDSIGMOID)),
-    TL_ROW("hardswish(Tensor self)",
-           TL_RULE("x", FLOATS, .function = {TL_HARDSWISH, .real1 = hardswish}),
+    TL_ROW("hardswish(Tensor self)", TL_RULE("x", FLOATS, .function.primitive = TL_HARDSWISH),
            TL_KEEPS_DTYPE(TL_ROLE_HARDSWISH)),
-    TL_ROW("mish(Tensor self)", TL_RULE("x", FLOATS, .function = {TL_MISH, .real1 = mish}),
+    TL_ROW("mish(Tensor self)", TL_RULE("x", FLOATS, .function.primitive = TL_MISH),
            TL_KEEPS_DTYPE(TL_NO_ROLE)),
-    TL_UNARY_ROW("log_sigmoid", FLOATS | TL_CONTIGUOUS,
-                 .function = {TL_LOG_SIGMOID, .real1 = log_sigmoid}),
+    TL_UNARY_ROW("log_sigmoid", FLOATS | TL_CONTIGUOUS, .function.primitive = TL_LOG_SIGMOID),
     TL_LATE_ROW("softplus(Tensor self, Scalar beta=1, Scalar threshold=20)",
-                TL_RULE("xpp", FLOATS, .function = {TL_SOFTPLUS, .real_n = softplus})),
+                TL_RULE("xpp", FLOATS, .function.primitive = TL_SOFTPLUS)),
     TL_LATE_ROW("elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1)",
-                TL_RULE("xppp", FLOATS, .function = {TL_ELU, .real_n = elu}),
-                TL_KEEPS_DTYPE(TL_NO_ROLE)),
-    TL_ROW("selu(Tensor self)", TL_RULE("x", FLOATS, {TL_ELU, .real_n = elu}, refine_selu),
+                TL_RULE("xppp", FLOATS, .function.primitive = TL_ELU), TL_KEEPS_DTYPE(TL_NO_ROLE)),
+    TL_ROW("selu(Tensor self)", TL_RULE("x", FLOATS, {.primitive = TL_ELU}, refine_selu),
            TL_KEEPS_DTYPE(TL_NO_ROLE)),
     TL_ROW("celu(Tensor self, Scalar alpha=1.)",
-           TL_RULE("xp", FLOATS, {TL_ELU, .real_n = elu}, refine_celu), TL_KEEPS_DTYPE(TL_NO_ROLE)),
+           TL_RULE("xp", FLOATS, {.primitive = TL_ELU}, refine_celu), TL_KEEPS_DTYPE(TL_NO_ROLE)),
     TL_LATE_ROW("hardshrink(Tensor self, Scalar lambd=0.5)",
-                TL_RULE("xv", FLOATS, .function.real2 = hardshrink)),
+                TL_RULE("xv", FLOATS, .function.primitive = TL_HARDSHRINK)),
     TL_ROW("softshrink(Tensor self, Scalar lambd=0.5)",
-           TL_RULE("xv", FLOATS, {.real2 = softshrink}, refine_softshrink)),
+           TL_RULE("xv", FLOATS, {.primitive = TL_SOFTSHRINK}, refine_softshrink)),
 };
 TL_OPERATORS(elementwise_activation, rows);

@@ -5,27 +5,18 @@
 #include "dispatch/compose.h"
 #include "tiles/formula.h"
 
-static tl_complex128 complex_add(tl_complex128 a, tl_complex128 b) { return a + b; }
-static tl_complex128 complex_sub(tl_complex128 a, tl_complex128 b) { return a - b; }
-/* Without C's recovery of infinities, which PyTorch does not do. */
-static tl_complex128 complex_mul(tl_complex128 a, tl_complex128 b) {
-    return tl_complex_of(creal(a) * creal(b) - cimag(a) * cimag(b),
-                         creal(a) * cimag(b) + cimag(a) * creal(b));
-}
-static tl_complex128 complex_div(tl_complex128 a, tl_complex128 b) { return a / b; }
 static tl_complex128 complex_add_scaled(const tl_complex128 *x) { return x[0] + x[2] * x[1]; }
 static tl_complex128 complex_sub_scaled(const tl_complex128 *x) { return x[0] - x[2] * x[1]; }
 static tl_complex128 complex_addcmul(const tl_complex128 *x) { return x[0] + x[3] * x[1] * x[2]; }
 static tl_complex128 complex_addcdiv(const tl_complex128 *x) { return x[0] + x[3] * x[1] / x[2]; }
 static tl_complex128 complex_lerp(const tl_complex128 *x) { return x[0] + x[2] * (x[1] - x[0]); }
-static tl_complex128 complex_square(tl_complex128 a) { return complex_mul(a, a); }
 static tl_complex128 complex_pow(tl_complex128 a, tl_complex128 b) {
     return b == 0 ? 1 : cpow(a, b);
 }
 
-static const tl_function sum = {TL_ADD, .complex2 = complex_add};
-static const tl_function difference = {TL_SUB, .complex2 = complex_sub};
-static const tl_function square = {TL_SQUARE, .complex1 = complex_square};
+static const tl_function sum = {.primitive = TL_ADD};
+static const tl_function difference = {.primitive = TL_SUB};
+static const tl_function square = {.primitive = TL_SQUARE};
 
 static tl_dtype dtype_of(tl_value operand) {
     return tl_is_tensor(operand) ? operand.tensor->layout.dtype : tl_number_dtype(operand);
@@ -84,7 +75,8 @@ static tl_status refine_exponent(tl_formula *formula) {
     } shortcuts[] = {{3, {.primitive = TL_CUBE}},
                      {0.5, {.primitive = TL_SQRT}},
                      {-0.5, {.primitive = TL_RSQRT}},
-                     {-1, {.primitive = TL_RECIPROCAL}}};
+                     {-1, {.primitive = TL_RECIPROCAL}},
+                     {-2, {.primitive = TL_RECIPROCAL_SQUARE}}};
     tl_value number = formula->args[1];
     double exponent = tl_number_imag(number) == 0 ? tl_number_as_float(number) : NAN;
     TL_REQUIRE(formula, tl_dtype_is_inexact(formula->common) || exponent >= 0,
@@ -178,11 +170,11 @@ static rule rsub = {"xxv",
                     {TL_SUB_SCALED, .complex_n = complex_sub_scaled},
                     refine_rsub};
 static rule mul = {"xx", TL_ON_ALL | TL_ON_WIDE_UNSIGNED | TL_PRECISE_FACTOR,
-                   .function = {TL_MUL, .complex2 = complex_mul}};
+                   .function.primitive = TL_MUL};
 static rule divide = {"xx", TL_ON_ALL | TL_TO_FLOAT | TL_PRECISE_FACTOR,
-                      .function = {TL_DIV, .complex2 = complex_div}};
+                      .function.primitive = TL_DIV};
 static rule divide_mode = {
-    "xx-", TL_ON_ALL | TL_PRECISE_FACTOR, {TL_DIV, .complex2 = complex_div}, refine_rounding_mode};
+    "xx-", TL_ON_ALL | TL_PRECISE_FACTOR, {.primitive = TL_DIV}, refine_rounding_mode};
 static rule floor_divide = {"xx", TL_ON_REALS | TL_PRECISE_FACTOR,
                             .function.primitive = TL_DIV_FLOOR};
 static rule floor_rest = {"xx", TL_ON_REALS, .function.primitive = TL_REMAINDER};
@@ -229,7 +221,7 @@ static const tl_op rows[] = {
            TL_RULE("xb", TL_ON_ALL, {TL_POW, .complex2 = complex_pow}, refine_float_power)),
     TL_ROW("float_power.Scalar(Scalar self, Tensor exponent)", &float_power),
     TL_ROW("square(Tensor self)",
-           TL_RULE("x", TL_ON_ALL, {TL_SQUARE, .complex1 = complex_square}, refine_square),
+           TL_RULE("x", TL_ON_ALL, {.primitive = TL_SQUARE}, refine_square),
            TL_FACTS(TL_BROADCAST, TL_SAME_FLOAT_DTYPE, .role = TL_ROLE_POWER, .half_powers = 4)),
     TL_LATE_ROW(
         "addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1)",

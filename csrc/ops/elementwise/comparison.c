@@ -15,7 +15,6 @@ static tl_complex128 complex_is_finite(tl_complex128 a) {
 static tl_complex128 complex_is_real(tl_complex128 a) { return cimag(a) == 0; }
 static double is_positive_infinity(double a) { return a == INFINITY; }
 static double is_negative_infinity(double a) { return a == -INFINITY; }
-static double has_sign_bit(double a) { return signbit(a) != 0; }
 
 /* The operands are the two tensors, rtol, atol and equal_nan. */
 static double is_close(const double *x) {
@@ -119,7 +118,7 @@ static const tl_op rows[] = {
     TL_UNARY_ROW("isreal", ANY_TEST, .refine = refine_isreal, .function.complex1 = complex_is_real),
     TL_UNARY_ROW("isposinf", REAL_TEST | TL_EXACT_OUT, .function.real1 = is_positive_infinity),
     TL_UNARY_ROW("isneginf", REAL_TEST | TL_EXACT_OUT, .function.real1 = is_negative_infinity),
-    TL_UNARY_ROW("signbit", REAL_TEST | TL_EXACT_OUT, .function.real1 = has_sign_bit),
+    TL_UNARY_ROW("signbit", REAL_TEST | TL_EXACT_OUT, .function.primitive = TL_HAS_SIGN_BIT),
     TL_ROW(
         "isclose(Tensor self, Tensor other, float rtol=1.0000000000000001e-05, float atol=1e-08, bool equal_nan=False)",
         TL_RULE("xxppp", ANY_TEST | TL_SAME_DTYPES,

@@ -5,23 +5,15 @@
 #include "dispatch/compose.h"
 #include "tiles/formula.h"
 
-static tl_complex128 complex_neg(tl_complex128 x) { return -x; }
 static tl_complex128 complex_reciprocal(tl_complex128 x) { return 1 / x; }
 static tl_complex128 complex_rsqrt(tl_complex128 x) { return 1 / csqrt(x); }
 static tl_complex128 complex_exp2(tl_complex128 x) { return cexp(x * M_LN2); }
 static tl_complex128 complex_log2(tl_complex128 x) { return clog(x) / M_LN2; }
 static tl_complex128 complex_log10(tl_complex128 x) { return clog(x) / M_LN10; }
-static tl_complex128 complex_angle(tl_complex128 x) { return carg(x); }
 static tl_complex128 complex_sinc(tl_complex128 x) {
     return x == 0 ? 1 : csin(M_PI * x) / (M_PI * x);
 }
 
-/* hypot is slow, and needed only where the squares leave the range of double. */
-static double magnitude(double a, double b) {
-    double sum = a * a + b * b;
-    return sum > 1e-290 && sum < 1e290 ? sqrt(sum) : hypot(a, b);
-}
-static tl_complex128 complex_abs(tl_complex128 x) { return magnitude(creal(x), cimag(x)); }
 static tl_complex128 complex_sign(tl_complex128 x) { return x == 0 ? 0 : x / cabs(x); }
 
 static tl_complex128 complex_expm1(tl_complex128 x) {
@@ -36,13 +28,8 @@ static tl_complex128 complex_log1p(tl_complex128 x) {
                          : clog(1 + x);
 }
 
-static double fraction(double x) { return x - trunc(x); }
 static double angle(double x) { return isnan(x) ? x : x < 0 ? M_PI : 0; }
-static double sinc(double x) { return x == 0 ? 1 : sin(M_PI * x) / (M_PI * x); }
 
-static double log_add_exp(double a, double b) {
-    return isinf(a) && a == b ? a : fmax(a, b) + log1p(exp(-fabs(a - b)));
-}
 static double log_add_exp2(double a, double b) {
     return isinf(a) && a == b ? a : fmax(a, b) + log1p(exp2(-fabs(a - b))) / M_LN2;
 }
@@ -63,24 +50,13 @@ static tl_status refine_rad2deg(tl_formula *formula) {
     return TL_OK;
 }
 
-/* The operands are x, a power of ten, and whether to divide by it first. Where ties fall depends on
- * the precision of the scaling. */
-static double round_scaled(const double *x) {
-    return x[2] != 0 ? nearbyint(x[0] / x[1]) * x[1] : nearbyint(x[0] * x[1]) / x[1];
-}
-static double round_scaled_float32(const double *x) {
-    float value = (float)x[0], scale = (float)x[1];
-    return x[2] != 0 ? nearbyintf(value / scale) * scale : nearbyintf(value * scale) / scale;
-}
-
 static tl_status refine_decimals(tl_formula *formula) {
-    static const tl_function in_float32 = {.real_n = round_scaled_float32},
-                             in_float64 = {.real_n = round_scaled};
+    static const tl_function finer = {.primitive = TL_ROUND_FINER},
+                             coarser = {.primitive = TL_ROUND_COARSER};
     int64_t decimals = formula->args[1].i;
     if (decimals == 0) return TL_OK;
-    formula->function = formula->common == TL_FLOAT64 ? &in_float64 : &in_float32;
+    formula->function = decimals > 0 ? &finer : &coarser;
     tl_add_constant(formula, tl_float(pow(10, fabs((double)decimals))));
-    tl_add_constant(formula, tl_int(decimals < 0));
     return TL_OK;
 }
 
@@ -128,13 +104,6 @@ static tl_status run_frexp(tl_call *call) {
     return call->status;
 }
 
-static tl_complex128 from_parts(tl_complex128 real, tl_complex128 imag) {
-    return tl_complex_of(creal(real), creal(imag));
-}
-static tl_complex128 from_polar(tl_complex128 radius, tl_complex128 phase) {
-    return tl_complex_of(creal(radius) * cos(creal(phase)), creal(radius) * sin(creal(phase)));
-}
-
 static tl_status refine_complex_result(tl_formula *formula) {
     if (formula->common == TL_FLOAT16)
         return tl_refuse(formula, "complex32 tensors are not supported");
@@ -160,16 +129,15 @@ enum {
     TWO_PARTS = TL_ON_FULL_FLOATS | TL_SAME_DTYPES,
 };
 
-#define ANALYTIC_ROW(name, primitive, real, complex)                                               \
-    TL_UNARY_ROW(name, ANALYTIC, .function = {primitive, .real1 = (real), .complex1 = (complex)})
+#define ANALYTIC_ROW(name, primitive, complex)                                                     \
+    TL_UNARY_ROW(name, ANALYTIC, .function = {primitive, .complex1 = (complex)})
+#define INVERSE_ROWS(function, primitive)                                                          \
+    ANALYTIC_ROW("a" #function, primitive, ca##function),                                          \
+        ANALYTIC_ROW("arc" #function, primitive, ca##function)
 #define POWER_ROW(name, halves, primitive, complex)                                                \
     TL_ROW(name "(Tensor self)",                                                                   \
            TL_RULE("x", ANALYTIC, .function = {primitive, .complex1 = (complex)}),                 \
            .facts = {.role = TL_ROLE_POWER, .half_powers = (halves)})
-#define LIBM_ROW(name, primitive, function) ANALYTIC_ROW(name, primitive, function, c##function)
-#define INVERSE_ROWS(function)                                                                     \
-    LIBM_ROW("a" #function, TL_NO_PRIMITIVE, a##function),                                         \
-        LIBM_ROW("arc" #function, TL_NO_PRIMITIVE, a##function)
 #define OWN_ROW(name, ...)                                                                         \
     {                                                                                              \
         TL_PLANNED("tl::" name "(Tensor self) -> Tensor", TL_ELEMENTWISE, tl_plan_elementwise,     \
@@ -179,12 +147,11 @@ enum {
 
 typedef const tl_elementwise_rule rule;
 static rule absolute = {"x", TL_ON_NUMBERS | TL_EXACT_OUT | TL_GIVES_REAL,
-                        .function = {TL_ABS, .complex1 = complex_abs}};
-static rule negative = {"x", TL_ON_NUMBERS | TL_EXACT_OUT,
-                        .function = {TL_NEG, .complex1 = complex_neg}};
+                        .function.primitive = TL_ABS};
+static rule negative = {"x", TL_ON_NUMBERS | TL_EXACT_OUT, .function.primitive = TL_NEG};
 static rule round_to = {
     "x-", TL_ON_FLOATS | TL_EXACT_OUT, {.primitive = TL_ROUND}, refine_decimals};
-static rule arctangent = {"xx", REAL_ONLY, .function.real2 = atan2};
+static rule arctangent = {"xx", REAL_ONLY, .function.primitive = TL_ATAN2};
 
 static const tl_op rows[] = {
     TL_ROW("abs(Tensor self)", &absolute),
@@ -193,7 +160,7 @@ static const tl_op rows[] = {
     TL_ROW("negative(Tensor self)", &negative, TL_KEEPS_DTYPE(TL_ROLE_NEGATE)),
     TL_UNARY_ROW("sign", TL_ON_BOOL | TL_ON_REALS | TL_EXACT_OUT, .function.primitive = TL_SIGN),
     TL_UNARY_ROW("sgn", TL_ON_ALL | TL_EXACT_OUT, .function = {TL_SIGN, .complex1 = complex_sign}),
-    TL_BINARY_ROWS("copysign", TL_RULE("xx", REAL_ONLY, .function.real2 = copysign)),
+    TL_BINARY_ROWS("copysign", TL_RULE("xx", REAL_ONLY, .function.primitive = TL_COPY_SIGN)),
     TL_UNARY_ROW("floor", ROUNDING, .function.primitive = TL_FLOOR),
     TL_UNARY_ROW("ceil", ROUNDING, .function.primitive = TL_CEIL),
     TL_UNARY_ROW("trunc", ROUNDING, .function.primitive = TL_TRUNC),
@@ -201,7 +168,7 @@ static const tl_op rows[] = {
     TL_UNARY_ROW("round", ROUNDING, .function.primitive = TL_ROUND),
     TL_ROW("round.decimals(Tensor self, *, int decimals)", &round_to),
     TL_ROW("special_round(Tensor self, *, int decimals=0)", &round_to),
-    TL_UNARY_ROW("frac", TL_ON_FLOATS | TL_EXACT_OUT, .function.real1 = fraction),
+    TL_UNARY_ROW("frac", TL_ON_FLOATS | TL_EXACT_OUT, .function.primitive = TL_FRACTION),
     TL_BINARY_ROW("nextafter", TL_RULE("xx", TL_ON_FLOATS, {.real2 = nextafter}, refine_nextafter)),
     OWN_ROW("mantissa", TL_ON_FLOATS | TL_LIKE_SELF, .function.real1 = mantissa_of),
     OWN_ROW("exponent", TL_ON_FLOATS | TL_LIKE_SELF, {.real1 = exponent_of}, refine_exponent_of),
@@ -210,48 +177,47 @@ static const tl_op rows[] = {
     POWER_ROW("reciprocal", -2, TL_RECIPROCAL, complex_reciprocal),
     POWER_ROW("sqrt", 1, TL_SQRT, csqrt),
     POWER_ROW("rsqrt", -1, TL_RSQRT, complex_rsqrt),
-    TL_BINARY_ROW("hypot", TL_RULE("xx", TL_ON_FLOATS, .function.real2 = magnitude)),
-    LIBM_ROW("exp", TL_EXP, exp),
-    ANALYTIC_ROW("exp2", TL_NO_PRIMITIVE, exp2, complex_exp2),
-    ANALYTIC_ROW("special_exp2", TL_NO_PRIMITIVE, exp2, complex_exp2),
-    ANALYTIC_ROW("expm1", TL_EXPM1, expm1, complex_expm1),
-    ANALYTIC_ROW("special_expm1", TL_EXPM1, expm1, complex_expm1),
-    LIBM_ROW("log", TL_LOG, log),
-    ANALYTIC_ROW("log2", TL_LOG2, log2, complex_log2),
-    ANALYTIC_ROW("log10", TL_LOG10, log10, complex_log10),
-    ANALYTIC_ROW("log1p", TL_LOG1P, log1p, complex_log1p),
-    ANALYTIC_ROW("special_log1p", TL_LOG1P, log1p, complex_log1p),
+    TL_BINARY_ROW("hypot", TL_RULE("xx", TL_ON_FLOATS, .function.primitive = TL_HYPOT)),
+    TL_UNARY_ROW("exp", ANALYTIC, .function.primitive = TL_EXP),
+    ANALYTIC_ROW("exp2", TL_EXP2, complex_exp2),
+    ANALYTIC_ROW("special_exp2", TL_EXP2, complex_exp2),
+    ANALYTIC_ROW("expm1", TL_EXPM1, complex_expm1),
+    ANALYTIC_ROW("special_expm1", TL_EXPM1, complex_expm1),
+    ANALYTIC_ROW("log", TL_LOG, clog),
+    ANALYTIC_ROW("log2", TL_LOG2, complex_log2),
+    ANALYTIC_ROW("log10", TL_LOG10, complex_log10),
+    ANALYTIC_ROW("log1p", TL_LOG1P, complex_log1p),
+    ANALYTIC_ROW("special_log1p", TL_LOG1P, complex_log1p),
     TL_BINARY_ROW("logaddexp",
                   TL_RULE("xx", TL_ON_INEXACT,
-                          .function = {.real2 = log_add_exp, .complex2 = complex_log_add_exp})),
+                          .function = {TL_LOG_ADD_EXP, .complex2 = complex_log_add_exp})),
     TL_BINARY_ROW("logaddexp2", TL_RULE("xx", TL_ON_FLOATS, .function.real2 = log_add_exp2)),
-    LIBM_ROW("sin", TL_SIN, sin),
-    LIBM_ROW("cos", TL_COS, cos),
-    LIBM_ROW("tan", TL_NO_PRIMITIVE, tan),
-    LIBM_ROW("sinh", TL_NO_PRIMITIVE, sinh),
-    LIBM_ROW("cosh", TL_NO_PRIMITIVE, cosh),
-    TL_ROW("tanh(Tensor self)",
-           TL_RULE("x", ANALYTIC, .function = {TL_TANH, .real1 = tanh, .complex1 = ctanh}),
+    ANALYTIC_ROW("sin", TL_SIN, csin),
+    ANALYTIC_ROW("cos", TL_COS, ccos),
+    ANALYTIC_ROW("tan", TL_TAN, ctan),
+    ANALYTIC_ROW("sinh", TL_SINH, csinh),
+    ANALYTIC_ROW("cosh", TL_COSH, ccosh),
+    TL_ROW("tanh(Tensor self)", TL_RULE("x", ANALYTIC, .function = {TL_TANH, .complex1 = ctanh}),
            TL_KEEPS_FLOATS(TL_ROLE_TANH)),
-    INVERSE_ROWS(sin),
-    INVERSE_ROWS(cos),
-    INVERSE_ROWS(tan),
-    INVERSE_ROWS(sinh),
-    INVERSE_ROWS(cosh),
-    INVERSE_ROWS(tanh),
+    INVERSE_ROWS(sin, TL_ASIN),
+    INVERSE_ROWS(cos, TL_ACOS),
+    INVERSE_ROWS(tan, TL_ATAN),
+    INVERSE_ROWS(sinh, TL_ASINH),
+    INVERSE_ROWS(cosh, TL_ACOSH),
+    INVERSE_ROWS(tanh, TL_ATANH),
     TL_BINARY_ROW("atan2", &arctangent),
     TL_BINARY_ROW("arctan2", &arctangent),
-    ANALYTIC_ROW("sinc", TL_NO_PRIMITIVE, sinc, complex_sinc),
-    ANALYTIC_ROW("special_sinc", TL_NO_PRIMITIVE, sinc, complex_sinc),
+    ANALYTIC_ROW("sinc", TL_SINC, complex_sinc),
+    ANALYTIC_ROW("special_sinc", TL_SINC, complex_sinc),
     TL_UNARY_ROW("deg2rad", REAL_ONLY | TL_LIKE_SELF, {.primitive = TL_MUL}, refine_deg2rad),
     TL_UNARY_ROW("rad2deg", REAL_ONLY | TL_LIKE_SELF, {.primitive = TL_MUL}, refine_rad2deg),
-    TL_UNARY_ROW("angle", ANALYTIC | TL_GIVES_REAL,
-                 .function = {.real1 = angle, .complex1 = complex_angle}),
+    TL_UNARY_ROW("angle", ANALYTIC | TL_GIVES_REAL, .function = {TL_ANGLE, .real1 = angle}),
     TL_ROW("complex(Tensor real, Tensor imag)",
-           TL_RULE("xx", TWO_PARTS, {.complex2 = from_parts}, refine_complex_result)),
+           TL_RULE("xx", TWO_PARTS, {.primitive = TL_FROM_PARTS}, refine_complex_result)),
     TL_ROW("polar(Tensor abs, Tensor angle)",
-           TL_RULE("xx", TWO_PARTS, {.complex2 = from_polar}, refine_complex_result)),
-    TL_UNARY_ROW("_conj_physical", TL_ON_ALL | TL_LIKE_SELF, {.complex1 = conj}, refine_conjugate),
+           TL_RULE("xx", TWO_PARTS, {.primitive = TL_FROM_POLAR}, refine_complex_result)),
+    TL_UNARY_ROW("_conj_physical", TL_ON_ALL | TL_LIKE_SELF, {.primitive = TL_CONJUGATE},
+                 refine_conjugate),
     {TL_DIRECT("aten::conj_physical(Tensor self) -> Tensor", TL_MAY_ALIAS, run_conj_physical)},
 };
 TL_OPERATORS(elementwise_elementary, rows);

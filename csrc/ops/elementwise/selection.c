@@ -73,7 +73,6 @@ static tl_status refine_nan_to_num(tl_formula *formula) {
 }
 
 static int64_t integer_heaviside(int64_t x, int64_t at_zero) { return x == 0 ? at_zero : x > 0; }
-static double heaviside(double x, double at_zero) { return x == 0 ? at_zero : x > 0; }
 static int64_t integer_max(int64_t a, int64_t b) { return TL_MAX(a, b); }
 static int64_t integer_min(int64_t a, int64_t b) { return TL_MIN(a, b); }
 
@@ -131,6 +130,6 @@ static const tl_op rows[] = {
                    {TL_NAN_TO_NUM, .complex_n = complex_nan_to_num}, refine_nan_to_num)),
     TL_ROW("heaviside(Tensor self, Tensor values)",
            TL_RULE("xx", ORDERED | TL_SAME_DTYPES | TL_EXACT_OUT,
-                   .function = {.integer2 = integer_heaviside, .real2 = heaviside})),
+                   .function = {TL_HEAVISIDE, .integer2 = integer_heaviside})),
 };
 TL_OPERATORS(elementwise_selection, rows);

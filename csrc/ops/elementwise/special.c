@@ -1,4 +1,5 @@
-/* torch.special, but for the polynomials. Most are computed in double, whatever the dtype. */
+/* torch.special, but for the polynomials. Those without a primitive are computed in double,
+ * whatever the dtype. */
 #include "kernels/special/special.h"
 
 #include <math.h>
@@ -6,8 +7,6 @@
 #include "dispatch/compose.h"
 #include "tiles/formula.h"
 
-static double entropy(double x) { return x > 0 ? -x * log(x) : x == 0 ? 0 : x < 0 ? -INFINITY : x; }
-static double x_log_y(double x, double y) { return x == 0 && !isnan(y) ? 0 : x * log(y); }
 static double x_log1p_y(double x, double y) { return x == 0 && !isnan(y) ? 0 : x * log1p(y); }
 static double logit(double p) { return log(p / (1 - p)); }
 static double clamped_logit(const double *x) {
@@ -26,7 +25,7 @@ static tl_status refine_logit(tl_formula *formula) {
 }
 
 static tl_status refine_polygamma(tl_formula *formula) {
-    static const tl_function lowest[] = {{.real1 = tl_digamma}, {.real1 = tl_trigamma}};
+    static const tl_function lowest[] = {{.primitive = TL_DIGAMMA}, {.real1 = tl_trigamma}};
     int64_t order = formula->args[0].i;
     TL_REQUIRE(formula, order >= 0, "the order must not be negative, got %lld", (long long)order);
     if (order < 2) formula->function = &lowest[order];
@@ -85,7 +84,7 @@ static tl_status refuse_float64(tl_formula *formula) {
 enum { ANY_FLOAT = TL_ON_FLOATS | TL_TO_FLOAT, FULL_FLOAT = TL_ON_FULL_FLOATS | TL_TO_FLOAT };
 
 typedef const tl_elementwise_rule rule;
-static rule xlogy = {"xx", ANY_FLOAT, .function.real2 = x_log_y};
+static rule xlogy = {"xx", ANY_FLOAT, .function.primitive = TL_X_LOG_Y};
 static rule xlog1py = {"xx", ANY_FLOAT, .function.real2 = x_log1p_y};
 static rule zeta = {"xx", FULL_FLOAT, .function.real2 = tl_hurwitz_zeta};
 static rule lower_gamma = {"xx", TL_ON_FLOATS, .function.real2 = tl_lower_gamma};
@@ -93,13 +92,14 @@ static rule upper_gamma = {"xx", TL_ON_FLOATS, .function.real2 = tl_upper_gamma}
 static rule polygamma = {"-x", ANY_FLOAT, {.real2 = tl_polygamma}, refine_polygamma};
 static rule mvlgamma = {
     "xp", ANY_FLOAT | TL_CONTIGUOUS, {.real2 = multivariate_log_gamma}, refine_mvlgamma};
-static rule log_odds = {"x-", ANY_FLOAT, {.real1 = logit}, refine_logit};
-static rule error_function = {"x", ANY_FLOAT, .function = {TL_ERF, .real1 = erf}};
+static rule log_odds = {"x-", ANY_FLOAT, {.primitive = TL_LOGIT}, refine_logit};
 
 #define SPECIAL_ROW(name, flags, real)                                                             \
     TL_UNARY_ROW("special_" name, flags, .function.real1 = (real))
-#define TWICE_NAMED_ROWS(name, real)                                                               \
-    TL_UNARY_ROW(name, ANY_FLOAT, .function.real1 = (real)), SPECIAL_ROW(name, ANY_FLOAT, real)
+#define VECTOR_ROW(name, flags, primitive_)                                                        \
+    TL_UNARY_ROW(name, flags, .function.primitive = (primitive_))
+#define TWICE_NAMED_ROWS(name, primitive)                                                          \
+    VECTOR_ROW(name, ANY_FLOAT, primitive), VECTOR_ROW("special_" name, ANY_FLOAT, primitive)
 #define ROW_OF_X(name, real)                                                                       \
     TL_ROW("special_" name "(Tensor x)", TL_RULE("x", FULL_FLOAT, .function.real1 = (real)))
 #define SPECIAL_BINARY_ROWS(name, rule)                                                            \
@@ -107,15 +107,14 @@ static rule error_function = {"x", ANY_FLOAT, .function = {TL_ERF, .real1 = erf}
         TL_SCALAR_FIRST_ROW("special_" name ".self_scalar", rule)
 
 static const tl_op rows[] = {
-    TL_ROW("erf(Tensor self)", &error_function),
-    TL_ROW("special_erf(Tensor self)", &error_function),
-    TWICE_NAMED_ROWS("erfc", erfc),
-    TWICE_NAMED_ROWS("erfinv", tl_inverse_erf),
+    TWICE_NAMED_ROWS("erf", TL_ERF),
+    TWICE_NAMED_ROWS("erfc", TL_ERFC),
+    TWICE_NAMED_ROWS("erfinv", TL_INVERSE_ERF),
     SPECIAL_ROW("erfcx", FULL_FLOAT, tl_scaled_erfc),
-    SPECIAL_ROW("ndtr", ANY_FLOAT | TL_COMPOSITE, tl_normal_cdf),
+    VECTOR_ROW("special_ndtr", ANY_FLOAT | TL_COMPOSITE, TL_NORMAL_CDF),
     SPECIAL_ROW("log_ndtr", FULL_FLOAT, tl_log_normal_cdf),
-    SPECIAL_ROW("ndtri", FULL_FLOAT, tl_normal_quantile),
-    SPECIAL_ROW("entr", ANY_FLOAT, entropy),
+    VECTOR_ROW("special_ndtri", FULL_FLOAT, TL_NORMAL_QUANTILE),
+    VECTOR_ROW("special_entr", ANY_FLOAT, TL_ENTROPY),
     TL_ROW("logit(Tensor self, float? eps=None)", &log_odds),
     TL_ROW("special_logit(Tensor self, float? eps=None)", &log_odds),
     TL_BINARY_ROW("xlogy.Tensor", &xlogy),
@@ -124,10 +123,10 @@ static const tl_op rows[] = {
     SPECIAL_BINARY_ROWS("xlogy", &xlogy),
     SPECIAL_BINARY_ROWS("xlog1py", &xlog1py),
     SPECIAL_BINARY_ROWS("zeta", &zeta),
-    TL_UNARY_ROW("lgamma", ANY_FLOAT, .function.real1 = tl_log_gamma),
-    SPECIAL_ROW("gammaln", ANY_FLOAT, tl_log_gamma),
-    TWICE_NAMED_ROWS("digamma", tl_digamma),
-    SPECIAL_ROW("psi", ANY_FLOAT, tl_digamma),
+    VECTOR_ROW("lgamma", ANY_FLOAT, TL_LOG_GAMMA),
+    VECTOR_ROW("special_gammaln", ANY_FLOAT, TL_LOG_GAMMA),
+    TWICE_NAMED_ROWS("digamma", TL_DIGAMMA),
+    VECTOR_ROW("special_psi", ANY_FLOAT, TL_DIGAMMA),
     TL_ROW("polygamma(int n, Tensor self)", &polygamma),
     TL_ROW("special_polygamma(int n, Tensor self)", &polygamma),
     {TL_DIRECT("aten::polygamma_(Tensor(a!) self, int n) -> Tensor(a!)", TL_PURE,
@@ -138,7 +137,8 @@ static const tl_op rows[] = {
     TL_BINARY_ROW("special_gammainc", &lower_gamma),
     TL_BINARY_ROW("igammac", &upper_gamma),
     TL_BINARY_ROW("special_gammaincc", &upper_gamma),
-    TWICE_NAMED_ROWS("i0", bessel_i0),
+    TL_UNARY_ROW("i0", ANY_FLOAT, .function.real1 = bessel_i0),
+    SPECIAL_ROW("i0", ANY_FLOAT, bessel_i0),
     SPECIAL_ROW("i1", ANY_FLOAT, bessel_i1),
     SPECIAL_ROW("i0e", ANY_FLOAT, scaled_i0),
     SPECIAL_ROW("i1e", ANY_FLOAT, scaled_i1),
