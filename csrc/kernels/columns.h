@@ -9,7 +9,7 @@ enum { TL_MAX_COLUMNS = 512 };
 
 /* Element i of column c is at data[i * stride + c]. Not empty; at most TL_MAX_COLUMNS wide. */
 typedef struct tl_column_block {
-    const float *data;
+    const void *data;
     int64_t length, stride, width;
 } tl_column_block;
 

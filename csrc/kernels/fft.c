@@ -8,7 +8,7 @@ static bool is_smooth(int64_t n) {
 }
 
 void tl_fft_plan(tl_fft *fft) {
-    bool halves = fft->kind == TL_FFT_FROM_REAL && fft->length % 2 == 0;
+    bool halves = fft->kind != TL_FFT_COMPLEX && fft->length % 2 == 0;
     fft->points = fft->padded = halves ? fft->length / 2 : fft->length;
     if (!is_smooth(fft->points)) {
         fft->padded = 4;
@@ -16,5 +16,7 @@ void tl_fft_plan(tl_fft *fft) {
         if (fft->padded / 4 * 3 >= 2 * fft->points - 1) fft->padded = fft->padded / 4 * 3;
     }
     fft->table_size = 4 * (fft->padded + fft->points + 1);
-    fft->work_size = 4 * (fft->padded + 1);
+    fft->work_size =
+        4 * (fft->padded < fft->outputs && fft->kind == TL_FFT_FROM_REAL ? fft->outputs
+                                                                         : fft->padded + 1);
 }

@@ -46,6 +46,8 @@ typedef struct tl_pooling_kernels {
     /* The output pixels [begin, end), counted through the whole batch. */
     void (*pool)(const tl_pooling *pooling, int64_t channels, tl_pixels in, tl_pixels out,
                  int64_t begin, int64_t end);
+    /* The maxima of one contiguous row, for an axis with a stride of 1 or 2. */
+    void (*max_along)(const tl_axis *axis, const float *in, float *out);
     /* Of `count` adjacent floats. */
     float (*mean)(const float *values, int64_t count);
 } tl_pooling_kernels;

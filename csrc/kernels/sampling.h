@@ -23,9 +23,15 @@ typedef struct tl_taps {
 } tl_taps;
 
 /* `to[i]` becomes the sum at `from + i`, for each i below `length`; if `adds`, on top of what it
- * holds. Bytes are rounded and clamped. */
+ * holds. */
 typedef void tl_blend_fn(void *to, const void *from, const tl_taps *taps, int64_t length,
                          bool adds);
+
+/* The same for bytes, which are rounded and clamped. The weights are int16s that count units of
+ * 2^-fraction_bits, with from 1 to TL_BYTE_WEIGHT_BITS of those, so their sums are exact. */
+typedef void tl_byte_blend_fn(uint8_t *to, const uint8_t *from, const tl_taps *taps, int64_t length,
+                              int fraction_bits);
+enum { TL_BYTE_WEIGHT_BITS = 22 };
 
 /* Rows of pixels of up to TL_NARROW_PIXEL channels. Pixel i of each row of `to` becomes the sum of
  * `taps[i]` over that row of `from`. */
@@ -64,17 +70,15 @@ typedef struct tl_grid_job {
  * Whether box number `count` overlaps one before it by more than `threshold` of their union. */
 typedef bool tl_overlap_fn(const void *boxes, int64_t stride, int64_t count, double threshold);
 
-/* The tables have float32 and float64, and the first two uint8 too. */
+/* The tables have float32 and float64. */
 typedef struct tl_sampling_kernels {
     tl_blend_fn *blend[TL_DTYPE_LIMIT];
+    tl_byte_blend_fn *blend_bytes;
     tl_resample_fn *resample[TL_DTYPE_LIMIT];
     tl_overlap_fn *overlaps_earlier[TL_DTYPE_LIMIT];
     /* For float32, where a channel has fewer than 2^31 elements and sides below 2^24. */
     void (*sample_grid)(const tl_grid_job *job);
 } tl_sampling_kernels;
 TL_DECLARE_KERNELS(tl_sampling_kernels, tl_sampling)
-
-/* The weights for bytes are multiples of 2^-TL_BYTE_WEIGHT_BITS, so that their sums are exact. */
-enum { TL_BYTE_WEIGHT_BITS = 22 };
 
 #endif

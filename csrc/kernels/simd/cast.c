@@ -99,6 +99,7 @@ static void float32_from_float16(void *restrict to, const void *restrict from, i
     const uint16_t *halves = from;
     int64_t i = 0;
 #ifdef __F16C__
+#pragma GCC unroll 4
     for (; i + 8 <= count; i += 8)
         _mm256_storeu_ps(floats + i, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(halves + i))));
 #endif
@@ -110,6 +111,7 @@ static void float32_to_float16(void *restrict to, const void *restrict from, int
     const float *floats = from;
     int64_t i = 0;
 #ifdef __F16C__
+#pragma GCC unroll 4
     for (; i + 8 <= count; i += 8)
         _mm_storeu_si128((void *)(halves + i),
                          _mm256_cvtps_ph(_mm256_loadu_ps(floats + i), _MM_FROUND_TO_NEAREST_INT));

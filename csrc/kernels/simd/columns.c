@@ -6,6 +6,8 @@
  * also what is summed in float32 before the total moves to float64. */
 enum { BAND = 32 };
 
+TL_INLINE const float *floats_of(const tl_column_block *block) { return block->data; }
+
 TL_INLINE tl_vf sum_band(tl_term term, const float *in, int64_t rows, int64_t stride, int lanes,
                          tl_vf center) {
     tl_vf even = {0}, odd = {0};
@@ -23,7 +25,7 @@ TL_INLINE void sum_terms(tl_term term, const tl_column_block *block, const float
     const int64_t width = block->width, stride = block->stride;
     float partial[TL_MAX_COLUMNS];
     for (int64_t row = 0; row < block->length; row += BAND) {
-        const float *band = block->data + row * stride;
+        const float *band = floats_of(block) + row * stride;
         int64_t rows = TL_MIN(block->length - row, BAND);
         TL_FOR_VECTORS(width, {
             tl_vf center = centers ? tl_load_lanes(centers + at, lanes) : (tl_vf){0};
@@ -60,7 +62,7 @@ static void moments(const tl_column_block *block, tl_moments *results) {
     for (int64_t c = 0; c < block->width; c++) {
         results[c].squares = sums[c];
         if (!tl_moments_are_sound(results[c], block->length))
-            results[c] = tl_moments_in_double(block->data + c, block->length, block->stride);
+            results[c] = tl_moments_in_double(floats_of(block) + c, block->length, block->stride);
     }
 }
 
@@ -89,7 +91,7 @@ TL_INLINE tl_vi search_band(leader *best, const float *in, int64_t begin, int64_
 static void report_first_nans(const tl_column_block *block, float *values, int64_t *positions) {
     for (int64_t row = block->length - 1; row >= 0; row--)
         for (int64_t c = 0; c < block->width; c++) {
-            if (!isnan(block->data[row * block->stride + c])) continue;
+            if (!isnan(floats_of(block)[row * block->stride + c])) continue;
             values[c] = NAN;
             if (positions) positions[c] = row;
         }
@@ -103,7 +105,8 @@ TL_INLINE void search(const tl_column_block *block, bool smallest, float *values
         int64_t end = TL_MIN(block->length, row + BAND);
         TL_FOR_VECTORS(block->width, {
             leader *best = &leaders[at / TL_LANES];
-            nan |= search_band(best, block->data + at, row, end, block->stride, lanes, smallest);
+            nan |=
+                search_band(best, floats_of(block) + at, row, end, block->stride, lanes, smallest);
             if (end == block->length) {
                 tl_store_lanes(values + at, best->value, lanes);
                 if (positions)
@@ -127,7 +130,7 @@ static void softmax(const tl_column_block *block, bool logarithm, float *out) {
     extreme(block, false, peaks, NULL);
     for (int64_t row = 0; row < block->length; row++)
         TL_FOR_VECTORS(width, {
-            tl_vf x = tl_load_lanes(block->data + row * stride + at, lanes) -
+            tl_vf x = tl_load_lanes(floats_of(block) + row * stride + at, lanes) -
                       tl_load_lanes(peaks + at, lanes);
             tl_store_lanes(out + row * stride + at, logarithm ? x : tl_vf_exp(x), lanes);
         });

@@ -10,13 +10,8 @@
 #include <math.h>
 
 #include "kernels/fft.h"
+#include "kernels/move.h"
 #include "kernels/simd/vec.h"
-
-#ifdef __clang__
-#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#else
-#define INDEPENDENT _Pragma("GCC ivdep")
-#endif
 
 enum { LARGEST_RADIX = 7 };
 
@@ -103,7 +98,7 @@ TL_INLINE void split(int radix, planes to, planes from, int64_t part, int64_t wi
     for (int64_t p = 0; p < part; p++) {
         TL_UNROLL
         for (int k = 0; k < radix; k++) twiddles[k] = roots[k * p * root_stride];
-        INDEPENDENT
+        TL_INDEPENDENT
         for (int64_t q = 0; q < width; q++) {
             number x[LARGEST_RADIX];
             TL_UNROLL
@@ -113,6 +108,22 @@ TL_INLINE void split(int radix, planes to, planes from, int64_t part, int64_t wi
             for (int k = 0; k < radix; k++)
                 put(to, (p * radix + k) * width + q, k ? multiply(x[k], twiddles[k]) : x[k]);
         }
+    }
+}
+
+/* The first pass of a single line has no width to fill vectors with, so they run along the line. */
+static void split_single_line(planes to, planes from, int64_t part, const number *roots) {
+    TL_INDEPENDENT
+    for (int64_t p = 0; p < part; p++) {
+        number x[4];
+        TL_UNROLL
+        for (int j = 0; j < 4; j++) x[j] = get(from, p + j * part);
+        butterfly(4, x, roots);
+        number once = roots[p], twice = roots[2 * p];
+        put(to, 4 * p, x[0]);
+        put(to, 4 * p + 1, multiply(x[1], once));
+        put(to, 4 * p + 2, multiply(x[2], twice));
+        put(to, 4 * p + 3, multiply(x[3], multiply(once, twice)));
     }
 }
 
@@ -140,7 +151,10 @@ static void transform_smooth(workspace *space, int64_t length, const number *roo
                                       : 7;
         int64_t width = done * space->lines;
         length /= radix;
-        if (radix == 4) split(4, space->spare, space->data, length, width, roots, done);
+        if (radix == 4 && width == 1) split_single_line(space->spare, space->data, length, roots);
+        else if (radix == 4 && width == 4)
+            split(4, space->spare, space->data, length, 4, roots, done);
+        else if (radix == 4) split(4, space->spare, space->data, length, width, roots, done);
         else if (radix == 2) split(2, space->spare, space->data, length, width, roots, done);
         else if (radix == 3) split(3, space->spare, space->data, length, width, roots, done);
         else if (radix == 5) split(5, space->spare, space->data, length, width, roots, done);
@@ -155,7 +169,7 @@ static void modulate(const workspace *space, const number *factors, int64_t coun
     planes data = space->data;
     for (int64_t k = 0, lines = space->lines; k < count; k++) {
         number factor = factors[k];
-        INDEPENDENT
+        TL_INDEPENDENT
         for (int64_t i = k * lines; i < (k + 1) * lines; i++) {
             number x = multiply((number){data.re[i], data.im[i] * sign_before}, factor);
             put(data, i, (number){x.re, x.im * sign_after});
@@ -177,35 +191,49 @@ static void transform_points(const tl_fft *fft, const fft_tables *tables, worksp
     modulate(space, tables->chirp, fft->points, -1, 1);
 }
 
-/* From the transform of (even samples + i * odd samples) to bins 0 to `points` of the signal. */
-static void unpack_halves(int64_t points, const number *half_roots, workspace *space) {
+/* A real signal of even length is transformed as (even samples + i * odd samples). With a `turn` of
+ * 1 and a `factor` of a half, this leads from that transform to bins 0 to `points` of the signal.
+ * With -1 and 1, it leads from those bins to the numbers whose transform is the signal. */
+TL_INLINE number combine_halves(number x, number mirror, number root, real turn, real factor) {
+    number y = conjugate(mirror), odd = multiply(times_minus_i(subtract(x, y)), root);
+    return stretch(add(add(x, y), stretch(odd, turn)), factor);
+}
+
+static void combine_all_halves(int64_t points, const number *half_roots, workspace *space,
+                               real turn, real factor) {
     planes from = space->data, to = space->spare;
-    for (int64_t k = 0, lines = space->lines; k <= points; k++) {
-        int64_t here = (k == points ? 0 : k) * lines, mirror = (k == 0 ? 0 : points - k) * lines;
+    const int64_t lines = space->lines;
+    if (lines == 1) {
+        TL_INDEPENDENT
+        for (int64_t k = 0; k <= points; k++)
+            put(to, k,
+                combine_halves(get(from, k), get(from, points - k), half_roots[k], turn, factor));
+    }
+    for (int64_t k = 0; lines > 1 && k <= points; k++) {
         number root = half_roots[k];
-        INDEPENDENT
-        for (int64_t b = 0; b < lines; b++) {
-            number x = get(from, here + b), y = conjugate(get(from, mirror + b));
-            number odd = multiply(times_minus_i(subtract(x, y)), root);
-            put(to, k * lines + b, stretch(add(add(x, y), odd), (real)0.5));
-        }
+        TL_INDEPENDENT
+        for (int64_t b = 0; b < lines; b++)
+            put(to, k * lines + b,
+                combine_halves(get(from, k * lines + b), get(from, (points - k) * lines + b), root,
+                               turn, factor));
     }
     exchange(space);
 }
 
 /* exp(-2 pi i k / period) for k below `count`, each the product of a coarse and a fine root. */
 static void fill_roots(number *roots, int64_t count, int64_t period) {
-    enum { FINE = 32 };
-    double fine[FINE][2], angle = -2 * M_PI / (double)period;
-    for (int k = 0; k < FINE && k < count; k++) {
-        fine[k][0] = cos(angle * k);
-        fine[k][1] = sin(angle * k);
+    enum { FINE = 128 };
+    double cosines[FINE], sines[FINE], angle = -2 * M_PI / (double)period;
+    int64_t fine = TL_MIN(count < 2048 ? FINE / 4 : FINE, count);
+    for (int k = 0; k < fine; k++) {
+        cosines[k] = cos(angle * k);
+        sines[k] = sin(angle * k);
     }
-    for (int64_t start = 0; start < count; start += FINE) {
+    for (int64_t start = 0; start < count; start += fine) {
         double re = cos(angle * (double)start), im = sin(angle * (double)start);
-        for (int k = 0; k < FINE && start + k < count; k++)
-            roots[start + k] = (number){(real)(re * fine[k][0] - im * fine[k][1]),
-                                        (real)(re * fine[k][1] + im * fine[k][0])};
+        for (int64_t k = 0, end = TL_MIN(fine, count - start); k < end; k++)
+            roots[start + k] = (number){(real)(re * cosines[k] - im * sines[k]),
+                                        (real)(re * sines[k] + im * cosines[k])};
     }
 }
 
@@ -229,56 +257,108 @@ static void fill_tables(const tl_fft *fft, void *memory, void *work) {
         tables.filter[k] = stretch(get(space.data, k), 1 / (real)padded);
 }
 
-static void load_lines(const tl_fft *fft, const tl_fft_lines *lines, planes to) {
-    const int64_t count = lines->count, stride = lines->in_stride,
-                  line_stride = lines->in_line_stride;
-    bool halves = fft->points < fft->length, is_real = fft->kind == TL_FFT_FROM_REAL;
-    int64_t imag_offset = halves ? stride : (int64_t)sizeof(real);
-    for (int64_t k = 0; k < fft->points; k++, to.re += count, to.im += count) {
-        bool hermitian = fft->kind == TL_FFT_TO_REAL, mirrored = hermitian && 2 * k > fft->length;
-        const char *from = lines->in + (halves ? 2 * k : mirrored ? fft->length - k : k) * stride;
-        real sign = !is_real && fft->inverse != mirrored ? -1 : 1;
-        if (is_real ? !halves : hermitian && (k == 0 || 2 * k == fft->length))
-            for (int64_t b = 0; b < count; b++)
-                put(to, b, (number){*(const real *)(from + b * line_stride), 0});
-        else
-            for (int64_t b = 0; b < count; b++, from += line_stride)
-                put(to, b,
-                    (number){*(const real *)from, *(const real *)(from + imag_offset) * sign});
+/* Between the caller's lines and the work space, where they lie side by side. Both move `count`
+ * points, of elements of `size` bytes that are `stride` apart in a line. */
+
+static void gather_lines(void *to, const char *from, int64_t size, int64_t stride,
+                         const tl_fft_lines *lines, int64_t count) {
+    if (lines->count == 1)
+        tl_mover(size)(to, (tl_plane){size, 0}, from, (tl_plane){stride, 0}, count, 1);
+    else
+        tl_mover(size)(to, (tl_plane){size, size * lines->count}, from,
+                       (tl_plane){lines->in_line_stride, stride}, lines->count, count);
+}
+
+static void scatter_lines(char *to, const void *from, int64_t size, int64_t stride,
+                          const tl_fft_lines *lines, int64_t count) {
+    if (lines->count == 1)
+        tl_mover(size)(to, (tl_plane){stride, 0}, from, (tl_plane){size, 0}, count, 1);
+    else
+        tl_mover(size)(to, (tl_plane){lines->out_line_stride, stride}, from,
+                       (tl_plane){size, size * lines->count}, lines->count, count);
+}
+
+/* Fills the points from `first` up to `length` with the conjugates of their mirror images. */
+static void mirror_points(const workspace *space, int64_t first, int64_t length) {
+    for (int64_t k = first, lines = space->lines; k < length; k++)
+        for (int64_t b = 0; b < lines; b++)
+            put(space->data, k * lines + b, conjugate(get(space->data, (length - k) * lines + b)));
+}
+
+/* The first bin of a real signal, and the middle one, are exactly real, which `angle` can see. */
+static void clear_imaginary_ends(const workspace *space, int64_t length) {
+    for (int64_t b = 0; b < space->lines; b++) {
+        space->data.im[b] = 0;
+        if (length % 2 == 0) space->data.im[length / 2 * space->lines + b] = 0;
     }
 }
 
-static void store_lines(const tl_fft *fft, const tl_fft_lines *lines, planes from) {
-    const int64_t count = lines->count, line_stride = lines->out_line_stride;
-    const real scale = (real)fft->scale;
-    for (int64_t k = 0; k < fft->outputs; k++) {
-        bool is_real = fft->kind == TL_FFT_FROM_REAL, mirrored = is_real && 2 * k > fft->length;
-        int64_t first = (mirrored ? fft->length - k : k) * count;
-        real imag_scale = fft->inverse != mirrored ? -scale : scale;
-        char *to = lines->out + k * lines->out_stride;
-        if (fft->kind == TL_FFT_TO_REAL)
-            for (int64_t b = 0; b < count; b++)
-                *(real *)(to + b * line_stride) = from.re[first + b] * scale;
-        else if (is_real &&
-                 (k == 0 || 2 * k == fft->length)) /* exactly real, which `angle` can see */
-            for (int64_t b = 0; b < count; b++)
-                *(number *)(to + b * line_stride) =
-                    (number){from.re[first + b] * scale, 0 * imag_scale};
-        else
-            for (int64_t b = 0; b < count; b++)
-                *(number *)(to + b * line_stride) =
-                    (number){from.re[first + b] * scale, from.im[first + b] * imag_scale};
+static void load_lines(const tl_fft *fft, const tl_fft_lines *lines, const workspace *space) {
+    planes to = space->data;
+    int64_t stride = lines->in_stride,
+            count = fft->kind == TL_FFT_TO_REAL ? fft->length / 2 + 1 : fft->points;
+    bool is_real = fft->kind == TL_FFT_FROM_REAL, halves = fft->points < fft->length;
+    if (is_real && halves) stride *= 2;
+    if (is_real && !(halves && stride == sizeof(number))) {
+        gather_lines(to.re, lines->in, sizeof(real), stride, lines, count);
+        if (halves) gather_lines(to.im, lines->in + stride / 2, sizeof(real), stride, lines, count);
+        else memset(to.im, 0, (size_t)(count * lines->count) * sizeof(real));
+        return;
     }
+    const real *staged = space->spare.re, sign = !is_real && fft->inverse ? -1 : 1;
+    gather_lines(space->spare.re, lines->in, sizeof(number), stride, lines, count);
+    TL_INDEPENDENT
+    for (int64_t i = 0; i < count * space->lines; i++)
+        put(to, i, (number){staged[2 * i], staged[2 * i + 1] * sign});
+    if (fft->kind != TL_FFT_TO_REAL) return;
+    clear_imaginary_ends(space, fft->length);
+    if (!halves) mirror_points(space, count, fft->length);
+}
+
+static void store_lines(const tl_fft *fft, const tl_fft_lines *lines, const workspace *space) {
+    planes from = space->data;
+    real *staged = space->spare.re, scale = (real)fft->scale;
+    int64_t stride = lines->out_stride,
+            count = fft->kind == TL_FFT_TO_REAL ? fft->points : fft->outputs;
+    bool is_real = fft->kind == TL_FFT_TO_REAL, halves = fft->points < fft->length;
+    if (is_real && halves) stride *= 2;
+    if (is_real && !(halves && stride == sizeof(number))) {
+        for (int part = 0; part <= halves; part++) {
+            const real *values = part ? from.im : from.re;
+            for (int64_t i = 0; i < count * space->lines; i++) staged[i] = values[i] * scale;
+            scatter_lines(lines->out + part * stride / 2, staged, sizeof(real), stride, lines,
+                          count);
+        }
+        return;
+    }
+    if (fft->kind == TL_FFT_FROM_REAL) {
+        clear_imaginary_ends(space, fft->length);
+        mirror_points(space, fft->length / 2 + 1, count);
+    }
+    real imag_scale = !is_real && fft->inverse ? -scale : scale;
+    TL_INDEPENDENT
+    for (int64_t i = 0; i < count * space->lines; i++) {
+        staged[2 * i] = from.re[i] * scale;
+        staged[2 * i + 1] = from.im[i] * imag_scale;
+    }
+    scatter_lines(lines->out, staged, sizeof(number), stride, lines, count);
 }
 
 static void transform(const tl_fft *fft, const void *memory, const tl_fft_lines *lines,
                       void *work) {
     fft_tables tables = find_tables(fft, memory);
     workspace space = find_workspace(fft, work, lines->count);
-    load_lines(fft, lines, space.data);
+    bool halves = fft->points < fft->length;
+    load_lines(fft, lines, &space);
+    if (halves && fft->kind == TL_FFT_TO_REAL)
+        combine_all_halves(fft->points, tables.half_roots, &space, -1, 1);
     transform_points(fft, &tables, &space);
-    if (fft->points < fft->length) unpack_halves(fft->points, tables.half_roots, &space);
-    store_lines(fft, lines, space.data);
+    if (halves && fft->kind == TL_FFT_FROM_REAL) {
+        for (int64_t b = 0; b < space.lines; b++)
+            put(space.data, fft->points * space.lines + b, get(space.data, b));
+        combine_all_halves(fft->points, tables.half_roots, &space, 1, (real)0.5);
+    }
+    store_lines(fft, lines, &space);
 }
 
 #endif

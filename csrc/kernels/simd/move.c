@@ -94,11 +94,31 @@ TL_INLINE void move_singly(char *to, tl_plane to_plane, const char *from, tl_pla
     }
 }
 
+TL_INLINE void move_reversed(char *restrict to, const char *restrict from, int64_t count,
+                             int64_t size) {
+    for (int64_t i = 0; i < count; i++) memcpy(to + i * size, from - i * size, (size_t)size);
+}
+
+TL_INLINE void move_alternate(char *restrict to, const char *restrict from, int64_t count,
+                              int64_t size) {
+    for (int64_t i = 0; i < count; i++) memcpy(to + i * size, from + 2 * i * size, (size_t)size);
+}
+
 TL_INLINE void move(char *to, tl_plane to_plane, const char *from, tl_plane from_plane,
                     int64_t count, int64_t rows, int64_t size) {
     if (to_plane.stride == size) {
         if (from_plane.stride == size) {
             move_runs(to, to_plane.row_stride, from, from_plane.row_stride, count * size, rows);
+            return;
+        }
+        if (count >= TL_LANES && size <= 8 &&
+            (from_plane.stride == -size || from_plane.stride == 2 * size)) {
+            for (int64_t r = 0; r < rows; r++) {
+                char *to_row = to + r * to_plane.row_stride;
+                const char *from_row = from + r * from_plane.row_stride;
+                if (from_plane.stride < 0) move_reversed(to_row, from_row, count, size);
+                else move_alternate(to_row, from_row, count, size);
+            }
             return;
         }
         if (from_plane.stride == 0 && count * size >= 16) {

@@ -1,4 +1,4 @@
-/* Pooling, with channels in the lanes. */
+/* Pooling, mostly with channels in the lanes. */
 #include "kernels/pooling.h"
 
 #include <math.h>
@@ -89,6 +89,28 @@ static void pool(const tl_pooling *pooling, int64_t channels, tl_pixels in, tl_p
     }
 }
 
+TL_INLINE void take_larger(float *restrict out, const float *restrict in, int64_t stride,
+                           int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        float x = in[i * stride], larger = x > out[i] ? x : out[i];
+        out[i] = isnan(x) ? x : larger;
+    }
+}
+
+/* Here the outputs are in the lanes, and take one tap after another. */
+static void max_along(const tl_axis *axis, const float *in, float *out) {
+    for (int64_t x = 0; x < axis->out; x++) out[x] = -INFINITY;
+    for (int64_t tap = 0; tap < axis->size; tap++) {
+        int64_t first = tl_tap_position(axis, 0, tap);
+        if (first >= axis->in) break;
+        int64_t begin = first < 0 ? tl_ceil_div(-first, axis->stride) : 0;
+        int64_t end = TL_MIN(axis->out, tl_ceil_div(axis->in - first, axis->stride));
+        if (begin >= end) continue;
+        if (axis->stride == 1) take_larger(out + begin, in + (first + begin), 1, end - begin);
+        else take_larger(out + begin, in + (first + 2 * begin), 2, end - begin);
+    }
+}
+
 static float mean(const float *values, int64_t count) {
     enum { RUN = LONGEST_RUN * TL_LANES };
     double total = 0;
@@ -102,4 +124,5 @@ static float mean(const float *values, int64_t count) {
     return (float)(total / (double)count);
 }
 
-const tl_pooling_kernels TL_FOR_THIS_ISA(tl_poolings) = {.pool = pool, .mean = mean};
+const tl_pooling_kernels TL_FOR_THIS_ISA(tl_poolings) = {
+    .pool = pool, .max_along = max_along, .mean = mean};

@@ -48,40 +48,76 @@ static void blend_float64(void *to_data, const void *from, const tl_taps *taps, 
     }
 }
 
-/* Sums of bytes are in fixed point, and unsigned so that they may wrap on the way. */
-TL_INLINE uint32_t fixed_weight(double weight) {
-    return (uint32_t)(int64_t)(weight * (1 << TL_BYTE_WEIGHT_BITS));
-}
+#ifdef __AVX2__
+enum { BYTE_LANES = 32, MOST_BYTE_TAPS = 64 };
 
-TL_INLINE uint8_t rounded_byte(uint32_t sum) {
-    int32_t whole = (int32_t)(sum + (1U << (TL_BYTE_WEIGHT_BITS - 1))) >> TL_BYTE_WEIGHT_BITS;
-    return (uint8_t)TL_MIN(TL_MAX(whole, 0), UINT8_MAX);
+/* One instruction weighs and adds the bytes of two taps. Packing undoes the order of unpacking. */
+static void blend_byte_vectors(uint8_t *to, const uint8_t *from, const tl_taps *taps,
+                               int64_t length, int fraction_bits) {
+    int64_t offsets[MOST_BYTE_TAPS], pairs = (taps->count + 1) / 2;
+    int16_t weights[MOST_BYTE_TAPS];
+    for (int64_t t = 0; t < 2 * pairs; t++) {
+        offsets[t] = taps->offsets[TL_MIN(t, taps->count - 1)];
+        weights[t] = (int16_t)(t < taps->count ? taps->weights[t] : 0);
+    }
+    const __m256i zero = _mm256_setzero_si256(), half = _mm256_set1_epi32(1 << (fraction_bits - 1));
+    for (int64_t start = 0; start < length; start += BYTE_LANES) {
+        int64_t at = TL_MIN(start, length - BYTE_LANES);
+        __m256i sums[] = {half, half, half, half};
+        for (int64_t t = 0; t < 2 * pairs; t += 2) {
+            int32_t both;
+            memcpy(&both, weights + t, sizeof both);
+            __m256i first = _mm256_loadu_si256((const void *)(from + offsets[t] + at));
+            __m256i second = _mm256_loadu_si256((const void *)(from + offsets[t + 1] + at));
+            __m256i mixed[] = {_mm256_unpacklo_epi8(first, second),
+                               _mm256_unpackhi_epi8(first, second)};
+            TL_UNROLL
+            for (int k = 0; k < 4; k++) {
+                __m256i wide = k % 2 ? _mm256_unpackhi_epi8(mixed[k / 2], zero)
+                                     : _mm256_unpacklo_epi8(mixed[k / 2], zero);
+                sums[k] =
+                    _mm256_add_epi32(sums[k], _mm256_madd_epi16(wide, _mm256_set1_epi32(both)));
+            }
+        }
+        TL_UNROLL
+        for (int k = 0; k < 4; k++) sums[k] = _mm256_srai_epi32(sums[k], fraction_bits);
+        _mm256_storeu_si256((void *)(to + at),
+                            _mm256_packus_epi16(_mm256_packs_epi32(sums[0], sums[1]),
+                                                _mm256_packs_epi32(sums[2], sums[3])));
+    }
 }
+#endif
 
-static void blend_uint8(void *to_data, const void *from, const tl_taps *taps, int64_t length,
-                        bool adds) {
+static void blend_bytes(uint8_t *to, const uint8_t *from, const tl_taps *taps, int64_t length,
+                        int fraction_bits) {
+#ifdef __AVX2__
+    if (length >= BYTE_LANES && taps->count <= MOST_BYTE_TAPS) {
+        blend_byte_vectors(to, from, taps, length, fraction_bits);
+        return;
+    }
+#endif
     enum { BLOCK = 256 };
     for (int64_t start = 0; start < length; start += BLOCK) {
-        uint8_t *to = (uint8_t *)to_data + start;
-        uint32_t sums[BLOCK];
+        uint32_t sums[BLOCK]; /* unsigned, so that they may wrap on the way */
         int64_t count = TL_MIN(BLOCK, length - start);
-        for (int64_t i = 0; i < count; i++)
-            sums[i] = adds ? (uint32_t)to[i] << TL_BYTE_WEIGHT_BITS : 0;
+        for (int64_t i = 0; i < count; i++) sums[i] = 1U << (fraction_bits - 1);
         for (int64_t t = 0; t < taps->count; t++) {
-            const uint8_t *source = (const uint8_t *)from + start + taps->offsets[t];
-            uint32_t weight = fixed_weight(taps->weights[t]);
-            for (int64_t i = 0; i < count; i++) sums[i] += weight * source[i];
+            const uint8_t *source = from + start + taps->offsets[t];
+            int16_t weight = (int16_t)taps->weights[t];
+            for (int64_t i = 0; i < count; i++) sums[i] += (uint32_t)(weight * source[i]);
         }
-        for (int64_t i = 0; i < count; i++) to[i] = rounded_byte(sums[i]);
+        for (int64_t i = 0; i < count; i++)
+            to[start + i] =
+                (uint8_t)TL_MIN(TL_MAX((int32_t)sums[i] >> fraction_bits, 0), UINT8_MAX);
     }
 }
 
 /* Several rows at a time share the reading of the taps. A pixel of several channels is read as a
  * vector of four, which may reach into the next row; so the last row goes channel by channel. */
-#define RESAMPLE(name, type, sum_type, weight_of, finish)                                          \
+#define RESAMPLE(name, type)                                                                       \
     TL_INLINE void name##_rows(const tl_resample_job *job, int64_t first, int rows,                \
                                bool by_pixel) {                                                    \
-        typedef sum_type quad __attribute__((vector_size(TL_NARROW_PIXEL * sizeof(sum_type))));    \
+        typedef type quad __attribute__((vector_size(TL_NARROW_PIXEL * sizeof(type))));            \
         const int64_t channels = job->channels, pixels = job->to_pixels;                           \
         const int64_t from_length = job->from_pixels * channels, to_length = pixels * channels;    \
         const type *from = (const type *)job->from + first * from_length;                          \
@@ -89,11 +125,11 @@ static void blend_uint8(void *to_data, const void *from, const tl_taps *taps, in
         for (int64_t c = 0; c < (by_pixel ? 1 : channels); c++) {                                  \
             for (int64_t i = 0; i < pixels; i++) {                                                 \
                 const tl_taps taps = job->taps[i];                                                 \
-                sum_type sums[RESAMPLED_ROWS] = {0};                                               \
+                type sums[RESAMPLED_ROWS] = {0};                                                   \
                 quad quads[RESAMPLED_ROWS] = {{0}};                                                \
                 for (int64_t t = 0; t < taps.count; t++) {                                         \
                     const type *at = from + taps.offsets[t] + c;                                   \
-                    sum_type weight = weight_of(taps.weights[t]);                                  \
+                    type weight = (type)taps.weights[t];                                           \
                     TL_UNROLL                                                                      \
                     for (int r = 0; r < rows; r++, at += from_length) {                            \
                         if (by_pixel) quads[r] += weight * (quad){at[0], at[1], at[2], at[3]};     \
@@ -103,10 +139,10 @@ static void blend_uint8(void *to_data, const void *from, const tl_taps *taps, in
                 TL_UNROLL                                                                          \
                 for (int r = 0; r < rows; r++) {                                                   \
                     type *pixel = to + r * to_length + i * channels;                               \
-                    if (!by_pixel) pixel[c] = finish(sums[r]);                                     \
+                    if (!by_pixel) pixel[c] = sums[r];                                             \
                     TL_UNROLL                                                                      \
                     for (int k = 0; by_pixel && k < TL_NARROW_PIXEL; k++)                          \
-                        if (k < channels) pixel[k] = finish(quads[r][k]);                          \
+                        if (k < channels) pixel[k] = quads[r][k];                                  \
                 }                                                                                  \
             }                                                                                      \
         }                                                                                          \
@@ -120,9 +156,8 @@ static void blend_uint8(void *to_data, const void *from, const tl_taps *taps, in
         for (; row < job->rows; row++) name##_rows(job, row, 1, false);                            \
     }
 enum { RESAMPLED_ROWS = 6 };
-RESAMPLE(resample_float32, float, float, (float), (float))
-RESAMPLE(resample_float64, double, double, (double), (double))
-RESAMPLE(resample_uint8, uint8_t, uint32_t, fixed_weight, rounded_byte)
+RESAMPLE(resample_float32, float)
+RESAMPLE(resample_float64, double)
 
 /* To the nearest integer, and ties to the even one. */
 TL_INLINE tl_vf round_lanes(tl_vf x) {
@@ -180,11 +215,10 @@ TL_INLINE void locate(const tl_grid_job *job, int axis, tl_vf normalised, int wi
     }
 }
 
+/* AVX2's own gather is slower than single loads on most processors. */
 TL_INLINE tl_vf gather(const float *from, tl_vi index) {
 #if defined(TL_VEC_AVX512)
     return _mm512_i32gather_ps((__m512i)index, from, sizeof *from);
-#elif defined(TL_VEC_AVX2)
-    return _mm256_i32gather_ps(from, (__m256i)index, sizeof *from);
 #else
     tl_vf values;
     TL_UNROLL
@@ -260,11 +294,10 @@ OVERLAPS_EARLIER(overlaps_earlier_float32, float)
 OVERLAPS_EARLIER(overlaps_earlier_float64, double)
 
 const tl_sampling_kernels TL_FOR_THIS_ISA(tl_sampling) = {
-    .blend = {[TL_UINT8] = blend_uint8, [TL_FLOAT32] = blend_float32, [TL_FLOAT64] = blend_float64},
-    .resample = {[TL_UINT8] = resample_uint8,
-                 [TL_FLOAT32] = resample_float32,
-                 [TL_FLOAT64] = resample_float64},
+    .blend = {[TL_FLOAT32] = blend_float32, [TL_FLOAT64] = blend_float64},
+    .resample = {[TL_FLOAT32] = resample_float32, [TL_FLOAT64] = resample_float64},
     .overlaps_earlier =
         {[TL_FLOAT32] = overlaps_earlier_float32, [TL_FLOAT64] = overlaps_earlier_float64},
+    .blend_bytes = blend_bytes,
     .sample_grid = sample_grid,
 };

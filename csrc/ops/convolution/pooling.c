@@ -309,15 +309,24 @@ static void average_planes(void *context, int64_t begin, int64_t end) {
         job->out.data[plane] = tl_poolings()->mean(tl_pixel(job->in, plane), job->in.pitch);
 }
 
-static tl_status run_plane_means(tl_call *call) {
+static void take_row_maxima(void *context, int64_t begin, int64_t end) {
+    const pixel_job *job = context;
+    for (int64_t row = begin; row < end; row++)
+        tl_poolings()->max_along(&job->pooling->window.axes[TL_WIDTH], tl_pixel(job->in, row),
+                                 tl_pixel(job->out, row));
+}
+
+/* For a contiguous float32 input, whose planes need not be reordered. */
+static tl_status run_on_float_planes(tl_call *call, tl_range_fn *pool) {
     const pooling_plan *plan = call->plan;
     tl_tensor *result;
     TL_TRY(tl_contiguous_result(call, tl_result_tensor(call, 0), TL_FLOAT32, &result));
     pixel_job job = {
         .in = {(float *)tl_arg_tensor(call, 0)->data, tl_input_pixels(&plan->pooling.window)},
-        .out = {(float *)result->data, 1},
+        .out = {(float *)result->data, tl_output_pixels(&plan->pooling.window)},
+        .pooling = &plan->pooling,
     };
-    tl_stoppable_for(plan->planes, grain_for(job.in.pitch / 4), average_planes, &job);
+    tl_stoppable_for(plan->planes, grain_for(job.in.pitch / 4), pool, &job);
     return TL_OK;
 }
 
@@ -331,9 +340,15 @@ static tl_status run_pooling(tl_call *call) {
     if (call->result_count == 2 || tl_dtype_computed(input->layout.dtype) != TL_FLOAT32 ||
         channel_dim < 0 || tl_numel(&input->layout) == 0)
         return run_by_planes(call);
-    if (plan->pooling.adaptive && tl_output_pixels(window) == 1 && tl_input_pixels(window) > 1 &&
-        input->layout.dtype == TL_FLOAT32 && tl_is_contiguous(&input->layout))
-        return run_plane_means(call);
+    if (input->layout.dtype == TL_FLOAT32 && tl_is_contiguous(&input->layout)) {
+        enum { SHORTEST_ROW = 32 };
+        const tl_axis *width = &window->axes[TL_WIDTH];
+        if (plan->pooling.adaptive && tl_output_pixels(window) == 1 && tl_input_pixels(window) > 1)
+            return run_on_float_planes(call, average_planes);
+        if (plan->dims == 1 && !plan->pooling.averages && width->stride <= 2 &&
+            width->out >= SHORTEST_ROW && width->size <= SHORTEST_ROW)
+            return run_on_float_planes(call, take_row_maxima);
+    }
     tl_staged in;
     tl_staged out;
     pixel_job job = {.pooling = &plan->pooling, .channels = input->layout.sizes[channel_dim]};

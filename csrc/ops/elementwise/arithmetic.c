@@ -220,8 +220,7 @@ static const tl_op rows[] = {
     TL_ROW("float_power.Tensor_Scalar(Tensor self, Scalar exponent)",
            TL_RULE("xb", TL_ON_ALL, {TL_POW, .complex2 = complex_pow}, refine_float_power)),
     TL_ROW("float_power.Scalar(Scalar self, Tensor exponent)", &float_power),
-    TL_ROW("square(Tensor self)",
-           TL_RULE("x", TL_ON_ALL, {.primitive = TL_SQUARE}, refine_square),
+    TL_ROW("square(Tensor self)", TL_RULE("x", TL_ON_ALL, {.primitive = TL_SQUARE}, refine_square),
            TL_FACTS(TL_BROADCAST, TL_SAME_FLOAT_DTYPE, .role = TL_ROLE_POWER, .half_powers = 4)),
     TL_LATE_ROW(
         "addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1)",

@@ -6,6 +6,7 @@
 #include "base/threads.h"
 #include "dispatch/compose.h"
 #include "kernels/half.h"
+#include "kernels/progressions.h"
 #include "ops/shape/copies.h"
 #include "ops/shape/geometry.h"
 #include "values/iterator.h"
@@ -34,6 +35,10 @@ static void convert_indices(void *context, int64_t begin, int64_t end) {
     const int64_t *from = job->indices, stride = job->index_stride, size = job->size,
                   wrap = job->wrap, step = job->step;
     int64_t *to = job->offsets;
+    enum { FEW = 16 };
+    if (stride == 1 && end - begin > FEW &&
+        tl_progressions()->scale_indices(to + begin, from + begin, end - begin, size, step))
+        return;
     for (int64_t i = begin; i < end; i++) {
         int64_t given = from[i * stride], at = given;
         if (TL_UNLIKELY((uint64_t)at >= (uint64_t)size)) {
@@ -109,6 +114,13 @@ move_units(char *const *data, const int64_t *steps, int64_t count, int64_t unit,
     char *table = data[TABLE], *selected = data[SELECTED], *other = data[OTHER];
     const int64_t table_step = steps[TABLE], selected_step = steps[SELECTED],
                   other_step = steps[OTHER];
+    if (!writes && unit <= 8 && selected_step == 0 && table_step == sizeof(int64_t) &&
+        other_step == unit) {
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < count; i++)
+            memcpy(other + i * unit, selected + ((const int64_t *)table)[i], (size_t)unit);
+        return;
+    }
     for (int64_t i = 0; i < count; i++) {
         char *element = selected_at(selected, table, selected_step, table_step, i);
         if (writes) memcpy(element, other + i * other_step, (size_t)unit);
@@ -123,7 +135,9 @@ move_row(int64_t unit, char *const *data, const int64_t *steps, int64_t count, b
     case 2: move_units(data, steps, count, 2, writes); break;
     case 4: move_units(data, steps, count, 4, writes); break;
     case 8: move_units(data, steps, count, 8, writes); break;
+    case 12: move_units(data, steps, count, 12, writes); break;
     case 16: move_units(data, steps, count, 16, writes); break;
+    case 24: move_units(data, steps, count, 24, writes); break;
     default: move_units(data, steps, count, unit, writes); break;
     }
 }
@@ -195,21 +209,35 @@ tl_status tl_selection_result(tl_call *call, const tl_selection *selection) {
     return TL_OK;
 }
 
+/* Runs the statement for each selected element `*to` of a row, and the value `from` that it meets.
+ */
+#define FOR_EACH_SELECTED(type, ...)                                                               \
+    do {                                                                                           \
+        char *table = data[TABLE], *selected = data[SELECTED], *other = data[OTHER];               \
+        const int64_t table_step = steps[TABLE], selected_step = steps[SELECTED],                  \
+                      other_step = steps[OTHER];                                                   \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            type *to = (type *)selected_at(selected, table, selected_step, table_step, i);         \
+            type from = *(type *)(other + i * other_step);                                         \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+    } while (0)
+
 /* NaN wins a minimum or a maximum. Integers wrap, as they are computed in `wide`. */
 #define COMBINE_ROW(name, type, wide, load, store)                                                 \
     static void name(void *context, char *const *data, const int64_t *steps, int64_t count) {      \
         const tl_combine combine = *(tl_combine *)context;                                         \
-        for (int64_t i = 0; i < count; i++) {                                                      \
-            type *to = (type *)selected_at(data[SELECTED], data[TABLE], steps[SELECTED],           \
-                                           steps[TABLE], i);                                       \
-            type from = *(type *)(data[OTHER] + i * steps[OTHER]);                                 \
-            wide old = (wide)load(*to), given = (wide)load(from);                                  \
-            if (combine == TL_ADD) *to = (type)store(old + given);                                 \
-            else if (combine == TL_MULTIPLY) *to = (type)store(old * given);                       \
-            else if (isnan((double)given) ||                                                       \
-                     (combine == TL_MINIMUM ? load(from) < load(*to) : load(from) > load(*to)))    \
-                *to = from;                                                                        \
-        }                                                                                          \
+        if (combine == TL_ADD)                                                                     \
+            FOR_EACH_SELECTED(type, *to = (type)store((wide)load(*to) + (wide)load(from)));        \
+        else if (combine == TL_MULTIPLY)                                                           \
+            FOR_EACH_SELECTED(type, *to = (type)store((wide)load(*to) * (wide)load(from)));        \
+        else                                                                                       \
+            FOR_EACH_SELECTED(type, {                                                              \
+                type choices[] = {*to, from};                                                      \
+                bool wins =                                                                        \
+                    combine == TL_MINIMUM ? load(from) < load(*to) : load(from) > load(*to);       \
+                *to = choices[wins | (isnan((double)load(from)) != 0)];                            \
+            });                                                                                    \
     }
 #define AS_IS(x) (x)
 #define TRUTH(x) ((x) != 0)
@@ -243,9 +271,37 @@ static void add_float32_row(void *context, char *const *data, const int64_t *ste
     typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
     char *to = selected_at(data[SELECTED], data[TABLE], 0, 0, 0), *from = data[OTHER];
     int64_t i = 0;
+#pragma GCC unroll 4
     for (; i + 4 <= count; i += 4) *(quad *)(to + 4 * i) += *(const quad *)(from + 4 * i);
     combine_float32(context, (char *[]){data[TABLE], data[SELECTED] + 4 * i, from + 4 * i}, steps,
                     count - i);
+}
+
+/* The other common case: a row of float32 that goes to places along one dim. */
+static void scatter_float32_row(void *context, char *const *data, const int64_t *steps,
+                                int64_t count) {
+    (void)context;
+    (void)steps;
+    const int64_t *offsets = (const int64_t *)data[TABLE];
+    const float *from = (const float *)data[OTHER];
+    char *to = data[SELECTED];
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < count; i++) *(float *)(to + offsets[i]) += from[i];
+}
+
+/* Rows too short to pay for a call each are walked crosswise. An element still meets its values in
+ * the table's order. */
+static void lengthen_rows(tl_iterator *walk) {
+    if (walk->rank < 2 || walk->steps[0][TABLE] != 0 || walk->sizes[0] > 4 || walk->sizes[1] < 16)
+        return;
+    int64_t size = walk->sizes[0];
+    walk->sizes[0] = walk->sizes[1];
+    walk->sizes[1] = size;
+    for (int k = TABLE; k <= OTHER; k++) {
+        int64_t step = walk->steps[0][k];
+        walk->steps[0][k] = walk->steps[1][k];
+        walk->steps[1][k] = step;
+    }
 }
 
 void tl_write_selection(const tl_selection *selection, const tl_layout *from, const char *from_data,
@@ -268,11 +324,14 @@ void tl_write_selection(const tl_selection *selection, const tl_layout *from, co
         tl_iterate(&walk, data, TL_SERIAL, assign_row, &unit);
         return;
     }
+    lengthen_rows(&walk);
     const int64_t *row = walk.steps[0];
-    bool adds_rows = combine == TL_ADD && from->dtype == TL_FLOAT32 && row[TABLE] == 0 &&
-                     row[SELECTED] == 4 && row[OTHER] == 4;
-    tl_iterate(&walk, data, TL_SERIAL, adds_rows ? add_float32_row : combiners[from->dtype],
-               &combine);
+    tl_row_fn *combiner = combiners[from->dtype];
+    if (combine == TL_ADD && from->dtype == TL_FLOAT32 && row[OTHER] == sizeof(float)) {
+        if (row[TABLE] == 0 && row[SELECTED] == sizeof(float)) combiner = add_float32_row;
+        if (row[TABLE] == sizeof(int64_t) && row[SELECTED] == 0) combiner = scatter_float32_row;
+    }
+    tl_iterate(&walk, data, TL_SERIAL, combiner, &combine);
 }
 
 tl_status tl_fill_selection(tl_call *call, const tl_selection *selection, tl_value number,

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "dispatch/compose.h"
+#include "kernels/move.h"
 #include "ops/random/draws.h"
 
 /* In order of the dtypes that they can fill: complex up to NORMAL, integers from GEOMETRIC on, and
@@ -65,7 +66,8 @@ static bool accepts(distribution kind, double a, double b) {
     return true;
 }
 
-static double draw(tl_random_stream *stream, distribution kind, double a, double b, int digits) {
+static inline __attribute__((always_inline)) double
+draw(tl_random_stream *stream, distribution kind, double a, double b, int digits) {
     switch (kind) {
     case UNIFORM:
         return a + (b - a) *
@@ -167,16 +169,39 @@ static tl_status read_parameter(tl_call *call, tl_value argument, const tl_layou
     return TL_OK;
 }
 
-/* Rounding can carry a uniform number up to its excluded bound, which then wraps to the other. */
-static void store_draw(tl_dtype dtype, char *element, distribution kind, double x, double a,
-                       double b) {
-    if (dtype == TL_FLOAT32) {
-        *(float *)element = kind == UNIFORM && (float)x == (float)b ? (float)a : (float)x;
-        return;
+enum { PIECE = 512 };
+
+/* The common distributions get loops of their own. */
+static void draw_piece(tl_random_stream *stream, distribution kind, double a, double b, int digits,
+                       double *draws, int64_t count) {
+    if (kind == NORMAL) {
+        tl_draw_normals(stream, draws, count);
+        for (int64_t i = 0; i < count; i++) draws[i] = a + b * draws[i];
+    } else if (kind == UNIFORM || kind == BERNOULLI) {
+        tl_random_stream own = *stream; /* which can stay in registers */
+        for (int64_t i = 0; i < count; i++)
+            draws[i] = draw(&own, kind == UNIFORM ? UNIFORM : BERNOULLI, a, b, digits);
+        *stream = own;
+    } else {
+        for (int64_t i = 0; i < count; i++) draws[i] = draw(stream, kind, a, b, digits);
     }
-    tl_store_number(dtype, element, tl_float(x));
-    if (kind == UNIFORM && tl_load_as_float(dtype, element) >= b)
-        tl_store_number(dtype, element, tl_float(a));
+}
+
+/* Rounding can carry a uniform number up to its excluded bound, which then wraps to the other. */
+static void wrap_at_bound(tl_dtype dtype, char *elements, int64_t count, double a, double b) {
+    if (a == 0 && b == 1) return;
+    for (int64_t i = 0; i < count; i++, elements += tl_dtype_size(dtype))
+        if (dtype == TL_FLOAT32 ? *(float *)elements == (float)b
+                                : tl_load_as_float(dtype, elements) >= b)
+            tl_store_number(dtype, elements, tl_float(a));
+}
+
+static void draw_integers(tl_random_stream *stream, const draw_plan *plan, tl_dtype dtype, char *to,
+                          int64_t count) {
+    int64_t draws[PIECE];
+    for (int64_t i = 0; i < count; i++)
+        draws[i] = tl_wrapping_add(plan->low, (int64_t)tl_random_below(stream, plan->choices));
+    tl_caster()->run(to, dtype, draws, TL_INT64, count);
 }
 
 static tl_status run_draws(tl_call *call) {
@@ -198,18 +223,24 @@ static tl_status run_draws(tl_call *call) {
     tl_prepare_draws();
     tl_random_stream stream;
     TL_TRY(tl_next_random_stream(call, &stream));
-    for (int64_t i = 0, count = tl_numel(&result->layout) * parts; i < count; i++) {
+    for (int64_t at = 0, total = tl_numel(&result->layout) * parts; at < total; at += PIECE) {
+        int64_t count = TL_MIN(total - at, PIECE);
+        char *to = result->data + at * size;
         if (kind == INTEGERS) {
-            int64_t choice = (int64_t)tl_random_below(&stream, plan->choices);
-            tl_store_number(dtype, result->data + i * size,
-                            tl_int(tl_wrapping_add(plan->low, choice)));
+            draw_integers(&stream, plan, dtype, to, count);
             continue;
         }
-        double first = a.each ? a.each[i] : a.all, second = b.each ? b.each[i] : b.all;
-        TL_REQUIRE(call, (!a.each && !b.each) || accepts(kind, first, second),
-                   "a parameter of the distribution is out of range");
-        store_draw(dtype, result->data + i * size, kind,
-                   draw(&stream, kind, first, second, plan->digits), first, second);
+        double draws[PIECE];
+        if (!a.each && !b.each) draw_piece(&stream, kind, a.all, b.all, plan->digits, draws, count);
+        for (int64_t i = 0; (a.each || b.each) && i < count; i++) {
+            double first = a.each ? a.each[at + i] : a.all,
+                   second = b.each ? b.each[at + i] : b.all;
+            TL_REQUIRE(call, accepts(kind, first, second),
+                       "a parameter of the distribution is out of range");
+            draws[i] = draw(&stream, kind, first, second, plan->digits);
+        }
+        tl_caster()->run(to, dtype, draws, TL_FLOAT64, count);
+        if (kind == UNIFORM) wrap_at_bound(dtype, to, count, a.all, b.all);
     }
     return TL_OK;
 }

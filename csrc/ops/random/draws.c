@@ -12,7 +12,7 @@ static const double FEW = 16;
  * to widths[k]. The lowest stands in for the tail too. */
 enum { LAYERS = 128 };
 static const double TAIL_START = 3.442619855899;
-static double widths[LAYERS + 1];
+static double widths[LAYERS + 1], heights[LAYERS + 1];
 static tl_once widths_once = TL_ONCE_INIT;
 
 static double bell(double x) { return exp(-x * x / 2); }
@@ -23,6 +23,7 @@ static void stack_layers(void) {
     widths[1] = TAIL_START;
     for (int k = 1; k < LAYERS - 1; k++)
         widths[k + 1] = sqrt(-2 * log(bell(widths[k]) + area / widths[k]));
+    for (int k = 0; k <= LAYERS; k++) heights[k] = bell(widths[k]);
 }
 
 void tl_prepare_draws(void) { tl_run_once(&widths_once, stack_layers); }
@@ -34,15 +35,39 @@ static double draw_tail(tl_random_stream *stream) {
     }
 }
 
-double tl_draw_normal(tl_random_stream *stream) {
-    for (;;) {
-        uint64_t bits = tl_random_bits(stream), layer = bits % LAYERS;
-        double x = (double)(int64_t)(bits - layer) * 0x1p-63 * widths[layer];
-        if (fabs(x) < widths[layer + 1]) return x;
+/* A point at random in a layer at random. Nearly always it is under the curve for certain. */
+static inline bool throw_dart(tl_random_stream *stream, double *x, uint64_t *layer) {
+    uint64_t bits = tl_random_bits(stream);
+    *layer = bits % LAYERS;
+    *x = (double)(int64_t)(bits - *layer) * 0x1p-63 * widths[*layer];
+    return fabs(*x) < widths[*layer + 1];
+}
+
+static double judge_dart(tl_random_stream *stream, double x, uint64_t layer) {
+    do {
         if (layer == 0) return copysign(draw_tail(stream), x);
-        double bottom = bell(widths[layer]), top = bell(widths[layer + 1]);
-        if (bottom + tl_random_unit(stream) * (top - bottom) < bell(x)) return x;
+        double bottom = heights[layer], top = heights[layer + 1];
+        if (bottom + tl_random_unit(stream) * (top - bottom) < bell(x)) break;
+    } while (!throw_dart(stream, &x, &layer));
+    return x;
+}
+
+void tl_draw_normals(tl_random_stream *stream, double *draws, int64_t count) {
+    tl_random_stream own = *stream; /* which can stay in registers */
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t layer;
+        if (TL_LIKELY(throw_dart(&own, &draws[i], &layer))) continue;
+        *stream = own;
+        draws[i] = judge_dart(stream, draws[i], layer);
+        own = *stream;
     }
+    *stream = own;
+}
+
+double tl_draw_normal(tl_random_stream *stream) {
+    double draw;
+    tl_draw_normals(stream, &draw, 1);
+    return draw;
 }
 
 /* The method of Marsaglia and Tsang. */

@@ -56,9 +56,8 @@ tl_status tl_next_random_stream(tl_call *call, tl_random_stream *stream) {
 uint64_t tl_random_below(tl_random_stream *stream, uint64_t bound) {
     if (bound == 0) return tl_random_bits(stream);
     /* Dropping the lowest 2^64 mod bound draws leaves every remainder equally likely. */
-    uint64_t dropped = (0 - bound) % bound;
     uint64_t bits = tl_random_bits(stream);
-    while (bits < dropped) bits = tl_random_bits(stream);
+    while (bits < bound && bits < (0 - bound) % bound) bits = tl_random_bits(stream);
     return bits % bound;
 }
 

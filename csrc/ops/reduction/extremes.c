@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "dispatch/compose.h"
+#include "kernels/folds.h"
 #include "ops/reduction/reduce.h"
 
 /* A row's variant and the reduction's mode. The value comes before the position. */
@@ -25,29 +26,15 @@ static void search_floats(const tl_reduction *reduction, const void *elements,
     }
 }
 
-static void search_doubles(const tl_reduction *reduction, const void *elements,
-                           tl_partial *partial) {
-    const double *x = elements;
-    bool smallest = reduction->request.mode & SMALLEST;
-    partial->real = x[0];
-    for (int64_t i = 1, count = partial->count; i < count; i++) {
-        if (TL_LIKELY(!beats(x[i], partial->real, smallest))) continue;
-        partial->real = x[i];
-        partial->position = i;
-    }
-}
-
-static void search_integers(const tl_reduction *reduction, const void *elements,
-                            tl_partial *partial) {
-    const int64_t *x = elements;
-    int64_t flip = reduction->request.mode & SMALLEST ? -1 : 0, best = x[0] ^ flip, position = 0;
-    for (int64_t i = 1; i < partial->count; i++) {
-        if ((x[i] ^ flip) <= best) continue;
-        best = x[i] ^ flip;
-        position = i;
-    }
-    partial->integer = best ^ flip;
-    partial->position = position;
+static void search_others(const tl_reduction *reduction, const void *elements,
+                          tl_partial *partial) {
+    tl_dtype dtype = reduction->reads;
+    int mode = reduction->request.mode;
+    tl_element best;
+    tl_folds_of(dtype)->extreme(elements, partial->count, mode & SMALLEST, &best,
+                                mode & POSITION ? &partial->position : NULL);
+    if (dtype == TL_FLOAT64) partial->real = tl_load_as_float(dtype, &best);
+    else partial->integer = tl_load_as_int(dtype, &best);
 }
 
 static void keep_better(const tl_reduction *reduction, tl_partial *partial,
@@ -72,15 +59,19 @@ static void finish(const tl_reduction *reduction, const tl_partial *partial, tl_
 static void search_columns(const tl_reduction *reduction, const tl_column_block *block,
                            tl_line_results to) {
     int mode = reduction->request.mode;
-    float unwanted[TL_MAX_COLUMNS];
-    tl_columns()->extreme(block, mode & SMALLEST, mode & VALUE ? (float *)to.first : unwanted,
-                          mode & POSITION ? (int64_t *)to.second : NULL);
+    double unwanted[TL_MAX_COLUMNS];
+    void *values = mode & VALUE ? (void *)to.first : unwanted;
+    int64_t *positions = mode & POSITION ? (int64_t *)to.second : NULL;
+    if (reduction->reads == TL_FLOAT32)
+        tl_columns()->extreme(block, mode & SMALLEST, values, positions);
+    else tl_folds_of(reduction->reads)->extreme_columns(block, mode & SMALLEST, values, positions);
 }
 
 static const tl_reducer FLOAT_SEARCH = {TL_FLOAT32, search_floats, keep_better, finish,
                                         search_columns};
-static const tl_reducer DOUBLE_SEARCH = {TL_FLOAT64, search_doubles, keep_better, finish, NULL};
-static const tl_reducer INTEGER_SEARCH = {TL_INT64, search_integers, keep_better, finish, NULL};
+static const tl_reducer OTHER_SEARCH = {TL_AS_CAST, search_others, keep_better, finish,
+                                        search_columns};
+static const tl_reducer TRUTH_SEARCH = {TL_UINT8, search_others, keep_better, finish, NULL};
 
 static tl_status plan_extreme(tl_call *call) {
     int mode = call->op->variant;
@@ -88,13 +79,12 @@ static tl_status plan_extreme(tl_call *call) {
     if (tl_dtype_is_complex(dtype) || tl_dtype_is_wide_unsigned(dtype) ||
         (dtype == TL_BOOL && !(mode & VALUE)))
         return tl_raise_for_dtype(call, dtype);
-    tl_reduction_request request = {.reducer = &INTEGER_SEARCH,
+    tl_reduction_request request = {.reducer = dtype == TL_BOOL ? &TRUTH_SEARCH : &OTHER_SEARCH,
                                     .ordered = mode & POSITION,
                                     .cast = dtype,
                                     .dtypes = {mode & VALUE ? dtype : TL_INT64, TL_INT64},
                                     .mode = mode};
-    if (tl_dtype_is_float(dtype))
-        request.reducer = dtype == TL_FLOAT64 ? &DOUBLE_SEARCH : &FLOAT_SEARCH;
+    if (tl_dtype_computed(dtype) == TL_FLOAT32) request.reducer = &FLOAT_SEARCH;
     TL_TRY(tl_arg_reduced_dims(call, 1, &request));
     TL_TRY(tl_check_lines_not_empty(call, request.dims));
     return tl_plan_reduction(call, &request);

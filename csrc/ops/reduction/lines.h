@@ -25,12 +25,15 @@ static inline int64_t tl_line_start(tl_lines lines, int64_t line) {
     return line / lines.inner * lines.length * lines.inner + line % lines.inner;
 }
 
-/* As many of the float32 lines [begin, end) as a column kernel takes at once. */
+/* How many of the lines [begin, end) a column kernel takes at once. */
+static inline int64_t tl_neighbouring_lines(tl_lines lines, int64_t begin, int64_t end) {
+    return TL_MIN(TL_MIN(end - begin, lines.inner - begin % lines.inner), TL_MAX_COLUMNS);
+}
+
 static inline tl_column_block tl_column_block_at(const float *data, tl_lines lines, int64_t begin,
                                                  int64_t end) {
-    int64_t neighbours = TL_MIN(end - begin, lines.inner - begin % lines.inner);
     return (tl_column_block){data + tl_line_start(lines, begin), lines.length, lines.inner,
-                             TL_MIN(neighbours, TL_MAX_COLUMNS)};
+                             tl_neighbouring_lines(lines, begin, end)};
 }
 
 /* Covers `count` items of `size` elements each, on threads if they make more than two `grain`s of

@@ -1,6 +1,7 @@
 #include "ops/reduction/reduce.h"
 
 #include "base/threads.h"
+#include "kernels/move.h"
 #include "values/copy.h"
 
 enum {
@@ -34,6 +35,10 @@ static void append(const tl_reduction *reduction, tl_partial *partial, const tl_
 
 static void convert(tl_dtype to_dtype, void *to, tl_dtype from_dtype, const char *from,
                     int64_t step, int64_t count) {
+    if (step == tl_dtype_size(from_dtype)) {
+        tl_caster()->run(to, to_dtype, from, from_dtype, count);
+        return;
+    }
     tl_layout source, target;
     tl_contiguous_layout(&target, to_dtype, 1, &count);
     tl_contiguous_layout(&source, from_dtype, 1, &count);
@@ -44,7 +49,7 @@ static void convert(tl_dtype to_dtype, void *to, tl_dtype from_dtype, const char
 /* Whether the reducer can read elements that are `step` bytes apart where they lie. */
 static bool reads_in_place(const tl_reduction *reduction, int64_t step) {
     tl_dtype dtype = reduction->input_dtype;
-    return dtype == reduction->request.reducer->reads && dtype == reduction->request.cast &&
+    return dtype == reduction->reads && dtype == reduction->request.cast &&
            (step == tl_dtype_size(dtype) || reduction->elements.count == 1);
 }
 
@@ -60,15 +65,17 @@ static void fold_run(void *context, char *const *data, const int64_t *steps, int
     tl_dtype dtype = reduction->input_dtype, cast = reduction->request.cast;
     bool in_place = reads_in_place(reduction, steps[0]);
     tl_element staged[BUFFER], converted[BUFFER];
+    int64_t room =
+        (int64_t)sizeof staged / TL_MAX(tl_dtype_size(cast), tl_dtype_size(reduction->reads));
     for (int64_t at = 0; at < count;) {
-        tl_partial piece = {.count = TL_MIN(count - at, in_place ? CHUNK : BUFFER)};
+        tl_partial piece = {.count = TL_MIN(count - at, in_place ? CHUNK : room)};
         const char *from = data[0] + at * steps[0];
-        if (cast != dtype && cast != reducer->reads) {
+        if (cast != dtype && cast != reduction->reads) {
             convert(cast, staged, dtype, from, steps[0], piece.count);
-            convert(reducer->reads, converted, cast, staged->bytes, tl_dtype_size(cast),
+            convert(reduction->reads, converted, cast, staged->bytes, tl_dtype_size(cast),
                     piece.count);
         } else if (!in_place) {
-            convert(reducer->reads, converted, dtype, from, steps[0], piece.count);
+            convert(reduction->reads, converted, dtype, from, steps[0], piece.count);
         }
         reducer->fold(reduction, in_place ? from : converted->bytes, &piece);
         append(reduction, walk->partial, &piece);
@@ -98,9 +105,10 @@ static tl_line_results results_of_line(char *const *data, const int64_t *steps, 
 static void reduce_columns(void *context, char *const *data, const int64_t *steps, int64_t count) {
     const tl_reduction *reduction = context;
     for (int64_t at = 0; at < count; at += TL_MAX_COLUMNS) {
-        tl_column_block block = {.data = (const float *)data[INPUT] + at,
+        tl_column_block block = {.data = data[INPUT] + at * steps[INPUT],
                                  .length = reduction->elements.count,
-                                 .stride = reduction->elements.steps[0][0] / (int64_t)sizeof(float),
+                                 .stride = reduction->elements.steps[0][0] /
+                                           tl_dtype_size(reduction->input_dtype),
                                  .width = TL_MIN(count - at, TL_MAX_COLUMNS)};
         reduction->request.reducer->columns(reduction, &block, results_of_line(data, steps, at));
     }
@@ -123,13 +131,13 @@ static void reduce_short_lines(void *context, char *const *data, const int64_t *
                                int64_t count) {
     const tl_reduction *reduction = context;
     const tl_reducer *reducer = reduction->request.reducer;
-    int64_t length = reduction->elements.count, size = tl_dtype_size(reducer->reads);
+    int64_t length = reduction->elements.count, size = tl_dtype_size(reduction->reads);
     tl_element copies[BUFFER];
     int64_t batch = TL_MIN((int64_t)sizeof copies / size / length, TL_MAX_COLUMNS);
     for (int64_t at = 0; at < count; at += batch) {
         int64_t width = TL_MIN(count - at, batch);
         tl_layout source, target;
-        tl_contiguous_layout(&target, reducer->reads, 2, (int64_t[]){width, length});
+        tl_contiguous_layout(&target, reduction->reads, 2, (int64_t[]){width, length});
         tl_contiguous_layout(&source, reduction->input_dtype, 2, target.sizes);
         source.strides[0] = steps[INPUT] / tl_dtype_size(source.dtype);
         source.strides[1] = reduction->elements.steps[0][0] / tl_dtype_size(source.dtype);
@@ -137,8 +145,7 @@ static void reduce_short_lines(void *context, char *const *data, const int64_t *
         tl_copy_elements(&target, copies, &source, data[INPUT] + at * steps[INPUT]);
         tl_line_results to = results_of_line(data, steps, at);
         if (reduction->transposes)
-            reducer->columns(reduction, &(tl_column_block){&copies->float32, length, width, width},
-                             to);
+            reducer->columns(reduction, &(tl_column_block){copies, length, width, width}, to);
         else
             reduce_whole_lines(
                 context, (char *[]){copies->bytes, to.first, to.second},
@@ -149,7 +156,8 @@ static void reduce_short_lines(void *context, char *const *data, const int64_t *
 static void reduce_tiles(void *context, char *const *data, const int64_t *steps, int64_t count) {
     const tl_reduction *reduction = context;
     int64_t length = reduction->elements.count;
-    int64_t piece = reads_in_place(reduction, reduction->elements.steps[0][0]) ? length : BUFFER;
+    int64_t step = reduction->elements.steps[0][0];
+    int64_t piece = step == tl_dtype_size(reduction->input_dtype) ? length : BUFFER;
     for (int64_t first = 0; first < count; first += TILE) {
         int64_t lines = TL_MIN(count - first, TILE);
         tl_partial partials[TILE];
@@ -199,7 +207,8 @@ static void reduce_long_lines(void *context, char *const *data, const int64_t *s
 
 static bool has_column_kernel(const tl_reduction *reduction) {
     const tl_reduction_request *request = &reduction->request;
-    return request->reducer->columns && reads_in_place(reduction, sizeof(float)) &&
+    return request->reducer->columns &&
+           reads_in_place(reduction, tl_dtype_size(reduction->reads)) &&
            reduction->lines.steps[0][FIRST_RESULT] == tl_dtype_size(request->dtypes[0]) &&
            reduction->elements.rank == 1 && reduction->elements.count > 0 &&
            reduction->elements.count <= INT32_MAX;
@@ -209,14 +218,14 @@ static void choose_strategy(tl_reduction *reduction) {
     const tl_reduction_request *request = &reduction->request;
     int64_t length = reduction->elements.count;
     bool one_run = reduction->elements.rank == 1;
-    bool one_cast =
-        request->cast == reduction->input_dtype || request->cast == request->reducer->reads;
+    bool one_cast = request->cast == reduction->input_dtype || request->cast == reduction->reads;
     reduction->grain =
         reduction->lines.count * length < 2 * CHUNK ? TL_SERIAL : tl_ceil_div(CHUNK, length);
     reduction->chunks = 1;
     int64_t neighbours = has_column_kernel(reduction) ? reduction->lines.sizes[0] : 0;
     reduction->transposes = length <= LONGEST_TRANSPOSED && neighbours >= FEWEST_TRANSPOSED;
-    if (neighbours >= FEWEST_COLUMNS && reduction->lines.steps[0][INPUT] == sizeof(float)) {
+    if (neighbours >= FEWEST_COLUMNS &&
+        reduction->lines.steps[0][INPUT] == tl_dtype_size(reduction->input_dtype)) {
         reduction->reduce_lines = reduce_columns;
         reduction->grain = TL_MAX(reduction->grain, COLUMN_GRAIN);
     } else if (length == 0 || (!reduction->transposes && one_run && length <= CHUNK &&
@@ -243,6 +252,8 @@ tl_status tl_plan_reduction(tl_call *call, const tl_reduction_request *request) 
     TL_NEW_PLAN(call, tl_reduction, reduction);
     reduction->request = *request;
     reduction->input_dtype = input->dtype;
+    reduction->reads =
+        request->reducer->reads == TL_AS_CAST ? request->cast : request->reducer->reads;
     reduction->result_count = call->result_count;
 
     tl_layout kept, line, shape, results[2];

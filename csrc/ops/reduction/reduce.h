@@ -25,6 +25,9 @@ typedef struct tl_line_results {
     char *first, *second;
 } tl_line_results;
 
+/* For a reducer that reads whatever dtype the elements are cast to. */
+#define TL_AS_CAST TL_DTYPE_LIMIT
+
 typedef struct tl_reducer {
     tl_dtype reads;
     /* Describes contiguous elements, at least one, in a partial that is zero but for its count. */
@@ -34,7 +37,7 @@ typedef struct tl_reducer {
     void (*merge)(const tl_reduction *reduction, tl_partial *partial, const tl_partial *next);
     /* For an empty line the partial is all zeros. */
     void (*finish)(const tl_reduction *reduction, const tl_partial *partial, tl_line_results to);
-    /* Optional, for float32: all three steps for neighbouring lines with contiguous results. */
+    /* Optional: all three steps for neighbouring lines with contiguous results. */
     void (*columns)(const tl_reduction *reduction, const tl_column_block *block,
                     tl_line_results to);
 } tl_reducer;
@@ -54,7 +57,7 @@ typedef struct tl_reduction_request {
 
 struct tl_reduction {
     tl_reduction_request request;
-    tl_dtype input_dtype;
+    tl_dtype input_dtype, reads;
     int result_count;
     tl_iterator lines;    /* over the input and the results */
     tl_iterator elements; /* over one line of the input */

@@ -127,9 +127,73 @@ static void scan_line(const scan_job *job, int64_t start) {
     }
 }
 
+/* One line is a chain of operations that each wait for the last, so several advance together:
+ * `width` lines that start `gap` apart. `update` takes element `x`, number `i` of line `c`, into
+ * `total`. */
+#define SCAN_TOGETHER(Element, Total, first, update)                                               \
+    do {                                                                                           \
+        const Element *in = (const Element *)job->in->data + start;                                \
+        Element *out = (Element *)job->out->data + start;                                          \
+        Total totals[MOST];                                                                        \
+        for (int64_t c = 0; c < width; c++) totals[c] = (first);                                   \
+        for (int64_t i = 0; i < length; i++)                                                       \
+            _Pragma("GCC unroll 4") for (int64_t c = 0; c < width; c++) {                          \
+                int64_t at = i * step + c * gap;                                                   \
+                Element x = in[at];                                                                \
+                Total total = totals[c];                                                           \
+                totals[c] = total = (update);                                                      \
+                out[at] = (Element)total;                                                          \
+            }                                                                                      \
+    } while (0)
+
+/* Notes the position too. */
+#define LEADER(wins)                                                                               \
+    (TL_UNLIKELY(isnan((double)x) || (wins)) ? (positions[at] = leaders[c] = i, x)                 \
+                                             : (positions[at] = leaders[c], total))
+
+#define SCAN_OF(name, Element, Total, most)                                                        \
+    static inline void name(const scan_job *job, int64_t start, int64_t width, int64_t gap) {      \
+        enum { MOST = (most) };                                                                    \
+        const int64_t length = job->lines.length, step = job->lines.inner;                         \
+        if (job->kind <= PRODUCT) {                                                                \
+            if (job->kind == SUM) SCAN_TOGETHER(Element, Total, 0, total + (Total)x);              \
+            else SCAN_TOGETHER(Element, Total, 1, total *(Total)x);                                \
+            return;                                                                                \
+        }                                                                                          \
+        int64_t leaders[MOST] = {0}, *positions = job->positions + start;                          \
+        if (job->kind == LARGEST)                                                                  \
+            SCAN_TOGETHER(Element, Element, in[c * gap], LEADER(x >= total));                      \
+        else SCAN_TOGETHER(Element, Element, in[c * gap], LEADER(x <= total));                     \
+    }
+
+/* The totals of a few rows stay in registers. */
+enum { ROWS = 4 };
+#define SCANS_OF(name, Element, Total)                                                             \
+    SCAN_OF(name##_rows, Element, Total, ROWS)                                                     \
+    SCAN_OF(name##_columns, Element, Total, TL_MAX_COLUMNS)                                        \
+    static void name(const scan_job *job, int64_t start, int64_t width) {                          \
+        if (job->lines.inner == 1) name##_rows(job, start, ROWS, job->lines.length);               \
+        else name##_columns(job, start, width, 1);                                                 \
+    }
+SCANS_OF(scan_floats, float, double)
+SCANS_OF(scan_doubles, double, double)
+SCANS_OF(scan_integers, int64_t, uint64_t)
+
 static void scan_lines(void *context, int64_t begin, int64_t end) {
     const scan_job *job = context;
-    for (int64_t line = begin; line < end; line++) scan_line(job, tl_line_start(job->lines, line));
+    tl_dtype dtype = job->in->layout.dtype;
+    bool is_plain = job->kind != LOG_SUM && dtype == job->out->layout.dtype &&
+                    (dtype == TL_FLOAT32 || dtype == TL_FLOAT64 || dtype == TL_INT64);
+    for (int64_t width; begin < end; begin += width) {
+        int64_t start = tl_line_start(job->lines, begin);
+        width = job->lines.inner > 1 ? tl_neighbouring_lines(job->lines, begin, end) : ROWS;
+        if (!is_plain || width > end - begin) {
+            width = 1;
+            scan_line(job, start);
+        } else if (dtype == TL_FLOAT32) scan_floats(job, start, width);
+        else if (dtype == TL_FLOAT64) scan_doubles(job, start, width);
+        else scan_integers(job, start, width);
+    }
 }
 
 static tl_status plan_scan(tl_call *call) {
@@ -165,7 +229,8 @@ static tl_status run_scan(tl_call *call) {
     TL_TRY(tl_contiguous_as(call, input, input->layout.dtype, &job.in));
     job.out = tl_result_tensor(call, 0);
     if (job.kind >= LARGEST) job.positions = (int64_t *)tl_result_tensor(call, 1)->data;
-    tl_for_lines(job.lines.count, job.lines.length, GRAIN, scan_lines, &job);
+    tl_for_lines(job.lines.count, job.lines.length, job.lines.inner > 1 ? 4 * GRAIN : GRAIN,
+                 scan_lines, &job);
     return TL_OK;
 }
 

@@ -2,6 +2,8 @@
 #include <math.h>
 
 #include "dispatch/compose.h"
+#include "kernels/folds.h"
+#include "kernels/primitive.h"
 #include "ops/reduction/lines.h"
 
 /* A row's variant. */
@@ -34,18 +36,49 @@ static void float_columns(void *context, int64_t begin, int64_t end) {
     }
 }
 
-static void double_lines(void *context, int64_t begin, int64_t end) {
+static void exponentiate(double *numbers, int64_t count) {
+    tl_find_primitive(TL_EXP, TL_FLOAT64)(&(tl_tile_op){0}, (char *[]){(char *)numbers}, count);
+}
+
+static void double_rows(void *context, int64_t begin, int64_t end) {
     const softmax_job *job = context;
-    int64_t step = job->lines.inner, span = job->lines.length * step;
-    for (int64_t line = begin; line < end; line++) {
-        const double *in = (const double *)job->in + tl_line_start(job->lines, line);
-        double *out = (double *)job->out + tl_line_start(job->lines, line);
-        double peak = -INFINITY, total = 0;
-        for (int64_t i = 0; i < span; i += step) peak = TL_MAX(in[i], peak);
-        for (int64_t i = 0; i < span; i += step) total += out[i] = exp(in[i] - peak);
-        double log_total = log(total);
-        for (int64_t i = 0; i < span; i += step)
-            out[i] = job->logarithm ? in[i] - peak - log_total : out[i] / total;
+    const tl_folds *folds = tl_folds_of(TL_FLOAT64);
+    for (int64_t line = begin, length = job->lines.length; line < end; line++) {
+        const double *in = (const double *)job->in + line * length;
+        double *out = (double *)job->out + line * length, peak, total;
+        folds->extreme(in, length, false, &peak, NULL);
+        for (int64_t i = 0; i < length; i++) out[i] = in[i] - peak;
+        exponentiate(out, length);
+        folds->sum(out, length, &total);
+        double factor = job->logarithm ? log(total) : 1 / total;
+        for (int64_t i = 0; i < length; i++)
+            out[i] = job->logarithm ? in[i] - peak - factor : out[i] * factor;
+    }
+}
+
+static void double_columns(void *context, int64_t begin, int64_t end) {
+    const softmax_job *job = context;
+    const int64_t stride = job->lines.inner, span = job->lines.length * stride;
+    for (int64_t width; begin < end; begin += width) {
+        width = tl_neighbouring_lines(job->lines, begin, end);
+        const double *in = (const double *)job->in + tl_line_start(job->lines, begin);
+        double *out = (double *)job->out + tl_line_start(job->lines, begin);
+        double peaks[TL_MAX_COLUMNS], factors[TL_MAX_COLUMNS];
+        for (int64_t c = 0; c < width; c++) peaks[c] = in[c];
+        for (int64_t row = 0; row < span; row += stride)
+            for (int64_t c = 0; c < width; c++) peaks[c] = TL_MAX(in[row + c], peaks[c]);
+        for (int64_t row = 0; row < span; row += stride) {
+            for (int64_t c = 0; c < width; c++) out[row + c] = in[row + c] - peaks[c];
+            exponentiate(out + row, width);
+        }
+        tl_folds_of(TL_FLOAT64)
+            ->sum_columns(&(tl_column_block){out, job->lines.length, stride, width}, factors);
+        for (int64_t c = 0; c < width; c++)
+            factors[c] = job->logarithm ? log(factors[c]) : 1 / factors[c];
+        for (int64_t row = 0; row < span; row += stride)
+            for (int64_t c = 0; c < width; c++)
+                out[row + c] = job->logarithm ? in[row + c] - peaks[c] - factors[c]
+                                              : out[row + c] * factors[c];
     }
 }
 
@@ -72,8 +105,9 @@ static tl_status run_softmax(tl_call *call) {
                      (is_column && job.lines.length > INT32_MAX);
     TL_TRY(tl_contiguous_operands(call, in_double ? TL_FLOAT64 : TL_FLOAT32, &job.in, &job.out));
     tl_range_fn *floats = is_column ? float_columns : float_rows;
+    tl_range_fn *doubles = is_column ? double_columns : double_rows;
     tl_for_lines(job.lines.count, job.lines.length, is_column ? 4 * GRAIN : GRAIN,
-                 in_double ? double_lines : floats, &job);
+                 in_double ? doubles : floats, &job);
     return TL_OK;
 }
 

@@ -1,6 +1,8 @@
 /* Sums, means, products, and counts of non-zero elements. */
 #include <math.h>
 
+#include "kernels/folds.h"
+#include "kernels/move.h"
 #include "ops/reduction/reduce.h"
 
 typedef enum total_kind { SUM, NANSUM, MEAN, NANMEAN, PRODUCT, COUNT, ANY, ALL } total_kind;
@@ -13,61 +15,22 @@ static void sum_floats(const tl_reduction *reduction, const void *elements, tl_p
     partial->real = tl_rows()->sum(elements, partial->count);
 }
 
-static void sum_doubles(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
-    (void)reduction;
-    enum { CHAINS = 8 };
-    const double *x = elements;
-    double sums[CHAINS] = {0};
-    int64_t i = 0;
-    for (; i + CHAINS <= partial->count; i += CHAINS)
-        for (int k = 0; k < CHAINS; k++) sums[k] += x[i + k];
-    for (; i < partial->count; i++) sums[0] += x[i];
-    for (int k = 0; k < CHAINS; k++) partial->real += sums[k];
+static void sum_inexact(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
+    double total[2] = {0, 0};
+    tl_folds_of(reduction->reads)->sum(elements, partial->count, total);
+    partial->real = total[0];
+    partial->imag = total[1];
 }
 
 static bool skips_nan(total_kind kind) { return kind == NANSUM || kind == NANMEAN; }
 
 static void sum_numbers(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
-    (void)reduction;
-    const double *x = elements;
-    double sum = 0;
-    for (int64_t i = 0; i < partial->count; i++) {
-        sum += isnan(x[i]) ? 0 : x[i];
-        partial->integer += isnan(x[i]) != 0;
-    }
-    partial->real = sum;
-}
-
-static void sum_complex(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
-    (void)reduction;
-    const double *x = elements;
-    for (int64_t i = 0; i < partial->count; i++, x += 2) {
-
-        partial->real += x[0];
-        partial->imag += x[1];
-    }
+    partial->real =
+        tl_folds_of(reduction->reads)->sum_numbers(elements, partial->count, &partial->integer);
 }
 
 static void sum_integers(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
-    (void)reduction;
-    const int64_t *x = elements;
-    int64_t sum = 0;
-    for (int64_t i = 0; i < partial->count; i++) sum = tl_wrapping_add(sum, x[i]);
-    partial->integer = sum;
-}
-
-static void count_true(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
-    (void)reduction;
-    enum { GROUP = 64 }; /* a fixed trip count and a byte-wide sum let the compiler use vectors */
-    const uint8_t *x = elements;
-    int64_t i = 0, total = 0;
-    for (; i + GROUP <= partial->count; i += GROUP) {
-        uint8_t count = 0;
-        for (int k = 0; k < GROUP; k++) count += x[i + k] != 0;
-        total += count;
-    }
-    for (; i < partial->count; i++) total += x[i] != 0;
-    partial->integer = total;
+    tl_folds_of(reduction->reads)->sum(elements, partial->count, &partial->integer);
 }
 
 static void finish_sum(const tl_reduction *reduction, const tl_partial *partial,
@@ -81,28 +44,45 @@ static void finish_sum(const tl_reduction *reduction, const tl_partial *partial,
     tl_store_complex(reduction->request.dtypes[0], to.first, real, imag);
 }
 
-static void finish_integer(const tl_reduction *reduction, const tl_partial *partial,
-                           tl_line_results to) {
-    int64_t total = partial->integer;
-    if (reduction->request.mode == ANY) total = total > 0;
-    if (reduction->request.mode == ALL) total = total == partial->count;
-    if (reduction->request.mode == PRODUCT && partial->count == 0) total = 1;
-    tl_store_number(reduction->request.dtypes[0], to.first, tl_int(total));
+static int64_t integer_result(int mode, int64_t total, int64_t count) {
+    if (mode == ANY) return total > 0;
+    if (mode == ALL) return total == count;
+    return mode == PRODUCT && count == 0 ? 1 : total;
 }
 
-static void sum_columns(const tl_reduction *reduction, const tl_column_block *block,
-                        tl_line_results to) {
-    double sums[TL_MAX_COLUMNS];
-    tl_columns()->sum(block, sums);
-    float *out = (float *)to.first;
-    double share = reduction->request.mode == MEAN ? 1 / (double)block->length : 1;
-    for (int64_t c = 0; c < block->width; c++) out[c] = (float)(sums[c] * share);
+static void finish_integer(const tl_reduction *reduction, const tl_partial *partial,
+                           tl_line_results to) {
+    tl_store_number(
+        reduction->request.dtypes[0], to.first,
+        tl_int(integer_result(reduction->request.mode, partial->integer, partial->count)));
+}
+
+static void sum_integer_columns(const tl_reduction *reduction, const tl_column_block *block,
+                                tl_line_results to) {
+    int64_t sums[TL_MAX_COLUMNS];
+    int mode = reduction->request.mode;
+    tl_folds_of(reduction->reads)->sum_columns(block, sums);
+    for (int64_t c = 0; (mode == ANY || mode == ALL) && c < block->width; c++)
+        sums[c] = integer_result(mode, sums[c], block->length);
+    tl_caster()->run(to.first, reduction->request.dtypes[0], sums, TL_INT64, block->width);
+}
+
+static void sum_inexact_columns(const tl_reduction *reduction, const tl_column_block *block,
+                                tl_line_results to) {
+    double sums[2 * TL_MAX_COLUMNS];
+    tl_dtype dtype = reduction->input_dtype, widest = tl_widest_dtype(dtype);
+    if (dtype == TL_FLOAT32) tl_columns()->sum(block, sums);
+    else tl_folds_of(dtype)->sum_columns(block, sums);
+    int64_t count = block->width * (tl_dtype_is_complex(dtype) ? 2 : 1);
+    for (int64_t c = 0; reduction->request.mode == MEAN && c < count; c++)
+        sums[c] /= (double)block->length;
+    tl_caster()->run(to.first, reduction->request.dtypes[0], sums, widest, block->width);
 }
 
 static void multiply_partials(const tl_reduction *reduction, tl_partial *partial,
                               const tl_partial *next) {
     partial->integer = tl_wrapping_mul(partial->integer, next->integer);
-    if (reduction->request.reducer->reads != TL_COMPLEX128) {
+    if (reduction->reads != TL_COMPLEX128) {
         partial->real *= next->real;
         return;
     }
@@ -113,18 +93,22 @@ static void multiply_partials(const tl_reduction *reduction, tl_partial *partial
 
 static void multiply_elements(const tl_reduction *reduction, const void *elements,
                               tl_partial *partial) {
-    tl_dtype dtype = reduction->request.reducer->reads;
+    tl_dtype dtype = reduction->reads;
     const int64_t *integers = elements;
     const double *x = elements;
     tl_partial product = {.count = partial->count, .real = 1, .integer = 1};
     for (int64_t i = 0; i < product.count; i++) {
         if (dtype == TL_INT64) product.integer = tl_wrapping_mul(product.integer, integers[i]);
-        else if (dtype == TL_FLOAT64) product.real *= x[i];
         else
             multiply_partials(reduction, &product,
                               &(tl_partial){.real = x[2 * i], .imag = x[2 * i + 1]});
     }
     *partial = product;
+}
+
+static void multiply_reals(const tl_reduction *reduction, const void *elements,
+                           tl_partial *partial) {
+    partial->real = tl_folds_of(reduction->reads)->product(elements, partial->count);
 }
 
 static void finish_product(const tl_reduction *reduction, const tl_partial *partial,
@@ -134,30 +118,37 @@ static void finish_product(const tl_reduction *reduction, const tl_partial *part
 }
 
 static const tl_reducer FLOAT_SUM = {TL_FLOAT32, sum_floats, tl_add_partials, finish_sum,
-                                     sum_columns};
-static const tl_reducer HALF_SUM = {TL_FLOAT32, sum_floats, tl_add_partials, finish_sum, NULL};
-static const tl_reducer DOUBLE_SUM = {TL_FLOAT64, sum_doubles, tl_add_partials, finish_sum, NULL};
-static const tl_reducer NUMBER_SUM = {TL_FLOAT64, sum_numbers, tl_add_partials, finish_sum, NULL};
-static const tl_reducer COMPLEX_SUM = {TL_COMPLEX128, sum_complex, tl_add_partials, finish_sum,
-                                       NULL};
-static const tl_reducer INTEGER_SUM = {TL_INT64, sum_integers, tl_add_partials, finish_integer,
-                                       NULL};
-static const tl_reducer TRUE_COUNT = {TL_BOOL, count_true, tl_add_partials, finish_integer, NULL};
-static const tl_reducer REAL_PRODUCT = {TL_FLOAT64, multiply_elements, multiply_partials,
-                                        finish_product, NULL};
+                                     sum_inexact_columns};
+static const tl_reducer INEXACT_SUM = {TL_AS_CAST, sum_inexact, tl_add_partials, finish_sum,
+                                       sum_inexact_columns};
+static const tl_reducer INTEGER_SUM = {TL_AS_CAST, sum_integers, tl_add_partials, finish_integer,
+                                       sum_integer_columns};
+static const tl_reducer UNSIGNED_SUM = {TL_INT64, sum_integers, tl_add_partials, finish_integer,
+                                        NULL};
+static const tl_reducer FLOAT_NUMBER_SUM = {TL_FLOAT32, sum_numbers, tl_add_partials, finish_sum,
+                                            NULL};
+static const tl_reducer DOUBLE_NUMBER_SUM = {TL_FLOAT64, sum_numbers, tl_add_partials, finish_sum,
+                                             NULL};
+static const tl_reducer FLOAT_PRODUCT = {TL_FLOAT32, multiply_reals, multiply_partials,
+                                         finish_product, NULL};
+static const tl_reducer DOUBLE_PRODUCT = {TL_FLOAT64, multiply_reals, multiply_partials,
+                                          finish_product, NULL};
 static const tl_reducer COMPLEX_PRODUCT = {TL_COMPLEX128, multiply_elements, multiply_partials,
                                            finish_product, NULL};
 static const tl_reducer INTEGER_PRODUCT = {TL_INT64, multiply_elements, multiply_partials,
                                            finish_integer, NULL};
 
 static const tl_reducer *choose_reducer(total_kind kind, tl_dtype dtype) {
-    if (dtype == TL_BOOL) return &TRUE_COUNT;
-    if (tl_dtype_is_integer(dtype)) return kind == PRODUCT ? &INTEGER_PRODUCT : &INTEGER_SUM;
-    if (tl_dtype_is_complex(dtype)) return kind == PRODUCT ? &COMPLEX_PRODUCT : &COMPLEX_SUM;
-    if (kind == PRODUCT) return &REAL_PRODUCT;
-    if (skips_nan(kind)) return &NUMBER_SUM;
-    if (dtype == TL_FLOAT64) return &DOUBLE_SUM;
-    return dtype == TL_FLOAT32 ? &FLOAT_SUM : &HALF_SUM;
+    bool is_double = dtype == TL_FLOAT64;
+    if (kind == PRODUCT && dtype != TL_BOOL) {
+        if (tl_dtype_is_float(dtype)) return is_double ? &DOUBLE_PRODUCT : &FLOAT_PRODUCT;
+        return tl_dtype_is_complex(dtype) ? &COMPLEX_PRODUCT : &INTEGER_PRODUCT;
+    }
+    if (!tl_dtype_is_inexact(dtype))
+        return tl_dtype_is_wide_unsigned(dtype) ? &UNSIGNED_SUM : &INTEGER_SUM;
+    if (skips_nan(kind) && tl_dtype_is_float(dtype))
+        return is_double ? &DOUBLE_NUMBER_SUM : &FLOAT_NUMBER_SUM;
+    return dtype == TL_FLOAT32 ? &FLOAT_SUM : &INEXACT_SUM;
 }
 
 /* The schema is (self, dtype) or (self, dim, keepdim, dtype). */
@@ -175,18 +166,19 @@ static tl_status plan_total(tl_call *call) {
     if (skips_nan(kind) && tl_dtype_is_float(input) && !tl_dtype_is_float(dtype))
         return tl_refuse(call, "leaving out NaNs on the way to %s", tl_dtype_name(dtype));
     request.dtypes[0] = dtype;
-    bool counts = input == TL_BOOL && dtype == TL_INT64 && kind != PRODUCT;
-    request.cast = counts ? TL_BOOL : dtype;
-    if (kind == MEAN && tl_dtype_is_half(dtype)) request.cast = TL_FLOAT32;
+    /* Casting to int64 changes no integer, so the kernel of their own dtype can add them. */
+    bool widens = !tl_dtype_is_inexact(input) && dtype == TL_INT64 && kind != PRODUCT;
+    request.cast = widens ? input : dtype;
+    if (kind == MEAN && tl_dtype_is_half(dtype) && input != dtype) request.cast = TL_FLOAT32;
     if (dtype == TL_BOOL) request.mode = kind == PRODUCT ? ALL : ANY;
-    request.reducer = choose_reducer(kind, counts ? TL_BOOL : dtype);
+    request.reducer = choose_reducer(kind, request.cast);
     return tl_plan_reduction(call, &request);
 }
 
 static tl_status plan_count(tl_call *call) {
     total_kind kind = (total_kind)call->op->variant;
     tl_dtype truth = tl_arg_layout(call, 0)->dtype == TL_UINT8 ? TL_UINT8 : TL_BOOL;
-    tl_reduction_request request = {.reducer = &TRUE_COUNT,
+    tl_reduction_request request = {.reducer = &INTEGER_SUM,
                                     .cast = TL_BOOL,
                                     .dtypes = {kind == COUNT ? TL_INT64 : truth},
                                     .mode = (int)kind};

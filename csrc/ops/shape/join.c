@@ -1,5 +1,7 @@
 /* Joining tensors. */
+#include "base/threads.h"
 #include "dispatch/compose.h"
+#include "kernels/move.h"
 #include "ops/shape/geometry.h"
 #include "values/copy.h"
 #include "values/promotion.h"
@@ -97,6 +99,63 @@ static tl_status plan_stack(tl_call *call) {
 
 enum { ALONG_OLD_DIM, ALONG_NEW_DIM };
 
+/* A result whose rows are made of a run from each part. A few rows at a time get all their runs, so
+ * that the result passes through the cache once. */
+typedef struct row_join {
+    const tl_list *parts;
+    char *to;
+    int64_t rows, row_length, size;
+} row_join;
+
+enum { JOINED_BYTES = 16 << 10, JOINED_PER_THREAD = 8 };
+
+static void join_rows(void *context, int64_t begin, int64_t end) {
+    const row_join *job = context;
+    int64_t size = job->size, row_bytes = job->row_length * size,
+            band = tl_ceil_div(JOINED_BYTES, row_bytes);
+    for (int64_t row = begin; row < end; row += band) {
+        char *to = job->to + row * row_bytes;
+        for (int64_t i = 0; i < job->parts->count; i++) {
+            const tl_tensor *part = job->parts->items[i].tensor;
+            int64_t run = tl_numel(&part->layout) / job->rows;
+            tl_mover(size)(to, (tl_plane){size, row_bytes}, part->data + row * run * size,
+                           (tl_plane){size, run * size}, run, TL_MIN(band, end - row));
+            to += run * size;
+        }
+    }
+}
+
+/* Whether `part` is the dense tensor whose rows fill `slot`, which has rows of `row_length`. */
+static bool fills_runs(const tl_layout *part, const tl_layout *slot, int64_t row_length,
+                       int64_t rows) {
+    int64_t run = tl_numel(part) / rows;
+    bool fills = run > 0 && part->dtype == slot->dtype;
+    for (int d = 0; fills && d < part->rank; d++) {
+        int64_t stride = slot->strides[d];
+        fills = part->sizes[d] == 1 ||
+                part->strides[d] == (stride < row_length ? stride : stride / row_length * run);
+    }
+    return fills;
+}
+
+/* Says false, having done nothing, if the tensors are small or of another form. */
+static bool join_by_rows(const tl_list *parts, const tl_tensor *result, int dim,
+                         const tl_layout *slot) {
+    enum { MOST_PARTS = 16 };
+    const tl_layout *whole = &result->layout;
+    int64_t count = tl_numel(whole), size = tl_dtype_size(whole->dtype);
+    if (count * size <= 4 * JOINED_BYTES || parts->count < 2 || parts->count > MOST_PARTS ||
+        whole->sizes[dim] < 2 || !tl_is_dense(whole))
+        return false;
+    int64_t row_length = whole->sizes[dim] * whole->strides[dim], rows = count / row_length;
+    if (row_length * size > JOINED_BYTES) return false;
+    for (int64_t i = 0; i < parts->count; i++)
+        if (!fills_runs(&parts->items[i].tensor->layout, slot, row_length, rows)) return false;
+    tl_parallel_for(rows, tl_ceil_div((int64_t)JOINED_PER_THREAD * JOINED_BYTES, row_length * size),
+                    join_rows, &(row_join){parts, result->data, rows, row_length, size});
+    return true;
+}
+
 static tl_status run_join(tl_call *call) {
     const tl_list *parts = tl_arg_list(call, 0);
     const tl_tensor *result = tl_result_tensor(call, 0);
@@ -105,6 +164,7 @@ static tl_status run_join(tl_call *call) {
     tl_layout slot;
     tl_layout_assign(&slot, &result->layout);
     if (stacked) tl_remove_dim(&slot, dim);
+    if (join_by_rows(parts, result, dim, &slot)) return TL_OK;
     for (int64_t i = 0, start = 0; i < parts->count; i++) {
         const tl_tensor *part = parts->items[i].tensor;
         if (is_passed_over(&part->layout)) continue;

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "dispatch/compose.h"
+#include "kernels/progressions.h"
 
 typedef struct progression {
     bool is_integral;
@@ -60,16 +61,8 @@ static tl_status run_arange(tl_call *call) {
     TL_TRY(tl_contiguous_result(call, given, dtype, &result));
     int64_t count = result->layout.sizes[0];
     void *data = result->data;
-    if (dtype == TL_INT64)
-        for (int64_t i = 0; i < count; i++)
-            ((int64_t *)data)[i] =
-                tl_wrapping_add(plan.int_start, tl_wrapping_mul(i, plan.int_step));
-    else if (dtype == TL_FLOAT32)
-        for (int64_t i = 0; i < count; i++)
-            ((float *)data)[i] = (float)(plan.start + plan.step * (double)i);
-    else
-        for (int64_t i = 0; i < count; i++)
-            ((double *)data)[i] = plan.start + plan.step * (double)i;
+    if (dtype == TL_INT64) tl_progressions()->count(data, count, plan.int_start, plan.int_step);
+    else tl_progressions()->ramp(data, dtype, count, plan.start, plan.step, 0);
     return TL_OK;
 }
 
@@ -121,14 +114,22 @@ static tl_status linspace(tl_call *call) {
     tl_contiguous_layout(&layout, dtype, 1, &count);
     TL_TRY(tl_new_result(call, 0, &layout, &result));
     bool has_parts = tl_dtype_is_complex(dtype), single = dtype == TL_FLOAT32 && !logarithmic;
+    spacing reals = space_evenly(start, end, count, single);
+    if (!has_parts && !logarithmic) {
+        int64_t half = count / 2;
+        tl_progressions()->ramp(result->data, dtype, half, reals.start, reals.step, 0);
+        if (count > 0)
+            tl_progressions()->ramp(result->data + half * tl_dtype_size(dtype), dtype, count - half,
+                                    reals.end, reals.step, half + 1 - count);
+        return TL_OK;
+    }
     TL_TRY(tl_contiguous_result(call, result, has_parts ? TL_COMPLEX128 : TL_FLOAT64, &exact));
     double base = logarithmic ? tl_arg_float(call, 3) : 0, *to = (double *)exact->data;
-    spacing reals = space_evenly(start, end, count, single);
     spacing imags = space_evenly(tl_number_imag(ends[0]), tl_number_imag(ends[1]), count, false);
     for (int64_t i = 0; i < count; i++) {
         double real = spaced(reals, i);
         if (!has_parts) {
-            to[i] = logarithmic ? pow(base, real) : real;
+            to[i] = pow(base, real);
             continue;
         }
         double imag = spaced(imags, i);

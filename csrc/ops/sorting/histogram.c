@@ -16,11 +16,14 @@ static void add_to_totals(tl_call *call, tl_value totals, tl_value bins, tl_valu
     if (call->status != TL_OK) return;
     const int64_t *places = (const int64_t *)bins.tensor->data,
                   size = totals.tensor->layout.sizes[0];
+    const int64_t count = tl_numel(&bins.tensor->layout);
+    const double *amounts = weighted ? (const double *)weights.tensor->data : NULL;
     char *sums = totals.tensor->data;
-    for (int64_t i = 0, count = tl_numel(&bins.tensor->layout); i < count; i++) {
-        if (places[i] < 0 || places[i] >= size) continue;
-        if (weighted) ((double *)sums)[places[i]] += ((const double *)weights.tensor->data)[i];
-        else ((int64_t *)sums)[places[i]]++;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t place = places[i];
+        if ((uint64_t)place >= (uint64_t)size) continue;
+        if (amounts) ((double *)sums)[place] += amounts[i];
+        else ((int64_t *)sums)[place]++;
     }
 }
 

@@ -25,25 +25,39 @@ typedef struct search_job {
     tl_tensor *places;
 } search_job;
 
-static void search_range(void *context, int64_t begin, int64_t end) {
-    const search_job *job = context;
-    tl_dtype dtype = job->values->layout.dtype;
-    int64_t size = tl_dtype_size(dtype);
-    for (int64_t i = begin; i < end; i++) {
-        const char *bounds = job->bounds->data + i / job->values_a_line * job->length * size;
-        uint64_t value = tl_key_of(dtype, job->values->data + i * size);
-        int64_t low = tl_key_is_nan(dtype, value) ? job->length : 0;
-        for (int64_t high = job->length; low < high;) {
-            int64_t middle = low + (high - low) / 2;
-            uint64_t bound = tl_key_of(dtype, bounds + middle * size);
-            bool beyond =
-                (bound < value) | (job->right & (bound == value)) | tl_key_is_nan(dtype, bound);
-            low = beyond ? middle + 1 : low;
-            high = beyond ? high : middle;
-        }
-        ((int64_t *)job->places->data)[i] = low;
+/* Each step of a search waits for the last, so several searches advance together. They probe where
+ * PyTorch does, which shows if the bounds are not sorted; a NaN on either side leads onwards. */
+enum { TOGETHER = 8 };
+#define SEARCH_RANGE(name, type)                                                                   \
+    static void name(void *context, int64_t begin, int64_t end) {                                  \
+        const search_job *job = context;                                                           \
+        const type *values = (const type *)job->values->data;                                      \
+        const bool right = job->right;                                                             \
+        for (int64_t count; begin < end; begin += count) {                                         \
+            const type *bounds =                                                                   \
+                (const type *)job->bounds->data + begin / job->values_a_line * job->length;        \
+            count = TL_MIN(TL_MIN(end - begin, TOGETHER),                                          \
+                           job->values_a_line - begin % job->values_a_line);                       \
+            int64_t lows[TOGETHER], lengths[TOGETHER];                                             \
+            for (int k = 0; k < count; k++) {                                                      \
+                lows[k] = 0;                                                                       \
+                lengths[k] = job->length;                                                          \
+            }                                                                                      \
+            for (int64_t longest = job->length; longest > 0; longest /= 2)                         \
+                for (int k = 0; k < count; k++) {                                                  \
+                    int64_t length = lengths[k], half = length >> 1, is_open = length > 0;         \
+                    type bound = bounds[(lows[k] + half) & -is_open], value = values[begin + k];   \
+                    int64_t beyond = is_open & !(right ? bound > value : bound >= value);          \
+                    lows[k] += (half + 1) & -beyond;                                               \
+                    lengths[k] = (length - beyond) >> 1;                                           \
+                }                                                                                  \
+            memcpy((int64_t *)job->places->data + begin, lows, (size_t)count * sizeof *lows);      \
+        }                                                                                          \
     }
-}
+SEARCH_RANGE(search_floats, float)
+SEARCH_RANGE(search_doubles, double)
+SEARCH_RANGE(search_integers, int64_t)
+SEARCH_RANGE(search_unsigned, uint64_t)
 
 /* A row's variant: the argument that holds the bounds. The values are the other of the first two.
  */
@@ -93,11 +107,18 @@ static tl_status run_search(tl_call *call) {
     }
     TL_TRY(as_array(call, bounds, dtype, &job.bounds));
     TL_TRY(as_array(call, call->args[1 - call->op->variant], dtype, &job.values));
+    if (dtype != TL_UINT64) dtype = tl_dtype_is_float(dtype) ? tl_dtype_computed(dtype) : TL_INT64;
+    TL_TRY(tl_contiguous_as(call, job.bounds, dtype, &job.bounds));
+    TL_TRY(tl_contiguous_as(call, job.values, dtype, &job.values));
     TL_TRY(tl_contiguous_result(call, tl_result_tensor(call, 0), TL_INT64, &job.places));
     int last = job.bounds->layout.rank - 1;
     job.length = job.bounds->layout.sizes[last];
     job.values_a_line = last ? job.values->layout.sizes[last] : INT64_MAX;
-    tl_for_lines(tl_numel(&job.values->layout), 1, GRAIN, search_range, &job);
+    tl_range_fn *search = dtype == TL_FLOAT32   ? search_floats
+                          : dtype == TL_FLOAT64 ? search_doubles
+                          : dtype == TL_INT64   ? search_integers
+                                                : search_unsigned;
+    tl_for_lines(tl_numel(&job.values->layout), 1, GRAIN, search, &job);
     return TL_OK;
 }
 

@@ -8,6 +8,7 @@
 
 enum {
     MOST_LINES = 16,       /* that are transformed together */
+    FEWEST_LINES = 4,      /* fewer do not fill a vector, and go one by one */
     WORK_BUDGET = 1 << 18, /* real numbers of work space; long lines go in smaller groups */
     GRAIN = 1 << 13,
 };
@@ -73,6 +74,7 @@ static tl_status transform_dim(tl_call *call, const tl_tensor *in, const tl_tens
     tl_iterator_init_lines(&job.lines, (const tl_layout *[]){&in->layout, &out->layout}, 2, dim);
     job.group = TL_MIN(job.lines.count, MOST_LINES);
     while (job.group > 1 && job.group * job.fft.work_size > WORK_BUDGET) job.group /= 2;
+    if (job.group < FEWEST_LINES && length >= 64) job.group = 1;
     job.share = tl_round_up(tl_ceil_div(GRAIN, length), job.group);
     int64_t tasks = tl_ceil_div(job.lines.count, job.share);
     int threads = (int)TL_MIN(tasks, tl_thread_count());

@@ -1,6 +1,7 @@
 /* The operators behind torch.nn.functional.interpolate. Nearest neighbours are a table lookup;
  * every other mode is a weighted sum along one dim after another. */
 #include "base/threads.h"
+#include "kernels/move.h"
 #include "kernels/sampling.h"
 #include "ops/shape/remap.h"
 #include "ops/vision/coordinates.h"
@@ -16,7 +17,7 @@ typedef enum resize_mode {
     LANCZOS_AA
 } resize_mode;
 
-enum { MODES = 8, FIRST_SPATIAL = 2, MOST_DIMS = 5, THREAD_WORK = 32 << 10 };
+enum { MODES = 8, FIRST_SPATIAL = 2, MOST_DIMS = 5, THREAD_WORK = 32 << 10, TALLEST_BAND = 64 };
 
 typedef struct resizing {
     resize_mode mode;
@@ -123,6 +124,10 @@ static tl_status plan_nearest(tl_call *call) {
 typedef struct resize_pass {
     int64_t outer, from, to, inner;
     tl_taps *taps; /* for each output index */
+    /* For bytes. Rows of narrow pixels are turned on their side in bands, whose rows then fill
+     * vectors; the taps' offsets are those of a turned band. Otherwise the band is 1. */
+    int64_t band;
+    int fraction_bits;
 } resize_pass;
 
 typedef struct resize_plan {
@@ -133,7 +138,7 @@ typedef struct resize_plan {
 
 /* Beyond an edge the edge's pixel repeats, so neighbouring taps may merge. */
 static void add_tap(tl_taps *taps, const resize_pass *pass, int64_t index, double weight) {
-    int64_t offset = TL_MIN(TL_MAX(index, 0), pass->from - 1) * pass->inner;
+    int64_t offset = TL_MIN(TL_MAX(index, 0), pass->from - 1) * pass->inner * pass->band;
     if (taps->count == 0 || taps->offsets[taps->count - 1] != offset) {
         taps->offsets[taps->count] = offset;
         taps->weights[taps->count++] = 0;
@@ -184,16 +189,17 @@ static void antialiasing_taps(const resizing *job, const resize_pass *pass, doub
 }
 
 /* PyTorch weighs bytes by int16s, with as many fraction bits as the largest weight leaves. */
-static void quantise_weights(const resize_pass *pass) {
+static void quantise_weights(resize_pass *pass) {
     double largest = 0;
     for (const tl_taps *taps = pass->taps; taps < pass->taps + pass->to; taps++)
         for (int64_t t = 0; t < taps->count; t++) largest = fmax(largest, taps->weights[t]);
-    double unit = 1;
-    while (unit < (1 << TL_BYTE_WEIGHT_BITS) && 0.5 + largest * unit * 2 < (1 << 15)) unit *= 2;
+    int bits = 1;
+    while (bits < TL_BYTE_WEIGHT_BITS && 0.5 + ldexp(largest, bits + 1) < (1 << 15)) bits++;
+    pass->fraction_bits = bits;
     for (const tl_taps *taps = pass->taps; taps < pass->taps + pass->to; taps++)
         for (int64_t t = 0; t < taps->count; t++)
             taps->weights[t] =
-                fmin(fmax(round(taps->weights[t] * unit), INT16_MIN), INT16_MAX) / unit;
+                fmin(fmax(round(ldexp(taps->weights[t], bits)), INT16_MIN), INT16_MAX);
 }
 
 static tl_status plan_taps(tl_call *call, const resizing *job, int dim, resize_pass *pass) {
@@ -230,6 +236,8 @@ static tl_status plan_pass(tl_call *call, const resizing *job, int dim, tl_layou
     pass->inner = tl_size_product(shape, dim + 1, shape->rank);
     if (tl_suggest_memory_format(job->from) != TL_CONTIGUOUS_FORMAT) pass->inner *= shape->sizes[1];
     pass->outer = tl_numel(shape) / pass->inner / pass->from;
+    bool turns = shape->dtype == TL_UINT8 && pass->inner < TALLEST_BAND / 2;
+    pass->band = turns ? TL_MIN(pass->outer, TALLEST_BAND) : 1;
     shape->sizes[dim] = pass->to;
     TL_TRY(tl_check_sizes(shape, call->err));
     return plan_taps(call, job, dim, pass);
@@ -262,6 +270,7 @@ typedef struct pass_job {
     tl_dtype dtype;
     char *to;
     const char *from;
+    uint8_t *bands; /* room for each thread to turn one, before and after */
 } pass_job;
 
 static void resample_rows(void *context, int64_t begin, int64_t end) {
@@ -285,11 +294,50 @@ static void blend_lines(void *context, int64_t begin, int64_t end) {
     int64_t line = pass->inner * tl_dtype_size(job->dtype), index = begin % pass->to;
     const char *from = job->from + begin / pass->to * pass->from * line;
     for (int64_t i = begin; i < end; i++) {
-        blend(job->to + i * line, from, &pass->taps[index], pass->inner, false);
+        if (blend) blend(job->to + i * line, from, &pass->taps[index], pass->inner, false);
+        else
+            tl_sampling()->blend_bytes((uint8_t *)job->to + i * line, (const uint8_t *)from,
+                                       &pass->taps[index], pass->inner, pass->fraction_bits);
         if (++index < pass->to) continue;
         index = 0;
         from += pass->from * line;
     }
+}
+
+/* The last band overlaps the one before if it must, but writes only its own rows. */
+static void resample_band(void *context, int64_t index, int thread) {
+    const pass_job *job = context;
+    const resize_pass *pass = job->pass;
+    int64_t band = pass->band, from_length = pass->from * pass->inner,
+            to_length = pass->to * pass->inner;
+    int64_t own = index * band, first = TL_MIN(own, pass->outer - band), pixel = pass->inner * band;
+    uint8_t *before = job->bands + thread * (from_length + to_length) * band,
+            *after = before + from_length * band;
+    tl_mover(1)((char *)before, (tl_plane){1, band}, job->from + first * from_length,
+                (tl_plane){from_length, 1}, band, from_length);
+    for (int64_t i = 0; i < pass->to; i++)
+        tl_sampling()->blend_bytes(after + i * pixel, before, &pass->taps[i], pixel,
+                                   pass->fraction_bits);
+    tl_mover(1)(job->to + own * to_length, (tl_plane){1, to_length}, (char *)after + (own - first),
+                (tl_plane){band, 1}, to_length, first + band - own);
+}
+
+static tl_status run_pass(tl_call *call, pass_job *job) {
+    const resize_pass *pass = job->pass;
+    if (pass->band > 1) {
+        int64_t bands = tl_ceil_div(pass->outer, pass->band),
+                room = (pass->from + pass->to) * pass->inner * pass->band;
+        int threads =
+            (int)TL_MIN(tl_thread_count(), TL_MIN(bands, 1 + bands * room / (4 * THREAD_WORK)));
+        if (!(job->bands = tl_scratch(call, room, (size_t)threads))) return TL_ERR_MEMORY;
+        tl_stoppable_tasks(bands, threads, resample_band, job);
+    } else if (pass->inner <= TL_NARROW_PIXEL && job->dtype != TL_UINT8) {
+        tl_stoppable_for(pass->outer, tl_ceil_div(THREAD_WORK / 4, pass->to), resample_rows, job);
+    } else {
+        tl_stoppable_for(pass->outer * pass->to, tl_ceil_div(THREAD_WORK, pass->inner), blend_lines,
+                         job);
+    }
+    return TL_OK;
 }
 
 static tl_status run_weighted(tl_call *call) {
@@ -310,12 +358,7 @@ static tl_status run_weighted(tl_call *call) {
         job.to =
             is_final ? result->data : tl_scratch(call, pass->outer * pass->to * pass->inner, size);
         if (!job.to) return TL_ERR_MEMORY;
-        if (pass->inner <= TL_NARROW_PIXEL)
-            tl_stoppable_for(pass->outer, tl_ceil_div(THREAD_WORK / 4, pass->to), resample_rows,
-                             &job);
-        else
-            tl_stoppable_for(pass->outer * pass->to, tl_ceil_div(THREAD_WORK, pass->inner),
-                             blend_lines, &job);
+        TL_TRY(run_pass(call, &job));
     }
     if (job.to != result->data) {
         tl_layout computed = result->layout;
