@@ -36,8 +36,8 @@ def autocasts(x):
         return x @ x.t()
 
 
-def quantized():
-    return torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(3, 3)).eval())
+def packs_as_of_old(x):
+    return torch.fbgemm_pack_gemm_matrix_fp16(x)
 
 
 def mkldnn():
@@ -48,7 +48,7 @@ def mkldnn():
 @pytest.mark.parametrize(
     ("make", "advice"),
     [
-        (quantized, "compile the float model"),
+        (lambda: packs_as_of_old, "compile the float model"),
         (mkldnn, "before torch.jit.optimize_for_inference"),
         (lambda: calls_python, r"in_python(.|\n)*torch.jit.unused"),
         (lambda: autocasts, "remove the block"),

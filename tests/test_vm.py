@@ -125,14 +125,14 @@ def test_a_bad_index_is_reported_and_the_module_carries_on():
 def test_one_error_lists_every_unsupported_operator_with_its_line():
     def exotic(x: Tensor):
         sparse = x.to_sparse()
-        packed = torch.quantize_per_tensor(x, 0.1, 0, torch.quint8)
+        packed = torch.fbgemm_pack_quantized_matrix(x)
         return sparse, packed
 
     with pytest.raises(tvmlite.UnsupportedError) as raised:
         tvmlite.compile(exotic)
     assert len(raised.value.operators) == 2
     first = exotic.__code__.co_firstlineno
-    for part in ("to_sparse", "quantize_per_tensor", f"line {first + 1}", f"line {first + 2}"):
+    for part in ("to_sparse", "fbgemm_pack", f"line {first + 1}", f"line {first + 2}"):
         assert part in str(raised.value)
 
 

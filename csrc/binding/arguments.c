@@ -1,6 +1,6 @@
 #include "binding/arguments.h"
 
-#include "values/containers.h"
+#include "values/quantized.h"
 #include "values/scalar.h"
 #include "vm/attributes.h"
 
@@ -91,12 +91,41 @@ static outcome convert_device(conversion *c, PyObject *object, tl_value *out) {
     return result;
 }
 
+/* For what could not be borrowed as a tensor, perhaps with an exception set, which stays unless it
+ * is a quantised one. */
+static outcome convert_quantized(conversion *c, PyObject *object, tl_value *out) {
+    PyObject *kind, *exception, *traceback;
+    PyErr_Fetch(&kind, &exception, &traceback);
+    PyObject *described = tl_call_quantized("parts_of", object);
+    if (described == Py_None) {
+        Py_DECREF(described);
+        PyErr_Restore(kind, exception, traceback);
+        return kind ? FAILED : MISFIT;
+    }
+    Py_XDECREF(kind);
+    Py_XDECREF(exception);
+    Py_XDECREF(traceback);
+    tl_value parts = tl_none(); /* the integers, the scale, the zero point and perhaps the axis */
+    outcome result =
+        described ? convert(c, described, tl_simple_type(TL_TYPE_ANY), &parts) : FAILED;
+    Py_XDECREF(described);
+    if (result == CONVERTED && !tl_is_tensor(parts.list->items[0])) result = MISFIT;
+    if (result == CONVERTED) {
+        const tl_value *items = parts.list->items;
+        tl_quantized tensor = {items[0].tensor, TL_PER_TENSOR, items[1], items[2]};
+        if (parts.list->count > 3) tensor.axis = (int)TL_MIN((uint64_t)items[3].i, TL_MAX_RANK);
+        result = from_status(c, tl_quantized_new(&tensor, out, &c->err));
+    }
+    tl_release(parts);
+    return result;
+}
+
 static outcome convert_tensor(conversion *c, PyObject *object, tl_value *out) {
     if (!PyArray_CheckExact(object) && !PyArray_IsScalar(object, Generic) &&
         !tl_is_tensor_object(object))
-        return MISFIT;
+        return has_class(object, "QuantizedTensor") ? convert_quantized(c, object, out) : MISFIT;
     tl_tensor *tensor = tl_borrow(c->loans, object, c->name);
-    if (!tensor) return FAILED;
+    if (!tensor) return convert_quantized(c, object, out);
     *out = tl_retain(tl_tensor_value(tensor));
     return CONVERTED;
 }

@@ -75,6 +75,13 @@ PyObject *tl_call_interop(const char *function, const char *format, ...) {
     return result;
 }
 
+PyObject *tl_call_quantized(const char *function, PyObject *argument) {
+    PyObject *module = PyImport_ImportModule("tvmlite._quantized");
+    PyObject *result = module ? PyObject_CallMethod(module, function, "(O)", argument) : NULL;
+    Py_XDECREF(module);
+    return result;
+}
+
 bool tl_append_new(PyObject *list, PyObject *item) {
     bool appended = item && PyList_Append(list, item) == 0;
     Py_XDECREF(item);

@@ -26,6 +26,8 @@ PyObject *tl_str_from_text(tl_text *text);
 
 /* Calls a function of tvmlite._interop. `format` is Py_BuildValue's, for a tuple. */
 PyObject *tl_call_interop(const char *function, const char *format, ...);
+/* The same for tvmlite._quantized, with one borrowed argument. */
+PyObject *tl_call_quantized(const char *function, PyObject *argument);
 
 /* Appends `item`, which it takes and which may be NULL, to a list. */
 bool tl_append_new(PyObject *list, PyObject *item);

@@ -2,7 +2,7 @@
 
 #include "binding/visit.h"
 
-#include "values/containers.h"
+#include "values/quantized.h"
 #include "values/scalar.h"
 
 typedef struct exporter {
@@ -209,6 +209,10 @@ static PyObject *export_text(const tl_string *string) {
 static PyObject *export_object(exporter *e, const tl_object *object, const char *maker) {
     PyObject *fields = export_dict(e, object->fields, NULL);
     if (!fields) return NULL;
+    if (tl_string_is(object->class_name, TL_QUANTIZED_CLASS)) {
+        Py_SETREF(fields, tl_call_quantized("make_tensor", fields));
+        return fields;
+    }
     return tl_call_interop(maker, "(NN)", export_string(object->class_name), fields);
 }
 

@@ -51,8 +51,8 @@ tl_status tl_arg_dtype(const tl_call *call, int i, tl_dtype absent, tl_dtype *dt
     int64_t number = tl_arg_int_or(call, i, absent);
     if (tl_has_arg(call, i) && !tl_dtype_exists(number))
         return tl_refuse(call,
-                         "dtype number %" PRId64 " is not supported: there are no quantised, "
-                         "float8 or complex32 tensors",
+                         "dtype number %" PRId64 " is not supported: there are no float8 or "
+                         "complex32 tensors, and only quantising makes quantised ones",
                          number);
     *dtype = (tl_dtype)number;
     return TL_OK;

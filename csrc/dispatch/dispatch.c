@@ -6,6 +6,7 @@
 #include "dispatch/destination.h"
 #include "dispatch/plans.h"
 #include "dispatch/temporaries.h"
+#include "values/quantized.h"
 
 enum { MAX_FACTORY_ARGS = 16 };
 
@@ -221,6 +222,26 @@ static inline tl_call call_at(tl_site *site, tl_exec *exec, const tl_value *args
                      .site = site};
 }
 
+static bool is_quantized_misfit(tl_value value, uint32_t tags) {
+    return !(tags >> TL_TAG_OBJECT & 1) && tl_is_quantized(value);
+}
+
+/* A quantised tensor is an object, so a call with one fails the check of its tags before it does
+ * anything. Only then is it given to ops/quantized/forms.c, which costs other calls nothing. */
+static __attribute__((noinline)) tl_status try_quantized_form(tl_call *call, size_t mark,
+                                                              tl_status failure) {
+    const tl_operator *op = call->site->callee.op;
+    bool has_misfit = false;
+    for (int i = 0; i < op->arg_count && i < call->arg_count && failure == TL_ERR_RUNTIME; i++) {
+        tl_value arg = call->args[i];
+        has_misfit |= is_quantized_misfit(arg, op->args[i].tags);
+        for (int64_t k = 0; arg.tag == TL_TAG_LIST && k < arg.list->count; k++)
+            has_misfit |= is_quantized_misfit(arg.list->items[k], op->args[i].item_tags);
+    }
+    if (!has_misfit) return failure;
+    return finish(call, mark, tl_callee_named("tl::quantized_form").op->row->run(call));
+}
+
 tl_status tl_site_call(tl_site *site, tl_exec *exec, const tl_value *args, tl_value *results) {
     tl_call call = call_at(site, exec, args, results);
     if (TL_LIKELY(site->result_count == 1)) results[0] = tl_none();
@@ -229,6 +250,7 @@ tl_status tl_site_call(tl_site *site, tl_exec *exec, const tl_value *args, tl_va
     size_t mark = exec->temporary_count;
     tl_status status = finish(
         &call, mark, site->callee.form == TL_FORM_PLAIN ? call_plain(&call) : call_form(&call));
+    if (TL_UNLIKELY(status != TL_OK)) status = try_quantized_form(&call, mark, status);
     for (int i = 0; TL_UNLIKELY(status != TL_OK) && i < site->result_count; i++) {
         tl_release(results[i]);
         results[i] = tl_none();

@@ -42,6 +42,7 @@ typedef struct base_type {
 static const base_type *find_base_type(const char *word, size_t length) {
     static const base_type types[] = {
         {"Tensor", "Tensor", TAG(TENSOR)},
+        {"QTensor", "Tensor", TAG(TENSOR) | TAG(OBJECT)}, /* may be quantised */
         {"int", "int", TAG(INT) | TAG(BOOL)},
         {"SymInt", "int", TAG(INT) | TAG(BOOL)},
         {"bool", "bool", TAG(BOOL) | TAG(INT)},

@@ -12,8 +12,9 @@ static const struct {
     {{"prim::PythonOp"},
      "it calls back into Python (@torch.jit.ignore, or an autograd.Function): write it in "
      "TorchScript, or mark it @torch.jit.unused if it never runs"},
-    {{"quantize", "dequant", "aten::q_", "int_repr"},
-     "quantized models are not supported: compile the float model from before quantization"},
+    {{"quantize", "fbgemm_", "classes.rnn."},
+     "this form of quantization is not supported: compile the float model, or quantize it with "
+     "today's torch.ao.quantization"},
     {{"mkldnn", "MKLDNN", "Mkldnn"},
      "mkldnn tensors are not supported: compile the module from before "
      "torch.jit.optimize_for_inference or to_mkldnn"},

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "values/containers.h"
+#include "values/quantized.h"
 
 #define TAG(name) (1U << TL_TAG_##name)
 
@@ -96,7 +96,8 @@ bool tl_value_has_type(tl_value value, const tl_type *type) {
             if (tl_value_has_type(value, type->items[i])) return true;
         return false;
     }
-    if (!(kinds[type->kind].tags >> value.tag & 1)) return false;
+    if (!(kinds[type->kind].tags >> value.tag & 1))
+        return type->kind == TL_TYPE_TENSOR && tl_is_quantized(value);
     switch (type->kind) {
     case TL_TYPE_LIST:
     case TL_TYPE_TUPLE: return items_have_type(value.list, type);

@@ -22,7 +22,7 @@ X = np.ones((2, 3), np.float32)
         ("a, b = ops.mine.split(x, 2)\ny = torch.add(a, b[0])", "mine::split"),
         ("y = torch.operator_of_the_future(x, mode='fast')", "aten::operator_of_the_future"),
         ("y = torch.relu(x, 'fast')", r"aten::relu[\s\S]*takes \(Tensor, str\)"),
-        ("y = torch.dequantize(x)", "quantized models"),
+        ("y = torch.fbgemm_pack_quantized_matrix(x)", "this form of quantization"),
         (
             "q = __torch__.torch.classes.mine.Queue.__new__(__torch__.torch.classes.mine.Queue)\n"
             "y = (q).pop()",
@@ -40,13 +40,6 @@ def test_what_we_lack_is_an_error_only_where_it_is_needed(lines, named):
     np.testing.assert_array_equal(load(live, strict=False)(X, False), -2 * X)
     dead = with_forward(parameters, "Tensor", body.format("torch.eq(1, 2)"))
     np.testing.assert_array_equal(load(dead)(X, True), -2 * X)
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_a_quantized_model_is_refused():
-    model = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(3, 2)))
-    with pytest.raises(tvmlite.UnsupportedError, match="quantized models are not supported"):
-        load(saved(torch.jit.script(model)))
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "frontend/archive/rebuild.h"
+#include "frontend/packed_state.h"
 
 typedef enum opcode {
     MARK = '(',
@@ -311,6 +312,16 @@ static tl_status new_object(machine *m) {
     return replace(m, 2, object);
 }
 
+static tl_status set_state(machine *m, tl_value object, tl_value state) {
+    if (tl_is_packed_class(object.object->class_name->bytes))
+        return tl_set_packed_state(object, state, m->err);
+    tl_status status = m->classes->set_state(m->classes->data, object, state, m->err);
+    /* A quantised layer's __setstate__ only packs its state, which fails if that does not fit. */
+    for (int64_t i = 0; status != TL_OK && state.tag == TL_TAG_TUPLE && i < state.list->count; i++)
+        if (tl_is_quantized(state.list->items[i])) return tl_blame_the_file(status, m->err);
+    return status;
+}
+
 static tl_status build(machine *m) {
     item *target;
     TL_TRY(operands(m, 2, &target));
@@ -320,7 +331,7 @@ static tl_status build(machine *m) {
         if (target[1].value.tag == TL_TAG_DICT && target[1].bulk.depth > 0) target[1].bulk.depth--;
         TL_TRY(open_container(m, TL_TAG_OBJECT, 1, &target));
         target->is_open = false;
-        TL_TRY(m->classes->set_state(m->classes->data, target->value, target[1].value, m->err));
+        TL_TRY(set_state(m, target->value, target[1].value));
     }
     drop(m, 1);
     return TL_OK;

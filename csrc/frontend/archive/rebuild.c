@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/os/numbers.h"
+#include "frontend/packed_state.h"
 #include "ir/script.h"
 
 /* `arguments` fits the row's pattern. */
@@ -110,6 +111,18 @@ static tl_status rebuild_tensor(const tl_list *arguments, tl_value *out, tl_erro
     return status;
 }
 
+/* After the tensor's layout come its scheme, scale, zero point and perhaps axis. */
+static tl_status rebuild_quantized(const tl_list *arguments, tl_value *out, tl_error *err) {
+    const tl_list *scheme = arguments->items[4].list;
+    if (scheme->count == 0) return tl_fail_damaged(err, "a quantised tensor has no scheme");
+    tl_value integers;
+    TL_TRY(rebuild_tensor(arguments, &integers, err));
+    tl_status status =
+        tl_rebuild_quantized(integers.tensor, scheme->items + 1, scheme->count - 1, out, err);
+    tl_release(integers);
+    return status;
+}
+
 /* A tensor with Python attributes: the function, torch.Tensor, its arguments, the attributes. */
 static tl_status rebuild_from_type(const tl_list *arguments, tl_value *out, tl_error *err) {
     return tl_rebuild(arguments->items[0], arguments->items[2], out, err);
@@ -118,6 +131,10 @@ static tl_status rebuild_from_type(const tl_list *arguments, tl_value *out, tl_e
 static const rebuilder_row rows[] = {
     {"torch._utils._rebuild_tensor_v2", .rebuild = rebuild_tensor, "Tipp"},
     {"torch._utils._rebuild_tensor", .rebuild = rebuild_tensor, "Tipp"},
+    {"torch._utils._rebuild_qtensor", .rebuild = rebuild_quantized, "Tippp"},
+    {"torch.per_tensor_affine", .rebuild = first_argument, "T"},
+    {"torch.per_channel_affine", .rebuild = first_argument, "T"},
+    {"torch.per_channel_affine_float_qparams", .rebuild = first_argument, "T"},
     {"torch._utils._rebuild_parameter", .rebuild = first_argument, "T"},
     {"torch._utils._rebuild_parameter_with_state", .rebuild = first_argument, "T"},
     {"torch._tensor._rebuild_from_type_v2", .rebuild = rebuild_from_type, "?ip"},
@@ -144,6 +161,9 @@ static const rebuilder_row rows[] = {
     {"torch.UInt16Storage", .dtype = TL_UINT16},
     {"torch.UInt32Storage", .dtype = TL_UINT32},
     {"torch.UInt64Storage", .dtype = TL_UINT64},
+    {"torch.QInt8Storage", .dtype = TL_INT8},
+    {"torch.QUInt8Storage", .dtype = TL_UINT8},
+    {"torch.QInt32Storage", .dtype = TL_INT32},
     {"torch.BoolStorage", .dtype = TL_BOOL},
     {"torch.ComplexFloatStorage", .dtype = TL_COMPLEX64},
     {"torch.ComplexDoubleStorage", .dtype = TL_COMPLEX128},
@@ -159,8 +179,7 @@ static tl_status refuse_name(const char *name, tl_value *out, tl_error *err) {
     static const struct {
         const char *part, *label;
     } known[] = {
-        {"_rebuild_qtensor", "a quantised tensor"},
-        {"torch.per_", "a quantised tensor"},
+        {"torch.per_", "a tensor of a missing quantisation scheme"},
         {"_rebuild_sparse_tensor", "a sparse tensor"},
         {"serialization._get_layout", "a sparse tensor"},
         {"_rebuild_nested_tensor", "a nested tensor"},

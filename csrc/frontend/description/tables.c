@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "frontend/packed_state.h"
+
 static bool is_sequence(tl_value value) {
     return (value.tag == TL_TAG_TUPLE || value.tag == TL_TAG_LIST) && value.list->count <= INT_MAX;
 }
@@ -159,6 +161,27 @@ static tl_status convert_object(tl_tables *tables, tl_value row, tl_tag tag, tl_
     return fill_dict(tables, fields, out->object->fields);
 }
 
+/* The parts are the integers and what tl_rebuild_quantized takes. */
+static tl_status convert_quantized(tl_tables *tables, tl_value row, tl_value *out) {
+    const char *kind;
+    tl_value parts;
+    TL_TRY(tl_read_row(tables, row, "kv", &kind, &parts));
+    if (!is_sequence(parts) || !parts.list->count || !tl_is_tensor(parts.list->items[0]))
+        return tl_malformed(tables, "quantised tensor");
+    return tl_rebuild_quantized(parts.list->items[0].tensor, parts.list->items + 1,
+                                parts.list->count - 1, out, tables->err);
+}
+
+static tl_status convert_packed(tl_tables *tables, tl_value row, tl_value *out) {
+    const char *kind;
+    tl_value state, class_name;
+    TL_TRY(tl_read_row(tables, row, "kv*", &kind, &state, &class_name));
+    if (class_name.tag != TL_TAG_STRING || !tl_is_packed_class(class_name.string->bytes))
+        return tl_malformed(tables, "packed layer");
+    TL_TRY(tl_object_new(TL_TAG_OBJECT, class_name.string, out, tables->err));
+    return tl_set_packed_state(*out, state, tables->err);
+}
+
 static tl_status convert_value(tl_tables *tables, tl_value row, tl_value *out) {
     const char *kind, *name;
     const tl_list *items;
@@ -172,6 +195,8 @@ static tl_status convert_value(tl_tables *tables, tl_value row, tl_value *out) {
     }
     if (!strcmp(kind, "tensor")) return convert_tensor(tables, row, out);
     if (!strcmp(kind, "object")) return convert_object(tables, row, TL_TAG_OBJECT, out);
+    if (!strcmp(kind, "quantized")) return convert_quantized(tables, row, out);
+    if (!strcmp(kind, "packed")) return convert_packed(tables, row, out);
     if (!strcmp(kind, "enum")) return convert_object(tables, row, TL_TAG_ENUM, out);
     if (!strcmp(kind, "device")) {
         TL_TRY(tl_read_field(tables, plain, 'k', (void *)&name));

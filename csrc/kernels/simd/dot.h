@@ -40,6 +40,22 @@ TL_INLINE void tl_vi_store(int32_t *to, tl_vi v) { tl_vb_store(to, (tl_vb)v); }
 /* Modulo 2^32, as all sums here are. */
 TL_INLINE tl_vi tl_vi_add(tl_vi a, tl_vi b) { return (tl_vi)((tl_vu)a + (tl_vu)b); }
 
+/* Stops the compiler from regrouping a long sum, which makes it run out of registers. */
+#if defined(TL_X86)
+#define TL_KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
+#else
+#define TL_KEEP_IN_REGISTER(vector) ((void)0)
+#endif
+
+/* Whether any byte of a comparison holds. */
+TL_INLINE bool tl_vb_any(tl_vb mask) {
+#if defined(TL_VEC_AVX2)
+    return _mm256_movemask_epi8((__m256i)mask) != 0;
+#else
+    return tl_vi_any((tl_vi)mask);
+#endif
+}
+
 /* The same quad in every lane. */
 TL_INLINE tl_vb tl_vb_splat_quad(const void *from) {
     int32_t quad;

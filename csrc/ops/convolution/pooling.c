@@ -1,5 +1,5 @@
 /* Maximum and average pooling: sliding, adaptive and fractional. */
-#include "kernels/pooling.h"
+#include "ops/convolution/pooling.h"
 
 #include <math.h>
 
@@ -30,7 +30,7 @@ static tl_status finish_plan(tl_call *call, pooling_plan *plan, bool channels_la
     return TL_OK;
 }
 
-static tl_status read_sliding_window(tl_call *call, int dims, tl_pooling *pooling) {
+tl_status tl_read_sliding_pooling(tl_call *call, int dims, tl_pooling *pooling) {
     int64_t sizes[TL_AXES];
     int64_t strides[TL_AXES];
     int64_t padding[TL_AXES];
@@ -51,6 +51,11 @@ static tl_status read_sliding_window(tl_call *call, int dims, tl_pooling *poolin
         TL_REQUIRE(call, axis->out > 0 && !(must_fit && axis->in < axis->size),
                    "the input is too small for a kernel of size %s",
                    tl_format_ints(sizes, dims).text);
+    }
+    if (pooling->averages) pooling->counts_padding = tl_arg_bool(call, 5);
+    if (pooling->averages && dims > 1 && tl_has_arg(call, 6)) {
+        pooling->divisor = tl_arg_int(call, 6);
+        TL_REQUIRE(call, pooling->divisor != 0, "divisor must be not zero");
     }
     return TL_OK;
 }
@@ -81,12 +86,7 @@ static tl_status plan_sliding(tl_call *call) {
     TL_NEW_PLAN(call, pooling_plan, plan);
     *plan = (pooling_plan){.dims = dims, .pooling.averages = variant & AVERAGES};
     TL_TRY(tl_check_image(call, input, dims, input->rank - dims - 1));
-    TL_TRY(read_sliding_window(call, dims, &plan->pooling));
-    if (variant & AVERAGES) plan->pooling.counts_padding = tl_arg_bool(call, 5);
-    if ((variant & AVERAGES) && dims > 1 && tl_has_arg(call, 6)) {
-        plan->pooling.divisor = tl_arg_int(call, 6);
-        TL_REQUIRE(call, plan->pooling.divisor != 0, "divisor must be not zero");
-    }
+    TL_TRY(tl_read_sliding_pooling(call, dims, &plan->pooling));
     if (!slides_over(input->dtype, variant)) return tl_raise_for_dtype(call, input->dtype);
     return finish_plan(call, plan, slides_channels_last(input, variant));
 }
@@ -95,6 +95,19 @@ static tl_status read_output_size(tl_call *call, int i, int dims, int64_t *sizes
     TL_REQUIRE(call, tl_arg_list(call, i)->count == dims, "output_size must have %d elements",
                dims);
     return tl_arg_window_ints(call, i, dims, "output_size", 0, sizes);
+}
+
+tl_status tl_read_adaptive_pooling(tl_call *call, int dims, tl_pooling *pooling) {
+    int64_t sizes[TL_AXES];
+    TL_TRY(read_output_size(call, 1, dims, sizes));
+    tl_window_over(&pooling->window, tl_arg_layout(call, 0), dims);
+    for (int d = 0; d < dims; d++) {
+        tl_axis *axis = tl_window_axis(&pooling->window, dims, d);
+        int64_t product;
+        TL_REQUIRE(call, tl_checked_mul(axis->in, sizes[d], &product), "the sizes overflow");
+        axis->out = sizes[d];
+    }
+    return TL_OK;
 }
 
 static tl_status plan_adaptive(tl_call *call) {
@@ -113,15 +126,9 @@ static tl_status plan_adaptive(tl_call *call) {
         return tl_refuse(call, "pooling complex tensors is not supported");
     TL_NEW_PLAN(call, pooling_plan, plan);
     *plan = (pooling_plan){.dims = dims, .pooling = {.averages = averages, .adaptive = true}};
-    tl_window_over(&plan->pooling.window, input, dims);
+    TL_TRY(tl_read_adaptive_pooling(call, dims, &plan->pooling));
     bool is_empty = false;
-    for (int d = 0; d < dims; d++) {
-        tl_axis *axis = tl_window_axis(&plan->pooling.window, dims, d);
-        int64_t product;
-        TL_REQUIRE(call, tl_checked_mul(axis->in, sizes[d], &product), "the sizes overflow");
-        axis->out = sizes[d];
-        is_empty = is_empty || sizes[d] == 0;
-    }
+    for (int d = 0; d < dims; d++) is_empty = is_empty || sizes[d] == 0;
     if (!tl_dtype_is_float(input->dtype) && !(is_empty && averages && dims < 3))
         return tl_raise_for_dtype(call, input->dtype);
     return finish_plan(call, plan, (dims < 3 || is_mean) && tl_suggests_channels_last(input, dims));

@@ -123,7 +123,6 @@ static const tl_op rows[] = {
     NO_TENSOR_IS("aten::is_neg"),
     NO_TENSOR_IS("prim::is_sparse"),
     NO_TENSOR_IS("prim::is_sparse_csr"),
-    NO_TENSOR_IS("prim::is_quantized"),
     NO_TENSOR_IS("prim::is_mkldnn"),
     NO_TENSOR_IS("prim::is_cuda"),
     NO_TENSOR_IS("prim::is_mps"),

@@ -11,6 +11,7 @@
 #include "analysis/flow.h"
 #include "base/alloc.h"
 #include "ir/rewrite.h"
+#include "values/quantized.h"
 #include "values/walk.h"
 
 /* A storage, a container, or a field of an object. */
@@ -59,7 +60,7 @@ static bool add_thing(analysis *a, const void *address, tl_value value, bool is_
         tl_free(old.things);
     }
     tl_place place = {tl_flow_add_places(&a->flow, 1),
-                      is_field ? TL_REFERENCE_TAGS : 1U << value.tag,
+                      is_field || tl_is_quantized(value) ? TL_REFERENCE_TAGS : 1U << value.tag,
                       is_field || !tl_is_tensor(value) ? TL_REFERENCE_TAGS : 0};
     *slot_for(a, address) = (thing){address, value, place, .is_field = is_field};
     a->count++;
@@ -81,7 +82,7 @@ static bool enter_value(analysis *a, tl_value value) {
         bool is_field = value.tag == TL_TAG_OBJECT && at % 2 == 0;
         if ((is_field && !add_thing(a, item, *item, true)) || !enter_value(a, *item)) return false;
     }
-    if (value.tag != TL_TAG_OBJECT) loosen(a, value);
+    if (!tl_has_attributes(value)) loosen(a, value);
     return true;
 }
 
@@ -170,7 +171,7 @@ static void mark_mutable(analysis *a, const tl_value *field) {
     thing *place = slot_for(a, field);
     if (place->is_mutable) return;
     place->is_mutable = true;
-    if (field->tag != TL_TAG_OBJECT) {
+    if (!tl_has_attributes(*field)) {
         place->is_assigned = true;
         return;
     }

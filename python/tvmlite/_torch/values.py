@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from tvmlite import _quantized
 from tvmlite._interop import option_numbers
 from tvmlite._torch.places import Place
 from tvmlite._torch.types import OBJECTS, UNIONS, Types, declared, is_scripted_class, items
@@ -46,6 +47,8 @@ class Values:
             return "list" if isinstance(value, list) else "tuple", [*map(self.of_python, value)]
         if isinstance(value, dict):
             return "dict", [(self.of_python(k), self.of_python(v)) for k, v in value.items()]
+        if isinstance(value, _C.ScriptObject) and (packed := _quantized.packed_state(value)):
+            return "packed", self.of_python(packed[0]), packed[1]
         if isinstance(value, _C.Generator):
             fields = [("seed", ctypes.c_int64(value.initial_seed()).value), ("draws", 0)]
             return self._once(value._cdata, value, lambda: ("object", fields, "torch.Generator"))
@@ -109,7 +112,8 @@ class Values:
     def _instance(self, place: Place) -> Any:
         name = place.type.annotation_str
         if not is_scripted_class(place.type):
-            return "refused", name, None
+            is_packed = name.endswith("ParamsBase") and ".sparse." not in name
+            return self.of_python(place.read()) if is_packed else ("refused", name, None)
         if name in self.modules:
             return self._submodule(place.read())
         if name not in self.fields:
@@ -123,6 +127,8 @@ class Values:
         return "object", [(n, self.of_place(field)) for n, field in places.items()], name
 
     def _tensor(self, tensor: torch.Tensor) -> Any:
+        if tensor.is_quantized and (parts := _quantized.parts_of(tensor)):
+            return "quantized", self.of_python(parts)
         odd = [kind for kind in ("quantized", "mkldnn", "nested") if getattr(tensor, f"is_{kind}")]
         if odd or tensor.layout != torch.strided:
             return "refused", f"a {odd[0] if odd else 'sparse'} tensor", None

@@ -1,0 +1,185 @@
+/* Packing a quantised layer's weights for the integer kernels. */
+#include "base/alloc.h"
+#include "base/threads.h"
+#include "ops/quantized/layers.h"
+#include "values/copy.h"
+#include "values/mapping.h"
+
+typedef struct integer_panels {
+    bool has_zero_points;
+    _Alignas(TL_ALIGNMENT) char data[];
+} integer_panels;
+
+static int64_t taps_of(const tl_quantized_layer *layer) {
+    return tl_size_product(layer->shape, 2, layer->shape->rank);
+}
+
+static int64_t depth_of(const tl_quantized_layer *layer) {
+    return taps_of(layer) * (layer->inputs / layer->groups);
+}
+
+bool tl_is_depthwise_layer(const tl_quantized_layer *layer) {
+    return layer->groups == layer->inputs && layer->groups == layer->outputs &&
+           !layer->is_transposed && layer->groups >= tl_integer_depthwises()->least_channels &&
+           taps_of(layer) <= TL_MOST_DEPTHWISE_TAPS;
+}
+
+/* A row for each output: its taps in order, each with a group's inputs. */
+static tl_status read_rows(tl_call *call, const tl_quantized_layer *layer, const tl_tensor *weight,
+                           const int8_t **rows) {
+    const tl_layout *given = &weight->layout;
+    int in = !layer->is_transposed, last = layer->dims + 2;
+    tl_layout from = {TL_INT8,
+                      last + 1,
+                      {layer->groups, layer->outputs / layer->groups},
+                      {given->sizes[0] / layer->groups * given->strides[0], given->strides[!in]}};
+    for (int d = 2; d < last; d++) {
+        from.sizes[d] = given->sizes[d];
+        from.strides[d] = given->strides[d];
+    }
+    from.sizes[last] = layer->inputs / layer->groups;
+    from.strides[last] = given->strides[in];
+    *rows = (const int8_t *)weight->data;
+    if (tl_is_contiguous(&from)) return TL_OK;
+    tl_layout to = from;
+    tl_set_contiguous(&to);
+    int8_t *copy = tl_scratch(call, tl_numel(&to), 1);
+    if (!copy) return TL_ERR_MEMORY;
+    tl_copy_elements(&to, copy, &from, weight->data);
+    *rows = copy;
+    return TL_OK;
+}
+
+typedef struct packing_job {
+    tl_integer_weights weights;
+    int64_t group_outputs, group_panels, panel_bytes;
+    char *panels;
+} packing_job;
+
+static void pack_panels(void *context, int64_t begin, int64_t end) {
+    const packing_job *job = context;
+    int64_t width = tl_integer_products()->panel_width, k = job->weights.k;
+    for (int64_t i = begin; i < end; i++) {
+        int64_t column = i % job->group_panels * width;
+        int64_t first = i / job->group_panels * job->group_outputs + column;
+        tl_integer_weights part = {job->weights.rows + first * k,
+                                   TL_MIN(width, job->group_outputs - column), k,
+                                   job->weights.scales + first, job->weights.zero_points + first};
+        tl_integer_products()->pack(job->panels + i * job->panel_bytes, &part);
+    }
+}
+
+/* In memory for tl_free if `is_kept`, and otherwise in scratch. */
+static tl_status pack(tl_call *call, const tl_quantized_layer *layer, const tl_quantized *weight,
+                      bool is_kept, integer_panels **out) {
+    enum { BYTES_PER_THREAD = 1 << 16 };
+    int64_t n = layer->outputs, k = depth_of(layer), bytes;
+    if (k > INT32_MAX || n > INT32_MAX) return tl_refuse(call, "the layer is too large");
+    float *scales = tl_scratch(call, n, sizeof *scales);
+    int32_t *zero_points = tl_scratch(call, n, sizeof *zero_points);
+    if (!scales || !zero_points) return TL_ERR_MEMORY;
+    packing_job job = {{NULL, n, k, scales, zero_points},
+                       n / layer->groups,
+                       tl_ceil_div(n / layer->groups, tl_integer_products()->panel_width),
+                       tl_integer_products()->panel_bytes(k),
+                       NULL};
+    bool is_depthwise = tl_is_depthwise_layer(layer);
+    if (is_depthwise) bytes = tl_integer_depthwises()->filter_bytes(n, k);
+    else if (!tl_checked_mul(layer->groups * job.group_panels, job.panel_bytes, &bytes) ||
+             bytes > INT64_MAX / 2)
+        return tl_fail_memory(call->err);
+    TL_TRY(read_rows(call, layer, weight->integers, &job.weights.rows));
+    bytes += (int64_t)sizeof(integer_panels);
+    integer_panels *panels =
+        is_kept ? tl_malloc_aligned((size_t)bytes) : tl_scratch(call, bytes, 1);
+    if (!panels) return tl_fail_memory(call->err);
+    panels->has_zero_points = false;
+    for (int64_t j = 0; j < n; j++) {
+        int64_t channel = layer->is_transposed ? j % job.group_outputs : j;
+        scales[j] = (float)tl_channel_scale(weight, channel);
+        zero_points[j] = (int8_t)tl_truncate_to_int(tl_channel_zero_point(weight, channel));
+        panels->has_zero_points |= zero_points[j] != 0;
+    }
+    job.panels = panels->data;
+    if (is_depthwise) tl_integer_depthwises()->pack_filters(panels->data, &job.weights);
+    else
+        tl_parallel_for(layer->groups * job.group_panels, BYTES_PER_THREAD / job.panel_bytes + 1,
+                        pack_panels, &job);
+    *out = panels;
+    return TL_OK;
+}
+
+/* int8 panels hold the scales and depend on the groups too. So it is the address of all the
+ * parameters that tells them apart, and nothing reads it as a matrix. */
+static tl_packed_weights weights_of(const tl_quantized_layer *layer) {
+    if (tl_is_tensor(layer->weight)) return tl_weights_of(layer->weight.tensor, true);
+    return tl_weights_of(&(tl_tensor){.data = (char *)layer->source,
+                                      .layout = {TL_INT8, 2, {layer->outputs, layer->inputs}}},
+                         true);
+}
+
+int tl_weights_of_parameters(tl_value parameters, tl_packed_weights weights[2]) {
+    if (parameters.tag != TL_TAG_OBJECT) return 0;
+    tl_error ignored;
+    tl_quantized_cell cell;
+    if (tl_read_quantized_cell(parameters, &cell, &ignored) != TL_OK)
+        cell = (tl_quantized_cell){.layers = {parameters}};
+    int dims = tl_is_object_of(parameters, TL_PACKED_CONV2D)   ? 2
+               : tl_is_object_of(parameters, TL_PACKED_CONV3D) ? 3
+                                                               : 0;
+    int count = 0;
+    tl_quantized_layer layer;
+    while (count < 2 &&
+           tl_read_quantized_layer(cell.layers[count], dims, &layer, &ignored) == TL_OK)
+        weights[count++] = weights_of(&layer);
+    return count;
+}
+
+static tl_status find_panels(tl_call *call, const tl_quantized_layer *layer,
+                             const tl_quantized *weight, integer_panels **out) {
+    const tl_weight_set *set = call->payload;
+    tl_packed_weights *kept = NULL, wanted = weights_of(layer);
+    for (int i = 0; set && i < set->count && !kept; i++)
+        if (tl_same_weights(set->at[i], &wanted)) kept = set->at[i];
+    if (!kept) return pack(call, layer, weight, false, out);
+    struct tl_panels *panels = __atomic_load_n(&kept->packed, __ATOMIC_ACQUIRE);
+    if (TL_UNLIKELY(!panels)) {
+        integer_panels *own;
+        TL_TRY(pack(call, layer, weight, true, &own));
+        /* A copy that a watch cut short must not be kept. */
+        if (tl_has_stopped()) {
+            tl_free(own);
+            return tl_fail_stopped(call->err);
+        }
+        tl_evict_storage(weight->integers->storage);
+        /* Of threads that race here, the first to finish wins. */
+        if (__atomic_compare_exchange_n(&kept->packed, &panels, (void *)own, false,
+                                        __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+            panels = (void *)own;
+        else tl_free(own);
+    }
+    *out = (integer_panels *)panels;
+    return TL_OK;
+}
+
+tl_status tl_begin_integer_product(tl_call *call, const tl_quantized_layer *layer,
+                                   tl_integer_product *product) {
+    tl_quantized weight;
+    integer_panels *panels;
+    TL_REQUIRE(call, !tl_is_tensor(layer->weight),
+               "the layer's weights are float16, and not qint8");
+    TL_REQUIRE(call, tl_numel(layer->shape) > 0, "a quantised layer's weight must not be empty");
+    TL_TRY(tl_read_quantized(layer->weight, &weight, call->err));
+    TL_TRY(find_panels(call, layer, &weight, &panels));
+    *product = (tl_integer_product){
+        .window = {{TL_UNIT_AXIS, TL_UNIT_AXIS, TL_UNIT_AXIS}},
+        .is_transposed = layer->is_transposed,
+        .groups = layer->groups,
+        .channels = layer->inputs / layer->groups,
+        .n = layer->outputs / layer->groups,
+        .panels = panels->data,
+        .has_weight_zero_points = panels->has_zero_points,
+        .ending = {.bias = tl_is_none(layer->bias) ? NULL : (const float *)layer->bias.tensor->data,
+                   .has_one_weight_scale = weight.axis == TL_PER_TENSOR}};
+    return TL_OK;
+}
