@@ -161,9 +161,9 @@ def test_general_eigenvalues(dtype):
     assert_expression(source, a=torch.full((2, 2), torch.nan, dtype=dtype), raises=True)
 
 
-# Up to a side of 6 these are our own loops, and beyond it LAPACK's.
+# Up to a side of 16, or 4 if complex, these are our own loops, and beyond it LAPACK's.
 @pytest.mark.filterwarnings("ignore:torch.triangular_solve is deprecated")
-@pytest.mark.parametrize("side", [1, 2, 3, 4, 6, 7])
+@pytest.mark.parametrize("side", [1, 2, 3, 4, 7, 16, 17])
 @pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
 def test_matrices_that_need_pivoting(side, dtype):
     source = """
@@ -179,7 +179,7 @@ def test_matrices_that_need_pivoting(side, dtype):
             torch.triangular_solve(b, a, False, True, True)[0],
         )
     """
-    a, b = torch.randn(6, side, side, dtype=dtype), torch.randn(6, side, 5, dtype=dtype)
+    a, b = torch.randn(11, side, side, dtype=dtype), torch.randn(11, side, 5, dtype=dtype)
     assert assert_expression(textwrap.dedent(source).strip(), a=a, b=b)
 
 

@@ -93,11 +93,11 @@ void *tl_batch_item(tl_value x, const tl_matrices *shape, int64_t i) {
 }
 
 bool tl_are_small(const tl_matrices *shape, int64_t sides, tl_value a, tl_small_matrices *job) {
-    /* Beyond these OpenBLAS is faster, where there is one. */
-    enum { TINY_SIDE = 6, FEW_SIDES = 16 };
+    /* OpenBLAS is faster on many sides, and on complex matrices that are not tiny. */
     int side = TL_MAX(shape->rows, shape->columns);
-    bool is_tiny = side <= TINY_SIDE && sides <= FEW_SIDES;
-    if (side > TL_SMALL_SIDE || (!is_tiny && tl_blas_is_available())) return false;
+    bool is_faster = sides <= TL_SMALL_SIDE &&
+                     (side <= TL_TINY_SIDE || !tl_dtype_is_complex(shape->batch.dtype));
+    if (side > TL_SMALL_SIDE || (!is_faster && tl_blas_is_available())) return false;
     *job = (tl_small_matrices){.dtype = shape->batch.dtype,
                                .count = shape->count,
                                .rows = shape->rows,
