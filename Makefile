@@ -12,7 +12,7 @@ MAKE_CORE = $(MAKE) --silent --jobs=$(JOBS) -C csrc
 BUILD_REQUIREMENTS = $(shell sed -n 's/^requires = \[\(.*\)\]/\1/p' pyproject.toml | tr -d ,)
 C_FILES = $(shell find csrc tests benchmarks examples -name '*.[ch]')
 
-.PHONY: demo test build lint format test-isas fuzz fuzz-programs fuzz-loops zoo bench bench-gemm docs schemas clean
+.PHONY: demo test build lint format test-isas test-exported fuzz fuzz-programs fuzz-loops zoo bench bench-gemm docs schemas clean
 
 demo: build
 	$(PYTHON) examples/decoder.py
@@ -83,6 +83,9 @@ fuzz-programs: build
 fuzz-loops: build
 	seq $(FUZZ_BATCHES) | LOOP_PROGRAMS=5000 xargs -P $(JOBS) -I{} env FIRST_LOOP_SEED={}0000 \
 	    $(PYTHON) -m pytest -q -s tests/loops/test_generated_loops.py
+
+test-exported: build
+	$(PYTHON) -m pytest -q -m slow tests/export
 
 zoo: zoo-build
 	$(ZOO_PYTHON) -m pytest -q -m slow tests/zoo tests/test_opinfo.py

@@ -184,6 +184,8 @@ def _find_class(qualified_name: str) -> Any:
 def script_class_name(value: object, expected: str | None) -> str | None:
     """The name that a script knows the object's class by; None if it is not the expected one."""
     cls = type(value)
+    if expected is None and objects.is_container(cls):
+        return _qualified_name(cls)
     if not hasattr(value, "__dict__") or isinstance(value, (type, enum.Enum)) or callable(value):
         return None
     if expected is not None:

@@ -20,6 +20,8 @@ from tvmlite._options import Options
 
 # Saving logs a line for each empty list.
 logging.getLogger("torch._export.serde.serialize").setLevel(logging.ERROR)
+# pytest listens to a logger that does not propagate, and PyTorch then writes out every trace.
+logging.getLogger("torch.__trace").propagate = True
 
 
 def module_of(forward, **attributes):
@@ -81,12 +83,12 @@ def assert_runs_alike(ours, theirs, calls, refused=(), strides=True):
             outcome(ours, call)
 
 
-def assert_program_matches(program, calls, refused=(), through_file=True):
+def assert_program_matches(program, calls, refused=(), through_file=True, strides=True):
     """Gives the module that was compiled from the live program."""
     compiled = [tvmlite.compile(program)] + ([load(saved(program))] if through_file else [])
     for ours in compiled:
         theirs = copy.deepcopy(program.module())  # module() shares its state with the program
-        assert_runs_alike(ours, theirs, calls, refused)
+        assert_runs_alike(ours, theirs, calls, refused, strides)
         state = dict(theirs.named_buffers())
         for path in state.keys() & ours.attributes.keys():
             compare(ours.attributes[path], state[path], path)

@@ -101,7 +101,18 @@ def test_a_graph_that_we_cannot_run_is_left_to_pytorch(compilations):
         assert compiled(lambda x: double(x) + 1)(torch.ones(1)).tolist() == [3]
 
 
+def test_another_default_dtype_is_left_to_pytorch(compilations):
+    torch.set_default_dtype(torch.float64)
+    try:
+        with pytest.warns(UserWarning, match="leaves a graph.*default dtype"):
+            assert compiled(lambda x: x / 3)(torch.arange(2)).dtype == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 def test_options_reach_the_compiler_and_results_are_torch_tensors(compilations):
-    assert torch.equal(compiled(lambda: torch.ones(2) + 1)(), torch.full((2,), 2.0))
+    assert torch.equal(
+        compiled(lambda: torch.ones(2) + 1, mode="max-autotune")(), torch.full((2,), 2.0)
+    )
     with pytest.raises(Exception, match="no pass is named 'magic'"):
         compiled(torch.relu, options={"disable": "magic"})(randn(2))

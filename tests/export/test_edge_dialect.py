@@ -23,7 +23,7 @@ def edge(name, result, /, **arguments):
 
 def in_order(name, result, order, **arguments):
     order = {"as_none": True} if order is None else {"as_ints": list(order)}
-    return edge(f"dim_order_ops.{name}.default", result, dim_order=order, **arguments)
+    return edge(f"dim_order_ops.{name}.default", result, **arguments, dim_order=order)
 
 
 def compiled(*nodes):
@@ -43,6 +43,13 @@ def test_each_operator_gives_any_order(order):
     compare(cast(x), want.double())
     empty = compiled(in_order("_empty_dim_order", "y", order, size={"as_ints": SHAPE}))(x)
     assert (empty.shape, empty.stride()) == (want.shape, want.stride())
+
+
+def test_a_file_names_only_the_keywords():
+    clone = in_order("_clone_dim_order", "y", CHANNELS_LAST, self=tensor("x"))
+    clone["inputs"][0]["name"] = ""
+    x = torch.randn(SHAPE)
+    compare(compiled(clone)(x), reordered(x, CHANNELS_LAST))
 
 
 def test_no_order_keeps_that_of_the_input():

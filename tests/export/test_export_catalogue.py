@@ -16,6 +16,7 @@ from torch._higher_order_ops import map as map_rows
 from torch._higher_order_ops import scan, while_loop
 from torch._higher_order_ops.associative_scan import associative_scan_op
 from torch.export import Dim
+from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.utils import _pytree as pytree
 
 from tvmlite._export.backend import compile_graph
@@ -186,6 +187,25 @@ def autocast_layers(m, x):
         )
 
 
+def autocast_around_cond(m, x):
+    with torch.autocast("cpu", torch.float16):
+        return torch.cond(x.size(0) > 4, lambda: x @ ones(4, 2), lambda: x @ ones(4, 2) + 1)
+
+
+DOCUMENTS = tensor([0, 0, 0, 1, 1, 2, 2, 2])
+EARLIER_IN_DOCUMENT = create_block_mask(
+    lambda b, h, i, j: (i > j) & (DOCUMENTS[i] == DOCUMENTS[j]), None, None, 8, 8, "cpu"
+)
+
+
+def flex(m, x):
+    def bias(score, b, h, i, j):
+        return score + m.bias[h, j] * (i - j)
+
+    shared = x[:, :2] + 1
+    return flex_attention(x, shared, shared * 2, bias, EARLIER_IN_DOCUMENT, enable_gqa=True)
+
+
 def grad_modes(m, x):
     with torch.no_grad():
         y = x + 1
@@ -326,6 +346,22 @@ CASES = {
     "autocast_layers": Case(
         autocast_layers, lambda n: (randint(3, (n, 4)).float(),), layer(exact_linear)
     ),
+    "autocast_around_cond": Case(
+        autocast_around_cond, lambda n: (randint(3, (n, 4)).float(),), skips="file core strict"
+    ),
+    "literals_in_branches": Case(
+        lambda m, x: torch.cond(
+            x.size(0) > 4, lambda: x + tensor([1.0, 2, 3, 4]), lambda: x * tensor(2.0)
+        ),
+        skips="file core",
+    ),
+    "flex_attention": Case(
+        flex, lambda n: (randn(2, 4, 8, 16),), lambda: {"bias": randn(4, 8)}, skips="file core"
+    ),
+    "vmap": Case(
+        lambda m, x: torch.vmap(torch.vmap(lambda a, b: (a * b).cumsum(0), (0, None)))(x, x + 1)
+    ),
+    "for_each": Case(lambda m, x: torch._foreach_add([x, x[0]], [x, x[1]], alpha=2)),
     "grad_modes": Case(grad_modes),
     # Structures.
     "named_tuples": Case(

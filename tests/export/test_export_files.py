@@ -102,6 +102,7 @@ BAD_FILES = {
     "does not fit its record": changed_weight(storage_offset={"as_int": 1}),
     "impossible shape": changed_weight(sizes=[{"as_int": -2}]),
     "uses 'z' before it defines": records(program(result="z")),
+    "two inputs are named 'x'": records(program(weights=["x"]), {"x": [1]}),
     "unknown kind 'surprise'": with_spec("input_specs", {"surprise": {}}),
     "nowhere to go": with_spec("output_specs", {"buffer_mutation": {"buffer_name": "v"}}),
 }
@@ -114,6 +115,14 @@ REFUSED_FILES = {
     "aten::relu": records(
         program([node("aten.relu.default", "y", self=tensor("x"), new=tensor("x"))], "y")
     ),
+    "tl.write_back": records(
+        program([node("tl.write_back.default", "y", tensor("x"), tensor("x"))], "y")
+    ),
+    "such as float8": records(
+        program([node("aten.to.dtype", "y", tensor("x"), {"as_scalar_type": 29})], "y")
+    ),
+    "longer than 400 bytes": records(program(result="x" * 401, shapes={"x" * 401: [2]})),
+    "before to_executorch": records(program([node("executorch.exir.memory.alloc", "y")], "y")),
     "before to_backend": records(
         program([node("higher_order.executorch_call_delegate", "y")], "y")
     ),
@@ -175,6 +184,18 @@ def test_loops_nested_in_tests_cannot_multiply_the_work():
         nested = loop(nested)
     with pytest.raises(tvmlite.UnsupportedError, match="nest more than 3 deep"):
         load(zipped(records(program(nested["nodes"], "y"))))
+
+
+def test_a_scan_of_no_rows_gives_the_initial_values_and_empty_results():
+    body = graph(
+        ["h", "r"], [node("aten.outer.default", "o", tensor("h"), tensor("r"))], ["r", "o"]
+    )
+    inputs = [{"as_graph": {"graph": body}}, tensors("h"), tensors("x"), tensors()]
+    scan = node("higher_order.scan", tensors("last", "stacked"), *inputs)
+    for result, want in (("last", np.float32([1, 2, 3])), ("stacked", np.empty((0, 3, 3), "f"))):
+        module = load(zipped(records(program([scan], result, {"h": [3], "x": [0, 3]}))))
+        got = module(np.float32([1, 2, 3]), np.empty((0, 3), "f"))
+        np.testing.assert_array_equal(got, want, strict=True)
 
 
 def places_in(value):

@@ -5,6 +5,7 @@ import torch
 from archive_files import load
 from comparison import assert_expression, compare, twin
 from exporting import compiled_graph, traced
+from torch._higher_order_ops.out_dtype import out_dtype
 from written_programs import node, program, records, tensor, zipped
 
 import tvmlite
@@ -44,6 +45,18 @@ def matrix():
     return (torch.randn(4, 3),)
 
 
+def for_each(x):
+    rows = list(x.clone())
+    torch._foreach_add_(rows[:2], rows[2:], alpha=2)
+    return (
+        torch._foreach_addcmul(rows, rows, rows, [1, 2, 3, 4]),
+        torch._foreach_pow(2, rows),
+        torch._foreach_maximum(rows, 0.5),
+        torch._foreach_mul(rows, x[0, 0]),
+        torch._foreach_norm(rows, 1),
+    )
+
+
 LOWERED = {
     "_pdist_forward": (lambda x: aten._pdist_forward(x, 1.5), matrix),
     "_euclidean_dist": (lambda x: aten._euclidean_dist(x, x[:2] + 1), matrix),
@@ -69,6 +82,23 @@ LOWERED = {
     "_weight_norm_interface": (lambda x: aten._weight_norm_interface(x, x[:, :1] + 1)[0], matrix),
     "log_sigmoid_forward": (lambda x: aten.log_sigmoid_forward(x)[0], matrix),
     "nll_loss_forward": (lambda x: aten.nll_loss_forward(x, x.argmax(1), None, 1, -100)[0], matrix),
+    "_histogramdd_from_bin_tensors": (
+        lambda x: aten._histogramdd_from_bin_tensors(x, [torch.arange(-2.0, 3)] * 3),
+        matrix,
+    ),
+    "rrelu_with_noise_functional": (
+        lambda x: aten.rrelu_with_noise_functional(x, x.clone(), 0.2, 0.4)[0],
+        matrix,
+    ),
+    "unfold_backward": (lambda x: aten.unfold_backward(x, [9], 0, 3, 2), matrix),
+    "_foreach_": (for_each, matrix),
+    "out_dtype": (
+        lambda x: (
+            out_dtype(aten.mm.default, torch.int32, x, x.t()),
+            out_dtype(aten.mul.Scalar, torch.int32, x, 2.5),
+        ),
+        lambda: (torch.randint(-99, 99, (4, 3), dtype=torch.int8),),
+    ),
     "_scaled_dot_product_flash": (
         lambda *a: aten._scaled_dot_product_flash_attention_for_cpu(*a, is_causal=True, scale=0.3)[
             0

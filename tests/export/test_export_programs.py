@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import enum
 import os
 import pickle
 import subprocess
@@ -15,6 +16,7 @@ from comparison import compare
 from exporting import assert_program_matches, assert_runs_alike, export, module_of, saved
 from torch import nn, randn
 from torch._higher_order_ops import scan, while_loop
+from torch.utils import _pytree as pytree
 
 import tvmlite
 from tvmlite._cli import main
@@ -115,6 +117,52 @@ assert "torch" not in sys.modules and not hasattr(result, "other")
 def test_the_testing_helper_takes_a_program_or_its_file(program, path):
     for model in (program, path):
         tvmlite.testing.assert_matches(model, kwargs=call(3))
+
+
+class Mode(enum.Enum):
+    PLAIN = 1
+    DOUBLE = 2
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Settings:
+    shift: int
+
+
+@dataclasses.dataclass
+class Scaled:
+    values: Any
+    scale: Any
+
+
+pytree.register_constant(Settings)
+pytree.register_pytree_node(
+    Scaled,
+    lambda scaled: ([scaled.values], scaled.scale),
+    lambda children, scale: Scaled(children[0], scale),
+    flatten_with_keys_fn=lambda scaled: (
+        [(pytree.GetAttrKey("values"), scaled.values)],
+        scaled.scale,
+    ),
+)
+
+
+def test_what_a_container_holds_beside_tensors_is_checked_and_given_back():
+    def forward(m, x, settings, mode):
+        return Scaled(x.values * x.scale * mode.value + settings.shift, (1, 2)), Settings(7)
+
+    given = (Scaled(randn(2), 3), Settings(1), Mode.DOUBLE)
+    refused = [(Scaled(randn(2), 4), *given[1:]), (given[0], Settings(2), given[2])]
+    program = torch.export.export(module_of(forward), given)
+    module, (want, _) = tvmlite.compile(program), forward(None, *given)
+    got, settings = module(*copy.deepcopy(given))
+    compare(got.values, want.values)
+    assert (got.scale, settings) == ((1, 2), Settings(7))
+    for arguments in refused:
+        with pytest.raises(TypeError, match="differs from the one at export"):
+            module(*arguments)
+    with pytest.raises(tvmlite.ExecutionError, match=r"mode must be 'DOUBLE'.* not 'PLAIN'"):
+        module(*given[:2], Mode.PLAIN)
 
 
 def test_control_flow_by_the_command_line(tmp_path):

@@ -33,6 +33,22 @@ static bool is_eligible(int dtype) {
     return dtype == TL_FLOAT32 || dtype == TL_FLOAT16 || dtype == TL_BFLOAT16;
 }
 
+void tl_enter_autocast(tl_importer *in, const tl_json *node) {
+    enum { DEVICE, DTYPE, ENABLED };
+    tl_autocast *outer = tl_built(&in->builder, TL_ARENA_NEW(in->scratch, tl_autocast, 1));
+    if (outer) *outer = in->autocast;
+    in->autocast.outer = outer;
+    const tl_json *enabled = tl_json_get(tl_argument_at(node, ENABLED), "as_bool");
+    bool is_enabled = !enabled || tl_json_is_true(enabled);
+    if (tl_text_is(tl_json_text(tl_json_get(tl_argument_at(node, DEVICE), "as_string")), "cpu"))
+        in->autocast.casts = is_enabled;
+    in->autocast.checks |= is_enabled;
+}
+
+void tl_leave_autocast(tl_importer *in) {
+    if (in->autocast.outer) in->autocast = *in->autocast.outer;
+}
+
 bool tl_choose_autocast(tl_importer *in, const tl_json *node, const char *name) {
     if (!in->autocast.casts || !name) return true;
     const tl_json *result = tl_json_item(tl_json_get(node, "outputs"), 0);
@@ -48,10 +64,7 @@ tl_var *tl_autocast_operand(tl_importer *in, tl_var *tensor, const char *name) {
     if (wanted == TL_NO_DTYPE) return tensor;
     int dtype = tl_recorded_dtype(in, name);
     if (dtype == wanted || !is_eligible(dtype)) return tensor;
-    tl_builder *builder = &in->builder;
-    tl_var *no = tl_build_bool(builder, false);
-    return TL_BUILD(builder, "to.dtype", TL_TENSOR_TYPE, tensor, tl_build_int(builder, wanted), no,
-                    no, tl_build_none(builder));
+    return tl_import_cast(in, tensor, tl_build_int(&in->builder, wanted));
 }
 
 void tl_check_autocast_result(tl_importer *in, const tl_json *output) {

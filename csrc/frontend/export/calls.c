@@ -28,6 +28,7 @@ static const struct {
     {"sym_numel", "numel"},
     {"_stack", "stack"},
     {"_lazy_clone", "clone"},
+    {"_histogramdd_from_bin_tensors", "histogramdd"},
     {"_logcumsumexp", "logcumsumexp"},
     {"_efficientzerotensor", "zeros"},
     {"_weight_norm_interface", "_weight_norm"},
@@ -36,6 +37,7 @@ static const struct {
     {"_scaled_dot_product_flash_attention_for_cpu", "scaled_dot_product_attention"},
     {"log_sigmoid_forward", "log_sigmoid"},
     {"multilabel_margin_loss_forward", "multilabel_margin_loss"},
+    {"rrelu_with_noise_functional", "rrelu"},
     {"nll_loss_forward", "nll_loss"},
     {"nll_loss2d_forward", "nll_loss2d"},
 };
@@ -53,6 +55,10 @@ static bool takes(const tl_parameter *parameter, tl_tag tag) { return parameter-
 
 /* A number may stand for a tensor or for a list of one, but only in the overload that is named. */
 static bool fits(const tl_parameter *parameter, const tl_var *var, bool is_named_overload) {
+    const tl_node *list = tl_defined_by(var, "prim::ListConstruct");
+    if (list && list->input_count > 0 && tl_is_tensor_var(tl_input(list, 0)) &&
+        !(parameter->item_tags >> TL_TAG_TENSOR & 1))
+        return false;
     return (parameter->tags & tl_type_tags(var->type)) ||
            (is_named_overload && is_number(var) &&
             (takes(parameter, TL_TAG_TENSOR) || takes(parameter, TL_TAG_LIST)));
@@ -132,7 +138,7 @@ static const tl_type *result_type(tl_importer *in, const tl_parameter *result,
     const tl_type *type = tl_argument_type(output);
     if (result->tags == 1U << TL_TAG_TENSOR) return TL_TENSOR_TYPE;
     if (result->tags != 1U << TL_TAG_LIST) return tl_argument_name(output) ? type : TL_ANY_TYPE;
-    return tl_built(&in->builder, tl_type_new(&in->builder.script->arena, TL_TYPE_LIST, &type, 1));
+    return tl_list_type(in, type);
 }
 
 /* A list that the operator gives is taken apart, since the program names each of its items. */
@@ -149,13 +155,18 @@ static void define_output(tl_importer *in, const tl_json *output, tl_var *result
     tl_check_autocast_result(in, output);
 }
 
-static void emit(tl_importer *in, binding *bound, const tl_json *outputs, int first_output,
-                 bool copies_result) {
+static tl_node *build_bound_call(tl_importer *in, binding *bound) {
     const tl_operator *op = bound->callee.op;
     for (int i = 0; i < (bound->callee.form == TL_FORM_OUT ? op->first_out_arg : op->arg_count);
          i++)
         bound->vars[i] = input_for(in, &op->args[i], bound->vars[i]);
-    tl_node *call = tl_build_node(&in->builder, bound->callee, bound->vars, bound->count);
+    return tl_build_node(&in->builder, bound->callee, bound->vars, bound->count);
+}
+
+static void emit(tl_importer *in, binding *bound, const tl_json *outputs, int first_output,
+                 bool copies_result) {
+    const tl_operator *op = bound->callee.op;
+    tl_node *call = build_bound_call(in, bound);
     for (int i = 0; i < op->result_count; i++)
         tl_build_output(&in->builder, call,
                         result_type(in, &op->results[i], tl_json_item(outputs, first_output + i)));
@@ -171,6 +182,18 @@ static void emit(tl_importer *in, binding *bound, const tl_json *outputs, int fi
 static void add_argument(given_arguments *given, const char *name, tl_var *var) {
     given->names[given->count] = name && *name ? name : NULL;
     given->vars[given->count++] = var;
+}
+
+tl_var *tl_import_own_call(tl_importer *in, const char *name, const char *const *keywords,
+                           tl_vars operands) {
+    given_arguments given = {0};
+    for (int i = 0; i < operands.count; i++) add_argument(&given, keywords[i], operands.at[i]);
+    binding bound;
+    if (tl_import_failed(in) || !resolve(in, name, "Tensor", &given, &bound) ||
+        bound.callee.op->result_count != 1 ||
+        bound.callee.op->results[0].tags != 1U << TL_TAG_TENSOR)
+        return NULL;
+    return tl_build_output(&in->builder, build_bound_call(in, &bound), TL_TENSOR_TYPE);
 }
 
 /* The check that export puts before each `to`. The dtypes of the inputs, which are checked, decide
@@ -195,16 +218,38 @@ static const char *own_spelling(tl_importer *in, const char *name, const char *o
     return tl_import_text(in, "%.*s", (int)(strlen(name) - strlen("_copy")), name);
 }
 
+/* "aten::add" for "aten.add.Tensor". NULL if the target is malformed, or names an operator that
+ * only tvmlite or TorchScript makes, and which trusts its maker. */
+static const char *operator_name(tl_importer *in, const char *target) {
+    const char *first_dot = strchr(target, '.'), *last_dot = strrchr(target, '.');
+    if (first_dot == last_dot || strchr(target, ':') || tl_text_after(target, "tl.") ||
+        tl_text_after(target, "prim."))
+        return NULL;
+    return tl_import_text(in, "%.*s::%.*s", (int)(first_dot - target), target,
+                          (int)(last_dot - first_dot - 1), first_dot + 1);
+}
+
+tl_callee tl_callee_of_target(tl_importer *in, const char *target) {
+    const char *name = operator_name(in, target);
+    if (!name) return (tl_callee){0};
+    const char *overload = strrchr(target, '.') + 1;
+    bool copies_result = false;
+    name = own_spelling(in, name, overload, &copies_result);
+    if (!tl_text_is(overload, "default")) name = tl_import_text(in, "%s.%s", name, overload);
+    tl_callee callee;
+    return tl_find_callee(name, &callee) ? callee : (tl_callee){0};
+}
+
 void tl_import_call(tl_importer *in, const tl_json *node, const char *target, int skipped) {
     const tl_json *inputs = tl_json_get(node, "inputs");
-    const char *first_dot = strchr(target, '.'), *last_dot = strrchr(target, '.');
-    if (first_dot == last_dot || tl_json_count(inputs) >= MOST_ARGUMENTS) {
+    const char *theirs = operator_name(in, target);
+    if (!theirs || tl_json_count(inputs) >= MOST_ARGUMENTS) {
         tl_import_unsupported(in, node, target, NULL);
         return;
     }
-    const char *overload = last_dot + 1;
-    const char *theirs = tl_import_text(in, "%.*s::%.*s", (int)(first_dot - target), target,
-                                        (int)(last_dot - first_dot - 1), first_dot + 1);
+    const char *overload = strrchr(target, '.') + 1,
+               *of_items = tl_text_after(theirs, "aten::_foreach_");
+    if (of_items && tl_import_foreach(in, node, of_items)) return;
     if (is_implied_check(node, theirs)) return;
     const char *label =
         tl_text_is(overload, "default") ? theirs : tl_import_text(in, "%s.%s", theirs, overload);
@@ -222,10 +267,13 @@ void tl_import_call(tl_importer *in, const tl_json *node, const char *target, in
     }
     given_arguments given = {0};
     bool is_positional = copies_result && tl_text_is(name, "aten::reshape");
-    for (int i = skipped; i < tl_json_count(inputs); i++)
-        add_argument(&given,
-                     is_positional ? NULL : tl_json_text(tl_json_get(&inputs->items[i], "name")),
-                     tl_import_argument(in, tl_json_get(&inputs->items[i], "arg")));
+    for (int i = skipped; i < tl_json_count(inputs); i++) {
+        const char *keyword = tl_json_text(tl_json_get(&inputs->items[i], "name"));
+        /* rrelu leaves its slopes there, for gradients. */
+        if (tl_text_is(name, "aten::rrelu") && tl_text_is(keyword, "noise")) continue;
+        add_argument(&given, is_positional ? NULL : keyword,
+                     tl_import_argument(in, tl_argument_at(node, i)));
+    }
     in->autocast.operand_type = TL_NO_DTYPE;
     /* The flash kernel shares keys among groups of heads without being asked. */
     if (strstr(theirs, "_flash_"))

@@ -1,20 +1,12 @@
 /* Higher-order operators: those that take graphs. Their inputs go by position. */
 #include "frontend/export/importer.h"
 
-static const tl_json *argument_at(const tl_json *node, int i) {
-    return tl_json_get(tl_json_item(tl_json_get(node, "inputs"), i), "arg");
-}
-
-static const tl_json *graph_in(const tl_json *argument) {
-    return tl_json_get(tl_json_get(argument, "as_graph"), "graph");
-}
-
 static const tl_json *graph_at(const tl_json *node, int i) {
-    return graph_in(argument_at(node, i));
+    return tl_graph_in(tl_argument_at(node, i));
 }
 
 static tl_vars items_at(tl_importer *in, const tl_json *node, int i) {
-    return tl_import_items(in, argument_at(node, i));
+    return tl_import_items(in, tl_argument_at(node, i));
 }
 
 static tl_vars part_of(tl_vars vars, int begin, int end) {
@@ -73,7 +65,7 @@ static tl_vars import_cond(tl_importer *in, const tl_json *node) {
 /* An index that is out of range picks the nearest branch. */
 static tl_vars pick_branch(tl_importer *in, tl_var *index, const tl_json *graphs, int first,
                            tl_vars operands) {
-    const tl_json *graph = graph_in(tl_json_item(graphs, first));
+    const tl_json *graph = tl_graph_in(tl_json_item(graphs, first));
     if (first + 1 >= tl_json_count(graphs) || tl_import_failed(in))
         return tl_import_graph(in, graph, operands);
     tl_var *is_picked =
@@ -83,10 +75,10 @@ static tl_vars pick_branch(tl_importer *in, tl_var *index, const tl_json *graphs
 }
 
 static tl_vars import_switch(tl_importer *in, const tl_json *node) {
-    tl_var *index = tl_import_argument(in, argument_at(node, 0));
+    tl_var *index = tl_import_argument(in, tl_argument_at(node, 0));
     if (index && tl_is_tensor_var(index))
         index = TL_BUILD(&in->builder, "Int.Tensor", TL_INT_TYPE, index);
-    return pick_branch(in, index, tl_json_only(argument_at(node, 1)), 0, items_at(in, node, 2));
+    return pick_branch(in, index, tl_json_only(tl_argument_at(node, 1)), 0, items_at(in, node, 2));
 }
 
 /* Loops. */
@@ -190,9 +182,44 @@ static tl_vars scan_rows(tl_importer *in, const tl_json *graph, tl_vars carried,
     return first ? stacked : tl_joined_vars(in, carried, stacked);
 }
 
+/* With no rows, PyTorch runs the graph on zeros to learn the shapes of what it would stack. */
+static tl_vars scan_no_rows(tl_importer *in, const tl_json *graph, tl_vars initial, tl_vars xs,
+                            tl_vars extra) {
+    tl_builder *builder = &in->builder;
+    tl_var *zero = tl_build_int(builder, 0), *first_dim = tl_import_ints(in, (int64_t[]){0}, 1);
+    tl_vars zeros = tl_new_vars(in, xs.count);
+    for (int i = 0; i < zeros.count; i++)
+        zeros.at[i] = TL_BUILD(builder, "sum.dim_IntList", TL_TENSOR_TYPE, xs.at[i], first_dim,
+                               tl_build_bool(builder, false),
+                               TL_BUILD(builder, "prim::dtype", TL_INT_TYPE, xs.at[i]));
+    in->is_for_empty_scan = true;
+    tl_vars results =
+        tl_import_graph(in, graph, tl_joined_vars(in, tl_joined_vars(in, initial, zeros), extra));
+    in->is_for_empty_scan = false;
+    tl_vars rows = part_of(results, initial.count, results.count);
+    for (int i = 0; i < rows.count && !tl_import_failed(in); i++)
+        if (tl_is_tensor_var(rows.at[i]))
+            rows.at[i] = TL_BUILD(builder, "narrow_copy", TL_TENSOR_TYPE,
+                                  TL_BUILD(builder, "unsqueeze", TL_TENSOR_TYPE, rows.at[i], zero),
+                                  zero, zero, zero);
+    return tl_joined_vars(in, initial, rows);
+}
+
 static tl_vars import_scan(tl_importer *in, const tl_json *node) {
-    tl_vars initial = items_at(in, node, 1), xs = items_at(in, node, 2);
-    return scan_rows(in, graph_at(node, 0), initial, xs, items_at(in, node, 3), 0);
+    tl_builder *builder = &in->builder;
+    const tl_json *graph = graph_at(node, 0);
+    tl_vars initial = items_at(in, node, 1), xs = items_at(in, node, 2),
+            extra = items_at(in, node, 3);
+    /* A second copy in each second copy would double the work at every depth. */
+    if (xs.count == 0 || in->is_for_empty_scan) return scan_rows(in, graph, initial, xs, extra, 0);
+    tl_var *length = TL_BUILD(builder, "size.int", TL_INT_TYPE, xs.at[0], tl_build_int(builder, 0));
+    tl_node *branches = tl_build_control(
+        builder, TL_NODE_IF, TL_VARS(TL_BUILD(builder, "Bool.int", TL_BOOL_TYPE, length)));
+    tl_enter_block(builder, branches, 0);
+    tl_vars results = scan_rows(in, graph, initial, xs, extra, 0);
+    tl_leave_block(builder, results.at, results.count);
+    tl_enter_block(builder, branches, 1);
+    return end_branches(in, branches, scan_no_rows(in, graph, initial, xs, extra));
 }
 
 static tl_vars import_map(tl_importer *in, const tl_json *node) {
@@ -216,7 +243,7 @@ static tl_vars inline_graph(tl_importer *in, const tl_json *node, int graph, int
         const char *keyword =
             tl_json_text(tl_json_get(&inputs->items[first_operand + count], "name"));
         if (keyword && *keyword) break;
-        operands.at[count] = tl_import_argument(in, argument_at(node, first_operand + count));
+        operands.at[count] = tl_import_argument(in, tl_argument_at(node, first_operand + count));
     }
     return tl_import_graph(in, graph_at(node, graph), part_of(operands, 0, count));
 }
@@ -238,20 +265,50 @@ static tl_vars import_listed_wrapper(tl_importer *in, const tl_json *node) {
 }
 
 static tl_vars import_autocast(tl_importer *in, const tl_json *node) {
-    enum { DEVICE, DTYPE, ENABLED, CACHES, GRAPH };
-    tl_autocast outer = in->autocast;
-    bool is_enabled = tl_json_is_true(tl_json_get(argument_at(node, ENABLED), "as_bool"));
-    if (tl_text_is(tl_json_text(tl_json_get(argument_at(node, DEVICE), "as_string")), "cpu"))
-        in->autocast.casts = is_enabled;
-    in->autocast.checks |= is_enabled;
+    enum { GRAPH = 4 };
+    tl_enter_autocast(in, node);
     tl_vars results = inline_graph(in, node, GRAPH, GRAPH + 1);
-    in->autocast = outer;
+    tl_leave_autocast(in);
     return results;
+}
+
+/* (operator, dtype, its operands...). They are promoted with that dtype, and the result gets it. */
+static tl_vars import_out_dtype(tl_importer *in, const tl_json *node) {
+    enum { OPERATOR, DTYPE, FIRST_OPERAND, MOST_OPERANDS = 16 };
+    static const char *const by_position[MOST_OPERANDS];
+    tl_builder *builder = &in->builder;
+    const char *target = tl_text_after(
+        tl_json_text(tl_json_get(tl_argument_at(node, OPERATOR), "as_operator")), "torch.ops.");
+    const tl_operator *op = target ? tl_callee_of_target(in, target).op : NULL;
+    tl_var *wanted = tl_import_argument(in, tl_argument_at(node, DTYPE)), *common = wanted;
+    tl_var *operands[MOST_OPERANDS];
+    int count = 0;
+    for (; count < MOST_OPERANDS && tl_argument_at(node, FIRST_OPERAND + count); count++) {
+        tl_var *operand = operands[count] =
+            tl_import_argument(in, tl_argument_at(node, FIRST_OPERAND + count));
+        if (!operand || !(tl_is_tensor_var(operand) || operand->type->kind == TL_TYPE_FLOAT))
+            continue;
+        tl_var *none = tl_build_none(builder);
+        tl_var *so_far =
+            TL_BUILD(builder, "empty.memory_format", TL_TENSOR_TYPE,
+                     tl_import_ints(in, (int64_t[]){0}, 1), common, none, none, none, none);
+        common = TL_BUILD(builder,
+                          tl_is_tensor_var(operand) ? "result_type.Tensor" : "result_type.Scalar",
+                          TL_INT_TYPE, so_far, operand);
+    }
+    for (int i = 0; i < count; i++)
+        if (operands[i] && tl_is_tensor_var(operands[i]))
+            operands[i] = tl_import_cast(in, operands[i], common);
+    tl_var *result =
+        op ? tl_import_own_call(in, op->name, by_position, (tl_vars){count, operands}) : NULL;
+    if (!result) tl_import_refuse(in, "out_dtype wraps an operator that tvmlite lacks");
+    result = tl_import_cast(in, result, wanted);
+    return tl_joined_vars(in, (tl_vars){1, &result}, (tl_vars){0});
 }
 
 /* (token, operator, its arguments...) -> (token, its results...). Nodes keep their order anyway. */
 static void import_with_effects(tl_importer *in, const tl_json *node) {
-    const char *target = tl_json_text(tl_json_get(argument_at(node, 1), "as_operator"));
+    const char *target = tl_json_text(tl_json_get(tl_argument_at(node, 1), "as_operator"));
     const char *name = tl_text_after(target, "torch.ops.");
     if (name) tl_import_call(in, node, name, 2);
     else tl_import_unsupported(in, node, "higher_order::with_effects", NULL);
@@ -270,6 +327,8 @@ void tl_import_higher_order(tl_importer *in, const tl_json *node, const char *na
         {"scan", import_scan},
         {"map_impl", import_map},
         {"associative_scan", import_associative_scan},
+        {"flex_attention", tl_import_flex_attention},
+        {"out_dtype", import_out_dtype},
         {"wrap_with_set_grad_enabled", import_grad_mode},
         {"wrap_with_autocast", import_autocast},
         {"wrap tag_activation_checkpoint invoke_quant", import_wrapper},
@@ -285,7 +344,7 @@ void tl_import_higher_order(tl_importer *in, const tl_json *node, const char *na
                              ? "pass the edge program as it is before to_backend"
                              : NULL;
     /* A custom operator that writes is wrapped in one of these, and its own name says more. */
-    const char *wrapped = tl_json_text(tl_json_get(argument_at(node, 0), "as_operator"));
+    const char *wrapped = tl_json_text(tl_json_get(tl_argument_at(node, 0), "as_operator"));
     if (tl_text_is(name, "with_effects")) import_with_effects(in, node);
     else
         tl_import_unsupported(

@@ -79,7 +79,8 @@ void tl_import_dim_order(tl_importer *in, const tl_json *node, const char *name)
         return;
     }
     dim_order order = order_of(in, node);
-    tl_var *first = tl_import_argument(in, tl_named_argument(node, is_empty ? "size" : "self"));
+    /* ExecuTorch saves the arguments that go by position without their names. */
+    tl_var *first = tl_import_argument(in, tl_argument_at(node, 0));
     tl_var *result;
     if (tl_named_argument(node, "out")) {
         /* The destination has the dtype and the order already. */

@@ -100,7 +100,7 @@ static tl_status read_tensor(package *p, const char *folder, const tl_json *entr
     if (tl_json_is_true(tl_json_get(entry, "use_pickle")))
         return tl_fail(p->err, TL_ERR_UNSUPPORTED,
                        "'%.200s' is a tensor subclass or a custom object, which only PyTorch can "
-                       "run: export the model with plain tensors",
+                       "run: export the model with plain tensors, or call run_decompositions()",
                        name);
     tl_layout layout;
     int64_t offset;

@@ -51,22 +51,36 @@ static bool import_python_function(tl_importer *in, const tl_json *node, const c
     return result != NULL;
 }
 
-static void import_any_node(tl_importer *in, const tl_json *node) {
+/* Where export could not make a block into a nested graph, calls mark its two ends. */
+static bool import_mode_change(tl_importer *in, const tl_json *node, const char *target) {
+    if (tl_text_is(target, "torch.amp.autocast_mode._enter_autocast")) tl_enter_autocast(in, node);
+    else if (tl_text_is(target, "torch.amp.autocast_mode._exit_autocast")) tl_leave_autocast(in);
+    else return tl_text_is(target, "torch._C._set_grad_enabled");
+    return true;
+}
+
+void tl_import_any_node(tl_importer *in, const tl_json *node) {
     const char *target = tl_json_text(tl_json_get(node, "target"));
     if (!target) tl_import_damaged(in, "a node has no target");
     if (!target || tl_import_failed(in)) return;
     tl_import_source(in, node);
+    if (tl_text_after(target, "torch._functorch.")) {
+        tl_import_transform(in, node, strrchr(target, '.') + 1);
+        return;
+    }
     const char *name = tl_text_after(target, "torch.ops.");
     if (!name) name = tl_text_after(target, "executorch.exir.dialects.edge._ops.");
+    if (name && in->batches.count && tl_import_on_batches(in, node, tl_callee_of_target(in, name)))
+        return;
     const char *higher_order = tl_text_after(name, "higher_order.");
     const char *dim_order = tl_text_after(name, "dim_order_ops.");
     if (higher_order) tl_import_higher_order(in, node, higher_order);
     else if (dim_order) tl_import_dim_order(in, node, dim_order);
     else if (name) tl_import_call(in, node, name, 0);
-    else if (tl_text_after(target, "torch._functorch."))
-        tl_import_unsupported(in, node, "a transform of torch.func, such as vmap",
-                              "call run_decompositions() on the program, which writes it out");
-    else if (!import_python_function(in, node, target))
+    else if (tl_text_after(target, "executorch.exir.memory."))
+        tl_import_unsupported(in, node, "ExecuTorch's plan of memory",
+                              "pass the edge program as it is before to_executorch");
+    else if (!import_python_function(in, node, target) && !import_mode_change(in, node, target))
         tl_import_unsupported(in, node, target, NULL);
 }
 
@@ -80,12 +94,13 @@ tl_vars tl_import_graph(tl_importer *in, const tl_json *graph, tl_vars inputs) {
                           inputs.count);
     if (tl_import_failed(in)) return (tl_vars){0};
     tl_name_scope scope = {.graph = graph}, *outer = in->scope;
+    scope.outermost = outer->outermost ? outer->outermost : &scope;
     const tl_source *outer_source = in->builder.source;
     in->scope = &scope;
     for (int i = 0; i < inputs.count; i++)
         tl_define_name(in, tl_argument_name(&parameters->items[i]), inputs.at[i]);
     for (int i = 0; i < tl_json_count(nodes) && !tl_import_failed(in); i++)
-        import_any_node(in, &nodes->items[i]);
+        tl_import_any_node(in, &nodes->items[i]);
     tl_vars results = tl_new_vars(in, tl_json_count(outputs));
     for (int i = 0; i < results.count; i++)
         results.at[i] = tl_import_argument(in, tl_json_item(outputs, i));

@@ -62,22 +62,8 @@ static bool read_key(parser *p, tl_json *key) {
     return after != NULL;
 }
 
-static const tl_structure *child_for(const tl_structure *parent, const tl_json *key) {
-    if (key->kind == TL_JSON_INT && parent->kind != TL_STRUCTURE_DICT)
-        return key->i >= 0 && key->i < parent->count ? &parent->children[key->i] : NULL;
-    for (int i = 0; i < tl_json_count(parent->keys); i++) {
-        const tl_json *own = &parent->keys->items[i];
-        if (own->kind == key->kind &&
-            (key->kind == TL_JSON_INT ? own->i == key->i : tl_text_is(own->text, key->text)))
-            return &parent->children[i];
-    }
-    return NULL;
-}
-
 static const tl_structure *argument_named(const tl_inputs *inputs, const char *name) {
-    for (int i = 0; i < inputs->count; i++)
-        if (tl_text_is(name, inputs->arguments[i].path)) return &inputs->arguments[i];
-    return NULL;
+    return tl_map_find_name(&inputs->arguments_by_name, name);
 }
 
 /* After the `L`. A name that is no argument's is that of `*args`, of `**kwargs` or of all leaves.
@@ -123,7 +109,7 @@ static tl_var *read_reference(parser *p) {
     const tl_structure *part = read_argument(p);
     tl_json key;
     while (part && part->kind != TL_STRUCTURE_LEAF)
-        part = read_key(p, &key) ? child_for(part, &key) : NULL;
+        part = read_key(p, &key) ? tl_child_for(p->in, part, &key) : NULL;
     if (!part) return NULL;
     return tl_is_tensor_var(part->var) ? read_property(p, part) : shown(p, part->path, part->var);
 }

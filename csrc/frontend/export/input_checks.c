@@ -128,8 +128,11 @@ static void check_leaf(const checker *check, const tl_structure *leaf, const tl_
     tl_importer *in = check->in;
     tl_builder *builder = &in->builder;
     if (!tl_argument_name(placeholder)) {
+        /* A live program can have an enum's member here, which is known by its name. */
+        const char *member = tl_json_text(tl_json_get(placeholder, "as_enum"));
         TL_BUILD(builder, "tl::check_constant", NULL, leaf->var,
-                 tl_build_string(builder, leaf->path), tl_import_argument(in, placeholder));
+                 tl_build_string(builder, leaf->path),
+                 member ? tl_build_string(builder, member) : tl_import_argument(in, placeholder));
     } else if (leaf->type->kind == TL_TYPE_TENSOR) {
         check_tensor(check, leaf, placeholder);
     } else if (leaf->type->kind == TL_TYPE_INT) {

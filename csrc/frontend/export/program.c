@@ -142,9 +142,15 @@ static tl_vars import_inputs(assembly *a, tl_function *forward, const tl_json *g
                             &in->builder, TL_ARENA_NEW(in->scratch, const tl_json *, vars.count))};
     if (tl_json_count(specs) != vars.count)
         tl_import_damaged(in, "its signature does not fit its graph");
-    for (int i = 0; i < vars.count && !tl_import_failed(in); i++)
+    tl_map seen = {0};
+    for (int i = 0; i < vars.count && !tl_import_failed(in); i++) {
+        const char *name = tl_argument_name(tl_json_item(placeholders, i));
+        if (name && tl_map_find_name(&seen, name))
+            tl_import_damaged(in, "two inputs are named '%.100s'", name);
+        if (name) tl_import_remember(in, &seen, name, in);
         if (is_from_caller(tl_json_only(tl_json_item(specs, i))))
             inputs.placeholders[inputs.leaf_count++] = tl_json_item(placeholders, i);
+    }
     tl_import_inputs(in, forward, &inputs);
     tl_check_inputs(in, graph, &inputs);
     for (int i = 0, leaf = 0; i < vars.count && !tl_import_failed(in); i++) {

@@ -16,7 +16,11 @@ static const char *metadata_of(const tl_json *node, const char *key) {
     return tl_json_text(tl_json_get(tl_json_get(node, "metadata"), key));
 }
 
-static bool is_in_pytorch(span file) { return tl_is_pytorch_file(file.start, file.length); }
+/* The code that FX generates for a graph counts as PyTorch's. */
+static bool is_in_pytorch(span file) {
+    return tl_is_pytorch_file(file.start, file.length) ||
+           tl_text_after(file.start, "<eval_with_key>");
+}
 
 typedef struct frame {
     span file, text;

@@ -121,7 +121,12 @@ static tl_vars key_constants(tl_importer *in, const tl_json *keys) {
     return tl_import_failed(in) ? (tl_vars){0} : constants;
 }
 
+/* Names are repeated in paths and types, so a long one would cost far more than its length. */
 static const char *kept_name(tl_importer *in, const char *name) {
+    enum { MOST_BYTES = 400 };
+    if (strnlen(name, MOST_BYTES + 1) > MOST_BYTES)
+        tl_import_refuse(in, "the name '%.60s...' is longer than %d bytes", name, MOST_BYTES);
+    if (tl_import_failed(in)) return NULL;
     return tl_built(&in->builder, tl_arena_string(&in->builder.script->arena, name, strlen(name)));
 }
 
@@ -195,11 +200,25 @@ static const char *child_path(tl_importer *in, const tl_structure *parent, int i
     return tl_import_text(in, "%s.%s", parent->path, key->text);
 }
 
+static const char *key_text(tl_importer *in, const tl_json *key) {
+    return key->kind == TL_JSON_STRING ? tl_import_text(in, "'%s", key->text)
+                                       : tl_import_text(in, "%" PRId64, tl_json_int_or(key, 0));
+}
+
+const tl_structure *tl_child_for(tl_importer *in, const tl_structure *parent, const tl_json *key) {
+    if (key->kind == TL_JSON_INT && parent->kind != TL_STRUCTURE_DICT)
+        return key->i >= 0 && key->i < parent->count ? &parent->children[key->i] : NULL;
+    return tl_map_find_name(&parent->children_by_key, key_text(in, key));
+}
+
 static void unpack(tl_importer *in, tl_structure *argument) {
     if (argument->kind == TL_STRUCTURE_LEAF || tl_import_failed(in)) return;
     tl_builder *builder = &in->builder;
     tl_var *path = tl_build_string(builder, argument->path);
     tl_node *node;
+    if (argument->context)
+        TL_BUILD(builder, "tl::check_context", NULL, argument->var, path,
+                 tl_build_string(builder, argument->context));
     if (argument->keys && argument->kind != TL_STRUCTURE_TUPLE) {
         tl_var *keys = tl_import_list(in, TL_ANY_TYPE, key_constants(in, argument->keys));
         tl_var *unset = tl_import_list(in, TL_ANY_TYPE, key_constants(in, argument->unset));
@@ -209,6 +228,10 @@ static void unpack(tl_importer *in, tl_structure *argument) {
         node = tl_import_node(in, "tl::unpack_argument.by_position", TL_VARS(argument->var, path));
     }
     for (int i = 0; i < argument->count; i++) {
+        const tl_json *key = tl_json_item(argument->keys, i);
+        if (tl_json_is(key, TL_JSON_STRING) || tl_json_is(key, TL_JSON_INT))
+            tl_import_remember(in, &argument->children_by_key, key_text(in, key),
+                               &argument->children[i]);
         argument->children[i].path = child_path(in, argument, i);
         argument->children[i].var = tl_build_output(builder, node, argument->children[i].type);
     }
@@ -255,6 +278,7 @@ void tl_import_inputs(tl_importer *in, tl_function *forward, tl_inputs *inputs) 
         argument->var = tl_build_parameter(builder, type);
         if (!argument->var) return;
         argument->var->name = argument->path;
+        tl_import_remember(in, &inputs->arguments_by_name, argument->path, argument);
         forward->arguments[1 + i] = (tl_argument){
             .name = argument->path, .type = type, .keyword_only = i >= inputs->positional_count};
     }

@@ -31,18 +31,22 @@ typedef struct tl_structure {
     const char *path; /* as Python spells it: batch['ids'] */
     const tl_type *type;
     tl_var *var;
+    tl_map children_by_key;
 } tl_structure;
 
 /* The arguments of `forward`, whose paths are their names. */
 typedef struct tl_inputs {
     int count, positional_count, leaf_count;
     tl_structure *arguments;
+    tl_map arguments_by_name;
     tl_structure **leaves;
     const tl_json **placeholders; /* for each leaf, the graph's input */
 } tl_inputs;
 
 /* Gives `forward` its arguments and unpacks them. `leaf_count` and `placeholders` are set. */
 void tl_import_inputs(tl_importer *in, tl_function *forward, tl_inputs *inputs);
+/* Of an argument that is unpacked. The key is a string or an int. NULL if there is none. */
+const tl_structure *tl_child_for(tl_importer *in, const tl_structure *parent, const tl_json *key);
 /* Packs the leaves as the program returns them. */
 tl_var *tl_import_result(tl_importer *in, tl_vars leaves);
 

@@ -54,14 +54,14 @@ int tl_dtype_from_json(const tl_json *number) {
     return is_later ? later[theirs - FIRST_LATER] : TL_NO_DTYPE;
 }
 
-static const char *name_in(const tl_json *payload) {
+const char *tl_name_in(const tl_json *payload) {
     const tl_json *name = tl_json_get(payload, "name");
     return tl_json_text(name ? name : tl_json_get(payload, "as_name"));
 }
 
 const char *tl_argument_name(const tl_json *argument) {
     const tl_json *payload = tl_json_only(argument);
-    return payload && !tl_text_is(payload->key, "as_graph") ? name_in(payload) : NULL;
+    return payload && !tl_text_is(payload->key, "as_graph") ? tl_name_in(payload) : NULL;
 }
 
 /* A list's tag gives the type of its items. */
@@ -104,12 +104,24 @@ void tl_define_name(tl_importer *in, const char *name, tl_var *var) {
     tl_import_remember(in, &in->scope->vars, name, var ? (void *)var : (void *)&not_computed);
 }
 
+static void *meaning_of(const tl_importer *in, const char *name) {
+    const tl_name_scope *scope =
+        *name == '#' && in->scope->outermost ? in->scope->outermost : in->scope;
+    return tl_map_find_name(&scope->vars, name);
+}
+
+tl_var *tl_find_name(const tl_importer *in, const char *name) {
+    void *meaning = meaning_of(in, name);
+    return meaning == &not_computed ? NULL : tl_current_meaning(in, meaning);
+}
+
 static tl_var *look_up(tl_importer *in, const char *name) {
-    void *meaning = tl_map_find_name(&in->scope->vars, name);
+    void *meaning = meaning_of(in, name);
     if (!meaning) tl_import_damaged(in, "it uses '%.100s' before it defines that", name);
     if (meaning == &not_computed)
         tl_import_refuse(in, "the program uses '%.100s', a result that only gradients need", name);
-    return tl_import_failed(in) ? NULL : tl_autocast_operand(in, meaning, name);
+    return tl_import_failed(in) ? NULL
+                                : tl_autocast_operand(in, tl_current_meaning(in, meaning), name);
 }
 
 void tl_define_outputs(tl_importer *in, const tl_json *outputs, tl_vars results) {
@@ -118,7 +130,7 @@ void tl_define_outputs(tl_importer *in, const tl_json *outputs, tl_vars results)
         const tl_json *output = &outputs->items[i], *list = tl_json_only(output);
         bool are_items = is_list(list);
         for (int k = 0; k < (are_items ? list->count : 1); k++, next++)
-            tl_define_name(in, are_items ? name_in(&list->items[k]) : tl_argument_name(output),
+            tl_define_name(in, are_items ? tl_name_in(&list->items[k]) : tl_argument_name(output),
                            next < results.count ? results.at[next] : NULL);
     }
 }
@@ -127,6 +139,12 @@ void tl_define_outputs(tl_importer *in, const tl_json *outputs, tl_vars results)
 
 tl_var *tl_import_float(tl_importer *in, double number) {
     return tl_build_constant(&in->builder, tl_float(number), NULL);
+}
+
+tl_var *tl_import_cast(tl_importer *in, tl_var *tensor, tl_var *dtype) {
+    tl_var *no = tl_build_bool(&in->builder, false);
+    return TL_BUILD(&in->builder, "to.dtype", TL_TENSOR_TYPE, tensor, dtype, no, no,
+                    tl_build_none(&in->builder));
 }
 
 /* Takes `*value`, which `status` says was made. */
@@ -168,7 +186,7 @@ static bool is_tag(const char *tag, const char *singular, bool is_item) {
 static tl_var *import_value(tl_importer *in, const char *tag, bool is_item,
                             const tl_json *payload) {
     tl_builder *builder = &in->builder;
-    const char *name = name_in(payload), *device = tl_json_text(tl_json_get(payload, "type"));
+    const char *name = tl_name_in(payload), *device = tl_json_text(tl_json_get(payload, "type"));
     tl_value value;
     if (tl_import_failed(in)) return NULL;
     if (name && !tl_is_listed(tag, "as_graph as_custom_obj")) return look_up(in, name);
@@ -190,6 +208,8 @@ static tl_var *import_value(tl_importer *in, const char *tag, bool is_item,
         double imag = float_in(in, tl_json_get(payload, "imag"));
         return new_constant(in, tl_complex_new(real, imag, &value, builder->err), &value, NULL);
     }
+    if (tl_text_is(tag, "as_scalar_type") && !tl_dtype_exists(option_in(tag, payload)))
+        tl_import_refuse(in, "the program uses a dtype that is not supported, such as float8");
     if (tl_is_listed(tag, "as_scalar_type as_layout as_memory_format") &&
         option_in(tag, payload) >= 0)
         return tl_build_int(builder, option_in(tag, payload));
@@ -210,17 +230,17 @@ tl_vars tl_import_items(tl_importer *in, const tl_json *argument) {
     return tl_import_failed(in) ? (tl_vars){0} : items;
 }
 
-static const tl_type *list_of(tl_importer *in, const tl_type *item) {
+const tl_type *tl_list_type(tl_importer *in, const tl_type *item) {
     return tl_built(&in->builder, tl_type_new(&in->builder.script->arena, TL_TYPE_LIST, &item, 1));
 }
 
 tl_var *tl_import_list(tl_importer *in, const tl_type *item_type, tl_vars items) {
-    return tl_build_call(&in->builder, "prim::ListConstruct", list_of(in, item_type), items.at,
+    return tl_build_call(&in->builder, "prim::ListConstruct", tl_list_type(in, item_type), items.at,
                          items.count);
 }
 
 tl_var *tl_import_ints(tl_importer *in, const int64_t *ints, int count) {
-    const tl_type *type = list_of(in, TL_INT_TYPE);
+    const tl_type *type = tl_list_type(in, TL_INT_TYPE);
     tl_value list;
     return type
                ? new_constant(in, tl_int_list_new(ints, count, &list, in->builder.err), &list, type)

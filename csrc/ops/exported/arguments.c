@@ -25,13 +25,29 @@ static void append_value(tl_error *err, tl_value value) {
 
 /* Containers. */
 
-/* An object whose fields are "0", "1" and so on counts as a sequence. */
+/* What the class of a container needs, beside its children, to make it again; otherwise NULL. */
+static const tl_value *context_of(tl_value value) {
+    return value.tag == TL_TAG_OBJECT ? tl_object_field(value.object, "#context") : NULL;
+}
+
+static tl_status check_context(tl_call *call) {
+    const tl_value *context = context_of(call->args[VALUE]);
+    if (!context || context->tag != TL_TAG_STRING ||
+        tl_strings_equal(context->string, call->args[2].string))
+        return TL_OK;
+    return tl_fail(call->err, TL_ERR_ARGUMENT,
+                   "argument '%s' differs from the one at export in more than its tensors: it has "
+                   "%.300s in place of %.300s",
+                   name_of(call), context->string->bytes, tl_arg_string(call, 2));
+}
+
+/* An object whose fields are "0", "1" and so on, and then its context, counts as a sequence. */
 static tl_status unpack_by_position(tl_call *call) {
     tl_value value = call->args[VALUE];
-    bool is_numbered = value.tag == TL_TAG_OBJECT && tl_object_field(value.object, "0");
+    bool is_numbered = context_of(value) != NULL;
     if (value.tag != TL_TAG_LIST && value.tag != TL_TAG_TUPLE && !is_numbered)
         return misfit(call, "a list or a tuple");
-    int64_t count = is_numbered ? value.object->fields->count : value.list->count, at = 0;
+    int64_t count = is_numbered ? value.object->fields->count - 1 : value.list->count, at = 0;
     if (count != call->result_count)
         return tl_fail(call->err, TL_ERR_ARGUMENT,
                        "argument '%s' must have %d items, as at export, not %" PRId64,
@@ -128,11 +144,15 @@ static bool are_equal(tl_value a, tl_value b) {
 }
 
 static tl_status check_constant(tl_call *call) {
-    if (are_equal(call->args[VALUE], call->args[2])) return TL_OK;
+    tl_value value = call->args[VALUE];
+    const tl_value *member =
+        value.tag == TL_TAG_ENUM ? tl_object_field(value.object, "name") : NULL;
+    if (member) value = *member;
+    if (are_equal(value, call->args[2])) return TL_OK;
     tl_error_set(call->err, "%s must be ", name_of(call));
     append_value(call->err, call->args[2]);
     tl_error_append(call->err, ", the value that it was fixed to at export, not ");
-    append_value(call->err, call->args[VALUE]);
+    append_value(call->err, value);
     return TL_ERR_RUNTIME;
 }
 
@@ -158,6 +178,7 @@ static const tl_op rows[] = {
     {TL_DIRECT(
         "tl::check_tensor(Any value, str name, ScalarType dtype, int[] least, int[] most) -> ()",
         CHECK, check_tensor)},
+    {TL_DIRECT("tl::check_context(Any value, str name, str context) -> ()", CHECK, check_context)},
     {TL_DIRECT("tl::check_int(Any value, str name, int least, int most) -> ()", CHECK, check_int)},
     {TL_DIRECT("tl::check_constant(Any value, str name, Any wanted) -> ()", CHECK, check_constant)},
     {TL_DIRECT("tl::check_guard(bool holds, str condition, ...) -> ()", CHECK, check_guard)},

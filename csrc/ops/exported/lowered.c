@@ -56,6 +56,22 @@ static tl_status trilinear(tl_call *call) {
     return tl_return(call, TL_DO(call, "sum.dim_IntList", product, call->args[SUMMED]));
 }
 
+/* The inverse of unfold, by which a functional graph writes to such a view. Overlaps add up. */
+static tl_status fold_windows(tl_call *call) {
+    enum { WINDOWS, SIZES, DIM, SIZE, STEP };
+    const tl_value *args = call->args;
+    tl_value whole = TL_DO(call, "new_zeros", args[WINDOWS], args[SIZES]);
+    tl_value windows = TL_DO(call, "unfold", whole, args[DIM], args[SIZE], args[STEP]);
+    for (int64_t i = 0;
+         i < args[SIZE].i && call->status == TL_OK && tl_numel(&windows.tensor->layout); i++) {
+        size_t mark = tl_mark(call);
+        TL_DO(call, "add_.Tensor", TL_DO(call, "select.int", windows, tl_int(-1), tl_int(i)),
+              TL_DO(call, "select.int", args[WINDOWS], tl_int(-1), tl_int(i)));
+        tl_release_to_mark(call, mark);
+    }
+    return tl_return(call, whole);
+}
+
 /* Ours, for what the exported graph does with Python's numbers. */
 
 static tl_status wrap_number(tl_call *call) {
@@ -152,6 +168,9 @@ static const tl_op rows[] = {
     {TL_DIRECT(
         "aten::_trilinear(Tensor i1, Tensor i2, Tensor i3, int[] expand1, int[] expand2, int[] expand3, int[] sumdim, int unroll_dim=1) -> Tensor",
         TL_PURE, trilinear)},
+    {TL_DIRECT(
+        "aten::unfold_backward(Tensor grad_in, SymInt[] input_sizes, int dim, int size, int step) -> Tensor",
+        TL_PURE, fold_windows)},
     {TL_DIRECT("prims::convert_element_type(Tensor a, ScalarType dtype) -> Tensor", TL_PURE,
                forward_call),
      .data = "_to_copy"},

@@ -81,21 +81,32 @@ class _CompiledGraph:
         runners[key] = checked_module(_core.load_transcript(transcript, self._options)), ends
 
 
-def _other_device(graph: GraphModule) -> object:
-    values = pytree.tree_leaves([node.meta.get("val") for node in graph.graph.nodes])
-    return next((v.device for v in values if isinstance(v, torch.Tensor) and not v.is_cpu), None)
+def _obstacle(graph: GraphModule) -> str | None:
+    """What we could not run as PyTorch does, though the converter would not see it."""
+    if torch.get_default_dtype() != torch.float32:
+        return f"the default dtype is {torch.get_default_dtype()}, and tvmlite's is float32"
+    for value in pytree.tree_leaves([node.meta.get("val") for node in graph.graph.nodes]):
+        if isinstance(value, torch.Tensor) and not (value.is_cpu and value.layout == torch.strided):
+            return (
+                f"it has a tensor that is not dense and on the CPU: {value.layout}, {value.device}"
+            )
+    return None
 
 
 def compile_graph(
-    graph: GraphModule, example_inputs: Sequence[Any], *, options: dict[str, Any] | None = None
+    graph: GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    options: dict[str, Any] | None = None,
+    mode: str | None = None,
 ) -> Runner:
-    """`options` are those of `tvmlite.compile`, which `torch.compile` passes on."""
+    """`options` are those of `tvmlite.compile`, and `mode` is Inductor's and changes nothing."""
 
     checked = checked_options(**Options()._asdict() | (options or {}))
 
     def for_inference(aten_graph: GraphModule, inputs: Sequence[Any]) -> Runner:
-        if device := _other_device(aten_graph):
-            return _boxed(_left_to_pytorch(aten_graph, f"it uses {device}, and tvmlite the CPU"))
+        if reason := _obstacle(aten_graph):
+            return _boxed(_left_to_pytorch(aten_graph, reason))
         return _boxed(_CompiledGraph(aten_graph, _weight_positions(len(inputs)), checked))
 
     def for_training(aten_graph: GraphModule, inputs: Sequence[Any]) -> Runner:

@@ -6,6 +6,7 @@ that carries an int, a string among the results, or ExecuTorch's operators.
 
 from __future__ import annotations
 
+import enum
 import operator
 import re
 from typing import Any
@@ -65,6 +66,20 @@ def _target(target: Any) -> str:
     return f"{target.__module__}.{getattr(target, '__name__', type(target).__name__)}"
 
 
+def _plain_call(node: Node) -> tuple[Any, tuple[Any, ...]]:
+    """The graphs of flex_attention index a tensor through an autograd function."""
+    if getattr(node.target, "__name__", "") == "flat_apply" and len(node.args) > 3:
+        _, _, function, tensor, *indices = node.args
+        if function == "torch._dynamo._trace_wrapped_higher_order_op.ModIndex":
+            aten = torch.ops.aten
+            return (
+                (aten.index.Tensor, (tensor, indices))
+                if indices
+                else (aten.alias.default, (tensor,))
+            )
+    return node.target, node.args
+
+
 def _variable(name: str, value: object) -> Json:
     """A result that holds several is named item by item, since `getitem` is no node here."""
     if value is None:
@@ -96,13 +111,20 @@ def _metadata(node: Node) -> Json:
 class GraphWriter:
     """`constants` has the value of each placeholder that was fixed at export."""
 
-    def __init__(self, module: GraphModule, constants: dict[str, object] | None = None) -> None:
+    def __init__(
+        self,
+        module: GraphModule,
+        constants: dict[str, object] | None = None,
+        outer: GraphWriter | None = None,
+    ) -> None:
         self._module = module
         self._constants = constants or {}
         self._tensors: Json = {}
         self._sizes: Json = {}
-        self.attributes: dict[str, torch.Tensor] = {}
-        """The tensors that the graph reads from its module. They become its last inputs."""
+        self._is_nested = outer is not None
+        self.attributes: dict[str, torch.Tensor] = outer.attributes if outer else {}
+        """The tensors that graphs read from their modules: the outermost graph's last inputs."""
+        self._attribute_names: dict[object, str] = {}
 
     def write(self) -> Json:
         inputs, nodes, results = [], [], []
@@ -114,9 +136,12 @@ class GraphWriter:
                 results = list(result) if isinstance(result, (list, tuple)) else [result]
             elif node.op != "get_attr" and node.target is not operator.getitem:
                 nodes.append(self._node(node))
+        outputs = [self._argument(result) for result in results]
+        if not self._is_nested:
+            inputs += [{"as_tensor": {"name": f"#{name}"}} for name in self.attributes]
         return {
-            "outputs": [self._argument(result) for result in results],
-            "inputs": inputs + [{"as_tensor": {"name": name}} for name in self.attributes],
+            "outputs": outputs,
+            "inputs": inputs,
             "nodes": nodes,
             "tensor_values": self._tensors,
             "sym_int_values": self._sizes,
@@ -138,18 +163,17 @@ class GraphWriter:
         return _variable(name, value)
 
     def _node(self, node: Node) -> Json:
-        schema = getattr(node.target, "_schema", None)
-        names = (
-            [argument.name for argument in schema.arguments] if schema else [""] * len(node.args)
-        )
-        inputs = [*zip(names, node.args, strict=False), *node.kwargs.items()]
+        target, args = _plain_call(node)
+        schema = getattr(target, "_schema", None)
+        names = [argument.name for argument in schema.arguments] if schema else [""] * len(args)
+        inputs = [*zip(names, args, strict=False), *node.kwargs.items()]
         value = node.meta.get("val", None if schema and not schema.returns else _UNKNOWN)
         if isinstance(value, (list, tuple)) and not (schema and len(schema.returns) == 1):
             outputs = [self._output(f"{node.name}.{i}", item) for i, item in enumerate(value)]
         else:
             outputs = [self._output(node.name, value)]
         return {
-            "target": _target(node.target) if callable(node.target) else node.target,
+            "target": _target(target) if callable(target) else target,
             "inputs": [{"name": name, "arg": self._argument(item)} for name, item in inputs],
             "outputs": outputs,
             "metadata": _metadata(node),
@@ -158,11 +182,12 @@ class GraphWriter:
     def _attribute(self, node: Node) -> Json:
         value = operator.attrgetter(str(node.target))(self._module)
         if isinstance(value, GraphModule):
-            return {"as_graph": {"graph": GraphWriter(value).write()}}
+            return {"as_graph": {"graph": GraphWriter(value, outer=self).write()}}
         if not isinstance(value, torch.Tensor):
             return self._argument(value)
-        self.attributes[node.name] = value
-        return self._output(node.name, value)
+        name = self._attribute_names.setdefault(node.target, f"_constant{len(self.attributes)}")
+        self.attributes[name] = value
+        return self._output(f"#{name}", value)  # Nested graphs see the names that start so.
 
     def _argument(self, value: Any) -> Json:
         if isinstance(value, Node):
@@ -175,6 +200,8 @@ class GraphWriter:
             return {"as_optional_tensors": [self._argument(item) for item in value]}
         if value is None:
             return {"as_none": True}
+        if isinstance(value, enum.Enum) and not isinstance(value, tuple(_LITERALS)):
+            return {"as_enum": value.name}
         for cls, tag in _LITERALS.items():
             if isinstance(value, cls):
                 return {tag: value}

@@ -8,11 +8,17 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import os
 import sys
 from typing import Any
 
 # As in frontend/export/structures.h.
 CLASS_PREFIX, _CONTEXT = "__export__.", "#context"
+
+# A container's context is what its class needs, beside the children, to make it again. These are
+# those of live programs, by their texts in the transcript.
+_live_contexts: dict[type, dict[Any, object]] = {}
+_UNSAVED = "of one process, #"
 
 
 class Record(dict[str, Any]):
@@ -66,24 +72,68 @@ def named_tuple_class(name: str, fields: list[str]) -> Any:
     return cls if is_tuple and getattr(cls, "_fields", None) == tuple(fields) else None
 
 
+def _dumped(cls: type, context: object) -> Any:
+    """As a .pt2 holds it, which is mostly JSON in a string. None if it could not be saved."""
+    registration = _pytree().SUPPORTED_SERIALIZED_TYPES.get(cls)
+    try:
+        if registration and registration.to_dumpable_context:
+            return json.loads(json.dumps(registration.to_dumpable_context(context)))
+        return json.dumps(context, cls=_pytree().EnumEncoder)
+    except TypeError:
+        live = _live_contexts.get(cls, {})
+        return next((text for text, known in live.items() if known == context), None)
+
+
+def remembered_context(cls: type, context: object) -> Any:
+    """A live program's context in its transcript. One that JSON cannot hold gets a unique name."""
+    dumped = _dumped(cls, context)
+    if dumped is None:
+        dumped = f"{context!r:.200} {_UNSAVED}{os.urandom(8).hex()}"
+    if isinstance(dumped, str) and cls not in (dict, list, tuple):
+        _live_contexts.setdefault(cls, {})[dumped] = context
+    return dumped
+
+
+def _field_names(dumped: Any) -> list[str] | None:
+    """The names of the children, if that is what the context says. As `read_object` in C."""
+    try:
+        context = json.loads(dumped) if isinstance(dumped, str) else dumped
+    except ValueError:
+        return None
+    is_pair = isinstance(context, list) and len(context) == 2 and isinstance(context[0], list)
+    names = context[0] if is_pair else context
+    return names if isinstance(names, list) and all(isinstance(n, str) for n in names) else None
+
+
 def rebuild(name: str, fields: dict[str, Any]) -> object:
     """The result of this class, or a stand-in for it."""
     cls, written = _registered_class(name), fields.pop(_CONTEXT, None)
-    if cls is None or written == "unknown":
+    live = _live_contexts.get(cls, {})
+    if cls is None or (written is not None and _UNSAVED in written and written not in live):
         return Record(fields) if written is None else tuple(fields.values())
     if written is None and dataclasses.is_dataclass(cls):
         return cls(**fields)  # type: ignore[operator]
-    read = _pytree().SUPPORTED_SERIALIZED_TYPES[cls].from_dumpable_context or json.loads
-    context = list(fields) if written is None else read(written)
+    if written is None or written in live:
+        context = live.get(written, list(fields))
+    else:
+        read = _pytree().SUPPORTED_SERIALIZED_TYPES[cls].from_dumpable_context or json.loads
+        context = read(written)
     return _pytree().SUPPORTED_NODES[cls].unflatten_fn(list(fields.values()), context)
 
 
+def is_container(cls: type) -> bool:
+    return bool(_pytree()) and cls in _pytree().SUPPORTED_NODES
+
+
 def fields_of(value: object) -> dict[str, Any]:
-    """An argument's attributes, or the children that its registration gives it."""
-    registration = _pytree() and _pytree().SUPPORTED_NODES.get(type(value))
-    if not registration or dataclasses.is_dataclass(value):
+    """An argument's attributes, or the children and the context that its registration gives it."""
+    cls = type(value)
+    if not is_container(cls):
         return vars(value)
-    children, context = registration.flatten_fn(value)
-    are_names = isinstance(context, (list, tuple)) and all(isinstance(n, str) for n in context)
-    names = context if are_names and len(context) == len(children) else range(len(children))
-    return dict(zip(map(str, names), children, strict=True))
+    children, context = _pytree().SUPPORTED_NODES[cls].flatten_fn(value)
+    dumped = _dumped(cls, context)
+    names = _field_names(dumped)
+    if names is not None and len(names) == len(children):
+        return dict(zip(names, children, strict=True))
+    text = repr(context) if dumped is None else dumped if isinstance(dumped, str) else "null"
+    return {str(i): child for i, child in enumerate(children)} | {_CONTEXT: text}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import enum
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -16,7 +17,7 @@ from torch.utils import _pytree as pytree
 
 from tvmlite._errors import UnsupportedError
 from tvmlite._export.graphs import GraphWriter, Json, tensor_meta
-from tvmlite._export.objects import registered_name
+from tvmlite._export.objects import registered_name, remembered_context
 
 Transcript = tuple[object, ...]
 """Its buffers are the model's own memory, which the converter copies."""
@@ -35,10 +36,15 @@ def _plain_tensor(name: str, tensor: torch.Tensor) -> torch.Tensor:
     if tensor.is_meta or isinstance(tensor, torch._subclasses.FakeTensor):
         raise UnsupportedError(f"{name} has no data: export the model with its real weights")
     is_special = tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested
-    if is_special or torch.utils._python_dispatch.is_traceable_wrapper_subclass(tensor):
+    if torch.utils._python_dispatch.is_traceable_wrapper_subclass(tensor) and not is_special:
         raise UnsupportedError(
-            f"{name} is sparse, quantized, nested or a tensor subclass, which only PyTorch can "
-            "run: export the model with plain tensors"
+            f"{name} is a tensor subclass: call run_decompositions() on the program, which "
+            "replaces it with plain tensors"
+        )
+    if is_special or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        raise UnsupportedError(
+            f"{name} is sparse, quantized, nested or a derivative of torch.func, which only "
+            "PyTorch can run: export the model with plain tensors"
         )
     return tensor.detach().cpu().resolve_conj().resolve_neg()
 
@@ -68,12 +74,7 @@ def _structure(spec: Any, named_tuples: Json) -> Json:
         name = f"{spec.context.__module__}.{spec.context.__qualname__}"
         named_tuples[name] = {"field_names": spec.context._fields}
         return {"type": "collections.namedtuple", "context": name, "children_spec": children}
-    registration = pytree.SUPPORTED_SERIALIZED_TYPES.get(spec.type)
-    try:
-        context = (registration and registration.to_dumpable_context or json.dumps)(spec.context)
-        json.dumps(context)
-    except TypeError:
-        context = "unknown"
+    context = remembered_context(spec.type, spec.context)
     return {"type": registered_name(spec.type), "context": context, "children_spec": children}
 
 
@@ -117,10 +118,15 @@ def _bound(bound: Any) -> int | None:
 def transcribe_program(program: ExportedProgram) -> Transcript:
     specs = program.graph_signature.input_specs
     state: dict[Any, Any] = {**program.constants, **program.state_dict}
-    constants = {s.arg.name: s.arg.value for s in specs if isinstance(s.arg, ConstantArgument)}
+    constants: dict[str, object] = {}
+    for argument in (spec.arg for spec in specs):
+        if isinstance(argument, ConstantArgument):
+            constants[argument.name] = argument.value
+        elif isinstance(member := getattr(argument, "fake_val", None), enum.Enum):
+            constants[argument.name] = member
     call = program.module_call_graph[0].signature
     assert call is not None
-    writer = GraphWriter(program.graph_module, dict(constants))
+    writer = GraphWriter(program.graph_module, constants)
     return _transcript(
         writer,
         writer.write(),
