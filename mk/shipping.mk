@@ -34,7 +34,7 @@ sdist: $(TOOLS)/installed
 	$(TOOLS)/bin/python -m build --sdist --outdir $(DIST)
 
 # Each of these has to be on the PATH. The first also gets the oldest NumPy that we declare.
-PYTHONS ?= python3.10 python3.14 python3.14t
+PYTHONS ?= python3.10 python3.15 python3.14t
 test-pythons:
 	numpy='numpy==1.23.*'; for python in $(PYTHONS); do \
 	    folder=build/pythons/$${python##*/}; rm -rf $$folder; \
