@@ -7,6 +7,7 @@ run while they are written. The arguments vary instead: in dtype, strides, shari
 from dataclasses import dataclass
 from random import Random
 
+import numpy as np
 import torch
 
 HEADER = """\
@@ -236,11 +237,12 @@ class Writer:
 
     def matrix(self, rows, width, dtype):
         def values(*sizes):
-            numbers = [self.random.randint(-12, 12) / 4 for _ in range(sizes[0] * sizes[1])]
+            draws = np.frombuffer(self.random.randbytes(sizes[0] * sizes[1]), np.uint8)
+            numbers = (draws % 25 - 12.0) / 4
             if dtype.is_floating_point and self.random.random() < 0.1:
                 odd = self.random.choice([float("nan"), float("inf"), -0.0, 1e-40])
                 numbers[self.random.randrange(len(numbers))] = odd
-            return torch.tensor(numbers).view(sizes).to(dtype)
+            return torch.from_numpy(numbers).view(sizes).to(dtype, copy=True)
 
         draw = self.random.random()
         if draw < 0.75:
