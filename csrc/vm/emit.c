@@ -1,6 +1,4 @@
 /* IR to bytecode. */
-#include <string.h>
-
 #include "base/alloc.h"
 #include "vm/code.h"
 
@@ -18,10 +16,11 @@ typedef struct emitter {
     tl_code *code;
     tl_arena scratch;
     tl_liveness liveness;
-    tl_node_home *homes; /* by node id */
-    slot *slots;         /* by variable id */
-    int *uses_left;      /* by variable id, within one transfer */
-    bool *is_placed;     /* by variable id, for constants */
+    tl_node_home *homes;                                  /* by node id */
+    slot *slots;                                          /* by variable id */
+    int *uses_left;                                       /* by variable id, within one transfer */
+    bool *is_placed;                                      /* by variable id, for constants */
+    const tl_operator *scalar_operators[TL_OPCODE_COUNT]; /* NULL for the other opcodes */
     size_t instruction_capacity, site_capacity, constant_capacity;
     int calls_since_poll;
     bool has_worked;    /* the loop being emitted has a call that may take long */
@@ -132,13 +131,15 @@ static int32_t define_results(emitter *out, const tl_node *node) {
     return first;
 }
 
-static tl_opcode scalar_opcode(const tl_node *node) {
-#define OPERATOR_NAME(opcode, name, ...) [TL_OPCODE_##opcode] = name,
-    static const char *const names[TL_OPCODE_COUNT] = {TL_SCALAR_OPCODES(OPERATOR_NAME)};
-    const tl_operator *op = node->callee.op;
-    if (op->result_count != 1 || op->results[0].tags & COUNTED_TAGS) return TL_OPCODE_CALL;
+static void find_scalar_operators(emitter *out) {
+#define FIND_OPERATOR(opcode, name, ...)                                                           \
+    out->scalar_operators[TL_OPCODE_##opcode] = tl_callee_named(name).op;
+    TL_SCALAR_OPCODES(FIND_OPERATOR)
+}
+
+static tl_opcode scalar_opcode(const emitter *out, const tl_node *node) {
     for (int opcode = 0; opcode < TL_OPCODE_COUNT; opcode++) {
-        if (!names[opcode] || strcmp(names[opcode], op->full_name) != 0) continue;
+        if (out->scalar_operators[opcode] != node->callee.op) continue;
         if (opcode != TL_OPCODE_FLOOR_DIV_INT && opcode != TL_OPCODE_MOD_INT) return opcode;
         /* Any other divisor could be zero, and the operator's row raises for that. */
         const tl_var *divisor = tl_input(node, 1);
@@ -190,7 +191,7 @@ static void poll_now_and_then(emitter *out, const tl_node *node) {
 
 static void emit_call(emitter *out, const tl_node *node) {
     int32_t first_result = define_results(out, node);
-    tl_opcode opcode = scalar_opcode(node);
+    tl_opcode opcode = scalar_opcode(out, node);
     if (opcode != TL_OPCODE_CALL) {
         emit(out, opcode, first_result, slot_of(out, tl_input(node, 0)).index,
              slot_of(out, tl_input(node, node->input_count - 1)).index);
@@ -388,6 +389,7 @@ tl_status tl_emit_code(const tl_graph *graph, tl_code **result, tl_error *err) {
     out.is_placed = TL_ARENA_NEW(&out.scratch, bool, graph->var_count);
     out.out_of_memory =
         !out.code || !out.slots || !out.uses_left || !out.is_placed || !make_tables(&out, graph);
+    find_scalar_operators(&out);
     if (!out.out_of_memory) emit_body(&out, graph->body);
     if (!out.out_of_memory) finish_tables(&out);
     tl_arena_release(&out.scratch);

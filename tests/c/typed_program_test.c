@@ -9,7 +9,12 @@
 #include "regions/loop/machine/machine.h"
 #include "regions/loop/typed/optimize.h"
 
-enum { TYPE_COUNT = TL_REG_MASK + 1, MOST_VARIABLES = 24, MEMORY_BYTES = 1 << 16, PROGRAMS = 1500 };
+enum {
+    TYPE_COUNT = TL_REG_DOUBLES + 1,
+    MOST_VARIABLES = 24,
+    MEMORY_BYTES = 1 << 16,
+    PROGRAMS = 1500
+};
 
 static uint64_t seed;
 static tl_typed_program program;
@@ -61,8 +66,13 @@ static tl_reg comparison(tl_reg_type type) {
 }
 
 static tl_dtype dtype_for(tl_reg_type type) {
-    static const tl_dtype dtypes[] = {TL_INT64, TL_FLOAT32, TL_FLOAT64, TL_FLOAT32, TL_BOOL};
+    static const tl_dtype dtypes[] = {TL_INT64,   TL_FLOAT32, TL_FLOAT64,
+                                      TL_FLOAT32, TL_BOOL,    TL_FLOAT64};
     return type != TL_REG_INT ? dtypes[type] : below(6) ? (tl_dtype)below(TL_INT64 + 1) : TL_BOOL;
+}
+
+static int lanes_in(tl_reg_type type) {
+    return type < TL_REG_FLOATS ? 1 : tl_lanes_of(dtype_for(type));
 }
 
 /* Near the base or far from it, on either side. */
@@ -77,10 +87,10 @@ static tl_place some_place(int half) {
 /* The lanes that a short load leaves open are not compared, so it is stored at once. */
 static void copy_elements(tl_reg_type type) {
     tl_dtype dtype = dtype_for(type);
-    int lanes = type < TL_REG_FLOATS ? 1 : TL_TYPED_LANES >> below(TL_TYPED_LANES / 4 + 1);
+    int all = lanes_in(type), lanes = all == 1 ? 1 : all >> below(all / 4 + 1);
     tl_reg value = tl_put_load(&program, some_place(0), dtype, lanes);
     tl_put_store(&program, some_place(1), dtype, lanes, value);
-    if (lanes == 1 || lanes == TL_TYPED_LANES) tl_put_move(&program, variable(type), value);
+    if (lanes == all) tl_put_move(&program, variable(type), value);
 }
 
 static int64_t mix(void *a, void *b, int64_t c) {
@@ -118,13 +128,19 @@ static tl_reg some_value(tl_reg_type type) {
                         : tl_put_binary(&program, between(TL_TYPED_AND, TL_TYPED_XOR), a, b);
     }
     if (below(6) == 0)
-        return tl_put_select(
-            &program, type == TL_REG_FLOATS ? operand(TL_REG_MASK) : comparison(TL_REG_INT), a, b);
+        return tl_put_select(&program,
+                             type == TL_REG_FLOATS
+                                 ? operand(TL_REG_MASK)
+                                 : comparison(type == TL_REG_DOUBLES ? type : TL_REG_INT),
+                             a, b);
     if (type == TL_REG_INT) return some_int(a, b);
     switch (below(6)) {
     case 0:
-        return tl_put_convert(
-            &program, operand(type == TL_REG_FLOATS ? TL_REG_FLOAT32 : below(TL_REG_FLOATS)), type);
+        return tl_put_convert(&program,
+                              operand(type == TL_REG_FLOATS    ? TL_REG_FLOAT32
+                                      : type == TL_REG_DOUBLES ? TL_REG_FLOAT64
+                                                               : below(TL_REG_FLOATS)),
+                              type);
     case 1: return tl_put_binary(&program, TL_TYPED_KEEP_NAN, a, b);
     case 2: return tl_put_unary(&program, between(TL_TYPED_NEG, TL_TYPED_TRUNC), a);
     default: return tl_put_binary(&program, between(TL_TYPED_ADD, TL_TYPED_SMALLER), a, b);
@@ -172,7 +188,7 @@ static void write_program(void) {
     memory_reg = tl_put_variable(&program, tl_address_reg(&program, memory));
     for (int type = 0; type < TYPE_COUNT; type++)
         for (int i = 0; i < variable_count; i++) {
-            int lanes = type < TL_REG_FLOATS ? 1 : TL_TYPED_LANES;
+            int lanes = lanes_in(type);
             variables[type][i] = tl_put_variable(
                 &program, tl_put_load(&program, some_place(0), dtype_for(type), lanes));
         }
@@ -184,11 +200,15 @@ static void write_program(void) {
 
 /* Which NaN an operation gives is up to the processor. */
 static bool are_alike(tl_reg_type type, const tl_cell *a, const tl_cell *b) {
-    if (type == TL_REG_INT || type == TL_REG_FLOAT64)
-        return a->i == b->i || (type == TL_REG_FLOAT64 && isnan(a->f64) && isnan(b->f64));
-    for (int lane = 0; lane < (type == TL_REG_FLOAT32 ? 1 : TL_TYPED_LANES); lane++)
-        if (a->mask[lane] != b->mask[lane] && !(isnan(a->floats[lane]) && isnan(b->floats[lane])))
-            return false;
+    if (type == TL_REG_INT) return a->i == b->i;
+    for (int lane = 0; lane < lanes_in(type); lane++) {
+        bool is_alike = tl_is_double(type)
+                            ? a->wide_mask[lane] == b->wide_mask[lane] ||
+                                  (isnan(a->doubles[lane]) && isnan(b->doubles[lane]))
+                            : a->mask[lane] == b->mask[lane] ||
+                                  (isnan(a->floats[lane]) && isnan(b->floats[lane]));
+        if (!is_alike) return false;
+    }
     return true;
 }
 

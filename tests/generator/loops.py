@@ -15,13 +15,14 @@ def program(x: Tensor, y: Tensor, v: Tensor, order: Tensor, mask: Tensor, n: int
     rows, width = x.size(0), x.size(1)
     a, b, c = {scalars}
     u, w = {vectors}
+    z, p = x * 1, v[:1] * 1
     k, m, f, g = 0, n, s, 0.5
     state, flag = torch.zeros(1, dtype=torch.int64)[0], n > 1
     ints, floats, kept, trace = [n, 1, 2], [s], [v], [{first_row}]
 """
 FOOTER = """\
-    same = [a is b, b is c, a is c, u is w, u is v, kept[-1] is a, kept[-1] is u]
-    return a, b, c, u, w, k, m, f, g, state, flag, ints[-5:], floats[-5:], kept[-3:], same, (
+    same = [a is b, b is c, a is c, u is w, u is v, kept[-1] is a, kept[-1] is u, z is x, p is v]
+    return a, b, c, u, w, z, p, k, m, f, g, state, flag, ints[-5:], floats[-5:], kept[-3:], same, (
         torch.{join}(trace, {dim}))
 """
 FIRST_SCALARS = ["torch.zeros(())", "x[0, 0]", "v[0] * 2", "torch.tensor(s)", "y[-1, -1].clone()"]
@@ -29,7 +30,8 @@ FIRST_VECTORS = ["v", "v.clone()", "x[0]", "torch.zeros(width)", "torch.ones_lik
 
 # Each {name} is filled from the family of that name: S a scalar tensor, V a vector, I an int, F a
 # float, B a bool, M a mask, J an index tensor, R a row, C a column, P a part of varying length, N a
-# number, and s and v a variable. A form that starts with ~ may round differently in PyTorch.
+# number, X a matrix, and s and v a variable.
+# A form that starts with ~ may round differently in PyTorch.
 LEAVES = {
     "s": "a; b; c",
     "v": "u; w",
@@ -42,7 +44,8 @@ LEAVES = {
     "J": "order[{R}]; state",
     "R": "{trip} % rows; {trip} % rows; ({trip} + 1) % rows; 0; -1",
     "C": "{trip} % width; 0; -1",
-    "P": "x[{R}, :{C} + 1]; v[{C}:]; y[:{R}, {C}]",
+    "P": "x[{R}, :{C} + 1]; v[{C}:]; y[:{R}, {C}]; p",
+    "X": "x; y; z; z",
     "N": "0.5; 2; -1",
     "op": "+; -; *",
     "test": "<; <=; >; >=; ==; !=",
@@ -114,9 +117,13 @@ FORMS = {
     "R": "{I} % rows; -1 - {trip} % rows; int({J}); {trip} % rows; {trip} % rows; {trip} // 2",
     "C": "{I} % width; -1 - {trip} % width; {trip} % width",
     "P": "({P} * {N}); {P}.{unary}; {V}[::2]; {V}[{I}:{I}]; x[{R}:, {C}]; ~{P}.{curve}; x[{R}:]",
+    "X": """
+        ({X} {op} {V}); ({X} {op} x[:, :1]); {X}.t().contiguous().t(); [x, y][{I} % 2];
+        torch.cat([{X}[1:] {op} {X}[:-1], {X}[:1]]); ({X}[:, ::2].repeat(1, 2)[:, :width] {op} {X})
+    """,
     "N": "{F}; {I} % 4",
 }
-for family in "SV":
+for family in "SVX":
     FORMS[family] += ";" + ELEMENTWISE.replace("{T}", f"{{{family}}}")
 STATEMENTS = """
     {s} = {S}; {s} = {S}; {s} = {S}.clamp(-4.0, 4.0); {v} = {V}; {v} = {V}.clamp(-4.0, 4.0);
@@ -133,9 +140,13 @@ STATEMENTS = """
     kept.append({S}); kept.append({V}); kept.append({s}); kept.append({P}); kept[0] = {v};
     kept += [{S}, {v}]; ints.extend([{I} % 7, k]); flag = {S}.dim() in (0, 2);
     x[{R}, {C}] = x[{R}, {C}] + {S}; y[{trip} % rows, 0] = y[{trip} % rows - 1, 0] * 0.5 + {S};
-    {v} = {V}.clone().unsqueeze_(0)[0]; flag = a is b; assert k != 10 or {trip} < 12
+    {v} = {V}.clone().unsqueeze_(0)[0]; flag = a is b; assert k != 10 or {trip} < 12;
+    z = {X}; z = {X}.clamp(-4.0, 4.0); z = ({X} {op} {X}) * 0.25 + {S}; z += {X}; y.copy_({X});
+    z, y = y, z; p = {P}; p = {P}.abs() * 0.5; p, k = p[1:] * 1, p.numel(); p.mul_(0.5);
+    y[1:, 1:] = ({X}[:-1, 1:] + {X}[1:, :-1]) * 0.25 - {S}; {v} = ({V} {op} {V}) * 0.25 - {V} * {S};
+    {v}[1:] += 0.25 * ({v}[:-1] - {V}[1:]); {v} = {X}[{R}]; kept.append({X})
 """
-DTYPES = [torch.float32] * 8 + [torch.float64] * 2 + [torch.int64, torch.int32]
+DTYPES = [torch.float32] * 8 + [torch.float64] * 3 + [torch.int64, torch.int32]
 
 
 def choices(text):
@@ -274,7 +285,7 @@ class Writer:
         """Mostly of one kind, so that compiled code is used again as well as turned down."""
 
         def kind():
-            width = self.random.choice([1, 2, 3, 4, 5, 7, 8, 9, 16, 19, 31, 75])
+            width = self.random.choice([1, 2, 3, 4, 5, 7, 8, 9, 16, 19, 31, 43, 75])
             return self.random.randint(2, 12), width, self.random.choice(DTYPES)
 
         first, second = kind(), kind()

@@ -1,12 +1,16 @@
 """Runs a program as bytecode, as an interpreted typed program and as machine code, bit for bit."""
 
 import contextlib
+import itertools
 
 import numpy as np
-from comparison import sharing, tensors_in, to_numpy, twin
+from comparison import tensors_in, to_numpy, twin
 
 import tvmlite
 from tvmlite import _core
+from tvmlite._module import checked_module
+from tvmlite._options import Options
+from tvmlite._torch import describe
 
 # The passes that each leaves out.
 ENGINES = {
@@ -47,14 +51,18 @@ def outcome(module, call):
     return {
         "result": fingerprint(result),
         "arguments": fingerprint(args),
-        "sharing": sharing(arrays),
+        "sharing": list(itertools.starmap(np.shares_memory, itertools.combinations(arrays, 2))),
         "identities": places,
     }
 
 
 def compare_engines(scripted, calls):
     """Gives the module that makes machine code, after the calls."""
-    modules = {name: tvmlite.compile(scripted, disable=off) for name, off in ENGINES.items()}
+    description = describe(scripted)  # which takes longer than compiling
+    modules = {
+        name: checked_module(_core.compile(description, Options(disable=tuple(off))))
+        for name, off in ENGINES.items()
+    }
     with compiling_at_once():
         for index, call in enumerate(calls):
             want, *others = (outcome(module, call) for module in modules.values())

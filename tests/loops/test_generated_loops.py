@@ -7,6 +7,9 @@ from engines import compare_engines, compiling_at_once
 from generator.judge import Unspecified, has_lost_a_value
 from generator.loops import loop_program
 
+from tvmlite import _core
+from tvmlite._module import instance_of
+
 FIRST_SEED = int(os.environ.get("FIRST_LOOP_SEED", 0))
 COUNT = int(os.environ.get("LOOP_PROGRAMS", 100))
 
@@ -40,7 +43,7 @@ def test_generated_loops_agree_everywhere():
                 verdicts.append(compare_with_pytorch(module, scripted, program.calls[0]))
         except Exception as error:
             raise AssertionError(f"seed {seed}: {error}\n{program.source}") from error
-        compiled += "was compiled" in module.explain()
+        compiled += "was compiled" in _core.report(instance_of(module), 0)
     print(
         f"{COUNT} programs, {compiled} with compiled code; {sum(verdicts)} compared with PyTorch, "
         f"and {verdicts.count(False)} more whose result it leaves open"

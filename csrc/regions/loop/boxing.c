@@ -12,7 +12,7 @@ static char *pointer_to(int64_t address) {
 }
 
 static int64_t address_of(const tl_compiled_unit *unit, tl_place place) {
-    int64_t base = place.slot
+    int64_t base = !place.base
                        ? int_in(unit, TL_FRAME_REG) + unit->program.slots.at[place.slot].offset
                        : int_in(unit, place.base);
     return tl_wrapping_add(base, place.offset);

@@ -43,7 +43,7 @@ void tl_publish(tl_lowering *state, const tl_symbol *symbol, int32_t exit) {
         return;
     }
     publish_reg(program, buffer->source, exit);
-    if (exit == TL_NOW) program->slots.at[buffer->slot].is_exposed = true;
+    if (exit == TL_NOW) tl_expose_slot(program, buffer->slot);
     else tl_spill_slot(program, exit, buffer->slot);
 }
 

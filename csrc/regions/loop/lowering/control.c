@@ -46,7 +46,8 @@ void tl_check(tl_lowering *state, tl_test test, tl_reg a, tl_reg b) {
     tl_typed_program *program = state->program;
     bool is_known = tl_is_constant_reg(program, a) && tl_is_constant_reg(program, b);
     if (is_known && tl_reg_is(program, tl_put_compare(program, test, a, b), 1)) return;
-    tl_put_leave_if(program, test ^ 1, a, b, tl_exit_here(state));
+    if (!tl_was_just_checked(state, test ^ 1, a, b))
+        tl_put_leave_if(program, test ^ 1, a, b, tl_exit_here(state));
 }
 
 bool tl_leave(tl_lowering *state, const char *note) {
@@ -164,12 +165,14 @@ static void poll_now_and_then(tl_lowering *state, int64_t work, int32_t start) {
     tl_mark_rare(program, first);
 }
 
-static void lower_trip(tl_lowering *state, tl_open_loop *loop, tl_merge *merges, int32_t end) {
+static void lower_trip(tl_lowering *state, tl_open_loop *loop, tl_merge *merges, int32_t end,
+                       int32_t exit_before) {
     tl_typed_program *program = state->program;
     const tl_block *body = loop->node->blocks[0];
     int32_t start = tl_new_label(program);
     int64_t work = program->ops.count + state->extra_work;
-    tl_put_label(program, start);
+    tl_put_op(program,
+              (tl_typed_op){.opcode = TL_TYPED_LABEL, .target = start, .number = exit_before});
     tl_define(state, body->parameters[0], loop->trip);
     for (int i = 1; i < body->parameter_count; i++)
         tl_define(state, body->parameters[i], tl_merged(state, &merges[i - 1]));
@@ -201,13 +204,16 @@ static void lower_trips(tl_lowering *state, const tl_node *node, tl_symbol **car
     tl_open_loop loop = {state->loop, node,
                          tl_number_symbol(state, TL_TAG_INT, tl_put_variable(program, first)),
                          tl_number_symbol(state, TL_TAG_INT, limit), state->clock};
+    /* An inner loop's checks that are the same in every trip can hand all of it to the bytecode. */
+    int32_t exit_before =
+        state->loop && !state->seen->is_troublesome[node->id] ? tl_exit_here(state) : 0;
     int32_t end = tl_new_label(program);
     tl_put_branch(program, TL_IF_EQ, runs, tl_int_of(state, 0), end);
     tl_put_branch(program, TL_IF_NOT_LT, first, limit, end);
     end_lives(state, node, false);
     state->loop = &loop;
     state->depth++;
-    lower_trip(state, &loop, merges, end);
+    lower_trip(state, &loop, merges, end, exit_before);
     state->depth--;
     state->loop = loop.outer;
     leave_scope(state, scope);

@@ -60,9 +60,12 @@ tl_reg tl_convert_number(tl_lowering *state, const tl_symbol *number, tl_dtype d
         tl_check(state, TL_IF_NE, converted, tl_int_of(state, INT64_MIN));
     if (from == TL_FLOAT64 && dtype == TL_FLOAT32) {
         tl_reg size = UNARY(ABS, value);
-        tl_reg overflows = BINARY(AND, COMPARE(LT, number_like(state, size, FLT_MAX), size),
-                                  COMPARE(LT, size, number_like(state, size, INFINITY)));
-        tl_check(state, TL_IF_EQ, overflows, tl_int_of(state, 0));
+        int32_t fits = tl_new_label(state->program);
+        tl_put_branch(state->program, TL_IF_LE, size, number_like(state, size, FLT_MAX), fits);
+        int32_t first = state->program->ops.count;
+        tl_check(state, TL_IF_NOT_LT, size, number_like(state, size, INFINITY));
+        tl_mark_rare(state->program, first);
+        tl_put_label(state->program, fits);
     }
     return converted;
 }
@@ -74,7 +77,7 @@ static tl_reg bound(tl_lowering *state, tl_typed_opcode opcode, tl_reg a, tl_reg
     bool is_never_nan = tl_type_of_reg(state->program, b) == TL_REG_INT ||
                         tl_reg_is(state->program, COMPARE(NE, b, b), 0);
     if (is_never_nan) return chosen;
-    if (tl_type_of_reg(program, b) == TL_REG_FLOATS) return BINARY(KEEP_NAN, chosen, b);
+    if (tl_type_of_reg(program, b) >= TL_REG_FLOATS) return BINARY(KEEP_NAN, chosen, b);
     /* Nothing waits for a branch that is never taken. */
     int32_t done = tl_new_label(program);
     chosen = tl_put_variable(program, chosen);

@@ -194,7 +194,7 @@ bool tl_lower_formula(tl_lowering *state) {
     tl_mapping mapping;
     if (!rule || !derive(state, rule, &call) || !describe_mapping(state, &call, &mapping))
         return false;
-    bool has_lanes = tl_has_lanes(call.formula.common) && tl_has_lanes(mapping.computed);
+    bool has_lanes = tl_share_lanes(call.formula.common, mapping.computed);
     if (!tl_admit_size(state, &call.result, &call.extent, has_lanes)) return false;
     if (call.destination && !check_write(state, &call)) return false;
     tl_symbol *result = call.destination

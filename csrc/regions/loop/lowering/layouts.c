@@ -97,7 +97,7 @@ bool tl_sample_layouts(tl_lowering *state, const tl_symbol **tensors, int count,
 
 bool tl_admit_size(tl_lowering *state, const tl_layout *result, tl_extent *extent, bool has_lanes) {
     /* In elements. A call has wider kernels, but must plan again for each new size. */
-    enum { ONE_BY_ONE = 192, IN_LANES = 1024, VARYING = 4096, ROOM = 256, INTERPRETED_PIECES = 3 };
+    enum { ONE_BY_ONE = 192, IN_LANES = 2048, VARYING = 4096, ROOM = 256, INTERPRETED_PIECES = 3 };
     int64_t most = extent->size ? VARYING : has_lanes ? IN_LANES : ONE_BY_ONE;
     if (!state->makes_machine_code) most = INTERPRETED_PIECES * (has_lanes ? TL_TYPED_LANES : 1);
     if (result->rank > TL_TYPED_RANK) return false;

@@ -68,8 +68,9 @@ typedef struct tl_lowering {
     int depth;
     int32_t clock;
     int32_t constant_box_count;
-    tl_reg serial;      /* grows by TL_SERIAL_STEP with every trip of any loop */
-    int64_t extra_work; /* that the operations so far do beyond one each */
+    tl_reg serial;                     /* grows by TL_SERIAL_STEP with every trip of any loop */
+    int64_t extra_work;                /* that the operations so far do beyond one each */
+    struct tl_map_group *waiting_maps; /* NULL before the first; see map.c */
 
     const tl_node *node;  /* being lowered */
     tl_symbol **args;     /* of that node */
@@ -173,6 +174,10 @@ void tl_arrive(tl_lowering *state, tl_merge *merges, tl_symbol **sources, int co
 tl_symbol *tl_merged(tl_lowering *state, tl_merge *merge);
 /* After a write to memory that a merge may be a copy of. */
 void tl_refresh_merges(tl_lowering *state);
+
+/* map.c: whether the program has left on this test since it last changed a register or met another
+ * path. Such a check is better not repeated, since it would part two loops over elements. */
+bool tl_was_just_checked(const tl_lowering *state, tl_test test, tl_reg a, tl_reg b);
 
 /* operators.c */
 

@@ -1,8 +1,9 @@
 /* Loops over the elements of tensors. Short ones are unrolled, so that a temporary is read in the
- * pieces that it was written in, and can stay in registers. */
+ * pieces that it was written in, and can stay in registers. A longer one waits, in case the next
+ * operators can share its loop. The optimizer then takes the temporaries out of that. */
 #include "regions/loop/lowering/tensors.h"
 
-enum { MOST_UNROLLED_PIECES = 8, MOST_STREAMS = TL_MAX_ARITY + 1 };
+enum { MOST_UNROLLED_PIECES = 8, MOST_STREAMS = TL_MAX_ARITY + 1, MOST_IN_GROUP = 24 };
 
 tl_counter tl_begin_count(tl_lowering *state, tl_reg first, tl_reg end, int64_t step) {
     tl_typed_program *program = state->program;
@@ -24,120 +25,239 @@ void tl_end_count(tl_lowering *state, tl_counter counter) {
 }
 
 /* Stream 0 is the output, and stream i + 1 is input i, unless that is the same everywhere. */
-typedef struct places {
-    tl_place of[MOST_STREAMS];
-} places;
+typedef struct stream {
+    bool is_used;
+    tl_dtype dtype;
+    tl_place place;
+} stream;
 
 typedef struct axis {
     tl_reg size, strides[MOST_STREAMS];
 } axis;
 
+/* The work of one operator. */
 typedef struct nest {
-    tl_lowering *state;
-    tl_mapping mapping;
-    const tl_symbol *streams[MOST_STREAMS];
+    tl_mapping mapping; /* without its tensors */
+    stream streams[MOST_STREAMS];
     tl_reg spread[TL_MAX_ARITY]; /* the inputs that are the same everywhere, in lanes */
-    int rank;
+    int rank, lanes;
     axis axes[TL_TYPED_RANK]; /* the outermost first */
-    bool has_lanes;
 } nest;
 
+/* Nests with the same sizes and lanes, which take turns at each piece. */
+typedef struct tl_map_group {
+    int count;
+    nest nests[MOST_IN_GROUP];
+} tl_map_group;
+
+/* Writing the loops. */
+
 static tl_reg in_lanes(tl_lowering *state, tl_reg value) {
-    bool is_bool = tl_type_of_reg(state->program, value) == TL_REG_INT;
-    return tl_put_convert(state->program, value, is_bool ? TL_REG_MASK : TL_REG_FLOATS);
+    return tl_put_convert(state->program, value,
+                          tl_in_lanes(tl_type_of_reg(state->program, value)));
 }
 
-static tl_reg load_input(tl_lowering *state, const tl_map_input *input, tl_place place, int lanes) {
-    tl_reg value = tl_put_load(state->program, place, input->tensor->dtype, lanes);
-    value = tl_convert_element(state, value, input->tensor->dtype, input->through);
+static tl_reg load_input(tl_lowering *state, const tl_map_input *input, tl_dtype stored,
+                         tl_place place, int lanes) {
+    tl_reg value = tl_put_load(state->program, place, stored, lanes);
+    value = tl_convert_element(state, value, stored, input->through);
     return tl_convert_element(state, value, input->through, input->dtype);
 }
 
-static void put_piece(const nest *loops, const places *at, int lanes) {
-    tl_lowering *state = loops->state;
-    const tl_mapping *mapping = &loops->mapping;
+/* `indices` has one for each axis. */
+static tl_place place_in(tl_lowering *state, const nest *work, int s, const tl_reg *indices) {
+    tl_place place = work->streams[s].place;
+    for (int d = 0; d < work->rank; d++)
+        place = tl_step_from(state, place, indices[d], work->axes[d].strides[s],
+                             work->streams[s].dtype);
+    return place;
+}
+
+static tl_reg operand_at(tl_lowering *state, const nest *work, int i, const tl_reg *indices,
+                         int lanes) {
+    const tl_map_input *input = &work->mapping.inputs[i];
+    if (!work->streams[i + 1].is_used) return lanes > 1 ? work->spread[i] : input->value;
+    bool is_repeated =
+        lanes > 1 && tl_reg_is(state->program, work->axes[work->rank - 1].strides[i + 1], 0);
+    tl_reg value = load_input(state, input, work->streams[i + 1].dtype,
+                              place_in(state, work, i + 1, indices), is_repeated ? 1 : lanes);
+    return is_repeated ? in_lanes(state, value) : value;
+}
+
+static void put_piece(tl_lowering *state, const nest *work, const tl_reg *indices, int lanes) {
+    const tl_mapping *mapping = &work->mapping;
     tl_reg operands[TL_MAX_ARITY] = {0};
-    for (int i = 0; i < mapping->count; i++) {
-        const tl_map_input *input = &mapping->inputs[i];
-        if (!input->tensor) operands[i] = lanes > 1 ? loops->spread[i] : input->value;
-        else if (lanes > 1 &&
-                 tl_reg_is(state->program, loops->axes[loops->rank - 1].strides[i + 1], 0))
-            operands[i] = in_lanes(state, load_input(state, input, at->of[i + 1], 1));
-        else operands[i] = load_input(state, input, at->of[i + 1], lanes);
-    }
+    for (int i = 0; i < mapping->count; i++)
+        operands[i] = operand_at(state, work, i, indices, lanes);
     tl_reg value = tl_put_primitive(state, mapping->primitive, operands);
     if (mapping->primitive && tl_dtype_is_integer(mapping->computed))
         value = tl_put_wrap(state->program, value, mapping->computed);
-    tl_dtype dtype = loops->streams[0]->dtype;
+    tl_dtype dtype = work->streams[0].dtype;
     value = tl_convert_element(state, value, mapping->computed, mapping->result_dtype);
     value = tl_convert_element(state, value, mapping->result_dtype, dtype);
-    tl_put_store(state->program, at->of[0], dtype, lanes, value);
+    tl_put_store(state->program, place_in(state, work, 0, indices), dtype, lanes, value);
 }
 
-static places step_along(const nest *loops, const places *at, int d, tl_reg index) {
-    places next = *at;
-    for (int s = 0; s < MOST_STREAMS; s++)
-        if (loops->streams[s])
-            next.of[s] = tl_step_from(loops->state, at->of[s], index, loops->axes[d].strides[s],
-                                      loops->streams[s]->dtype);
-    return next;
-}
+typedef struct walk {
+    tl_lowering *state;
+    const nest *nests;
+    int count;
+    tl_reg indices[TL_TYPED_RANK];
+} walk;
 
-static void put_axis(const nest *loops, const places *at, int d);
+static void put_axis(walk *loops, int d);
 
-static void put_step(const nest *loops, const places *at, int d, tl_reg index, int lanes) {
-    places next = step_along(loops, at, d, index);
-    if (d == loops->rank - 1) put_piece(loops, &next, lanes);
-    else put_axis(loops, &next, d + 1);
+static void put_step(walk *loops, int d, tl_reg index, int lanes) {
+    loops->indices[d] = index;
+    if (d < loops->nests->rank - 1) put_axis(loops, d + 1);
+    else
+        for (int i = 0; i < loops->count; i++)
+            put_piece(loops->state, &loops->nests[i], loops->indices, lanes);
 }
 
 /* How many pieces the axes from `d` on unroll to; more than the limit if they do not. */
-static int64_t count_pieces(const nest *loops, int d) {
-    const tl_typed_program *program = loops->state->program;
-    if (!tl_is_constant_reg(program, loops->axes[d].size)) return MOST_UNROLLED_PIECES + 1;
-    int64_t size = tl_int_in(program, loops->axes[d].size);
-    if (d < loops->rank - 1)
-        return size * TL_MIN(count_pieces(loops, d + 1), MOST_UNROLLED_PIECES + 1);
-    return loops->has_lanes ? size / TL_TYPED_LANES + (size % TL_TYPED_LANES != 0) : size;
+static int64_t count_pieces(const tl_typed_program *program, const nest *work, int d) {
+    if (d == work->rank) return 1;
+    if (!tl_is_constant_reg(program, work->axes[d].size)) return MOST_UNROLLED_PIECES + 1;
+    int64_t size = tl_int_in(program, work->axes[d].size);
+    if (d == work->rank - 1) return tl_ceil_div(size, work->lanes);
+    return size * TL_MIN(count_pieces(program, work, d + 1), MOST_UNROLLED_PIECES + 1);
 }
 
-static void put_loop(const nest *loops, const places *at, int d, tl_reg first, tl_reg end,
-                     int lanes) {
+static void put_loop(walk *loops, int d, tl_reg first, tl_reg end, int lanes) {
     tl_counter counter = tl_begin_count(loops->state, first, end, lanes);
-    put_step(loops, at, d, counter.index, lanes);
+    put_step(loops, d, counter.index, lanes);
     tl_end_count(loops->state, counter);
 }
 
-static void put_axis(const nest *loops, const places *at, int d) {
+static void put_axis(walk *loops, int d) {
     tl_lowering *state = loops->state;
-    tl_reg size = loops->axes[d].size, done = tl_int_of(state, 0);
-    int lanes = d == loops->rank - 1 && loops->has_lanes ? TL_TYPED_LANES : 1;
-    if (count_pieces(loops, d) > MOST_UNROLLED_PIECES) {
+    const nest *work = loops->nests;
+    tl_reg size = work->axes[d].size, done = tl_int_of(state, 0);
+    int lanes = d == work->rank - 1 ? work->lanes : 1;
+    if (count_pieces(state->program, work, d) > MOST_UNROLLED_PIECES) {
         tl_reg end = lanes == 1 ? size
                                 : tl_put_binary(state->program, TL_TYPED_AND, size,
                                                 tl_int_of(state, -lanes));
-        put_loop(loops, at, d, done, end, lanes);
+        put_loop(loops, d, done, end, lanes);
         if (lanes == 1) return;
         done = end;
     }
     if (!tl_is_constant_reg(state->program, size)) {
-        put_loop(loops, at, d, done, size, 1);
+        put_loop(loops, d, done, size, 1);
         return;
     }
     int64_t end = tl_int_in(state->program, size);
     for (int64_t index = tl_int_in(state->program, done); index < end; index += lanes) {
         while (lanes > end - index) lanes /= 2;
-        put_step(loops, at, d, tl_int_of(state, index), lanes);
+        put_step(loops, d, tl_int_of(state, index), lanes);
     }
+}
+
+static void put_nests(tl_lowering *state, const nest *nests, int count) {
+    walk loops = {.state = state, .nests = nests, .count = count};
+    if (nests->rank == 0) put_piece(state, nests, loops.indices, 1);
+    else put_axis(&loops, 0);
+}
+
+/* Sharing a loop. */
+
+static void put_waiting(tl_lowering *state) {
+    int count = state->waiting_maps->count;
+    state->program->before_op = NULL;
+    state->waiting_maps->count = 0;
+    if (count > 0) put_nests(state, state->waiting_maps->nests, count);
+}
+
+/* Whether the operation does the same before the waiting loop as after it. */
+static bool may_overtake(const tl_map_group *group, const tl_typed_op *op) {
+    if (op->opcode != TL_TYPED_LOAD && op->opcode != TL_TYPED_STORE)
+        return op->opcode > TL_TYPED_MOVE && op->opcode < TL_TYPED_LOAD;
+    for (const nest *work = group->nests; work < group->nests + group->count; work++)
+        for (int s = 0; s < (op->opcode == TL_TYPED_LOAD ? 1 : MOST_STREAMS); s++)
+            if (work->streams[s].is_used && work->streams[s].place.slot == op->target) return false;
+    return true;
+}
+
+static void stop_waiting_for(void *builder, const tl_typed_op *op) {
+    tl_lowering *state = builder;
+    if (!may_overtake(state->waiting_maps, op)) put_waiting(state);
+}
+
+bool tl_was_just_checked(const tl_lowering *state, tl_test test, tl_reg a, tl_reg b) {
+    enum { MOST_LOOKED_BACK = 128 };
+    const tl_typed_program *program = state->program;
+    for (int32_t at = program->ops.count - 1;
+         at >= TL_MAX(program->ops.count - MOST_LOOKED_BACK, 0); at--) {
+        const tl_typed_op *op = &program->ops.at[at];
+        if (op->opcode == TL_TYPED_MOVE || op->opcode == TL_TYPED_LABEL) break;
+        if (op->opcode == TL_TYPED_LEAVE_IF && op->test == test && op->a == a &&
+            tl_are_equal(program, op->b, b))
+            return true;
+    }
+    return false;
+}
+
+/* Whether two streams are in different memory, or name the same element at every index. */
+static bool keep_step(const tl_typed_program *program, const nest *x, int s, const nest *y, int t) {
+    const stream *a = &x->streams[s], *b = &y->streams[t];
+    if (!a->is_used || !b->is_used || a->place.slot != b->place.slot) return true;
+    bool is_same = a->dtype == b->dtype && a->place.base == b->place.base &&
+                   a->place.offset == b->place.offset;
+    for (int d = 0; d < x->rank; d++)
+        is_same &= tl_are_equal(program, x->axes[d].strides[s], y->axes[d].strides[t]);
+    return is_same;
+}
+
+static bool may_join(const tl_typed_program *program, const tl_map_group *group, const nest *next) {
+    bool may = group->count > 0 && group->count < MOST_IN_GROUP &&
+               group->nests->rank == next->rank && group->nests->lanes == next->lanes;
+    for (int d = 0; may && d < next->rank; d++)
+        may = tl_are_equal(program, group->nests->axes[d].size, next->axes[d].size);
+    for (const nest *earlier = group->nests; earlier < group->nests + group->count; earlier++)
+        for (int s = 0; may && s < MOST_STREAMS; s++)
+            may =
+                keep_step(program, earlier, 0, next, s) && keep_step(program, earlier, s, next, 0);
+    return may;
+}
+
+/* A single axis as the two of `model`, where that costs few lanes. */
+static nest cut_into_rows(tl_lowering *state, const nest *line, const nest *model) {
+    tl_typed_program *program = state->program;
+    nest rows = *line;
+    if (line->rank != 1 || model->rank != 2) return rows;
+    tl_reg height = model->axes[0].size, width = model->axes[1].size;
+    if (!tl_is_constant_reg(program, width) || tl_int_in(program, width) < line->lanes ||
+        !tl_are_equal(program, line->axes[0].size,
+                      tl_put_binary(program, TL_TYPED_MUL, height, width)))
+        return rows;
+    rows.axes[rows.rank++] = line->axes[0];
+    rows.axes[0].size = height;
+    rows.axes[1].size = width;
+    for (int s = 0; s < MOST_STREAMS; s++)
+        rows.axes[0].strides[s] =
+            tl_put_binary(program, TL_TYPED_MUL, line->axes[0].strides[s], width);
+    return rows;
+}
+
+static void let_wait(tl_lowering *state, const nest *work) {
+    if (!state->waiting_maps &&
+        !(state->waiting_maps = TL_ARENA_NEW(state->lasting, tl_map_group, 1)))
+        tl_abandon(state, true);
+    tl_map_group *group = state->waiting_maps;
+    nest alike = cut_into_rows(state, work, group->nests);
+    if (!may_join(state->program, group, &alike)) put_waiting(state);
+    group->nests[group->count] = group->count > 0 ? alike : *work;
+    group->count++;
+    state->program->before_op = stop_waiting_for;
+    state->program->builder = state;
 }
 
 /* Arranging the axes. */
 
-static bool continues(const nest *loops, const axis *outer, const axis *inner) {
-    const tl_typed_program *program = loops->state->program;
+static bool continues(const tl_typed_program *program, const axis *outer, const axis *inner) {
     if (!tl_is_constant_reg(program, inner->size)) return false;
     for (int s = 0; s < MOST_STREAMS; s++) {
-        if (!loops->streams[s]) continue;
         int64_t span =
             tl_wrapping_mul(tl_int_in(program, inner->size), tl_int_in(program, inner->strides[s]));
         if (!tl_is_constant_reg(program, inner->strides[s]) ||
@@ -147,73 +267,71 @@ static bool continues(const nest *loops, const axis *outer, const axis *inner) {
     return true;
 }
 
-static void find_axes(nest *loops) {
-    tl_lowering *state = loops->state;
-    const tl_typed_program *program = state->program;
-    const tl_symbol *out = loops->streams[0];
+/* `tensors` has one for each stream, or NULL. */
+static void find_axes(tl_lowering *state, nest *work, const tl_symbol *const *tensors) {
+    tl_typed_program *program = state->program;
+    const tl_symbol *out = tensors[0];
     for (int d = 0; d < out->rank; d++) {
         if (tl_reg_is(program, out->sizes[d], 1)) continue;
         axis next = {.size = out->sizes[d]};
         for (int s = 0; s < MOST_STREAMS; s++) {
-            const tl_symbol *stream = loops->streams[s];
-            int own = stream ? d - (out->rank - stream->rank) : -1;
-            bool is_repeated = own < 0 || tl_reg_is(program, stream->sizes[own], 1);
-            next.strides[s] = is_repeated ? tl_int_of(state, 0) : stream->strides[own];
+            int own = tensors[s] ? d - (out->rank - tensors[s]->rank) : -1;
+            bool is_repeated = own < 0 || tl_reg_is(program, tensors[s]->sizes[own], 1);
+            next.strides[s] = is_repeated ? tl_int_of(state, 0) : tensors[s]->strides[own];
         }
         /* The output's memory order, as far as it is known. */
-        int at = loops->rank++;
-        for (; at > 0 && tl_reg_is(program, loops->axes[at - 1].strides[0], 1); at--)
-            loops->axes[at] = loops->axes[at - 1];
-        loops->axes[at] = next;
+        int at = work->rank++;
+        for (; at > 0 && tl_reg_is(program, work->axes[at - 1].strides[0], 1); at--)
+            work->axes[at] = work->axes[at - 1];
+        work->axes[at] = next;
     }
     int kept = 0;
-    for (int d = 0; d < loops->rank; d++) {
-        axis next = loops->axes[d];
-        if (kept > 0 && continues(loops, &loops->axes[kept - 1], &next))
-            next.size =
-                tl_put_binary(state->program, TL_TYPED_MUL, loops->axes[--kept].size, next.size);
-        loops->axes[kept++] = next;
+    for (int d = 0; d < work->rank; d++) {
+        axis next = work->axes[d];
+        if (kept > 0 && continues(program, &work->axes[kept - 1], &next))
+            next.size = tl_put_binary(program, TL_TYPED_MUL, work->axes[--kept].size, next.size);
+        work->axes[kept++] = next;
     }
-    loops->rank = kept;
+    work->rank = kept;
 }
 
-static bool can_use_lanes(const nest *loops) {
-    const tl_typed_program *program = loops->state->program;
-    const tl_mapping *mapping = &loops->mapping;
-    const tl_reg *strides = loops->axes[loops->rank - 1].strides;
-    bool can = tl_has_lanes(mapping->computed) && tl_has_lanes(mapping->result_dtype) &&
-               tl_has_lanes(loops->streams[0]->dtype) && tl_reg_is(program, strides[0], 1);
+static bool can_use_lanes(const tl_typed_program *program, const nest *work) {
+    const tl_mapping *mapping = &work->mapping;
+    const tl_reg *strides = work->axes[work->rank - 1].strides;
+    tl_dtype dtype = work->streams[0].dtype;
+    bool can = tl_share_lanes(dtype, mapping->computed) &&
+               tl_share_lanes(dtype, mapping->result_dtype) && tl_reg_is(program, strides[0], 1);
     for (int i = 0; i < mapping->count; i++) {
-        const tl_map_input *input = &mapping->inputs[i];
-        can &= tl_has_lanes(input->dtype);
-        if (input->tensor && !tl_reg_is(program, strides[i + 1], 0))
-            can &= tl_has_lanes(input->tensor->dtype) && tl_has_lanes(input->through) &&
+        can &= tl_share_lanes(dtype, mapping->inputs[i].dtype);
+        if (!tl_reg_is(program, strides[i + 1], 0))
+            can &= tl_share_lanes(dtype, work->streams[i + 1].dtype) &&
+                   tl_share_lanes(dtype, mapping->inputs[i].through) &&
                    tl_reg_is(program, strides[i + 1], 1);
     }
     return can;
 }
 
 void tl_map_elements(tl_lowering *state, const tl_symbol *out, const tl_mapping *mapping) {
-    nest loops = {.state = state, .mapping = *mapping, .streams = {out}};
-    places first = {{out->place}};
+    nest work = {.mapping = *mapping, .lanes = 1};
+    const tl_symbol *tensors[MOST_STREAMS] = {out};
     for (int i = 0; i < mapping->count; i++) {
-        tl_map_input *input = &loops.mapping.inputs[i];
-        if (input->tensor && tl_has_one_element(state, input->tensor)) {
-            input->value = load_input(state, input, input->tensor->place, 1);
-            input->tensor = NULL;
-        }
-        loops.streams[i + 1] = input->tensor;
-        if (input->tensor) first.of[i + 1] = input->tensor->place;
+        tl_map_input *input = &work.mapping.inputs[i];
+        if (input->tensor && tl_has_one_element(state, input->tensor))
+            input->value = load_input(state, input, input->tensor->dtype, input->tensor->place, 1);
+        else tensors[i + 1] = input->tensor;
+        input->tensor = NULL;
     }
-    find_axes(&loops);
-    if (loops.rank == 0) {
-        put_piece(&loops, &first, 1);
-        return;
-    }
-    loops.has_lanes = can_use_lanes(&loops);
-    for (int i = 0; i < mapping->count && loops.has_lanes; i++)
-        if (!loops.streams[i + 1]) loops.spread[i] = in_lanes(state, loops.mapping.inputs[i].value);
-    put_axis(&loops, &first, 0);
+    for (int s = 0; s < MOST_STREAMS; s++)
+        if (tensors[s]) work.streams[s] = (stream){true, tensors[s]->dtype, tensors[s]->place};
+    find_axes(state, &work, tensors);
+    if (work.rank > 0 && can_use_lanes(state->program, &work)) work.lanes = tl_lanes_of(out->dtype);
+    for (int i = 0; i < mapping->count && work.lanes > 1; i++)
+        if (!tensors[i + 1]) work.spread[i] = in_lanes(state, work.mapping.inputs[i].value);
+    /* A check among the operations needs the exit of the current node. */
+    if (count_pieces(state->program, &work, 0) <= MOST_UNROLLED_PIECES ||
+        tl_primitive_may_fail(mapping->primitive))
+        put_nests(state, &work, 1);
+    else let_wait(state, &work);
     tl_layout usual;
     tl_static_layout(state, out, &usual);
     state->extra_work += tl_numel(&usual);

@@ -78,18 +78,7 @@ tl_place tl_step_from(tl_lowering *state, tl_place place, tl_reg index, tl_reg s
         scale = tl_wrapping_mul(scale, tl_int_in(program, stride));
     else if (!tl_reg_is(program, index, 0))
         index = tl_put_binary(program, TL_TYPED_MUL, index, stride);
-    if (tl_is_constant_reg(program, index) || scale == 0) {
-        place.offset =
-            tl_wrapping_add(place.offset, tl_wrapping_mul(tl_int_in(program, index), scale));
-        return place;
-    }
-    if (place.slot) {
-        tl_slot *slot = &program->slots.at[place.slot];
-        slot->is_exposed = true;
-        place = tl_place_at(TL_FRAME_REG, tl_wrapping_add(place.offset, slot->offset));
-    }
-    place.base = tl_put_add_scaled(program, place.base, index, scale);
-    return place;
+    return tl_put_step(program, place, index, scale);
 }
 
 void tl_select_in(tl_lowering *state, tl_symbol *view, int dim, tl_reg index) {
@@ -153,12 +142,9 @@ static void find_span(tl_lowering *state, const tl_symbol *tensor, tl_reg *low, 
 static bool have_same_layout(const tl_lowering *state, const tl_symbol *a, const tl_symbol *b) {
     const tl_typed_program *program = state->program;
     bool is_same = a->dtype == b->dtype && a->rank == b->rank;
-    for (int d = 0; d < 2 * a->rank && is_same; d++) {
-        tl_reg x = (d % 2 ? a->sizes : a->strides)[d / 2],
-               y = (d % 2 ? b->sizes : b->strides)[d / 2];
-        is_same = x == y ||
-                  (tl_is_constant_reg(program, x) && tl_reg_is(program, y, tl_int_in(program, x)));
-    }
+    for (int d = 0; d < a->rank && is_same; d++)
+        is_same = tl_are_equal(program, a->sizes[d], b->sizes[d]) &&
+                  tl_are_equal(program, a->strides[d], b->strides[d]);
     return is_same;
 }
 

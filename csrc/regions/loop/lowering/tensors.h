@@ -10,7 +10,10 @@
 static inline bool tl_is_typed_dtype(tl_dtype dtype) {
     return dtype <= TL_INT64 || dtype == TL_FLOAT32 || dtype == TL_FLOAT64 || dtype == TL_BOOL;
 }
-static inline bool tl_has_lanes(tl_dtype dtype) { return dtype == TL_FLOAT32 || dtype == TL_BOOL; }
+static inline bool tl_has_lanes(tl_dtype dtype) { return tl_lanes_of(dtype) > 1; }
+static inline bool tl_share_lanes(tl_dtype a, tl_dtype b) {
+    return tl_has_lanes(a) && tl_lanes_of(a) == tl_lanes_of(b);
+}
 static inline tl_reg_type tl_reg_type_for(tl_dtype dtype) {
     return dtype == TL_FLOAT32 ? TL_REG_FLOAT32 : dtype == TL_FLOAT64 ? TL_REG_FLOAT64 : TL_REG_INT;
 }
@@ -117,7 +120,8 @@ typedef struct tl_mapping {
     tl_dtype computed, result_dtype; /* what it gives, and what that is rounded to first */
 } tl_mapping;
 
-/* The inputs broadcast to `out`. Each is apart from it, or the same elements. */
+/* The inputs broadcast to `out`. Each is apart from it, or the same elements. The operations may be
+ * put later, but before any that could tell. */
 void tl_map_elements(tl_lowering *state, const tl_symbol *out, const tl_mapping *mapping);
 void tl_copy_all(tl_lowering *state, const tl_symbol *to, const tl_symbol *from);
 /* `value` has the tensor's dtype. */

@@ -216,7 +216,7 @@ static tl_symbol *symbol_for(tl_lowering *state, tl_value result, const tl_tenso
 
 static bool yield_copy(tl_lowering *state, const tl_symbol *input, const tl_layout *from,
                        const tl_layout *layout, tl_extent extent) {
-    bool has_lanes = tl_has_lanes(input->dtype) && tl_has_lanes(layout->dtype);
+    bool has_lanes = tl_share_lanes(input->dtype, layout->dtype);
     bool is_reshaped = !tl_same_shape(from, layout);
     if (!tl_is_typed_tensor(input) || !tl_is_typed_dtype(layout->dtype) ||
         (is_reshaped && !tl_is_contiguous(layout)) ||

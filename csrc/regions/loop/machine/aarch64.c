@@ -49,7 +49,7 @@ static void instruction(tl_code_buffer *code, uint32_t opcode, int d, int n, int
 }
 
 static uint32_t when(int condition) { return (uint32_t)condition << 12; }
-static uint32_t precision(tl_reg_type type) { return type == TL_REG_FLOAT64 ? 1U << 22 : 0; }
+static uint32_t precision(tl_reg_type type) { return tl_is_double(type) ? 1U << 22 : 0; }
 
 /* Entering and leaving. */
 
@@ -215,21 +215,22 @@ static void compute_float(tl_code_buffer *code, const tl_typed_op *op, tl_operan
 }
 
 static void compute_lanes(tl_code_buffer *code, const tl_typed_op *op, tl_operands operands) {
+    uint32_t size = precision(op->type);
     int out = operands.out, a = operands.a, b = operands.b;
     switch (op->opcode) {
     case TL_TYPED_COMPARE:
         instruction(code,
-                    op->test == TL_IF_LT   ? VECTOR_FCMGT
-                    : op->test == TL_IF_LE ? VECTOR_FCMGE
-                                           : VECTOR_FCMEQ,
+                    size | (op->test == TL_IF_LT   ? VECTOR_FCMGT
+                            : op->test == TL_IF_LE ? VECTOR_FCMGE
+                                                   : VECTOR_FCMEQ),
                     out, b, a);
         if (op->test == TL_IF_NE) instruction(code, 0x6e205800, out, out, 0); /* not */
         return;
-    case TL_TYPED_LARGER: instruction(code, VECTOR_FCMGT, VECTOR_SPARE, a, b); break;
-    case TL_TYPED_SMALLER: instruction(code, VECTOR_FCMGT, VECTOR_SPARE, b, a); break;
-    case TL_TYPED_KEEP_NAN: instruction(code, VECTOR_FCMEQ, VECTOR_SPARE, b, b); break;
+    case TL_TYPED_LARGER: instruction(code, VECTOR_FCMGT | size, VECTOR_SPARE, a, b); break;
+    case TL_TYPED_SMALLER: instruction(code, VECTOR_FCMGT | size, VECTOR_SPARE, b, a); break;
+    case TL_TYPED_KEEP_NAN: instruction(code, VECTOR_FCMEQ | size, VECTOR_SPARE, b, b); break;
     case TL_TYPED_SELECT: tl_target_move(code, TL_REG_MASK, VECTOR_SPARE, operands.c); break;
-    default: instruction(code, float_instructions[op->opcode][1], out, a, b); return;
+    default: instruction(code, float_instructions[op->opcode][1] | size, out, a, b); return;
     }
     instruction(code, VECTOR_BSL, VECTOR_SPARE, a, b);
     tl_target_move(code, TL_REG_FLOATS, out, VECTOR_SPARE);
@@ -249,8 +250,8 @@ static void convert(tl_code_buffer *code, const tl_typed_op *op, int out, int a)
     if (op->out_type == TL_REG_MASK) {
         instruction(code, SUB, SPARE, ZERO, a);
         instruction(code, 0x4e040c00, out, SPARE, 0); /* dup */
-    } else if (op->out_type == TL_REG_FLOATS) {
-        instruction(code, 0x4e040400, out, a, 0); /* dup */
+    } else if (op->out_type >= TL_REG_FLOATS) {
+        instruction(code, tl_is_double(op->type) ? 0x4e080400 : 0x4e040400, out, a, 0); /* dup */
     } else if (op->out_type == TL_REG_INT) {
         truncate_to_int(code, op->type, out, a);
     } else if (op->type == TL_REG_INT) {

@@ -104,9 +104,12 @@ static void vector_with(tl_code_buffer *code, int opcode, int reg, int source, o
     byte(code, immediate);
 }
 
-/* The ss, sd or ps form of an arithmetic instruction. */
+/* The ss, sd, ps or pd form of an arithmetic instruction. */
 static int form_of(tl_reg_type type) {
-    return type == TL_REG_FLOAT32 ? P_F3 : type == TL_REG_FLOAT64 ? P_F2 : YMM;
+    return type == TL_REG_FLOAT32   ? P_F3
+           : type == TL_REG_FLOAT64 ? P_F2
+           : type == TL_REG_DOUBLES ? YMM | P_66
+                                    : YMM;
 }
 static int width_of(tl_reg_type type) { return type >= TL_REG_FLOATS ? YMM : 0; }
 
@@ -299,7 +302,7 @@ static void blend(tl_code_buffer *code, tl_reg_type type, int out, int mask, int
 }
 
 static void change_sign(tl_code_buffer *code, const tl_typed_op *op, int out, int a) {
-    int width = width_of(op->type), is_double = op->type == TL_REG_FLOAT64;
+    int width = width_of(op->type), is_double = tl_is_double(op->type);
     vector(code, width | P_66 | 0x76, SPARE, SPARE, direct(SPARE)); /* all ones */
     vector_with(code, width | P_66 | (0x72 + is_double), 6, SPARE, direct(SPARE),
                 is_double ? 63 : 31); /* shifted left */
@@ -340,11 +343,8 @@ static void compute_float(tl_code_buffer *code, const tl_typed_op *op, tl_operan
     case TL_TYPED_FLOOR:
     case TL_TYPED_CEIL:
     case TL_TYPED_TRUNC:
-        vector_with(code,
-                    MAP_3A | (has_lanes      ? YMM | 0x08
-                              : form == P_F3 ? 0x0a
-                                             : 0x0b),
-                    out, rest, direct(a), QUIETLY | (op->opcode - TL_TYPED_ROUND));
+        vector_with(code, MAP_3A | (has_lanes ? YMM | 0x08 : 0x0a) | tl_is_double(op->type), out,
+                    rest, direct(a), QUIETLY | (op->opcode - TL_TYPED_ROUND));
         break;
     default: vector(code, form | plain[op->opcode], out, a, direct(b));
     }
@@ -353,7 +353,8 @@ static void compute_float(tl_code_buffer *code, const tl_typed_op *op, tl_operan
 static void convert(tl_code_buffer *code, const tl_typed_op *op, int out, int a) {
     if (op->out_type >= TL_REG_FLOATS) {
         if (op->type == TL_REG_INT) spread_bit(code, a);
-        vector(code, YMM | MAP_38 | 0x18, out, 0, direct(op->type == TL_REG_INT ? SPARE : a));
+        vector(code, YMM | MAP_38 | 0x18 | tl_is_double(op->type), out, 0,
+               direct(op->type == TL_REG_INT ? SPARE : a));
     } else if (op->out_type == TL_REG_INT) {
         vector(code, WIDE | form_of(op->type) | 0x2c, out, 0, direct(a));
     } else if (op->type == TL_REG_INT) {

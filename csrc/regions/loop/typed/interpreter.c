@@ -80,9 +80,23 @@ INLINE int64_t compute_int(const tl_typed_op *op, int64_t a, int64_t b) {
               result.floats[lane] = (expression))                                                  \
     return result
 
-INLINE float compute_float32(const tl_typed_op *op, float a, float b){FLOAT_CASES(ONE, f)} INLINE
-    double compute_float64(const tl_typed_op *op, double a, double b) {
-    FLOAT_CASES(ONE, )
+/* clang-format off */
+INLINE float compute_float32(const tl_typed_op *op, float a, float b) { FLOAT_CASES(ONE, f) }
+INLINE double compute_float64(const tl_typed_op *op, double a, double b) { FLOAT_CASES(ONE, ) }
+/* clang-format on */
+
+static tl_cell compute_doubles(const tl_typed_op *op, const tl_cell *left, const tl_cell *right,
+                               const tl_cell *condition) {
+    tl_cell result;
+    for (int lane = 0; lane < TL_TYPED_LANES / 2; lane++) {
+        double a = left->doubles[lane], b = right->doubles[lane];
+        if (op->opcode == TL_TYPED_COMPARE)
+            result.wide_mask[lane] = -(int64_t)floats_pass(op->test, a, b);
+        else if (op->opcode == TL_TYPED_SELECT)
+            result.doubles[lane] = condition->wide_mask[lane] ? a : b;
+        else result.doubles[lane] = compute_float64(op, a, b);
+    }
+    return result;
 }
 
 static tl_cell compute_lanes(const tl_typed_op *op, const tl_cell *left, const tl_cell *right,
@@ -109,6 +123,7 @@ static void convert(const tl_typed_op *op, tl_cell *out, tl_cell a) {
     case TL_REG_FLOAT32: out->f32 = is_int ? (float)a.i : (float)real; break;
     case TL_REG_FLOAT64: out->f64 = is_int ? (double)a.i : real; break;
     case TL_REG_FLOATS: EACH_LANE(out->floats[lane] = a.f32) break;
+    case TL_REG_DOUBLES: EACH_LANE(out->doubles[lane / 2] = a.f64) break;
     default: EACH_LANE(out->mask[lane] = (int32_t)-a.i)
     }
 }
@@ -124,6 +139,7 @@ INLINE void evaluate(const tl_typed_op *op, tl_cell *out, const tl_cell *a, cons
                      const tl_cell *c) {
     if (op->opcode == TL_TYPED_MOVE) copy(op->type, out, a);
     else if (op->opcode == TL_TYPED_CONVERT) convert(op, out, *a);
+    else if (op->type == TL_REG_DOUBLES) *out = compute_doubles(op, a, b, c);
     else if (op->type >= TL_REG_FLOATS) *out = compute_lanes(op, a, b, c);
     else if (op->opcode == TL_TYPED_COMPARE) out->i = passes(op, a, b);
     else if (op->opcode == TL_TYPED_SELECT) copy(op->type, out, c->i ? a : b);
@@ -143,9 +159,9 @@ INLINE char *pointer(int64_t address) {
 
 INLINE void copy_elements(const tl_typed_op *op, void *to, const void *from) {
     if (op->type == TL_REG_FLOAT32) memcpy(to, from, sizeof(float));
-    else if (op->type != TL_REG_FLOATS) memcpy(to, from, sizeof(int64_t));
-    else if (op->lanes == TL_TYPED_LANES) memcpy(to, from, sizeof(tl_cell));
-    else memcpy(to, from, op->lanes * sizeof(float));
+    else if (op->type < TL_REG_FLOATS) memcpy(to, from, sizeof(int64_t));
+    else if (op->lanes == tl_lanes_of(op->dtype)) memcpy(to, from, sizeof(tl_cell));
+    else memcpy(to, from, (size_t)(op->lanes * tl_dtype_size(op->dtype)));
 }
 
 INLINE bool is_narrow_int(const tl_typed_op *op) {

@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 
 /* Slots into registers. A slot that is only ever read and written in the same few pieces gets a
- * register for each. This is also what merges neighbouring operators. */
+ * register for each. This is what merges neighbouring operators on short tensors. */
 
 enum { MOST_PIECES = 16 };
 
@@ -36,7 +36,7 @@ static piece *find_piece(tl_arena *arena, piece **pieces, const tl_typed_op *acc
 
 static bool accesses_private_slot(const tl_typed_program *program, const tl_typed_op *op) {
     return (op->opcode == TL_TYPED_LOAD || op->opcode == TL_TYPED_STORE) && op->target &&
-           !program->slots.at[op->target].is_exposed;
+           !program->slots.at[op->target].stays_in_memory;
 }
 
 static void spill_pieces(tl_typed_program *program, piece *const *pieces) {
@@ -62,7 +62,7 @@ static bool promote_slots(tl_typed_program *program, tl_arena *arena) {
     tl_typed_op *end = program->ops.at + program->ops.count;
     for (tl_typed_op *op = program->ops.at; op < end; op++)
         if (accesses_private_slot(program, op) && !find_piece(arena, &pieces[op->target], op))
-            program->slots.at[op->target].is_exposed = true;
+            program->slots.at[op->target].stays_in_memory = true;
     for (tl_typed_op *op = program->ops.at; op < end; op++) {
         if (!accesses_private_slot(program, op)) continue;
         tl_reg *reg = &find_piece(arena, &pieces[op->target], op)->store.b;
@@ -75,74 +75,6 @@ static bool promote_slots(tl_typed_program *program, tl_arena *arena) {
                             .a = loads ? *reg : op->b};
     }
     spill_pieces(program, pieces);
-    return true;
-}
-
-/* Copies. A use of a copy becomes a use of the original, and a branch on a comparison makes the
- * comparison itself. */
-
-typedef struct forwarding {
-    tl_typed_program *program;
-    int32_t *assignments; /* by register: how many operations assign it */
-    int32_t *latest;      /* by register: the position of the latest so far, plus one */
-    int32_t label;        /* the same of the latest label */
-} forwarding;
-
-/* What gave `reg` its value, if doing that again here would give the same. Past a label this is
- * known only of registers that are assigned once, as that assignment comes before all their uses.
- */
-static const tl_typed_op *repeatable_source(const forwarding *state, tl_reg reg) {
-    int32_t position = state->latest[reg];
-    if (position == 0) return NULL;
-    const tl_typed_op *op = &state->program->ops.at[position - 1];
-    if (state->latest[op->a] >= position || state->latest[op->b] >= position) return NULL;
-    if (position > state->label) return op;
-    const int32_t *counts = state->assignments;
-    return counts[reg] == 1 && counts[op->a] <= 1 && counts[op->b] <= 1 ? op : NULL;
-}
-
-static void forward_copy(const forwarding *state, tl_reg *reg) {
-    const tl_typed_op *source = repeatable_source(state, *reg);
-    if (source && source->opcode == TL_TYPED_MOVE) *reg = source->a;
-}
-
-static void forward_comparison(const forwarding *state, tl_typed_op *branch) {
-    if (branch->test > TL_IF_NE || !tl_reg_is(state->program, branch->b, 0)) return;
-    const tl_typed_op *source = repeatable_source(state, branch->a);
-    if (!source || source->opcode != TL_TYPED_COMPARE) return;
-    if (source->type != TL_REG_INT && source->test <= TL_IF_NE) return;
-    branch->test = source->test ^ (branch->test == TL_IF_EQ);
-    branch->type = source->type;
-    branch->a = source->a;
-    branch->b = source->b;
-    forward_comparison(state, branch);
-}
-
-static bool forward_copies(tl_typed_program *program, tl_arena *arena) {
-    forwarding state = {program, TL_ARENA_NEW(arena, int32_t, program->registers.count),
-                        TL_ARENA_NEW(arena, int32_t, program->registers.count), 0};
-    if (!state.assignments || !state.latest) return false;
-    for (int32_t at = 0; at < program->ops.count; at++)
-        if (program->ops.at[at].out) state.assignments[program->ops.at[at].out]++;
-    for (int32_t at = 0; at < program->ops.count; at++) {
-        tl_typed_op *op = &program->ops.at[at];
-        forward_copy(&state, &op->a);
-        forward_copy(&state, &op->b);
-        forward_copy(&state, &op->c);
-        if (op->opcode == TL_TYPED_BRANCH || op->opcode == TL_TYPED_LEAVE_IF)
-            forward_comparison(&state, op);
-        if (op->opcode == TL_TYPED_LABEL) state.label = at + 1;
-        if (op->opcode == TL_TYPED_MOVE && op->out == op->a)
-            *op = (tl_typed_op){.opcode = TL_TYPED_NOTHING};
-        if (op->out) state.latest[op->out] = at + 1;
-        if (!tl_op_leaves(op)) continue;
-        /* An exit may be taken in several places, so only what holds in all of them will do. */
-        forwarding anywhere = state;
-        anywhere.label = at + 1;
-        const tl_typed_exit *exit = &program->exits.at[op->target];
-        for (int32_t i = 0; i < exit->spill_count; i++)
-            forward_copy(&anywhere, &program->spills.at[exit->first_spill + i].b);
-    }
     return true;
 }
 
@@ -183,6 +115,21 @@ static bool remove_dead_code(tl_typed_program *program, tl_arena *arena) {
     return true;
 }
 
+/* Such stores are left where one loop does the work of several operators. */
+static bool remove_unread_stores(tl_typed_program *program, tl_arena *arena) {
+    bool *is_loaded = TL_ARENA_NEW(arena, bool, program->slots.count);
+    if (!is_loaded) return false;
+    tl_typed_op *end = program->ops.at + program->ops.count;
+    for (const tl_typed_op *op = program->ops.at; op < end; op++)
+        if (op->opcode == TL_TYPED_LOAD) is_loaded[op->target] = true;
+    for (tl_typed_op *op = program->ops.at; op < end; op++) {
+        int32_t slot = op->opcode == TL_TYPED_STORE ? tl_memory_of(program, op) : 0;
+        if (slot && !is_loaded[slot] && !program->slots.at[slot].is_spilled)
+            *op = (tl_typed_op){.opcode = TL_TYPED_NOTHING};
+    }
+    return true;
+}
+
 /* An operation whose result is only moved on by the next one writes it there itself. */
 static bool skip_moves(tl_typed_program *program, tl_arena *arena) {
     int32_t *mentions = TL_ARENA_NEW(arena, int32_t, program->registers.count);
@@ -220,7 +167,11 @@ static void take_steps(tl_typed_program *program, step *const *steps) {
 }
 
 void tl_typed_optimize(tl_typed_program *program, bool is_for_machine) {
-    take_steps(program, (step *[]){skip_moves, promote_slots, forward_copies, remove_dead_code,
-                                   skip_moves, remove_dead_code, find_labels, NULL});
+    program->before_op = NULL;
+    /* Hoisting may put an exit to use, so nothing is dead before it. */
+    take_steps(program,
+               (step *[]){skip_moves, promote_slots, find_labels, tl_reuse_values,
+                          tl_move_out_of_loops, remove_dead_code, remove_unread_stores,
+                          remove_dead_code, skip_moves, remove_dead_code, find_labels, NULL});
     if (is_for_machine) take_steps(program, (step *[]){tl_shorten_recurrences, find_labels, NULL});
 }

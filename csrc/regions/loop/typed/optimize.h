@@ -5,11 +5,14 @@
 #include "base/arena.h"
 #include "regions/loop/typed/program.h"
 
-/* Moves slots into registers, and removes copies and what nothing reads. A program runs only after
- * this. It sets the program's flags if it fails. */
+/* Moves slots into registers and work out of loops, and removes what is repeated or never read. A
+ * program runs only after this. It sets the program's flags if it fails. */
 void tl_typed_optimize(tl_typed_program *program, bool is_for_machine);
 
-/* One of its steps, which needs the labels' positions and spoils them. False means no memory. */
+/* Some of its steps. They need the labels' positions, which the last two spoil. False means no
+ * memory. */
+bool tl_reuse_values(tl_typed_program *program, tl_arena *arena);
+bool tl_move_out_of_loops(tl_typed_program *program, tl_arena *arena);
 bool tl_shorten_recurrences(tl_typed_program *program, tl_arena *arena);
 
 /* If the operation at `position` jumps back, where to; otherwise -1. */
@@ -19,6 +22,28 @@ static inline int32_t tl_loop_closed_by(const tl_typed_program *program, int32_t
     return jumps && program->label_positions[op->target] < position
                ? program->label_positions[op->target]
                : -1;
+}
+
+/* By position: where the loop that starts there ends, or 0. NULL means no memory. */
+static inline int32_t *tl_find_loop_ends(const tl_typed_program *program, tl_arena *arena) {
+    int32_t *ends = TL_ARENA_NEW(arena, int32_t, program->ops.count);
+    for (int32_t at = 0; ends && at < program->ops.count; at++)
+        if (tl_loop_closed_by(program, at) >= 0) ends[tl_loop_closed_by(program, at)] = at;
+    return ends;
+}
+
+/* By register: how many operations assign it. A single assignment comes before all uses on every
+ * path. NULL means no memory. */
+static inline int32_t *tl_count_assignments(const tl_typed_program *program, tl_arena *arena) {
+    int32_t *counts = TL_ARENA_NEW(arena, int32_t, program->registers.count);
+    for (int32_t at = 0; counts && at < program->ops.count; at++)
+        if (program->ops.at[at].out) counts[program->ops.at[at].out]++;
+    return counts;
+}
+
+/* Of a load, a store or a call: the slot that it alone touches, or 0 for all other memory. */
+static inline int32_t tl_memory_of(const tl_typed_program *program, const tl_typed_op *op) {
+    return program->slots.at[op->target].is_exposed ? 0 : op->target;
 }
 
 #endif

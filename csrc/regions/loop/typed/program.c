@@ -71,10 +71,11 @@ tl_reg tl_address_reg(tl_typed_program *program, const void *address) {
 tl_reg tl_number_reg(tl_typed_program *program, tl_reg_type type, double value) {
     if (type == TL_REG_INT) return tl_int_reg(program, (int64_t)value);
     tl_cell cell = {.mask = {0}};
-    if (type == TL_REG_FLOAT64) cell.f64 = value;
+    int words = type >= TL_REG_FLOATS ? TL_TYPED_LANES : 1;
+    if (tl_is_double(type))
+        for (int lane = 0; 2 * lane < words; lane++) cell.doubles[lane] = value;
     else
-        for (int lane = 0; lane < (type == TL_REG_FLOATS ? TL_TYPED_LANES : 1); lane++)
-            cell.floats[lane] = (float)value;
+        for (int lane = 0; lane < words; lane++) cell.floats[lane] = (float)value;
     return tl_constant_reg(program, type, &cell);
 }
 
@@ -91,7 +92,12 @@ int32_t tl_new_exit(tl_typed_program *program) {
     return APPEND(program, program->exits, TL_MOST_TYPED_OPS, (tl_typed_exit){0});
 }
 
+void tl_expose_slot(tl_typed_program *program, int32_t slot) {
+    program->slots.at[slot].is_exposed = program->slots.at[slot].stays_in_memory = true;
+}
+
 void tl_put_op(tl_typed_program *program, tl_typed_op op) {
+    if (program->before_op) program->before_op(program->builder, &op);
     (void)APPEND(program, program->ops, TL_MOST_TYPED_OPS, op);
 }
 
@@ -139,8 +145,11 @@ tl_reg tl_put_binary(tl_typed_program *program, tl_typed_opcode opcode, tl_reg a
 
 tl_reg tl_put_compare(tl_typed_program *program, tl_test test, tl_reg a, tl_reg b) {
     tl_typed_op op = {.opcode = TL_TYPED_COMPARE, .test = test, .a = a, .b = b};
+    tl_reg_type type = tl_type_of_reg(program, a);
     return put_computation(program, op,
-                           tl_type_of_reg(program, a) == TL_REG_FLOATS ? TL_REG_MASK : TL_REG_INT);
+                           type == TL_REG_FLOATS    ? TL_REG_MASK
+                           : type == TL_REG_DOUBLES ? type
+                                                    : TL_REG_INT);
 }
 
 tl_reg tl_put_select(tl_typed_program *program, tl_reg condition, tl_reg yes, tl_reg no) {
@@ -169,12 +178,27 @@ tl_reg tl_put_add_scaled(tl_typed_program *program, tl_reg a, tl_reg b, int64_t 
     return put_computation(program, op, TL_REG_INT);
 }
 
-tl_reg tl_put_address(tl_typed_program *program, tl_place place) {
-    if (place.slot) {
-        tl_slot *slot = &program->slots.at[place.slot];
-        slot->is_exposed = true;
-        place = tl_place_at(TL_FRAME_REG, tl_wrapping_add(slot->offset, place.offset));
+static tl_place with_base(const tl_typed_program *program, tl_place place) {
+    if (place.base) return place;
+    return (tl_place){TL_FRAME_REG, place.slot,
+                      tl_wrapping_add(program->slots.at[place.slot].offset, place.offset)};
+}
+
+tl_place tl_put_step(tl_typed_program *program, tl_place place, tl_reg index, int64_t scale) {
+    if (tl_is_constant_reg(program, index) || scale == 0) {
+        place.offset =
+            tl_wrapping_add(place.offset, tl_wrapping_mul(tl_int_in(program, index), scale));
+        return place;
     }
+    program->slots.at[place.slot].stays_in_memory = true;
+    place = with_base(program, place);
+    place.base = tl_put_add_scaled(program, place.base, index, scale);
+    return place;
+}
+
+tl_reg tl_put_address(tl_typed_program *program, tl_place place) {
+    tl_expose_slot(program, place.slot);
+    place = with_base(program, place);
     return tl_put_binary(program, TL_TYPED_ADD, place.base, tl_int_reg(program, place.offset));
 }
 
@@ -186,15 +210,16 @@ static tl_typed_op access_of(tl_typed_program *program, tl_typed_opcode opcode, 
     tl_reg_type type = dtype == TL_FLOAT32   ? TL_REG_FLOAT32
                        : dtype == TL_FLOAT64 ? TL_REG_FLOAT64
                                              : TL_REG_INT;
-    if (lanes > 1) type = dtype == TL_BOOL ? TL_REG_MASK : TL_REG_FLOATS;
+    if (lanes > 1) type = tl_in_lanes(type);
+    place = with_base(program, place);
     return (tl_typed_op){.opcode = opcode,
                          .type = type,
                          .out_type = type,
                          .dtype = dtype,
                          .lanes = (uint8_t)lanes,
-                         .a = place.slot ? TL_FRAME_REG : place.base,
+                         .a = place.base,
                          .target = place.slot,
-                         .number = place.offset + program->slots.at[place.slot].offset};
+                         .number = place.offset};
 }
 
 tl_reg tl_put_load(tl_typed_program *program, tl_place place, tl_dtype dtype, int lanes) {
@@ -292,6 +317,7 @@ void tl_spill_reg(tl_typed_program *program, int32_t exit, tl_reg reg) {
 }
 
 void tl_spill_slot(tl_typed_program *program, int32_t exit, int32_t slot) {
+    program->slots.at[slot].is_spilled = true;
     tl_add_spill(program, exit, (tl_typed_op){.opcode = TL_TYPED_STORE, .target = slot});
 }
 

@@ -28,9 +28,25 @@ typedef enum tl_reg_type {
     TL_REG_INT, /* every integer dtype, extended to 64 bits; bool as 0 or 1; addresses */
     TL_REG_FLOAT32,
     TL_REG_FLOAT64,
-    TL_REG_FLOATS, /* lanes of float32 */
-    TL_REG_MASK,   /* lanes of bool, each with all of its 32 bits set or clear */
+    TL_REG_FLOATS,  /* lanes of float32 */
+    TL_REG_MASK,    /* lanes of bool, each with all of its 32 bits set or clear */
+    TL_REG_DOUBLES, /* half as many lanes of float64, or the mask from comparing such */
 } tl_reg_type;
+
+/* The only integers that have lanes are bools. */
+static inline tl_reg_type tl_in_lanes(tl_reg_type single) {
+    return single == TL_REG_INT       ? TL_REG_MASK
+           : single == TL_REG_FLOAT32 ? TL_REG_FLOATS
+                                      : TL_REG_DOUBLES;
+}
+static inline bool tl_is_double(tl_reg_type type) {
+    return type == TL_REG_FLOAT64 || type == TL_REG_DOUBLES;
+}
+static inline int tl_lanes_of(tl_dtype dtype) {
+    return dtype == TL_FLOAT32 || dtype == TL_BOOL ? TL_TYPED_LANES
+           : dtype == TL_FLOAT64                   ? TL_TYPED_LANES / 2
+                                                   : 1;
+}
 
 typedef union tl_cell {
     int64_t i;
@@ -38,6 +54,8 @@ typedef union tl_cell {
     double f64;
     float floats[TL_TYPED_LANES];
     int32_t mask[TL_TYPED_LANES];
+    double doubles[TL_TYPED_LANES / 2];
+    int64_t wide_mask[TL_TYPED_LANES / 2];
 } tl_cell;
 
 /* An operation sets `out` from the operands a, b and c. Integers wrap. */
@@ -77,6 +95,8 @@ typedef enum tl_typed_opcode {
     /* The rest have effects, and stay even if nothing reads `out`. */
     TL_TYPED_STORE,
     TL_TYPED_CALL, /* the tl_typed_callee at the address `number` */
+    /* If it starts a loop, `number` may be an exit that will do, just before the label, for any of
+       the loop's. */
     TL_TYPED_LABEL,
     TL_TYPED_JUMP,   /* to the label `target` */
     TL_TYPED_BRANCH, /* to the label `target`, if a and b pass `test` */
@@ -119,8 +139,10 @@ typedef struct tl_register {
 } tl_register;
 
 typedef struct tl_slot {
-    int32_t offset;  /* from the frame's address */
-    bool is_exposed; /* its address is taken, so its elements cannot move into registers */
+    int32_t offset;       /* from the frame's address */
+    bool stays_in_memory; /* its elements cannot move into registers */
+    bool is_exposed;      /* nor are all accesses to it known, since its address is taken */
+    bool is_spilled;      /* by some exit */
 } tl_slot;
 
 /* Its spills are stores that put in the frame what is read after the program has ended. Until the
@@ -144,6 +166,9 @@ typedef struct tl_typed_program {
     int32_t label_count, slot_bytes;
     int32_t *label_positions;     /* once optimized */
     tl_reg recent_constants[128]; /* by a hash */
+    /* If set, it is told of each operation first, and may put others before it. */
+    void (*before_op)(void *builder, const tl_typed_op *op);
+    void *builder;
     /* After either, building goes on harmlessly, and the program is fit only to be released. */
     bool out_of_memory, is_too_large;
 } tl_typed_program;
@@ -178,9 +203,15 @@ static inline int64_t tl_int_in(const tl_typed_program *program, tl_reg reg) {
 static inline bool tl_reg_is(const tl_typed_program *program, tl_reg reg, int64_t value) {
     return tl_is_constant_reg(program, reg) && tl_int_in(program, reg) == value;
 }
+/* Whether two ints are known to be. */
+static inline bool tl_are_equal(const tl_typed_program *program, tl_reg a, tl_reg b) {
+    return a == b ||
+           (tl_is_constant_reg(program, a) && tl_reg_is(program, b, tl_int_in(program, a)));
+}
 static inline int64_t tl_cell_offset(tl_reg reg) { return reg * (int64_t)sizeof(tl_cell); }
 
-/* Where elements lie: `offset` bytes from the address in `base`, or into a slot. */
+/* Where elements lie: `offset` bytes from the address in `base`, or with no base into a slot. The
+ * slot is named in both cases, if they lie in one. */
 typedef struct tl_place {
     tl_reg base;
     int32_t slot;
@@ -200,8 +231,10 @@ tl_reg tl_put_select(tl_typed_program *program, tl_reg condition, tl_reg yes, tl
 tl_reg tl_put_convert(tl_typed_program *program, tl_reg a, tl_reg_type type);
 tl_reg tl_put_wrap(tl_typed_program *program, tl_reg a, tl_dtype dtype);
 tl_reg tl_put_add_scaled(tl_typed_program *program, tl_reg a, tl_reg b, int64_t scale);
+/* `index` times `scale` bytes on. */
+tl_place tl_put_step(tl_typed_program *program, tl_place place, tl_reg index, int64_t scale);
 tl_reg tl_put_address(tl_typed_program *program, tl_place place);
-/* `lanes` is 1, or for float32 and bool a power of two up to TL_TYPED_LANES. */
+/* `lanes` is a power of two up to tl_lanes_of(dtype). */
 tl_reg tl_put_load(tl_typed_program *program, tl_place place, tl_dtype dtype, int lanes);
 tl_reg tl_put_call(tl_typed_program *program, tl_typed_callee *callee, tl_reg a, tl_reg b,
                    tl_reg c);
@@ -216,6 +249,7 @@ void tl_put_store(tl_typed_program *program, tl_place place, tl_dtype dtype, int
 /* Writes the register to its cell, for a callee to read. */
 void tl_put_publish(tl_typed_program *program, tl_reg reg);
 void tl_put_label(tl_typed_program *program, int32_t label);
+void tl_expose_slot(tl_typed_program *program, int32_t slot);
 void tl_put_jump(tl_typed_program *program, int32_t label);
 void tl_put_branch(tl_typed_program *program, tl_test test, tl_reg a, tl_reg b, int32_t label);
 void tl_put_leave(tl_typed_program *program, int32_t exit);
