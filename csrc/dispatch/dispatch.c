@@ -271,6 +271,14 @@ tl_status tl_site_call_into(tl_site *site, tl_exec *exec, const tl_value *args, 
     return finish(&call, mark, status == TL_OK ? call.op->run(&call) : status);
 }
 
+tl_status tl_site_repeat_into(tl_site *site, tl_exec *exec, const tl_value *args,
+                              tl_value *results) {
+    tl_call call = call_at(site, exec, args, results);
+    size_t mark = exec->temporary_count;
+    call.plan = site->plans->main;
+    return finish(&call, mark, call.op->run(&call));
+}
+
 tl_site *tl_part_site(tl_call *call, size_t index) {
     tl_site *site = call->site;
     if (index < site->part_count) return &site->parts[index];

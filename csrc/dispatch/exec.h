@@ -85,6 +85,10 @@ tl_status tl_site_call(tl_site *site, tl_exec *exec, const tl_value *args, tl_va
  * that the caller has put in `results`. Gives TL_DECLINED if they do not have the planned layouts.
  */
 tl_status tl_site_call_into(tl_site *site, tl_exec *exec, const tl_value *args, tl_value *results);
+/* The same once more, after a call that succeeded and with no other since. Only the addresses and
+ * the elements of tensors may have changed. */
+tl_status tl_site_repeat_into(tl_site *site, tl_exec *exec, const tl_value *args,
+                              tl_value *results);
 void tl_site_release(tl_site *site);
 
 /* For a region's operator: leaves this call to the plain subgraph. `reason` is as in tl_remarks. */

@@ -12,6 +12,10 @@ typedef struct tl_moments {
     double squares; /* the sum of the squared deviations from the mean */
 } tl_moments;
 
+/* Compiled loops repeat what `sum` does for two vectors' worth, and `extreme` for one: the upper
+ * half is folded onto the lower again and again, except that three elements are summed in turn. */
+enum { TL_FEWEST_ROW_LANES = 4 };
+
 typedef struct tl_row_kernels {
     double (*sum)(const float *in, int64_t length);
     double (*sum_of_magnitudes)(const float *in, int64_t length);

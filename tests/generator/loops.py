@@ -71,6 +71,8 @@ FORMS = {
         ~{P}.sum(); ~torch.dot({P}.flatten()[:2].float(), {V}[:2].float()); ~{P}.float().mean();
         {P}.{extreme}(); {V}.{extreme}(0)[0]; {V}.long().amax(-1).to(x.dtype);
         ~(x[{R}, {C}:] @ v[{C}:]); {V}.int().sum(0).to(x.dtype); {V}[{C}]; {V}[{J} % width];
+        ~torch.dot(u.float(), v.float()); ~(u.float() @ y[{R}].float());
+        ~{V}[:{I} % 17 + 1].sum(); torch.stack([{S}, {S}, {S}]).{extreme}(); v[{trip} % 4 - 1];
         x[{J}, {C}]; y[{J}, {J} % width]; torch.tensor({F}); torch.tensor({I}).to(x.dtype);
         {M}.sum().to(x.dtype); {V}.median(); ({S} * 2).view(1).squeeze(0);
         ~(x[{R}, :{trip} % width] * v[:{trip} % width]).sum(); {V}.chunk(2)[0][0];
@@ -139,7 +141,8 @@ STATEMENTS = """
     state = {J}; ints.append({I} % 50); floats.append({F}); ints[{I} % 3] = {I} % 9;
     kept.append({S}); kept.append({V}); kept.append({s}); kept.append({P}); kept[0] = {v};
     kept += [{S}, {v}]; ints.extend([{I} % 7, k]); flag = {S}.dim() in (0, 2);
-    x[{R}, {C}] = x[{R}, {C}] + {S}; y[{trip} % rows, 0] = y[{trip} % rows - 1, 0] * 0.5 + {S};
+    x[{R}, {C}] = x[{R}, {C}] + {S}; y[0, {trip}] += x[0, width - 1 - {trip}];
+    y[{trip} % rows, 0] = y[{trip} % rows - 1, 0] * 0.5 + {S};
     {v} = {V}.clone().unsqueeze_(0)[0]; flag = a is b; assert k != 10 or {trip} < 12;
     z = {X}; z = {X}.clamp(-4.0, 4.0); z = ({X} {op} {X}) * 0.25 + {S}; z += {X}; y.copy_({X});
     z, y = y, z; p = {P}; p = {P}.abs() * 0.5; p, k = p[1:] * 1, p.numel(); p.mul_(0.5);
@@ -211,7 +214,7 @@ class Writer:
     def loop(self, depth):
         trip = f"t{self.random.getrandbits(20)}"
         if self.trips:
-            limit = self.fill(self.pick("3; width % 5; {trip} % 4; 2 + n % 3"), 0)
+            limit = self.fill(self.pick("3; width % 5; {trip} % 4; 2 + n % 3; min(width, 6)"), 0)
         else:
             limit = self.pick("14; rows + 9; 12 + n")
         heads = [

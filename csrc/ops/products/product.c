@@ -57,7 +57,10 @@ static void multiply_by_kernel(const tl_product *plan, const tl_plain_product *p
 
 static void multiply_block(const tl_product *plan, const tl_plain_product *p) {
     const tl_plain_loops *loops = &tl_plain_products()->by_dtype[plan->dtype];
-    if (is_tiny(p) || !tl_dtype_is_inexact(plan->dtype)) {
+    if (plan->by_vector) {
+        plan->by_vector((float *)p->c, (const float *)p->a.data, (const float *)p->b.data, p->k,
+                        p->n, plan->line_stride);
+    } else if (is_tiny(p) || !tl_dtype_is_inexact(plan->dtype)) {
         loops->multiply(p);
     } else if (!tl_blas_gemm(plan->dtype, p->m, p->n, p->k, for_blas(p->a, p->m, p->k),
                              for_blas(p->b, p->k, p->n), p->c, p->c_stride)) {
@@ -93,7 +96,7 @@ static void multiply_single(single_product *single) {
     const tl_product *plan = single->plan;
     const tl_plain_product *p = &single->of;
     double work = work_of(p);
-    if (work <= TL_TINY_PRODUCT) {
+    if (work <= TL_TINY_PRODUCT || plan->by_vector) {
         multiply_block(plan, p);
     } else if (plan->dtype == TL_FLOAT32 && !is_tiny(p) &&
                TL_MIN(TL_MIN(p->m, p->n), p->k) < BLAS_SIDE) {
@@ -177,6 +180,13 @@ void tl_multiply_prepared(const tl_product *product, const char *a, const char *
 
 tl_status tl_run_product(tl_call *call, const tl_product *product, const char *a, const char *b,
                          const char *addend, char *result) {
+    if (product->by_vector && product->batches == 1 && !product->a.copied && !product->has_addend &&
+        !product->scaled) {
+        product->by_vector((float *)result, (const float *)(product->swapped ? b : a),
+                           (const float *)(product->swapped ? a : b), product->k, product->n,
+                           product->line_stride);
+        return TL_OK;
+    }
     if (is_empty(product)) return TL_OK;
     TL_TRY(tl_prepare_operand(call, &product->a, product->swapped ? &b : &a));
     TL_TRY(tl_prepare_operand(call, &product->b, product->swapped ? &a : &b));
@@ -210,11 +220,36 @@ static bool is_one(tl_value number) {
     return tl_number_as_float(number) == 1 && tl_number_imag(number) == 0;
 }
 
+/* A batch of matrices times one column is one tall matrix times it. */
+static void stack_matrices(tl_layout *a, tl_layout *b) {
+    int last = a->rank - 1;
+    tl_layout rows = {a->dtype, 2, {tl_size_product(a, 0, last), a->sizes[last]}, {0}};
+    if (b->sizes[last] != 1 || !is_shared_by_batch(b) || !tl_view_strides(a, &rows)) return;
+    *a = rows;
+    *b = (tl_layout){b->dtype, 2, {b->sizes[last - 1], 1}, {b->strides[last - 1], 1}};
+}
+
+static void choose_vector_kernel(tl_product *product) {
+    enum { SMALL_ROWS = 1 << 12 }; /* multiply-adds */
+    const int64_t *strides = &product->b.layout.strides[product->b.layout.rank - 2];
+    double work = (double)product->n * (double)product->k;
+    product->by_vector = NULL;
+    if (product->dtype != TL_FLOAT32 || product->m != 1 || product->b.copied || work == 0) return;
+    if (strides[0] == 1 && product->k >= TL_SHORTEST_DOT && work <= TL_SMALL_DOTS) {
+        product->by_vector = tl_vector_products()->by_columns;
+        product->line_stride = strides[1];
+    } else if (strides[1] == 1 && product->n > 1 && work > TL_TINY_PRODUCT && work <= SMALL_ROWS) {
+        product->by_vector = tl_vector_products()->by_rows;
+        product->line_stride = strides[0];
+    }
+}
+
 void tl_plan_product(tl_product *product, tl_layout *a, tl_layout *b, tl_layout *addend,
                      tl_value alpha, tl_value beta) {
     /* Narrower integers wrap to the same values. */
     tl_dtype dtype =
         a->dtype < TL_INT32 || a->dtype == TL_BOOL ? TL_INT32 : tl_dtype_computed(a->dtype);
+    if (a->rank > 2 && !addend && tl_numel(a) > 0) stack_matrices(a, b);
     int rank = a->rank;
     product->dtype = dtype;
     product->batches = tl_size_product(a, 0, rank - 2);
@@ -250,4 +285,5 @@ void tl_plan_product(tl_product *product, tl_layout *a, tl_layout *b, tl_layout 
     }
     bool has_unit_stride = b->strides[rank - 2] == 1 || b->strides[rank - 1] == 1;
     tl_plan_operand(&product->b, b, dtype, has_unit_stride ? TL_ANY_STRIDES : TL_CONTIGUOUS_ROWS);
+    choose_vector_kernel(product);
 }

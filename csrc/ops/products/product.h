@@ -2,11 +2,15 @@
 #ifndef TL_OPS_PRODUCTS_PRODUCT_H
 #define TL_OPS_PRODUCTS_PRODUCT_H
 
+#include "kernels/vector_product.h"
 #include "ops/products/operand.h"
 
 /* The multiply-adds that plain loops finish before a tuned kernel has started. They add the terms
  * to zero one by one, and so do compiled loops. */
 enum { TL_TINY_PRODUCT = 128 };
+/* The exception is a float32 vector times contiguous columns of at least TL_SHORTEST_DOT. Those are
+ * for kernels/vector_product.h, up to TL_SMALL_DOTS multiply-adds. */
+enum { TL_SHORTEST_DOT = 8, TL_SMALL_DOTS = 1 << 14 };
 
 typedef struct tl_product {
     tl_dtype dtype; /* of the arithmetic, and of the result that tl_run_product writes */
@@ -16,6 +20,8 @@ typedef struct tl_product {
     bool swapped; /* computed as the transposed product of the transposed operands */
     bool scaled;  /* by alpha or beta other than 1 */
     tl_element alpha, beta;
+    tl_vector_product_fn *by_vector; /* if such a kernel makes each product */
+    int64_t line_stride;             /* for it */
 } tl_product;
 
 /* `a` is [batch..., m, k], `b` is [batch..., k, n] and `addend`, which may be NULL, is

@@ -55,6 +55,7 @@ typedef struct tl_compiled_unit {
     tl_status status;
     tl_error ignored_error; /* of a call that the bytecode will make again */
     int64_t work;           /* the fuel used so far */
+    uint64_t runs;
     TL_GROWING(tl_made_value) made;
     int32_t box_count; /* those of constants are at the other end, and own nothing */
     tl_value boxes[TL_MOST_BOXES];
@@ -86,6 +87,9 @@ typedef struct tl_outside_call {
     tl_value *args, *results;
     int32_t first_box; /* for the results */
     bool may_take_long;
+    /* In place: whether its arguments' layouts or numbers vary, and the run that last made it. */
+    bool varies;
+    uint64_t last_run;
 } tl_outside_call;
 
 /* (unit, call): boxes the arguments, and puts the results in their boxes. */

@@ -36,6 +36,8 @@ static void note(tl_observations *seen, bool *flag, bool holds) {
 static void start(tl_observation *known, tl_value value) {
     known->tag = value.tag;
     known->varying_sizes = known->varying_strides = 0;
+    known->was_scattered = false;
+    known->most_elements = 0;
     if (!tl_is_tensor(value)) return;
     const tl_layout *layout = &value.tensor->layout;
     known->dtype = layout->dtype;
@@ -47,6 +49,13 @@ static void start(tl_observation *known, tl_value value) {
 }
 
 static void widen(tl_observations *seen, tl_observation *known, const tl_layout *layout) {
+    int64_t count = 1;
+    for (int d = layout->rank - 1; d >= 0; d--) {
+        note(seen, &known->was_scattered, layout->strides[d] != count || count == 0);
+        count = tl_wrapping_mul(count, layout->sizes[d]);
+    }
+    seen->changes += count > known->most_elements;
+    known->most_elements = TL_MAX(known->most_elements, count);
     for (int d = 0; d < layout->rank; d++) {
         int sizes = (layout->sizes[d] != known->sizes[d]) << d;
         int strides = (layout->strides[d] != known->strides[d]) << d;

@@ -17,6 +17,8 @@ typedef struct tl_observation {
     uint8_t restarts;
     tl_dtype dtype;
     int rank;
+    bool was_scattered; /* its strides were not just those of a new contiguous tensor */
+    int64_t most_elements;
     uint8_t varying_sizes, varying_strides; /* sets of `1 << dim` */
     int64_t sizes[TL_TYPED_RANK];           /* the largest */
     int64_t strides[TL_TYPED_RANK];

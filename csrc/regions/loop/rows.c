@@ -7,9 +7,6 @@
 #include "ops/shape/geometry.h"
 #include "values/copy.h"
 
-/* The first items of such a list, unless its very first tensor was no row. */
-enum { FORMAT, USED_BYTES, BLOCK, HEADER_COUNT };
-
 /* A format has the dtype, the rank and each size in a field, and the row's bytes in the last. With
  * more dims, a stack could be channels-last. */
 enum { FIELD_BITS = 12, FIELD_LIMIT = 1 << FIELD_BITS, MOST_RANK = 2, BYTES_FIELD = 2 + MOST_RANK };
@@ -39,33 +36,33 @@ static bool read_format(int64_t format, tl_layout *row) {
 /* NULL if the list has no header. */
 static tl_storage *block_of(const tl_list *list) {
     const tl_value *items = list->items;
-    if (list->count < HEADER_COUNT || items[FORMAT].tag != TL_TAG_INT ||
-        items[USED_BYTES].tag != TL_TAG_INT || !tl_is_tensor(items[BLOCK]))
+    if (list->count < TL_ROW_HEADER_COUNT || items[TL_ROW_FORMAT].tag != TL_TAG_INT ||
+        items[TL_ROW_USED_BYTES].tag != TL_TAG_INT || !tl_is_tensor(items[TL_ROW_BLOCK]))
         return NULL;
-    tl_storage *block = items[BLOCK].tensor->storage;
+    tl_storage *block = items[TL_ROW_BLOCK].tensor->storage;
     bool is_ours = !block->release && block->access == TL_WRITABLE;
-    return is_ours && (uint64_t)items[USED_BYTES].i <= (uint64_t)block->bytes ? block : NULL;
+    return is_ours && (uint64_t)items[TL_ROW_USED_BYTES].i <= (uint64_t)block->bytes ? block : NULL;
 }
 
 static __attribute__((noinline)) char *grow_and_add(tl_list *list, int64_t format) {
     enum { FIRST_ROWS = 64 };
-    int64_t used = list->count ? list->items[USED_BYTES].i : 0;
+    int64_t used = list->count ? list->items[TL_ROW_USED_BYTES].i : 0;
     tl_layout layout;
     tl_tensor *block;
     tl_error ignored;
     tl_contiguous_layout(&layout, TL_UINT8, 1,
                          (int64_t[]){2 * used + FIRST_ROWS * field(format, BYTES_FIELD)});
-    if (tl_list_reserve(list, HEADER_COUNT, &ignored) != TL_OK ||
+    if (tl_list_reserve(list, TL_ROW_HEADER_COUNT, &ignored) != TL_OK ||
         tl_tensor_new(&layout, &block, &ignored) != TL_OK)
         return NULL;
     if (list->count) {
         memcpy(block->data, block_of(list)->data, (size_t)used);
-        tl_release(list->items[BLOCK]);
+        tl_release(list->items[TL_ROW_BLOCK]);
     }
-    list->count = HEADER_COUNT;
-    list->items[FORMAT] = tl_int(format);
-    list->items[USED_BYTES] = tl_int(used);
-    list->items[BLOCK] = tl_tensor_value(block);
+    list->count = TL_ROW_HEADER_COUNT;
+    list->items[TL_ROW_FORMAT] = tl_int(format);
+    list->items[TL_ROW_USED_BYTES] = tl_int(used);
+    list->items[TL_ROW_BLOCK] = tl_tensor_value(block);
     return tl_add_row(list, format);
 }
 
@@ -73,8 +70,9 @@ char *tl_add_row(tl_list *list, int64_t format) {
     if (list->counted.frozen || format == 0) return NULL;
     if (list->count == 0) return grow_and_add(list, format);
     const tl_storage *block = block_of(list);
-    if (!block || list->count != HEADER_COUNT || list->items[FORMAT].i != format) return NULL;
-    int64_t *used = &list->items[USED_BYTES].i, bytes = field(format, BYTES_FIELD);
+    if (!block || list->count != TL_ROW_HEADER_COUNT || list->items[TL_ROW_FORMAT].i != format)
+        return NULL;
+    int64_t *used = &list->items[TL_ROW_USED_BYTES].i, bytes = field(format, BYTES_FIELD);
     if (block->bytes - *used < bytes) return grow_and_add(list, format);
     *used += bytes;
     return block->data + *used - bytes;
@@ -113,12 +111,12 @@ static tl_status finish_rows(tl_call *call) {
     const tl_list *list = tl_arg_list(call, 0);
     tl_storage *block = block_of(list);
     tl_layout row = {0};
-    bool has_rows = block && read_format(list->items[FORMAT].i, &row);
-    int64_t bytes = has_rows ? field(list->items[FORMAT].i, BYTES_FIELD) : 1;
-    int64_t count = has_rows ? list->items[USED_BYTES].i / bytes : 0,
-            first = has_rows ? HEADER_COUNT : 0;
+    bool has_rows = block && read_format(list->items[TL_ROW_FORMAT].i, &row);
+    int64_t bytes = has_rows ? field(list->items[TL_ROW_FORMAT].i, BYTES_FIELD) : 1;
+    int64_t count = has_rows ? list->items[TL_ROW_USED_BYTES].i / bytes : 0,
+            first = has_rows ? TL_ROW_HEADER_COUNT : 0;
     int64_t rank = row.rank + tl_arg_bool(call, 1), dim = tl_arg_int(call, 2);
-    if (has_rows && list->count == HEADER_COUNT && dim >= -rank && dim < rank)
+    if (has_rows && list->count == TL_ROW_HEADER_COUNT && dim >= -rank && dim < rank)
         return join_rows(call, block, &row, count, (int)(dim < 0 ? dim + rank : dim));
     call->results[IS_JOINED] = tl_bool(false);
     TL_TRY(tl_list_new(count + list->count - first, &call->results[ITEMS], call->err));

@@ -12,6 +12,9 @@
 
 #include "ir/pass.h"
 
+/* The first items of such a list, unless its very first tensor was no row. */
+enum { TL_ROW_FORMAT, TL_ROW_USED_BYTES, TL_ROW_BLOCK, TL_ROW_HEADER_COUNT };
+
 /* Makes that change wherever nothing writes the items. */
 tl_status tl_gather_rows(tl_pass_context *context);
 

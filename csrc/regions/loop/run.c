@@ -27,6 +27,7 @@ static tl_status hand_over(tl_compiled_unit *unit, const tl_handover *handover) 
 tl_status tl_run_compiled_unit(tl_compiled_unit *unit, tl_handover **taken) {
     for (int i = 0; i < unit->input_count; i++)
         unit->boxes[i + 1] = tl_retain(unit->host->registers[unit->inputs[i].target]);
+    unit->runs++;
     int32_t exit = unit->code.run ? unit->code.run(unit->frame)
                                   : tl_typed_interpret(&unit->program, unit->frame);
     tl_status status = exit == TL_EXIT_FAILED ? unit->status : TL_DECLINED;
@@ -89,10 +90,16 @@ int64_t tl_call_with_boxes(void *context, void *data, int64_t unused) {
 int64_t tl_call_in_place(void *context, void *data, int64_t unused) {
     (void)unused;
     tl_compiled_unit *unit = context;
-    const tl_outside_call *call = data;
-    return outcome_of_call(
-        unit, call, tl_site_call_into(call->site, unit->host->exec, call->args, call->results),
-        true);
+    tl_outside_call *call = data;
+    tl_exec *exec = unit->host->exec;
+    /* Only between runs can the bytecode give the site another plan, and a failure ends the run. */
+    bool has_plan = call->last_run == unit->runs && !call->varies;
+    call->last_run = unit->runs;
+    return outcome_of_call(unit, call,
+                           has_plan
+                               ? tl_site_repeat_into(call->site, exec, call->args, call->results)
+                               : tl_site_call_into(call->site, exec, call->args, call->results),
+                           true);
 }
 
 int64_t tl_fill_box(void *context, void *symbol, int64_t box) {

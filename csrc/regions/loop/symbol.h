@@ -31,6 +31,7 @@ typedef struct tl_buffer {
     tl_reg storage; /* the address of its tl_storage, unless that is known to be writable */
 
     int32_t slot;
+    int64_t capacity;     /* of the slot, in elements */
     tl_symbol *whole;     /* the tensor that fills the slot, of which all others are views */
     const tl_var *origin; /* the variable that it was made for */
     /* Where paths merge, a small tensor is a copy of whichever one arrived. If that one lies
@@ -57,7 +58,10 @@ struct tl_symbol {
     int rank;
     tl_reg sizes[TL_TYPED_RANK], strides[TL_TYPED_RANK]; /* most are constants */
     int64_t usual_sizes[TL_TYPED_RANK]; /* the most that those which vary are expected to be */
-    tl_place place;                     /* of the element at index 0 */
+    /* Of a tensor that is expected to be flat (see tensors.h), the most elements; otherwise 0. */
+    int64_t usual_flat_size;
+    tl_reg flat_size; /* if it is known to be flat */
+    tl_place place;   /* of the element at index 0 */
     tl_buffer *buffer;
     /* Tells which tensor it is, since two merges may be copies of one. The low TL_BOX_BITS are the
      * box that owns its storage, and the rest is a serial number, or 0 for that box's own tensor.

@@ -146,6 +146,7 @@ static void read_tensor(tl_lowering *state, tl_symbol *symbol, const tl_var *var
         symbol->usual_sizes[d] = seen->sizes[d];
     }
     symbol->place.base = tl_put_load(program, TL_FIELD(tensor, tl_tensor, data), TL_INT64, 1);
+    symbol->usual_flat_size = seen->was_scattered ? 0 : TL_MAX(seen->most_elements, 1);
     symbol->identity = tl_int_of(state, symbol->box);
     read_storage(state, symbol, var);
 }

@@ -103,6 +103,14 @@ static void describe(tl_lowering *state, const tl_symbol *symbol, tl_value *valu
                  tl_put_address(state->program, symbol->place));
 }
 
+static bool is_steady(const tl_lowering *state, const tl_symbol *symbol) {
+    tl_layout layout;
+    for (int i = 0; i < symbol->count; i++)
+        if (!is_steady(state, symbol->items[i])) return false;
+    if (symbol->kind == TL_SYMBOL_NUMBER) return tl_is_constant_reg(state->program, symbol->reg);
+    return symbol->kind != TL_SYMBOL_TENSOR || tl_static_layout(state, symbol, &layout);
+}
+
 static void call_in_place(tl_lowering *state) {
     const tl_node *node = state->node;
     tl_outside_call *call = new_call(state);
@@ -115,7 +123,10 @@ static void call_in_place(tl_lowering *state) {
         results[i] = tl_new_output(state, i, &layout, (tl_extent){0});
         describe(state, results[i], &call->results[i]);
     }
-    for (int i = 0; i < node->input_count; i++) describe(state, state->args[i], &call->args[i]);
+    for (int i = 0; i < node->input_count; i++) {
+        describe(state, state->args[i], &call->args[i]);
+        call->varies |= !is_steady(state, state->args[i]);
+    }
     put_call(state, tl_call_in_place, call, true);
     for (int i = 0; i < node->output_count; i++) tl_define(state, node->outputs[i], results[i]);
     state->gain += TL_GAIN_ON_TENSORS / 2;

@@ -149,48 +149,101 @@ static void lower_if(tl_lowering *state, const tl_node *node) {
 
 /* Loops. */
 
-static void poll_now_and_then(tl_lowering *state, int64_t work, int32_t start) {
-    tl_typed_program *program = state->program;
-    tl_reg fuel = state->unit->fuel;
-    tl_put_move(
-        program, fuel,
-        tl_put_binary(program, TL_TYPED_SUB, fuel, tl_int_of(state, TL_MIN(work, TL_FULL_FUEL))));
-    tl_put_branch(program, TL_IF_NOT_LE, fuel, tl_int_of(state, 0), start);
-    int32_t first = program->ops.count;
-    tl_reg outcome = tl_put_call(program, tl_poll_from_loop, tl_address_reg(program, state->unit),
-                                 TL_NO_REG, fuel);
-    tl_fail_unless_done(state, outcome);
-    tl_put_move(program, fuel, tl_int_of(state, TL_FULL_FUEL));
-    tl_put_jump(program, start);
-    tl_mark_rare(program, first);
+#define BINARY(opcode, a, b) tl_put_binary(state->program, TL_TYPED_##opcode, (a), (b))
+
+static void use_fuel(tl_lowering *state, tl_reg amount) {
+    tl_put_move(state->program, state->unit->fuel, BINARY(SUB, state->unit->fuel, amount));
 }
 
-static void lower_trip(tl_lowering *state, tl_open_loop *loop, tl_merge *merges, int32_t end,
-                       int32_t exit_before) {
+static void poll_and_refuel(tl_lowering *state) {
+    tl_typed_program *program = state->program;
+    tl_reg fuel = state->unit->fuel;
+    tl_fail_unless_done(state, tl_put_call(program, tl_poll_from_loop,
+                                           tl_address_reg(program, state->unit), TL_NO_REG, fuel));
+    tl_put_move(program, fuel, tl_int_of(state, TL_FULL_FUEL));
+}
+
+/* An innermost `for` inside another loop pays for a stretch of trips at once, which saves each a
+ * branch. */
+typedef struct stretch {
+    tl_reg end;                       /* TL_NO_REG for other loops */
+    tl_reg most_trips, work_per_trip; /* settled once the body is lowered */
+} stretch;
+
+static bool pays_ahead(const tl_open_loop *loop) {
+    const tl_block *body = loop->node->blocks[0];
+    TL_EACH_NODE(node, body) if (node->kind == TL_NODE_LOOP) return false;
+    return loop->outer && tl_input(body->yield, 0)->is_constant;
+}
+
+static void begin_stretch(tl_lowering *state, const tl_open_loop *loop, stretch paid) {
+    tl_reg trips = BINARY(SMALLER, BINARY(SUB, loop->limit->reg, loop->trip->reg), paid.most_trips);
+    tl_put_move(state->program, paid.end, BINARY(ADD, loop->trip->reg, trips));
+    use_fuel(state, BINARY(MUL, trips, paid.work_per_trip));
+}
+
+static void go_round(tl_lowering *state, const tl_open_loop *loop, stretch paid, int64_t work,
+                     int32_t start, int32_t end) {
+    tl_typed_program *program = state->program;
+    tl_reg trip = loop->trip->reg;
+    tl_put_move(program, state->serial,
+                BINARY(ADD, state->serial, tl_int_of(state, TL_SERIAL_STEP)));
+    tl_put_move(program, trip, BINARY(ADD, trip, tl_int_of(state, 1)));
+    if (paid.end) tl_put_branch(program, TL_IF_LT, trip, paid.end, start);
+    int32_t first_rare = program->ops.count;
+    if (!tl_reg_is(program, loop->limit->reg, INT64_MAX))
+        tl_put_branch(program, TL_IF_NOT_LT, trip, loop->limit->reg, end);
+    if (!paid.end) {
+        use_fuel(state, tl_int_of(state, work));
+        tl_put_branch(program, TL_IF_NOT_LE, state->unit->fuel, tl_int_of(state, 0), start);
+        first_rare = program->ops.count;
+    }
+    poll_and_refuel(state);
+    if (paid.end) begin_stretch(state, loop, paid);
+    tl_put_jump(program, start);
+    tl_mark_rare(program, first_rare);
+}
+
+/* Whether the next trip may follow. */
+static bool lower_body(tl_lowering *state, const tl_open_loop *loop, tl_merge *merges,
+                       int32_t end) {
     tl_typed_program *program = state->program;
     const tl_block *body = loop->node->blocks[0];
-    int32_t start = tl_new_label(program);
-    int64_t work = program->ops.count + state->extra_work;
-    tl_put_op(program,
-              (tl_typed_op){.opcode = TL_TYPED_LABEL, .target = start, .number = exit_before});
     tl_define(state, body->parameters[0], loop->trip);
     for (int i = 1; i < body->parameter_count; i++)
         tl_define(state, body->parameters[i], tl_merged(state, &merges[i - 1]));
     lower_block(state, body);
-    if (state->is_unreachable) return;
-    tl_reg goes_on = control_number(state, tl_input(body->yield, 0), TL_TAG_BOOL);
-    if (!goes_on) return;
+    tl_reg goes_on = state->is_unreachable
+                         ? TL_NO_REG
+                         : control_number(state, tl_input(body->yield, 0), TL_TAG_BOOL);
+    if (!goes_on) return false;
     if (!tl_is_constant_reg(program, goes_on)) goes_on = tl_put_variable(program, goes_on);
     tl_arrive(state, merges, inputs_of(state, body->yield) + 1, body->parameter_count - 1);
     tl_put_branch(program, TL_IF_EQ, goes_on, tl_int_of(state, 0), end);
-    tl_put_move(
-        program, state->serial,
-        tl_put_binary(program, TL_TYPED_ADD, state->serial, tl_int_of(state, TL_SERIAL_STEP)));
-    tl_reg trip = loop->trip->reg;
-    tl_put_move(program, trip, tl_put_binary(program, TL_TYPED_ADD, trip, tl_int_of(state, 1)));
-    if (!tl_reg_is(program, loop->limit->reg, INT64_MAX))
-        tl_put_branch(program, TL_IF_NOT_LT, trip, loop->limit->reg, end);
-    poll_now_and_then(state, program->ops.count + state->extra_work - work, start);
+    return true;
+}
+
+static void lower_trip(tl_lowering *state, const tl_open_loop *loop, tl_merge *merges, int32_t end,
+                       int32_t exit_before) {
+    tl_typed_program *program = state->program;
+    tl_typed_op label = {
+        .opcode = TL_TYPED_LABEL, .target = tl_new_label(program), .number = exit_before};
+    stretch paid = {0};
+    if (pays_ahead(loop)) {
+        paid.end = tl_new_reg(program, TL_REG_INT);
+        paid.most_trips = tl_new_reg(program, TL_REG_INT);
+        paid.work_per_trip = tl_new_reg(program, TL_REG_INT);
+        begin_stretch(state, loop, paid);
+        label.a = loop->trip->reg;
+        label.b = loop->limit->reg;
+    }
+    int64_t work_before = program->ops.count + state->extra_work;
+    tl_put_op(program, label);
+    bool goes_round = lower_body(state, loop, merges, end);
+    int64_t work = TL_MIN(program->ops.count + state->extra_work - work_before + 1, TL_FULL_FUEL);
+    tl_settle_reg(program, paid.most_trips, TL_FULL_FUEL / work);
+    tl_settle_reg(program, paid.work_per_trip, work);
+    if (goes_round) go_round(state, loop, paid, work, label.target, end);
 }
 
 /* `runs` says whether the first trip is made, unless `first` has reached the limit. */
@@ -204,7 +257,7 @@ static void lower_trips(tl_lowering *state, const tl_node *node, tl_symbol **car
     tl_open_loop loop = {state->loop, node,
                          tl_number_symbol(state, TL_TAG_INT, tl_put_variable(program, first)),
                          tl_number_symbol(state, TL_TAG_INT, limit), state->clock};
-    /* An inner loop's checks that are the same in every trip can hand all of it to the bytecode. */
+    /* Checks that are made ahead of an inner loop hand all of it to the bytecode. */
     int32_t exit_before =
         state->loop && !state->seen->is_troublesome[node->id] ? tl_exit_here(state) : 0;
     int32_t end = tl_new_label(program);

@@ -12,12 +12,12 @@ static bool admit_destination(tl_lowering *state, const tl_layout *layout, tl_ex
 }
 
 bool tl_lower_write(tl_lowering *state, const tl_symbol *destination, const tl_symbol *source) {
-    const tl_symbol *pair[] = {destination, source};
+    const tl_symbol *pair[] = {destination, source}, *shape;
     tl_layout layouts[2], expanded;
     tl_extent extent;
     tl_error ignored;
     if (!tl_is_typed_tensor(destination) || !tl_is_typed_tensor(source) ||
-        !tl_sample_layouts(state, pair, 2, false, layouts, &extent) ||
+        !tl_sample_or_flatten(state, pair, 2, false, layouts, &extent, &shape) ||
         tl_broadcast_to(&layouts[1], &layouts[0], &expanded, &ignored) != TL_OK ||
         !admit_destination(state, &layouts[0], extent) || !tl_check_writable(state, pair[0]))
         return false;

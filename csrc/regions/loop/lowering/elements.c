@@ -70,6 +70,16 @@ tl_reg tl_convert_number(tl_lowering *state, const tl_symbol *number, tl_dtype d
     return converted;
 }
 
+/* Nothing waits for a branch that is never taken. */
+void tl_replace_if_nan(tl_lowering *state, tl_reg variable, tl_reg tested, tl_reg replacement) {
+    tl_typed_program *program = state->program;
+    int32_t done = tl_new_label(program);
+    tl_put_branch(program, TL_IF_LE, tested, tested, done);
+    tl_put_move(program, variable, replacement);
+    tl_mark_rare(program, program->ops.count - 1);
+    tl_put_label(program, done);
+}
+
 /* The larger or the smaller of the two. A NaN in either wins. */
 static tl_reg bound(tl_lowering *state, tl_typed_opcode opcode, tl_reg a, tl_reg b) {
     tl_typed_program *program = state->program;
@@ -78,13 +88,8 @@ static tl_reg bound(tl_lowering *state, tl_typed_opcode opcode, tl_reg a, tl_reg
                         tl_reg_is(state->program, COMPARE(NE, b, b), 0);
     if (is_never_nan) return chosen;
     if (tl_type_of_reg(program, b) >= TL_REG_FLOATS) return BINARY(KEEP_NAN, chosen, b);
-    /* Nothing waits for a branch that is never taken. */
-    int32_t done = tl_new_label(program);
     chosen = tl_put_variable(program, chosen);
-    tl_put_branch(program, TL_IF_LE, b, b, done);
-    tl_put_move(program, chosen, b);
-    tl_mark_rare(program, program->ops.count - 1);
-    tl_put_label(program, done);
+    tl_replace_if_nan(state, chosen, b, b);
     return chosen;
 }
 

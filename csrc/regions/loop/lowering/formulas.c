@@ -9,6 +9,7 @@ typedef struct elementwise_call {
     const tl_symbol *args[MOST_ARGS];
     const tl_symbol *destination; /* of an in-place or `out=` form */
     tl_extent extent;
+    const tl_symbol *shape; /* if the arguments have been flattened */
     tl_layout result;
     tl_formula formula;
     tl_value values[MOST_ARGS];
@@ -33,7 +34,8 @@ static bool find_stand_ins(tl_lowering *state, elementwise_call *call, bool keep
             *late_args |= (uint64_t)1 << i;
         else if (!is_constant) return false;
     }
-    if (!tl_sample_layouts(state, tensors, count, keeps_strides, layouts, &call->extent))
+    if (!tl_sample_or_flatten(state, tensors, count, keeps_strides, layouts, &call->extent,
+                              &call->shape))
         return false;
     for (int i = 0, next = 0; i < node->input_count; i++) {
         if (call->args[i]->kind != TL_SYMBOL_TENSOR) continue;
@@ -197,10 +199,13 @@ bool tl_lower_formula(tl_lowering *state) {
     bool has_lanes = tl_share_lanes(call.formula.common, mapping.computed);
     if (!tl_admit_size(state, &call.result, &call.extent, has_lanes)) return false;
     if (call.destination && !check_write(state, &call)) return false;
+    tl_extent shaped = call.extent;
+    shaped.shape = call.shape;
     tl_symbol *result = call.destination
                             ? state->args[callee.form == TL_FORM_OUT ? callee.op->first_out_arg : 0]
-                            : tl_new_output(state, 0, &call.result, call.extent);
-    const tl_symbol *out = call.destination ? call.destination : result;
+                            : tl_new_output(state, 0, &call.result, shaped);
+    tl_symbol whole = call.shape && !call.destination ? tl_flat_view(state, result) : *result;
+    const tl_symbol *out = call.destination ? call.destination : &whole;
     if (is_built_in(state, &call, &mapping)) tl_map_elements(state, out, &mapping);
     else call_kernel(state, &call, &mapping, out);
     if (call.destination) tl_end_write(state, result);

@@ -95,11 +95,17 @@ bool tl_sample_layouts(tl_lowering *state, const tl_symbol **tensors, int count,
     return true;
 }
 
+/* In elements. A call has wider kernels, but must plan again for each new size. */
+enum { ONE_BY_ONE = 192, IN_LANES = 2048, VARYING = 4096, ROOM = 256, INTERPRETED_PIECES = 3 };
+
+int64_t tl_most_varying(const tl_lowering *state, bool has_lanes) {
+    return state->makes_machine_code ? VARYING
+                                     : INTERPRETED_PIECES * (has_lanes ? TL_TYPED_LANES : 1);
+}
+
 bool tl_admit_size(tl_lowering *state, const tl_layout *result, tl_extent *extent, bool has_lanes) {
-    /* In elements. A call has wider kernels, but must plan again for each new size. */
-    enum { ONE_BY_ONE = 192, IN_LANES = 2048, VARYING = 4096, ROOM = 256, INTERPRETED_PIECES = 3 };
-    int64_t most = extent->size ? VARYING : has_lanes ? IN_LANES : ONE_BY_ONE;
-    if (!state->makes_machine_code) most = INTERPRETED_PIECES * (has_lanes ? TL_TYPED_LANES : 1);
+    int64_t most = tl_most_varying(state, has_lanes);
+    if (!extent->size) most = TL_MIN(most, has_lanes ? IN_LANES : ONE_BY_ONE);
     if (result->rank > TL_TYPED_RANK) return false;
     for (int d = 0; d < result->rank; d++)
         if (result->sizes[d] > most) return false;

@@ -28,7 +28,11 @@ typedef struct tl_choice {
     tl_merge_form form;
     /* Of what is copied. */
     tl_tag tag;
-    tl_layout *layout;
+    tl_layout *layout; /* with the largest sizes */
+    /* If not 0, the copy is flat, these sizes are in registers, and it usually has at most so many
+     * elements. */
+    uint8_t varying_sizes;
+    int64_t usual_flat_size;
     int owner_depth; /* see tl_buffer.depth */
 } tl_choice;
 
@@ -191,8 +195,8 @@ void tl_lower_as_call(tl_lowering *state);
 /* Each of these lowers the current node, or gives false if it is not its kind or not its case. */
 typedef bool tl_lowerer(tl_lowering *state);
 tl_lowerer tl_lower_arithmetic, tl_lower_sequence, tl_lower_view, tl_lower_formula, tl_lower_copy,
-    tl_lower_indexing, tl_lower_reduction, tl_lower_function, tl_lower_rearranging, tl_lower_field,
-    tl_lower_known_answer;
+    tl_lower_indexing, tl_lower_reduction, tl_lower_product, tl_lower_function,
+    tl_lower_rearranging, tl_lower_field, tl_lower_known_answer;
 
 /* numbers.c: Python's // of two ints, and their % in `rest`. Checks that the divisor is positive.
  */

@@ -6,10 +6,26 @@
  * source's identity for boxing. Where that cannot be had, the merge gets a box instead. */
 #include "regions/loop/lowering/tensors.h"
 
-enum { MOST_COPIED_ELEMENTS = 256 };
+enum { MOST_COPIED_ELEMENTS = 256, FLAT_CAPACITY = 2 * MOST_COPIED_ELEMENTS };
 
 static tl_choice *choice_of(const tl_lowering *state, const tl_merge *merge) {
     return &state->choices[merge->var->id];
+}
+
+static tl_symbol *new_flat_copy(tl_lowering *state, const tl_choice *choice) {
+    tl_typed_program *program = state->program;
+    tl_symbol shape = {0};
+    tl_set_layout(state, &shape, choice->layout);
+    for (int d = 0; d < shape.rank; d++) {
+        if (choice->varying_sizes >> d & 1) shape.sizes[d] = tl_new_reg(program, TL_REG_INT);
+        if (choice->varying_sizes >> d > 1) shape.strides[d] = tl_new_reg(program, TL_REG_INT);
+    }
+    tl_extent extent = {tl_new_reg(program, TL_REG_INT), choice->usual_flat_size, FLAT_CAPACITY,
+                        &shape};
+    tl_symbol *copy =
+        tl_new_scratch(state, &(tl_layout){shape.dtype, 1, {TL_SAMPLE_SIZE}, {1}}, extent);
+    program->slots.at[copy->place.slot].stays_in_memory = true; /* not every path sets all of it */
+    return copy;
 }
 
 static tl_symbol *new_copy(tl_lowering *state, const tl_var *var, const tl_choice *choice) {
@@ -18,7 +34,8 @@ static tl_symbol *new_copy(tl_lowering *state, const tl_var *var, const tl_choic
         tl_reg_type type = choice->tag == TL_TAG_FLOAT ? TL_REG_FLOAT64 : TL_REG_INT;
         return tl_number_symbol(state, choice->tag, tl_new_reg(program, type));
     }
-    tl_symbol *copy = tl_new_scratch(state, choice->layout, (tl_extent){0});
+    tl_symbol *copy = choice->varying_sizes ? new_flat_copy(state, choice)
+                                            : tl_new_scratch(state, choice->layout, (tl_extent){0});
     copy->origin = copy->buffer->origin = var;
     copy->identity = tl_new_reg(program, TL_REG_INT);
     copy->needs_identity = copy->buffer->is_merge = true;
@@ -49,16 +66,49 @@ tl_merge *tl_begin_merges(tl_lowering *state, tl_var *const *vars, int count, bo
 
 /* Choosing a form. */
 
+static bool can_be_copied_flat(const tl_lowering *state, const tl_symbol *source) {
+    int64_t size = tl_is_typed_tensor(source) ? tl_usual_flat_size(state, source) : 0;
+    bool is_checkable = !state->node || !state->seen->is_troublesome[state->node->id];
+    return size > 0 && size <= TL_MIN(MOST_COPIED_ELEMENTS, tl_most_varying(state, true)) &&
+           source->rank > 0 && is_checkable;
+}
+
 static bool can_be_copied(tl_lowering *state, const tl_symbol *source, tl_layout *layout) {
     if (source->kind == TL_SYMBOL_NUMBER) return true;
     tl_value constant;
-    if (source->kind != TL_SYMBOL_TENSOR || !tl_static_layout(state, source, layout) ||
+    if (source->kind != TL_SYMBOL_TENSOR ||
         (tl_constant_of(state, source, &constant) && constant.tensor->wrapped_number))
         return false;
+    if (!tl_static_layout(state, source, layout)) return can_be_copied_flat(state, source);
     for (int d = 0; d < layout->rank; d++)
         if (layout->strides[d] < 0) return false;
     return tl_is_typed_dtype(layout->dtype) && tl_numel(layout) > 0 &&
            tl_numel(layout) <= MOST_COPIED_ELEMENTS && tl_is_dense(layout);
+}
+
+static bool is_flat_layout(const tl_layout *layout) {
+    tl_layout flat;
+    tl_contiguous_layout(&flat, layout->dtype, layout->rank, layout->sizes);
+    return tl_same_layout(&flat, layout);
+}
+
+/* Lets the copy take the source's shape too, if both are flat. Gives whether more sizes vary now.
+ */
+static bool widen_copy(const tl_lowering *state, tl_choice *choice, const tl_symbol *source) {
+    tl_layout *layout = choice->layout;
+    if (choice->tag != TL_TAG_TENSOR || !can_be_copied_flat(state, source) ||
+        source->dtype != layout->dtype || source->rank != layout->rank || !is_flat_layout(layout))
+        return false;
+    uint8_t before = choice->varying_sizes;
+    if (!before) choice->usual_flat_size = TL_MIN(tl_numel(layout), MOST_COPIED_ELEMENTS);
+    choice->usual_flat_size = TL_MAX(choice->usual_flat_size, tl_usual_flat_size(state, source));
+    for (int d = 0; d < layout->rank; d++) {
+        choice->varying_sizes |= !tl_reg_is(state->program, source->sizes[d], layout->sizes[d])
+                                 << d;
+        layout->sizes[d] = TL_MAX(layout->sizes[d], source->usual_sizes[d]);
+    }
+    tl_set_contiguous(layout);
+    return choice->varying_sizes != before;
 }
 
 /* Whether the slot may be written after this point, in a later trip. Writes that the lowering has
@@ -74,10 +124,13 @@ static bool fits_copy(tl_lowering *state, const tl_merge *merge, const tl_symbol
     const tl_choice *choice = choice_of(state, merge);
     tl_layout layout;
     if (source->tag != choice->tag || !can_be_copied(state, source, &layout)) return false;
+    if (source->kind == TL_SYMBOL_NUMBER) return true;
     /* The next trip would replace an owner that this one has made. */
-    return source->kind == TL_SYMBOL_NUMBER ||
-           (tl_same_layout(&layout, choice->layout) &&
-            !(merge->is_carried && source->buffer->depth >= merge->depth));
+    if (merge->is_carried && source->buffer->depth >= merge->depth) return false;
+    if (choice->varying_sizes)
+        return can_be_copied_flat(state, source) && layout.dtype == choice->layout->dtype &&
+               layout.rank == choice->layout->rank;
+    return tl_static_layout(state, source, &layout) && tl_same_layout(&layout, choice->layout);
 }
 
 static void choose(tl_lowering *state, tl_merge *merge, tl_merge_form form) {
@@ -94,7 +147,9 @@ static void stop_being_same(tl_lowering *state, tl_merge *merge, const tl_symbol
     choice->owner_depth = -1;
     if (copies && source->kind == TL_SYMBOL_TENSOR) {
         if (!(choice->layout = TL_ARENA_NEW(state->lasting, tl_layout, 1))) tl_abandon(state, true);
-        tl_layout_assign(choice->layout, &layout);
+        bool is_static = tl_static_layout(state, source, choice->layout);
+        if (!is_static) tl_set_contiguous(choice->layout);
+        copies = is_static || widen_copy(state, choice, source);
     }
     choose(state, merge, copies ? TL_MERGE_COPIED : TL_MERGE_BOXED);
 }
@@ -122,6 +177,8 @@ static bool stays_same(tl_merge *merge, tl_symbol *source) {
 static void admit(tl_lowering *state, tl_merge *merge, tl_symbol *source) {
     tl_choice *choice = choice_of(state, merge);
     if (source->kind == TL_SYMBOL_UNDEFINED || source == merge->symbol) return;
+    if (choice->form == TL_MERGE_COPIED && widen_copy(state, choice, source))
+        choose(state, merge, TL_MERGE_COPIED);
     if (choice->form == TL_MERGE_COPIED && !fits_copy(state, merge, source))
         choose(state, merge, TL_MERGE_BOXED);
     if (choice->form == TL_MERGE_BOXED) tl_need_box(state, source);
@@ -147,39 +204,69 @@ static void consider(tl_lowering *state, tl_merge *merge, tl_symbol *source) {
 
 /* Moving values. */
 
-static void clear_copy(tl_lowering *state, const tl_symbol *copy) {
-    tl_typed_program *program = state->program;
-    if (copy->kind == TL_SYMBOL_NUMBER) {
-        tl_put_move(program, copy->reg,
-                    tl_number_reg(program, tl_type_of_reg(program, copy->reg), 0));
-        return;
-    }
-    tl_fill(state, copy, tl_number_reg(program, tl_reg_type_for(copy->dtype), 0));
-    tl_put_move(program, copy->identity, tl_int_of(state, 0));
-    if (copy->buffer->source) tl_put_move(program, copy->buffer->source, tl_int_of(state, 0));
+static void check_fit(tl_lowering *state, const tl_symbol *source) {
+    if (source->kind != TL_SYMBOL_TENSOR) return;
+    tl_check_flat(state, source);
+    if (source->buffer->owner || source->buffer->capacity > FLAT_CAPACITY)
+        tl_check(state, TL_IF_LE, tl_flat_view(state, source).sizes[0],
+                 tl_int_of(state, FLAT_CAPACITY));
 }
 
-static void assign(tl_lowering *state, const tl_symbol *to, tl_symbol *from) {
-    tl_typed_program *program = state->program;
-    if (to->kind == TL_SYMBOL_OPAQUE) {
-        tl_put_in_box(state, from, to->box);
-    } else if (from->kind == TL_SYMBOL_UNDEFINED) {
-        clear_copy(state, to);
-    } else if (to->kind == TL_SYMBOL_NUMBER) {
-        tl_put_move(program, to->reg, from->reg);
-    } else {
-        tl_copy_all(state, to, from);
-        tl_put_move(program, to->identity, from->identity);
-        if (!to->buffer->source) return;
-        tl_reg source =
-            from->buffer->owner ? tl_put_address(program, from->place) : from->buffer->source;
-        tl_put_move(program, to->buffer->source, source ? source : tl_int_of(state, 0));
-    }
+static void copy_elements(tl_lowering *state, const tl_symbol *copy, const tl_symbol *source) {
+    tl_symbol from = copy->flat_size ? tl_flat_view(state, source) : *source,
+              to = copy->flat_size ? from : *copy;
+    to.place = copy->place;
+    tl_copy_all(state, &to, &from);
 }
 
-/* Whether assigning to another of the merges could change it. */
+static void assign_contents(tl_lowering *state, const tl_symbol *to, tl_symbol *from) {
+    tl_typed_program *program = state->program;
+    if (to->kind == TL_SYMBOL_OPAQUE) tl_put_in_box(state, from, to->box);
+    if (to->kind != TL_SYMBOL_TENSOR) return;
+    tl_reg zero = tl_int_of(state, 0), source = TL_NO_REG;
+    if (from->kind == TL_SYMBOL_TENSOR) copy_elements(state, to, from);
+    else if (!to->flat_size)
+        tl_fill(state, to, tl_number_reg(program, tl_reg_type_for(to->dtype), 0));
+    tl_put_move(program, to->identity, from->identity ? from->identity : zero);
+    if (!to->buffer->source) return;
+    if (from->buffer)
+        source = from->buffer->owner ? tl_put_address(program, from->place) : from->buffer->source;
+    tl_put_move(program, to->buffer->source, source ? source : zero);
+}
+
+/* A number, or the sizes and strides of a flat copy, on their way to their registers. */
+typedef struct numbers {
+    int count;
+    tl_reg to[2 * TL_TYPED_RANK + 1], values[2 * TL_TYPED_RANK + 1];
+} numbers;
+
+static void add_number(tl_lowering *state, numbers *all, tl_reg to, tl_reg value) {
+    tl_typed_program *program = state->program;
+    if (tl_is_constant_reg(program, to)) return;
+    all->to[all->count] = to;
+    all->values[all->count++] = value ? tl_put_variable(program, value)
+                                      : tl_number_reg(program, tl_type_of_reg(program, to), 0);
+}
+
+static numbers read_numbers(tl_lowering *state, const tl_symbol *to, const tl_symbol *from) {
+    numbers all = {0};
+    if (to->kind == TL_SYMBOL_NUMBER) add_number(state, &all, to->reg, from->reg);
+    if (!to->flat_size) return all;
+    add_number(state, &all, to->flat_size,
+               from->rank ? tl_flat_view(state, from).sizes[0] : TL_NO_REG);
+    for (int d = 0; d < to->rank; d++) {
+        add_number(state, &all, to->sizes[d], from->sizes[d]);
+        add_number(state, &all, to->strides[d], from->strides[d]);
+    }
+    return all;
+}
+
+static void write_numbers(tl_lowering *state, const numbers *all) {
+    for (int i = 0; i < all->count; i++) tl_put_move(state->program, all->to[i], all->values[i]);
+}
+
+/* Whether assigning contents to another of the merges could change it. */
 static bool may_be_overwritten(const tl_merge *merges, int count, const tl_symbol *source) {
-    if (source->kind == TL_SYMBOL_NUMBER) return true;
     for (int i = 0; i < count; i++)
         if (source == merges[i].symbol || (source->box && source->box == merges[i].symbol->box))
             return true;
@@ -188,6 +275,9 @@ static bool may_be_overwritten(const tl_merge *merges, int count, const tl_symbo
 
 void tl_arrive(tl_lowering *state, tl_merge *merges, tl_symbol **sources, int count) {
     for (int i = 0; i < count; i++) consider(state, &merges[i], sources[i]);
+    for (int i = 0; i < count; i++)
+        if (choice_of(state, &merges[i])->form == TL_MERGE_COPIED && merges[i].symbol->flat_size)
+            check_fit(state, sources[i]);
     for (int i = 0; i < count; i++) {
         tl_merge *merge = &merges[i];
         const tl_symbol *holder = merge->symbol;
@@ -197,13 +287,21 @@ void tl_arrive(tl_lowering *state, tl_merge *merges, tl_symbol **sources, int co
         } else if (merge->is_carried && merge->arrivals > 0 &&
                    may_be_overwritten(merges, count, sources[i])) {
             tl_symbol *spare = new_holder(state, merge);
-            assign(state, spare, sources[i]);
+            assign_contents(state, spare, sources[i]);
+            numbers own = read_numbers(state, spare, sources[i]);
+            write_numbers(state, &own);
             sources[i] = spare;
         }
         merge->arrivals++;
     }
     for (int i = 0; i < count; i++)
-        if (sources[i]) assign(state, merges[i].symbol, sources[i]);
+        if (sources[i]) assign_contents(state, merges[i].symbol, sources[i]);
+    /* Any source may use a merge's registers, so all are read before one is written. */
+    numbers *moved = TL_ARENA_NEW(state->lasting, numbers, count);
+    if (!moved) tl_abandon(state, true);
+    for (int i = 0; i < count; i++)
+        if (sources[i]) moved[i] = read_numbers(state, merges[i].symbol, sources[i]);
+    for (int i = 0; i < count; i++) write_numbers(state, &moved[i]);
 }
 
 tl_symbol *tl_merged(tl_lowering *state, tl_merge *merge) {
@@ -220,7 +318,7 @@ static void refresh(tl_lowering *state, const tl_symbol *symbol) {
     tl_put_branch(state->program, TL_IF_EQ, buffer->source, tl_int_of(state, 0), done);
     tl_symbol source = *buffer->whole;
     source.place = tl_place_at(buffer->source, 0);
-    tl_copy_all(state, buffer->whole, &source);
+    copy_elements(state, buffer->whole, &source);
     tl_put_label(state->program, done);
 }
 

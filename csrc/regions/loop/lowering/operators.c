@@ -36,9 +36,9 @@ static bool tags_fit(const tl_lowering *state) {
 
 void tl_lower_call(tl_lowering *state) {
     static tl_lowerer *const lowerers[] = {
-        tl_lower_formula, tl_lower_arithmetic, tl_lower_sequence,    tl_lower_view,
-        tl_lower_copy,    tl_lower_indexing,   tl_lower_reduction,   tl_lower_rearranging,
-        tl_lower_field,   tl_lower_function,   tl_lower_known_answer};
+        tl_lower_formula,     tl_lower_arithmetic, tl_lower_sequence,  tl_lower_view,
+        tl_lower_copy,        tl_lower_indexing,   tl_lower_reduction, tl_lower_product,
+        tl_lower_rearranging, tl_lower_field,      tl_lower_function,  tl_lower_known_answer};
     const tl_node *node = state->node;
     tl_fetch_args(state);
     bool may_be_lowered = !state->seen->is_troublesome[node->id] && tags_fit(state);

@@ -1,7 +1,9 @@
-/* Reductions of a whole short tensor, and tiny products. Where the order of the arithmetic shows in
- * the result, these call the operator's own kernel or keep its order. */
+/* Reductions of a whole short tensor. Where the order of the arithmetic shows in the result, these
+ * call the operator's own kernel or keep its order. */
+#include <math.h>
+
 #include "kernels/rows.h"
-#include "ops/products/product.h"
+
 #include "regions/loop/lowering/tensors.h"
 
 #define BINARY(opcode, a, b) tl_put_binary(state->program, TL_TYPED_##opcode, (a), (b))
@@ -66,6 +68,49 @@ static int64_t average_floats(void *elements, void *mean, int64_t count) {
 SEARCH(largest, false)
 SEARCH(smallest, true)
 
+/* A few floats are combined here, as kernels/rows.h says that its kernels combine them. */
+
+enum { MOST_FOLDED = 2 * TL_TYPED_LANES };
+
+static int most_folded(const tl_lowering *state, request wanted) {
+    int lanes = state->makes_machine_code ? TL_TYPED_LANES : TL_FEWEST_ROW_LANES;
+    return wanted.gives_position ? 0 : wanted.kind >= LARGEST ? lanes : 2 * lanes;
+}
+
+static tl_reg fold_halves(tl_lowering *state, tl_typed_opcode opcode, const tl_reg *elements,
+                          int count) {
+    tl_reg lanes[MOST_FOLDED] = {0};
+    for (int i = 0; i < count; i++) lanes[i] = elements[i];
+    for (int distance = MOST_FOLDED / 2; distance > 0; distance /= 2)
+        for (int i = 0; i < distance && i + distance < count; i++)
+            lanes[i] = tl_put_binary(state->program, opcode, lanes[i], lanes[i + distance]);
+    return lanes[0];
+}
+
+static tl_reg fold_extreme(tl_lowering *state, reduction kind, const tl_reg *elements, int count) {
+    tl_typed_program *program = state->program;
+    tl_reg best = tl_put_variable(
+        program,
+        fold_halves(state, kind == LARGEST ? TL_TYPED_LARGER : TL_TYPED_SMALLER, elements, count));
+    for (int i = 0; i < count; i++)
+        tl_replace_if_nan(state, best, elements[i],
+                          tl_number_reg(program, TL_REG_FLOAT32, kind == LARGEST ? NAN : -NAN));
+    return best;
+}
+
+static tl_reg fold_floats(tl_lowering *state, reduction kind, tl_place place, int count) {
+    tl_typed_program *program = state->program;
+    tl_reg elements[MOST_FOLDED] = {0};
+    for (int i = 0; i < count; i++, place.offset += sizeof(float))
+        elements[i] = tl_put_load(program, place, TL_FLOAT32, 1);
+    if (kind >= LARGEST) return fold_extreme(state, kind, elements, count);
+    tl_reg sum = count == 3 ? BINARY(ADD, BINARY(ADD, elements[0], elements[1]), elements[2])
+                            : fold_halves(state, TL_TYPED_ADD, elements, count);
+    sum = BINARY(ADD, sum, tl_number_reg(program, TL_REG_FLOAT32, 0)); /* a sum is never -0 */
+    /* Dividing in float64 first would round alike. */
+    return kind == SUM ? sum : BINARY(DIV, sum, tl_number_reg(program, TL_REG_FLOAT32, count));
+}
+
 static tl_reg reduce_floats(tl_lowering *state, request wanted, tl_place elements, tl_reg count,
                             tl_reg *position) {
     static tl_typed_callee *const kernels[][2] = {
@@ -74,6 +119,9 @@ static tl_reg reduce_floats(tl_lowering *state, request wanted, tl_place element
         [LARGEST] = {largest_float, find_largest_float},
         [SMALLEST] = {smallest_float, find_smallest_float}};
     tl_typed_program *program = state->program;
+    int64_t known = tl_is_constant_reg(program, count) ? tl_int_in(program, count) : 0;
+    if (known > 0 && known <= most_folded(state, wanted))
+        return fold_floats(state, wanted.kind, elements, (int)known);
     tl_place value = {.slot = tl_new_slot(program, sizeof(float))};
     tl_reg address = tl_put_address(program, elements);
     *position = tl_put_call(program, kernels[wanted.kind][wanted.gives_position], address,
@@ -81,8 +129,23 @@ static tl_reg reduce_floats(tl_lowering *state, request wanted, tl_place element
     return tl_put_load(program, value, TL_FLOAT32, 1);
 }
 
-static tl_reg reduce_integers(tl_lowering *state, reduction kind, const tl_symbol *input,
-                              tl_reg count, tl_reg *position) {
+/* Eight bools at a time, which must be bytes of 0 or 1, as a copy has them. */
+static tl_reg count_true(tl_lowering *state, tl_place place, int64_t count) {
+    tl_reg bytes = tl_int_of(state, 0);
+    for (int64_t width = sizeof(int64_t); count > 0; count -= width, place.offset += width) {
+        while (width > count) width /= 2;
+        tl_dtype word = width == 8   ? TL_INT64
+                        : width == 4 ? TL_INT32
+                        : width == 2 ? TL_INT16
+                                     : TL_UINT8;
+        bytes = BINARY(ADD, bytes, tl_put_load(state->program, place, word, 1));
+    }
+    return BINARY(SHIFT_RIGHT, BINARY(MUL, bytes, tl_int_of(state, 0x0101010101010101)),
+                  tl_int_of(state, 56));
+}
+
+static tl_reg reduce_one_by_one(tl_lowering *state, reduction kind, const tl_symbol *input,
+                                tl_reg count, tl_reg *position) {
     tl_typed_program *program = state->program;
     tl_reg zero = tl_int_of(state, 0);
     tl_reg total = tl_put_variable(
@@ -102,7 +165,25 @@ static tl_reg reduce_integers(tl_lowering *state, reduction kind, const tl_symbo
         tl_put_move(program, total, BINARY(ADD, total, element));
     }
     tl_end_count(state, counter);
-    if (kind == ANY) return tl_put_compare(program, TL_IF_NE, total, zero);
+    return total;
+}
+
+/* `input` is contiguous. */
+static tl_reg reduce_integers(tl_lowering *state, reduction kind, const tl_symbol *input,
+                              tl_reg count, tl_reg *position) {
+    tl_typed_program *program = state->program;
+    tl_reg total;
+    if (input->dtype == TL_BOOL && tl_is_constant_reg(program, count) &&
+        tl_int_in(program, count) <= INT8_MAX) {
+        tl_symbol *copy = tl_new_scratch(
+            state, &(tl_layout){TL_BOOL, 1, {tl_int_in(program, count)}, {1}}, (tl_extent){0});
+        tl_symbol line = tl_flat_view(state, input);
+        tl_copy_all(state, copy, &line);
+        total = count_true(state, copy->place, tl_int_in(program, count));
+    } else {
+        total = reduce_one_by_one(state, kind, input, count, position);
+    }
+    if (kind == ANY) return tl_put_compare(program, TL_IF_NE, total, tl_int_of(state, 0));
     return kind == ALL ? tl_put_compare(program, TL_IF_EQ, total, count) : total;
 }
 
@@ -118,7 +199,9 @@ static bool suits_dtype(request wanted, tl_dtype dtype) {
     return dtype == TL_FLOAT32 || (dtype != TL_FLOAT64 && wanted.kind != MEAN);
 }
 
-static bool lower_reduction(tl_lowering *state) {
+bool tl_lower_reduction(tl_lowering *state) {
+    if (state->trial || state->node->input_count == 0 || !tl_is_typed_tensor(state->args[0]))
+        return false;
     /* A longer strided line is summed in pieces. */
     enum { MOST_COPIED = 512, MOST_INTEGERS = 64 };
     request wanted = request_of(state->node);
@@ -134,10 +217,11 @@ static bool lower_reduction(tl_lowering *state) {
     int64_t usual = extent.size ? extent.usual : tl_numel(&layout);
     if (is_strided && (layout.strides[0] <= 0 || usual > MOST_COPIED)) return false;
     tl_set_contiguous(&layout);
-    if ((!is_float && !extent.size && usual > MOST_INTEGERS) ||
+    if ((!is_float && !extent.size &&
+         usual > (input->dtype == TL_BOOL ? INT8_MAX : MOST_INTEGERS)) ||
         !tl_admit_size(state, &layout, &extent, is_float))
         return false;
-    tl_reg count = tl_count_elements(state, input), position;
+    tl_reg count = tl_count_elements(state, input), position = TL_NO_REG;
     if (wanted.kind == MEAN || wanted.kind >= LARGEST)
         tl_check(state, TL_IF_NE, count, tl_int_of(state, 0));
     if (is_strided) {
@@ -152,105 +236,4 @@ static bool lower_reduction(tl_lowering *state) {
         define_scalar(state, 0, wanted.kind == SUM && !is_float ? TL_INT64 : input->dtype, value);
     if (wanted.gives_position) define_scalar(state, wanted.gives_value, TL_INT64, position);
     return true;
-}
-
-/* Products, as a sum of outer products: result += a[..., d] * b[d, ...] for each d in turn. */
-
-static void add_term(tl_lowering *state, const tl_symbol *result, const tl_symbol *const *factors,
-                     tl_reg d) {
-    tl_symbol column = *factors[0], row = *factors[1];
-    tl_select_in(state, &column, column.rank - 1, d);
-    tl_select_in(state, &row, 0, d);
-    if (column.rank == 1 && row.rank == 1) column.sizes[column.rank++] = tl_int_of(state, 1);
-    tl_dtype dtype = result->dtype;
-    tl_mapping term = {TL_ADD_SCALED,
-                       3,
-                       {{result, TL_NO_REG, dtype, dtype},
-                        {&row, TL_NO_REG, dtype, dtype},
-                        {&column, TL_NO_REG, dtype, dtype}},
-                       dtype,
-                       dtype};
-    tl_map_elements(state, result, &term);
-}
-
-/* The result's layout, and how long the inner dim may be for the product to be tiny. */
-static bool lay_out_product(tl_lowering *state, const tl_symbol *const *factors, tl_layout *result,
-                            int64_t *most_terms) {
-    tl_value args[2], product;
-    for (int i = 0; i < 2; i++) {
-        const tl_symbol *factor = factors[i];
-        if (factor->kind != TL_SYMBOL_TENSOR || factor->rank < 1 || factor->rank > 2 ||
-            (factor->rank == 2 && !tl_is_constant_reg(state->program, factor->sizes[i])))
-            return false;
-        tl_layout layout;
-        tl_static_layout(state, factor, &layout);
-        layout.sizes[i == 0 ? layout.rank - 1 : 0] = TL_SAMPLE_SIZE;
-        args[i] = tl_tensor_value(tl_stand_in(state, &layout));
-    }
-    if (!tl_dry_run(state, args, &product) || tl_numel(&product.tensor->layout) == 0) return false;
-    tl_layout_assign(result, &product.tensor->layout);
-    *most_terms = TL_TINY_PRODUCT / tl_numel(result);
-    return result->dtype == TL_INT64 || tl_dtype_is_float(result->dtype);
-}
-
-static bool lower_product(tl_lowering *state) {
-    enum { MOST_UNROLLED_TERMS = 16, MOST_UNROLLED_WORK = 64 };
-    const tl_node *node = state->node;
-    if (!tl_is_plain(node, TL_ROLE_PRODUCT) && !TL_CALLS(node, "aten::dot", "aten::mv"))
-        return false;
-    const tl_symbol *factors[] = {state->args[0], state->args[1]};
-    tl_layout layout;
-    int64_t most_terms;
-    if (node->input_count != 2 || !lay_out_product(state, factors, &layout, &most_terms) ||
-        factors[1]->usual_sizes[0] > most_terms || most_terms == 0)
-        return false;
-    tl_reg terms = factors[1]->sizes[0];
-    tl_check(state, TL_IF_EQ, factors[0]->sizes[factors[0]->rank - 1], terms);
-    tl_check(state, TL_IF_LE, terms, tl_int_of(state, most_terms));
-    tl_symbol *sum = tl_new_scratch(state, &layout, (tl_extent){0});
-    tl_fill(state, sum, tl_number_reg(state->program, tl_reg_type_for(layout.dtype), 0));
-    int64_t known = tl_int_in(state->program, terms);
-    if (tl_is_constant_reg(state->program, terms) && known <= MOST_UNROLLED_TERMS &&
-        known * tl_numel(&layout) <= MOST_UNROLLED_WORK) {
-        for (int64_t d = 0; d < known; d++) add_term(state, sum, factors, tl_int_of(state, d));
-    } else {
-        tl_counter counter = tl_begin_count(state, tl_int_of(state, 0), terms, 1);
-        add_term(state, sum, factors, counter.index);
-        tl_end_count(state, counter);
-        state->extra_work += TL_TINY_PRODUCT;
-    }
-    tl_symbol *result = tl_new_output(state, 0, &layout, (tl_extent){0});
-    tl_copy_all(state, result, sum);
-    return tl_yield_symbol(state, result);
-}
-
-static bool lower_outer_product(tl_lowering *state) {
-    tl_symbol column = *state->args[0];
-    const tl_symbol *row = state->args[1];
-    tl_dtype dtype = column.dtype;
-    tl_layout a, b, layout;
-    if (row->kind != TL_SYMBOL_TENSOR || row->dtype != dtype || !tl_dtype_is_float(dtype) ||
-        column.rank != 1 || row->rank != 1 || !tl_static_layout(state, &column, &a) ||
-        !tl_static_layout(state, row, &b) || a.sizes[0] < 2 || b.sizes[0] < 2)
-        return false;
-    tl_contiguous_layout(&layout, dtype, 2, (int64_t[]){a.sizes[0], b.sizes[0]});
-    if (!tl_admit_size(state, &layout, &(tl_extent){0}, tl_has_lanes(dtype))) return false;
-    column.sizes[column.rank++] = tl_int_of(state, 1);
-    tl_symbol *result = tl_new_output(state, 0, &layout, (tl_extent){0});
-    tl_map_elements(
-        state, result,
-        &(tl_mapping){TL_MUL,
-                      2,
-                      {{&column, TL_NO_REG, dtype, dtype}, {row, TL_NO_REG, dtype, dtype}},
-                      dtype,
-                      dtype});
-    return tl_yield_symbol(state, result);
-}
-
-bool tl_lower_reduction(tl_lowering *state) {
-    /* A region may round its products otherwise. */
-    if (state->trial || state->node->input_count == 0 || !tl_is_typed_tensor(state->args[0]))
-        return false;
-    if (TL_CALLS(state->node, "aten::outer")) return lower_outer_product(state);
-    return lower_reduction(state) || (state->makes_machine_code && lower_product(state));
 }

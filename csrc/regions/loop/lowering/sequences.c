@@ -110,6 +110,51 @@ static int64_t add_row(void *list, void *unused, int64_t format) {
     return (int64_t)(uintptr_t)tl_add_row(list, format);
 }
 
+static void jump_unless_holds(tl_lowering *state, tl_place place, tl_dtype dtype, int64_t expected,
+                              int32_t label) {
+    tl_put_branch(state->program, TL_IF_NE, tl_put_load(state->program, place, dtype, 1),
+                  tl_int_of(state, expected), label);
+}
+
+/* As tl_add_row, which is called unless the block is there and has room. */
+static tl_reg find_room(tl_lowering *state, tl_reg list, const tl_layout *layout) {
+    tl_typed_program *program = state->program;
+    int32_t otherwise = tl_new_label(program), done = tl_new_label(program);
+    int64_t format = tl_row_format(layout);
+    jump_unless_holds(state, TL_FIELD(list, tl_list, counted.frozen), TL_UINT8, false, otherwise);
+    jump_unless_holds(state, TL_FIELD(list, tl_list, count), TL_INT64, TL_ROW_HEADER_COUNT,
+                      otherwise);
+    tl_reg items = load_word(state, TL_FIELD(list, tl_list, items));
+#define HEADER(item, member)                                                                       \
+    tl_place_at(items, TL_ROW_##item * sizeof(tl_value) + offsetof(tl_value, member))
+    jump_unless_holds(state, HEADER(FORMAT, i), TL_INT64, format, otherwise);
+    jump_unless_holds(state, HEADER(USED_BYTES, tag), TL_INT32, TL_TAG_INT, otherwise);
+    jump_unless_holds(state, HEADER(BLOCK, tag), TL_INT32, TL_TAG_TENSOR, otherwise);
+    tl_reg block =
+        load_word(state, TL_FIELD(load_word(state, HEADER(BLOCK, tensor)), tl_tensor, storage));
+    jump_unless_holds(state, TL_FIELD(block, tl_storage, release), TL_INT64, 0, otherwise);
+    jump_unless_holds(state, TL_FIELD(block, tl_storage, access), TL_INT32, TL_WRITABLE, otherwise);
+    tl_reg used = load_word(state, HEADER(USED_BYTES, i)),
+           room = load_word(state, TL_FIELD(block, tl_storage, bytes));
+    tl_reg end = tl_put_binary(program, TL_TYPED_ADD, used,
+                               tl_int_of(state, tl_numel(layout) * tl_dtype_size(layout->dtype)));
+    tl_put_branch(program, TL_IF_NOT_BELOW, used, room, otherwise);
+    tl_put_branch(program, TL_IF_NOT_BELOW, end, room, otherwise);
+    tl_put_store(program, HEADER(USED_BYTES, i), TL_INT64, 1, end);
+    tl_reg address = tl_put_variable(
+        program, tl_put_binary(program, TL_TYPED_ADD,
+                               load_word(state, TL_FIELD(block, tl_storage, data)), used));
+    tl_put_jump(program, done);
+    tl_put_label(program, otherwise);
+    int32_t first = program->ops.count;
+    tl_put_move(program, address,
+                tl_put_call(program, add_row, list, TL_NO_REG, tl_int_of(state, format)));
+    tl_check(state, TL_IF_NE, address, tl_int_of(state, 0));
+    tl_mark_rare(program, first);
+    tl_put_label(program, done);
+    return address;
+}
+
 static bool append_row(tl_lowering *state, tl_reg list) {
     const tl_symbol *item = state->args[1];
     tl_layout layout;
@@ -119,10 +164,7 @@ static bool append_row(tl_lowering *state, tl_reg list) {
     tl_symbol row = *item;
     tl_set_contiguous(&layout);
     tl_set_layout(state, &row, &layout);
-    row.place = tl_place_at(tl_put_call(state->program, add_row, list, TL_NO_REG,
-                                        tl_int_of(state, tl_row_format(&layout))),
-                            0);
-    tl_check(state, TL_IF_NE, row.place.base, tl_int_of(state, 0));
+    row.place = tl_place_at(find_room(state, list, &layout), 0);
     tl_copy_all(state, &row, item);
     return true;
 }

@@ -13,6 +13,12 @@ static tl_symbol *new_tensor(tl_lowering *state, const tl_layout *layout, tl_ext
         tensor->sizes[0] = extent.size;
         tensor->usual_sizes[0] = extent.usual;
     }
+    if (extent.shape) {
+        tensor->rank = extent.shape->rank;
+        for (int d = 0; d < tensor->rank; d++) tl_copy_dim(tensor, d, extent.shape, d);
+        tensor->flat_size = extent.size;
+        tensor->usual_flat_size = TL_MAX(extent.usual, 1);
+    }
     tensor->buffer = TL_LOWERING_NEW(state, tl_buffer, 1);
     tensor->buffer->born = tensor->born;
     return tensor;
@@ -26,6 +32,7 @@ tl_symbol *tl_new_scratch(tl_lowering *state, const tl_layout *layout, tl_extent
     int64_t low, high;
     tl_byte_extent(&largest, &low, &high);
     tensor->place.slot = tensor->buffer->slot = tl_new_slot(state->program, high);
+    tensor->buffer->capacity = tl_numel(&largest);
     tensor->buffer->whole = tensor;
     tensor->buffer->depth = -1;
     tensor->identity = new_identity(state, tensor);
@@ -38,7 +45,10 @@ static tl_symbol *new_boxed_tensor(tl_lowering *state, const tl_layout *layout, 
     tensor->box = tensor->buffer->owner = tl_new_boxes(state, 1);
     tensor->buffer->depth = state->depth;
     tensor->identity = tl_int_of(state, tensor->box);
-    tl_put_publish(program, extent.size);
+    for (int d = 0; d < tensor->rank; d++) {
+        tl_put_publish(program, tensor->sizes[d]);
+        tl_put_publish(program, tensor->strides[d]);
+    }
     tl_fail_unless_done(state, tl_call_runtime(state, tl_allocate_in_box,
                                                tl_address_reg(program, tensor), tensor->box));
     tl_reg address = tl_put_load(
@@ -59,11 +69,7 @@ tl_symbol *tl_new_view(tl_lowering *state, const tl_symbol *base) {
     tl_symbol *view = tl_new_symbol(state, TL_SYMBOL_TENSOR, TL_TAG_TENSOR);
     view->dtype = base->dtype;
     view->rank = base->rank;
-    for (int d = 0; d < base->rank; d++) {
-        view->sizes[d] = base->sizes[d];
-        view->strides[d] = base->strides[d];
-        view->usual_sizes[d] = base->usual_sizes[d];
-    }
+    for (int d = 0; d < base->rank; d++) tl_copy_dim(view, d, base, d);
     view->place = base->place;
     view->buffer = base->buffer;
     view->identity = new_identity(state, view);
@@ -84,11 +90,8 @@ tl_place tl_step_from(tl_lowering *state, tl_place place, tl_reg index, tl_reg s
 void tl_select_in(tl_lowering *state, tl_symbol *view, int dim, tl_reg index) {
     view->place = tl_step_from(state, view->place, index, view->strides[dim], view->dtype);
     view->rank--;
-    for (int d = dim; d < view->rank; d++) {
-        view->sizes[d] = view->sizes[d + 1];
-        view->strides[d] = view->strides[d + 1];
-        view->usual_sizes[d] = view->usual_sizes[d + 1];
-    }
+    for (int d = dim; d < view->rank; d++) tl_copy_dim(view, d, view, d + 1);
+    view->flat_size = TL_NO_REG;
 }
 
 /* Writes. */

@@ -31,6 +31,7 @@ static inline bool tl_is_typed_tensor(const tl_symbol *symbol) {
 typedef struct tl_extent {
     tl_reg size;
     int64_t usual, capacity;
+    const tl_symbol *shape; /* for a new tensor: the flat one that this line is laid out as */
 } tl_extent;
 
 enum { TL_SAMPLE_SIZE = 2 };
@@ -45,6 +46,8 @@ tl_reg tl_count_elements(tl_lowering *state, const tl_symbol *tensor);
  * with one whose size is known. */
 bool tl_sample_layouts(tl_lowering *state, const tl_symbol **tensors, int count, bool keeps_strides,
                        tl_layout *layouts, tl_extent *extent);
+/* The most elements for which the next may say yes. */
+int64_t tl_most_varying(const tl_lowering *state, bool has_lanes);
 /* Whether a loop over such a result beats calling the operator. If the extent varies, this also
  * sets its capacity and checks that. */
 bool tl_admit_size(tl_lowering *state, const tl_layout *result, tl_extent *extent, bool has_lanes);
@@ -61,7 +64,30 @@ bool tl_dry_run(tl_lowering *state, const tl_value *args, tl_value *result);
  * NULL. */
 bool tl_find_result(tl_lowering *state, const tl_var *data, tl_layout *layout);
 
+/* flat.c
+ *
+ * A tensor is flat if it has just the strides of a new contiguous one, and is not empty by an inner
+ * dim. Elementwise work on flat tensors of one shape gives a flat result, and is work on lines,
+ * however the shape varies. */
+
+/* The most elements that it is expected to have; 0 if it is not expected to be flat. */
+int64_t tl_usual_flat_size(const tl_lowering *state, const tl_symbol *tensor);
+void tl_check_flat(tl_lowering *state, const tl_symbol *tensor);
+/* The elements of a contiguous tensor as one line, for the length of one lowering. */
+tl_symbol tl_flat_view(tl_lowering *state, const tl_symbol *tensor);
+/* As tl_sample_layouts. Where that gives up, it tries to replace all but 0-d tensors with lines,
+ * and then gives one of the former in `shape`, which is otherwise NULL. */
+bool tl_sample_or_flatten(tl_lowering *state, const tl_symbol **tensors, int count,
+                          bool keeps_strides, tl_layout *layouts, tl_extent *extent,
+                          const tl_symbol **shape);
+
 /* tensors.c */
+
+static inline void tl_copy_dim(tl_symbol *to, int to_dim, const tl_symbol *from, int from_dim) {
+    to->sizes[to_dim] = from->sizes[from_dim];
+    to->strides[to_dim] = from->strides[from_dim];
+    to->usual_sizes[to_dim] = from->usual_sizes[from_dim];
+}
 
 /* In a slot. */
 tl_symbol *tl_new_scratch(tl_lowering *state, const tl_layout *layout, tl_extent extent);
@@ -90,6 +116,8 @@ tl_reg tl_convert_element(tl_lowering *state, tl_reg value, tl_dtype from, tl_dt
 /* As tl_store_number converts. TL_NO_REG if it cannot. */
 tl_reg tl_convert_number(tl_lowering *state, const tl_symbol *number, tl_dtype dtype,
                          bool must_fit);
+/* Of single floats. */
+void tl_replace_if_nan(tl_lowering *state, tl_reg variable, tl_reg tested, tl_reg replacement);
 /* TL_NO_REG for one that only its kernel computes. Integers are not yet wrapped to their dtype. */
 tl_reg tl_put_primitive(tl_lowering *state, tl_primitive primitive, const tl_reg *operands);
 

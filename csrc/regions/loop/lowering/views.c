@@ -19,6 +19,11 @@ static bool lower_select(tl_lowering *state) {
     if (!index) return false;
     tl_symbol *view = tl_new_view(state, base);
     tl_select_in(state, view, dim, index);
+    if (dim == 0 && base->usual_flat_size) {
+        tl_layout usual;
+        tl_static_layout(state, view, &usual);
+        view->usual_flat_size = TL_MAX(TL_MIN(tl_numel(&usual), base->usual_flat_size), 1);
+    }
     return tl_yield_symbol(state, view);
 }
 
@@ -99,12 +104,6 @@ static bool lower_narrow(tl_lowering *state) {
     return yield_part(state, dim, start, length, 1);
 }
 
-static void copy_dim(tl_symbol *to, int to_dim, const tl_symbol *from, int from_dim) {
-    to->sizes[to_dim] = from->sizes[from_dim];
-    to->strides[to_dim] = from->strides[from_dim];
-    to->usual_sizes[to_dim] = from->usual_sizes[from_dim];
-}
-
 static bool lower_transpose(tl_lowering *state) {
     const tl_symbol *base = state->args[0];
     int a = 0, b = 1;
@@ -113,8 +112,8 @@ static bool lower_transpose(tl_lowering *state) {
             : !known_dim(state, 1, base->rank, &a) || !known_dim(state, 2, base->rank, &b))
         return false;
     tl_symbol *view = tl_new_view(state, base);
-    copy_dim(view, a, base, b);
-    copy_dim(view, b, base, a);
+    tl_copy_dim(view, a, base, b);
+    tl_copy_dim(view, b, base, a);
     return tl_yield_symbol(state, view);
 }
 
@@ -123,7 +122,7 @@ static bool lower_unsqueeze(tl_lowering *state) {
     int dim;
     if (base->rank == TL_TYPED_RANK || !known_dim(state, 1, base->rank + 1, &dim)) return false;
     tl_symbol *view = tl_new_view(state, base);
-    for (int d = view->rank++; d > dim; d--) copy_dim(view, d, base, d - 1);
+    for (int d = view->rank++; d > dim; d--) tl_copy_dim(view, d, base, d - 1);
     view->sizes[dim] = view->strides[dim] = tl_int_of(state, 1);
     view->usual_sizes[dim] = 1;
     if (dim < base->rank)

@@ -169,9 +169,9 @@ static void take_steps(tl_typed_program *program, step *const *steps) {
 void tl_typed_optimize(tl_typed_program *program, bool is_for_machine) {
     program->before_op = NULL;
     /* Hoisting may put an exit to use, so nothing is dead before it. */
-    take_steps(program,
-               (step *[]){skip_moves, promote_slots, find_labels, tl_reuse_values,
-                          tl_move_out_of_loops, remove_dead_code, remove_unread_stores,
-                          remove_dead_code, skip_moves, remove_dead_code, find_labels, NULL});
+    take_steps(program, (step *[]){skip_moves, promote_slots, find_labels, tl_reuse_values,
+                                   tl_move_out_of_loops, find_labels, tl_check_ranges_ahead,
+                                   remove_dead_code, remove_unread_stores, remove_dead_code,
+                                   skip_moves, remove_dead_code, find_labels, NULL});
     if (is_for_machine) take_steps(program, (step *[]){tl_shorten_recurrences, find_labels, NULL});
 }

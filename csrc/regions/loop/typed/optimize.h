@@ -9,10 +9,11 @@
  * program runs only after this. It sets the program's flags if it fails. */
 void tl_typed_optimize(tl_typed_program *program, bool is_for_machine);
 
-/* Some of its steps. They need the labels' positions, which the last two spoil. False means no
+/* Some of its steps. They need the labels' positions, which all but the first spoil. False means no
  * memory. */
 bool tl_reuse_values(tl_typed_program *program, tl_arena *arena);
 bool tl_move_out_of_loops(tl_typed_program *program, tl_arena *arena);
+bool tl_check_ranges_ahead(tl_typed_program *program, tl_arena *arena);
 bool tl_shorten_recurrences(tl_typed_program *program, tl_arena *arena);
 
 /* If the operation at `position` jumps back, where to; otherwise -1. */
@@ -22,6 +23,14 @@ static inline int32_t tl_loop_closed_by(const tl_typed_program *program, int32_t
     return jumps && program->label_positions[op->target] < position
                ? program->label_positions[op->target]
                : -1;
+}
+
+/* Leaves the program with no operations, for a step that puts them anew. The caller frees these. */
+static inline tl_typed_op *tl_take_ops(tl_typed_program *program) {
+    tl_typed_op *ops = program->ops.at;
+    program->ops.at = NULL;
+    program->ops.capacity = program->ops.count = 0;
+    return ops;
 }
 
 /* By position: where the loop that starts there ends, or 0. NULL means no memory. */

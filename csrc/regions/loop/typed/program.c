@@ -64,6 +64,10 @@ tl_reg tl_int_reg(tl_typed_program *program, int64_t value) {
     return tl_constant_reg(program, TL_REG_INT, &cell);
 }
 
+void tl_settle_reg(tl_typed_program *program, tl_reg reg, int64_t value) {
+    if (reg) program->registers.at[reg] = (tl_register){TL_REG_INT, true, {.i = value}};
+}
+
 tl_reg tl_address_reg(tl_typed_program *program, const void *address) {
     return tl_int_reg(program, (int64_t)(uintptr_t)address);
 }

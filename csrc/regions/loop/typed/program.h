@@ -96,7 +96,7 @@ typedef enum tl_typed_opcode {
     TL_TYPED_STORE,
     TL_TYPED_CALL, /* the tl_typed_callee at the address `number` */
     /* If it starts a loop, `number` may be an exit that will do, just before the label, for any of
-       the loop's. */
+       the loop's. If `a` is given too, each trip adds one to it, until it reaches b. */
     TL_TYPED_LABEL,
     TL_TYPED_JUMP,   /* to the label `target` */
     TL_TYPED_BRANCH, /* to the label `target`, if a and b pass `test` */
@@ -184,6 +184,8 @@ tl_reg tl_new_reg(tl_typed_program *program, tl_reg_type type);
 tl_reg tl_constant_reg(tl_typed_program *program, tl_reg_type type, const tl_cell *value);
 tl_reg tl_int_reg(tl_typed_program *program, int64_t value);
 tl_reg tl_address_reg(tl_typed_program *program, const void *address);
+/* Makes a constant of an int register that is already in use, and that nothing assigns. */
+void tl_settle_reg(tl_typed_program *program, tl_reg reg, int64_t value);
 /* Of any type but a mask. */
 tl_reg tl_number_reg(tl_typed_program *program, tl_reg_type type, double value);
 int32_t tl_new_slot(tl_typed_program *program, int64_t bytes);

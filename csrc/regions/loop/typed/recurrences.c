@@ -102,9 +102,7 @@ bool tl_shorten_recurrences(tl_typed_program *program, tl_arena *arena) {
             loops[at].type = store->type;
         else loops[at].end = 0;
     }
-    tl_typed_op *ops = program->ops.at;
-    program->ops.at = NULL;
-    program->ops.capacity = program->ops.count = 0;
+    tl_typed_op *ops = tl_take_ops(program);
     for (int32_t at = 0; at < count; at = TL_MAX(at, loops[at].end) + 1) {
         if (loops[at].end) rewrite_loop(program, ops, at, loops[at], is_marked);
         else tl_put_op(program, ops[at]);
