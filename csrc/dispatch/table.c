@@ -67,6 +67,11 @@ static tl_status build_table(tl_error *err) {
     }
     for (size_t i = count; i-- > 0;) {
         const link **bucket = bucket_of(table.operators[i].name);
+        /* Overloads share their name, so that its address tells them from others. */
+        const link *overload = *bucket;
+        while (overload && strcmp(overload->op->name, table.operators[i].name) != 0)
+            overload = overload->next;
+        if (overload) table.operators[i].name = overload->op->name;
         links[i] = (link){&table.operators[i], *bucket};
         *bucket = &links[i];
     }

@@ -2,6 +2,8 @@
 
 import concurrent.futures
 import gc
+import subprocess
+import sys
 from pathlib import Path
 from typing import List, Optional
 
@@ -25,6 +27,12 @@ def agree(program, *calls, raises=False):
         for call in calls:
             assert_same(scripted, *call, raises=raises)
     return compare_engines(scripted, calls).explain()
+
+
+def has_machine_code():
+    module = tvmlite.compile(sieve)
+    module(100)
+    return "to machine code" in module.explain()
 
 
 def smooth(x: Tensor, out: Tensor):
@@ -142,6 +150,54 @@ def test_rows_that_overlap_in_a_late_trip_raise_there():
             x[i : i + 4] += x[12:16]
 
     assert COMPILED in agree(shift, (randn(16),), raises=True)
+
+
+def test_an_inner_loop_that_overruns_keeps_the_writes_before_it():
+    def triangle(x: Tensor, rows: int):
+        for i in range(rows):
+            for j in range(i):
+                x[j + 1] += x[x.size(0) - 1 - j] * 0.25
+
+    assert COMPILED in agree(triangle, (randn(30), 40), raises=True)
+
+
+def test_an_inner_loop_may_count_from_the_end_late():
+    def wrapping(x: Tensor):
+        for i in range(60):
+            for j in range(5):
+                x[j - i // 20] += 1
+        return x
+
+    assert CALLED not in agree(wrapping, (randn(9),), (randn(9),))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_operators_that_share_a_loop_see_one_anothers_writes(dtype):
+    def diffuse(u: Tensor, v: Tensor):
+        for _ in range(6):
+            change = (u[2:] + u[:-2]) * 0.25 - u[1:-1] * 0.5
+            u[1:-1] += change
+            change += v[2:]
+            change[1:] -= u[3:] * 0.5
+            v[1:-1] = change * 0.5
+        return u
+
+    u = randn(203, dtype=dtype)
+    calls = [(u, u.clone()), (u, u), (u[1:], u[:-1]), (u[:-1], u[1:])]
+    assert COMPILED in agree(diffuse, *calls)
+
+
+def test_shapes_that_change_in_every_trip_are_compiled():
+    def last_of(xs: List[Tensor], n: int):
+        y = xs[0]
+        for i in range(n):
+            y = (xs[i % len(xs)] * 2 + 1).relu()
+        return y
+
+    xs = [randn(2, 3, 4), randn(4, 1, 5), randn(1, 7, 1)]
+    odd = [*xs, randn(3, 2, 2).transpose(0, 2), randn(2, 0, 3), randn(9, 9, 9)]
+    assert CALLED not in agree(last_of, (xs, 20), (xs, 21)) or not has_machine_code()
+    agree(last_of, (xs, 20), *((odd, n) for n in range(30, 36)))
 
 
 def test_an_unusual_line_is_called_and_named():
@@ -324,3 +380,22 @@ def test_code_is_never_writable_and_goes_with_its_module():
     del module
     gc.collect()
     assert anonymous_code() == before
+
+
+FORBIDDING_CODE = """
+import ctypes, sys, tvmlite
+module = tvmlite.load(sys.argv[1])
+SET_MDWE, REFUSE_EXEC_GAIN = 65, 1
+if ctypes.CDLL(None).prctl(SET_MDWE, *map(ctypes.c_ulong, (REFUSE_EXEC_GAIN, 0, 0, 0))) == 0:
+    print(len(module(1000)), module.explain())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="asks Linux to forbid new code")
+def test_where_code_is_forbidden_the_program_is_interpreted(tmp_path):
+    tvmlite.compile(sieve).save(tmp_path / "sieve.tvml")
+    command = [sys.executable, "-c", FORBIDDING_CODE, tmp_path / "sieve.tvml"]
+    printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    if not printed:
+        pytest.skip("this kernel cannot forbid it")
+    assert printed.startswith("168 ") and "which is interpreted" in printed

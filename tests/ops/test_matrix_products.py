@@ -108,6 +108,15 @@ def test_product_large_enough_for_openblas():
     assert_expression("torch.addmm(b[0], a, b, alpha=2)", a=a, b=b)
 
 
+def test_a_vector_times_a_small_matrix():
+    for k, n in [(8, 1), (20, 3), (24, 24), (9, 37), (130, 17)]:
+        v, w, bias = torch.randn(k), torch.randn(n, k), torch.randn(n)
+        for m in (w, w.t().contiguous().t()):
+            assert_expression("m @ v, v @ m.t(), torch.addmv(c, m, v, alpha=2)", m=m, v=v, c=bias)
+        for batch in (torch.randn(3, n, k), torch.randn(n, 3, k).transpose(0, 1)):
+            assert_expression("a @ v", a=batch, v=torch.randn(2 * k)[::2])
+
+
 def test_long_dot_product_is_accurate():
     x = torch.rand(1 << 21)
     assert_expression("x.dot(x)", x=x)

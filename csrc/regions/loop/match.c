@@ -28,6 +28,13 @@ static const tl_pass loop_pass = {"compile_loops", compile_loops},
 static const tl_pass *const passes[] = {&loop_pass, &machine_code_pass, NULL};
 const tl_region_kind tl_loop_regions = {.passes = passes};
 
+static void explain_node(tl_pass_context *context, const tl_node *node, const char *note) {
+    if (node->kind != TL_NODE_CALL) tl_pass_note(context, node, "%s", note);
+    else
+        tl_pass_note(context, node, "%s: %s", node->label ? node->label : node->callee.op->name,
+                     note);
+}
+
 void tl_explain_units(const tl_unit_table *table, tl_text *report) {
     if (table->count == 0) return;
     tl_pass_context context = {.pass_name = loop_pass.name, .report = report};
@@ -38,11 +45,7 @@ void tl_explain_units(const tl_unit_table *table, tl_text *report) {
             tl_pass_note(&context, node, "the loop %s",
                          note ? note : "has not made enough trips to be compiled yet");
         else if (note && node == body->yield) tl_pass_note(&context, NULL, "the method %s", note);
-        else if (note && node->kind == TL_NODE_CALL)
-            tl_pass_note(&context, node, "%s: %s",
-                         node->label ? node->label : node->callee.op->name, note);
         else if (note)
-            tl_pass_note(&context, node->kind == TL_NODE_REGION ? tl_main_node(node) : node, "%s",
-                         note);
+            explain_node(&context, node->kind == TL_NODE_REGION ? tl_main_node(node) : node, note);
     }
 }

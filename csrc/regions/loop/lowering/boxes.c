@@ -80,6 +80,25 @@ tl_reg tl_load_value(tl_lowering *state, tl_place place, tl_tag tag) {
     return tl_put_load(state->program, place, tag == TL_TAG_FLOAT ? TL_FLOAT64 : TL_INT64, 1);
 }
 
+/* The box often has it from the trip before, as it has the row in `table[i][j]`. */
+static void fetch_into_box(tl_lowering *state, tl_reg address, int32_t box) {
+    tl_typed_program *program = state->program;
+    tl_reg held = tl_address_reg(program, &state->unit->boxes[box]);
+    tl_reg tag = tl_put_load(program, TL_FIELD(address, tl_value, tag), TL_INT32, 1);
+    tl_reg word = tl_put_load(program, TL_FIELD(address, tl_value, i), TL_INT64, 1);
+    tag = tl_put_binary(program, TL_TYPED_XOR, tag,
+                        tl_put_load(program, TL_FIELD(held, tl_value, tag), TL_INT32, 1));
+    word = tl_put_binary(program, TL_TYPED_XOR, word,
+                         tl_put_load(program, TL_FIELD(held, tl_value, i), TL_INT64, 1));
+    int32_t done = tl_new_label(program);
+    tl_put_branch(program, TL_IF_EQ, tl_put_binary(program, TL_TYPED_OR, tag, word),
+                  tl_int_of(state, 0), done);
+    int32_t first = program->ops.count;
+    tl_call_runtime(state, tl_copy_to_box, address, box);
+    tl_mark_rare(program, first);
+    tl_put_label(program, done);
+}
+
 bool tl_yield_value_at(tl_lowering *state, tl_reg address) {
     if (state->node->output_count == 0) return true;
     const tl_var *var = state->node->outputs[0];
@@ -88,7 +107,7 @@ bool tl_yield_value_at(tl_lowering *state, tl_reg address) {
     if (tag >= TL_TAG_BOOL && tag <= TL_TAG_FLOAT && !(seen && seen->was_none))
         return tl_yield_number(state, tag, tl_load_value(state, tl_place_at(address, 0), tag));
     int32_t box = tl_new_boxes(state, 1);
-    tl_call_runtime(state, tl_copy_to_box, address, box);
+    fetch_into_box(state, address, box);
     return tl_yield_symbol(state, tl_opaque_symbol(state, box));
 }
 

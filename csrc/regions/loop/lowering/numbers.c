@@ -67,7 +67,7 @@ tl_tag tl_declared_number(const tl_node *node) {
     return TL_TAG_NONE;
 }
 
-/* Operators. One name serves all the overloads, which go by their arguments' tags. */
+/* Operators. One overload stands for all on numbers, which go by their arguments' tags. */
 
 typedef struct operands {
     tl_reg a, b;
@@ -174,42 +174,45 @@ static bool lower_range_item(tl_lowering *state, operands of, int unused) {
                                : BINARY(ADD, of.b, BINARY(MUL, of.a, step)));
 }
 
+/* The table gives all overloads one copy of their name. */
+static bool are_overloads(const tl_operator *a, const tl_operator *b) { return a->name == b->name; }
+
 static const struct {
     const char *name;
     int arg_count;
     int variant;
     number_lowerer *lower;
 } operators[] = {
-    {"aten::add", 2, TL_TYPED_ADD, lower_arithmetic},
-    {"aten::sub", 2, TL_TYPED_SUB, lower_arithmetic},
-    {"aten::mul", 2, TL_TYPED_MUL, lower_arithmetic},
-    {"prim::max", 2, TL_TYPED_LARGER, lower_arithmetic},
-    {"prim::min", 2, TL_TYPED_SMALLER, lower_arithmetic},
-    {"aten::div", 2, 0, lower_division},
-    {"aten::floordiv", 2, false, lower_floor_division},
-    {"aten::remainder", 2, true, lower_floor_division},
-    {"aten::eq", 2, TL_IF_EQ, lower_comparison},
-    {"aten::ne", 2, TL_IF_NE, lower_comparison},
-    {"aten::lt", 2, TL_IF_LT, lower_comparison},
-    {"aten::le", 2, TL_IF_LE, lower_comparison},
-    {"aten::gt", 2, TL_IF_LT | SWAPPED, lower_comparison},
-    {"aten::ge", 2, TL_IF_LE | SWAPPED, lower_comparison},
-    {"aten::__and__", 2, TL_TYPED_AND, lower_bits},
-    {"aten::__or__", 2, TL_TYPED_OR, lower_bits},
-    {"aten::__xor__", 2, TL_TYPED_XOR, lower_bits},
-    {"aten::__lshift__", 2, TL_TYPED_SHIFT_LEFT, lower_bits},
-    {"aten::__rshift__", 2, TL_TYPED_SHIFT_RIGHT, lower_bits},
+    {"aten::add.int", 2, TL_TYPED_ADD, lower_arithmetic},
+    {"aten::sub.int", 2, TL_TYPED_SUB, lower_arithmetic},
+    {"aten::mul.int", 2, TL_TYPED_MUL, lower_arithmetic},
+    {"prim::max.int", 2, TL_TYPED_LARGER, lower_arithmetic},
+    {"prim::min.int", 2, TL_TYPED_SMALLER, lower_arithmetic},
+    {"aten::div.int", 2, 0, lower_division},
+    {"aten::floordiv.int", 2, false, lower_floor_division},
+    {"aten::remainder.int", 2, true, lower_floor_division},
+    {"aten::eq.int", 2, TL_IF_EQ, lower_comparison},
+    {"aten::ne.int", 2, TL_IF_NE, lower_comparison},
+    {"aten::lt.int", 2, TL_IF_LT, lower_comparison},
+    {"aten::le.int", 2, TL_IF_LE, lower_comparison},
+    {"aten::gt.int", 2, TL_IF_LT | SWAPPED, lower_comparison},
+    {"aten::ge.int", 2, TL_IF_LE | SWAPPED, lower_comparison},
+    {"aten::__and__.int", 2, TL_TYPED_AND, lower_bits},
+    {"aten::__or__.int", 2, TL_TYPED_OR, lower_bits},
+    {"aten::__xor__.int", 2, TL_TYPED_XOR, lower_bits},
+    {"aten::__lshift__.int", 2, TL_TYPED_SHIFT_LEFT, lower_bits},
+    {"aten::__rshift__.int", 2, TL_TYPED_SHIFT_RIGHT, lower_bits},
     {"aten::__not__", 1, 0, lower_not},
-    {"aten::Bool", 1, TL_TAG_BOOL, lower_conversion},
-    {"aten::Int", 1, TL_TAG_INT, lower_conversion},
-    {"aten::Float", 1, TL_TAG_FLOAT, lower_conversion},
-    {"aten::neg", 1, TL_NEG, lower_sign_change},
-    {"prim::abs", 1, TL_ABS, lower_sign_change},
-    {"aten::fabs", 1, TL_TYPED_ABS, lower_float_function},
-    {"aten::sqrt", 1, TL_TYPED_SQRT, lower_float_function},
-    {"aten::round", 1, TL_TYPED_ROUND, lower_float_function},
-    {"aten::floor", 1, TL_TYPED_FLOOR, lower_float_function},
-    {"aten::ceil", 1, TL_TYPED_CEIL, lower_float_function},
+    {"aten::Bool.int", 1, TL_TAG_BOOL, lower_conversion},
+    {"aten::Int.float", 1, TL_TAG_INT, lower_conversion},
+    {"aten::Float.int", 1, TL_TAG_FLOAT, lower_conversion},
+    {"aten::neg.int", 1, TL_NEG, lower_sign_change},
+    {"prim::abs.int", 1, TL_ABS, lower_sign_change},
+    {"aten::fabs.float", 1, TL_TYPED_ABS, lower_float_function},
+    {"aten::sqrt.float", 1, TL_TYPED_SQRT, lower_float_function},
+    {"aten::round.float", 1, TL_TYPED_ROUND, lower_float_function},
+    {"aten::floor.float", 1, TL_TYPED_FLOOR, lower_float_function},
+    {"aten::ceil.float", 1, TL_TYPED_CEIL, lower_float_function},
     {"aten::__range_length", 3, 0, lower_range_length},
     {"aten::__derive_index", 3, 0, lower_range_item},
 };
@@ -226,7 +229,7 @@ bool tl_lower_arithmetic(tl_lowering *state) {
         of = (operands){as_float(state, of.a), as_float(state, of.b), of.tag};
     for (size_t i = 0; i < TL_COUNT_OF(operators); i++)
         if (operators[i].arg_count == node->input_count &&
-            strcmp(operators[i].name, node->callee.op->name) == 0)
+            are_overloads(tl_callee_named(operators[i].name).op, node->callee.op))
             return operators[i].lower(state, of, operators[i].variant);
     return false;
 }

@@ -67,9 +67,28 @@ static bool lower_roll(tl_lowering *state) {
     return tl_yield_symbol(state, result);
 }
 
+/* Of a vector, as a filter's taps are. */
+static bool lower_flip(tl_lowering *state) {
+    enum { MOST_FLIPPED = 32 }; /* one by one */
+    tl_symbol backwards = *state->args[0];
+    tl_layout layout;
+    int64_t dim;
+    if (!tl_is_typed_tensor(&backwards) || backwards.rank != 1 ||
+        !tl_static_layout(state, &backwards, &layout) || layout.sizes[0] < 2 ||
+        layout.sizes[0] > MOST_FLIPPED || !only_int(state, 1, &dim) || dim < -1 || dim > 0)
+        return false;
+    backwards = part_of(state, &backwards, 0, layout.sizes[0] - 1, layout.sizes[0]);
+    backwards.strides[0] = tl_int_of(state, -layout.strides[0]);
+    tl_set_contiguous(&layout);
+    tl_symbol *result = tl_new_output(state, 0, &layout, (tl_extent){0});
+    tl_copy_all(state, result, &backwards);
+    return tl_yield_symbol(state, result);
+}
+
 bool tl_lower_rearranging(tl_lowering *state) {
     const tl_node *node = state->node;
     if (TL_CALLS(node, "aten::roll")) return lower_roll(state);
+    if (TL_CALLS(node, "aten::flip")) return lower_flip(state);
     bool stacks = tl_facts_of(node).shape == TL_STACKED;
     return (stacks || tl_role_of(node) == TL_ROLE_CONCATENATION) && node->input_count == 2 &&
            node->callee.form == TL_FORM_PLAIN && lower_join(state, stacks);
