@@ -17,7 +17,7 @@ import torch
 import torchvision
 import transformers
 
-ROUNDS = 5
+ROUNDS = 4
 
 
 class Bert(torch.nn.Module):
@@ -52,6 +52,13 @@ def milliseconds(build: dict[str, ModuleType], model: Any, kept: list[object]) -
     return 1e3 * (time.perf_counter() - start)
 
 
+def copying_milliseconds(model: Any, kept: list[object]) -> float:
+    """A module owns a snapshot of its weights, so no compile can take much less than this."""
+    start = time.perf_counter()
+    kept.append([weight.numpy().copy() for weight in model.state_dict().values()])
+    return 1e3 * (time.perf_counter() - start)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--against", type=Path)
@@ -70,7 +77,8 @@ def main() -> None:
         ratio = (
             f", against {theirs[0]:.0f} ms: {theirs[0] / ours:.2f} times as fast" if theirs else ""
         )
-        print(f"{name}: {ours:.0f} ms{ratio}", flush=True)
+        copying = min(copying_milliseconds(model, kept) for _ in range(2))
+        print(f"{name}: {ours:.0f} ms{ratio}; NumPy copies its weights in {copying:.0f} ms")
 
 
 if __name__ == "__main__":
