@@ -24,6 +24,10 @@ typedef struct tl_folds {
 
 typedef struct tl_fold_kernels {
     tl_folds by_dtype[TL_DTYPE_LIMIT];
+    /* Of (x - center)^2. */
+    double (*sum_of_squares)(const double *in, int64_t length, double center);
+    /* Of exp(x - shift), which also go to `exps` unless that is NULL. */
+    double (*sum_of_exps)(const double *in, int64_t length, double shift, double *exps);
 } tl_fold_kernels;
 TL_DECLARE_KERNELS(tl_fold_kernels, tl_fold)
 

@@ -45,6 +45,7 @@ def test_inexact_totals(dtype):
     if dtype in FLOATS:
         assert_expression("(1 + x / 99).prod(1), (1 + x / 99).cumprod(0)", x=x)
         assert_expression("x.softmax(0), x.softmax(1), x.log_softmax(0), x.log_softmax(1)", x=x)
+        assert_expression("x.logsumexp(1), F.layer_norm(x, [530], x[0], x[1])", x=x)
 
 
 @pytest.mark.parametrize("dtype", INTEGERS, ids=str)
@@ -80,6 +81,18 @@ def test_searches_probe_where_pytorch_does(dtype):
     for bounds in (unsorted, unsorted.sort().values):
         source = "torch.searchsorted(b, x), torch.bucketize(x, b[1], right=True)"
         assert_expression(source, b=bounds, x=x)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, *FLOATS], ids=str)
+@pytest.mark.parametrize("count", [0, 1, 300])
+def test_dropping_repeats(dtype, count):
+    x = numbers(dtype, 100).repeat_interleave(torch.randint(1, 4, (100,)))[:count]
+    assert_expression("torch.unique_consecutive(x)", x=x)
+
+
+@pytest.mark.parametrize("values", [[3, 1, -1], [-2, -5], [-(1 << 63)]], ids=str)
+def test_negative_numbers_cannot_be_counted(values):
+    assert_expression("torch.bincount(x, None, 2)", x=torch.tensor(values), raises=True)
 
 
 def test_joining_by_rows():

@@ -3,24 +3,52 @@
 #include "kernels/folds.h"
 
 #include "kernels/half.h"
-#include "kernels/simd/vec.h"
+#include "kernels/simd/vmath64.h"
 
-enum { CHAINS = 16, BAND = 4 };
+enum { BAND = 4, CHAINS = BAND * TL_DOUBLE_LANES };
 
-/* Updates chains[k] with each x in turn. Element i goes to chain i % CHAINS. */
-#define FOR_CHAINS(type, ...)                                                                      \
+/* Updates one of BAND vectors, `chain`, with each vector `x` of the row in turn, and leaves their
+ * lanes in `chains`. Element i goes to chains[i % CHAINS]; `neutral` fills the last vectors. */
+#define FOR_CHAINS(type, vector, neutral, ...)                                                     \
     do {                                                                                           \
-        const type *at = in, *end = at + length;                                                   \
-        for (; end - at >= CHAINS; at += CHAINS)                                                   \
-            _Pragma("GCC unroll 1") for (int k = 0; k < CHAINS; k++) {                             \
-                type x = at[k];                                                                    \
-                __VA_ARGS__;                                                                       \
+        typedef type narrow __attribute__((vector_size(TL_DOUBLE_LANES * sizeof(type))));          \
+        vector running[BAND];                                                                      \
+        type last[CHAINS];                                                                         \
+        int64_t rest = length % CHAINS;                                                            \
+        for (int k = 0; k < CHAINS; k++)                                                           \
+            last[k] = k < rest ? ((const type *)in)[length - rest + k] : (neutral);                \
+        TL_UNROLL                                                                                  \
+        for (int k = 0; k < BAND; k++) running[k] = (neutral) - (vector){0};                       \
+        for (int64_t i = 0; i < length; i += CHAINS) {                                             \
+            const type *from = i < length - rest ? (const type *)in + i : last;                    \
+            TL_UNROLL                                                                              \
+            for (int64_t k = 0; k < BAND; k++) {                                                   \
+                narrow given;                                                                      \
+                memcpy(&given, from + k * TL_DOUBLE_LANES, sizeof given);                          \
+                vector x, chain = running[k];                                                      \
+                TL_UNROLL                                                                          \
+                for (int lane = 0; lane < TL_DOUBLE_LANES; lane++) x[lane] = given[lane];          \
+                running[k] = (__VA_ARGS__);                                                        \
             }                                                                                      \
-        for (int k = 0; k < end - at; k++) {                                                       \
-            type x = at[k];                                                                        \
-            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+        TL_UNROLL                                                                                  \
+        for (int64_t k = 0; k < BAND; k++) {                                                       \
+            vector chain = running[k];                                                             \
+            memcpy(chains + k * TL_DOUBLE_LANES, &chain, sizeof chain);                            \
         }                                                                                          \
     } while (0)
+
+/* Leaves the total of each of `parts` interleaved sets in its first chain. */
+TL_INLINE void add_chains(double *chains, int parts) {
+    TL_UNROLL
+    for (int half = CHAINS / 2; half >= parts; half /= 2)
+        for (int k = 0; k < half; k++) chains[k] += chains[k + half];
+}
+
+TL_INLINE tl_vl nan_lanes(tl_vd x) {
+    tl_vd same = x;
+    return (tl_vl)(x != same);
+}
 
 #define AS_IS(x) (x)
 
@@ -41,11 +69,16 @@ enum { CHAINS = 16, BAND = 4 };
 /* `parts` is 2 for complex numbers. */
 #define INEXACT_SUM(name, type, parts)                                                             \
     static void sum_##name(const void *in, int64_t length, void *total) {                          \
-        double chains[CHAINS] = {0}, sums[parts] = {0};                                            \
+        double chains[CHAINS];                                                                     \
         length *= (parts);                                                                         \
-        FOR_CHAINS(type, chains[k] += x);                                                          \
-        for (int k = 0; k < TL_MIN(length, CHAINS); k++) sums[k % (parts)] += chains[k];           \
-        memcpy(total, sums, sizeof sums);                                                          \
+        if (length < CHAINS) {                                                                     \
+            chains[0] = chains[1] = 0;                                                             \
+            for (int k = 0; k < length; k++) chains[k % (parts)] += ((const type *)in)[k];         \
+        } else {                                                                                   \
+            FOR_CHAINS(type, tl_vd, 0, chain + x);                                                 \
+            add_chains(chains, parts);                                                             \
+        }                                                                                          \
+        memcpy(total, chains, (parts) * sizeof *chains);                                           \
     }
 
 #define COLUMN_SUM(name, type, band_type, total_type, load, parts)                                 \
@@ -71,20 +104,65 @@ enum { CHAINS = 16, BAND = 4 };
 #define FLOAT_TOTALS(name, type)                                                                   \
     static double product_##name(const void *in, int64_t length) {                                 \
         double chains[CHAINS], product = 1;                                                        \
-        for (int k = 0; k < CHAINS; k++) chains[k] = 1;                                            \
-        FOR_CHAINS(type, chains[k] *= x);                                                          \
+        FOR_CHAINS(type, tl_vd, 1, (chain) * (x));                                                 \
         for (int k = 0; k < TL_MIN(length, CHAINS); k++) product *= chains[k];                     \
         return product;                                                                            \
     }                                                                                              \
     static double sum_numbers_##name(const void *in, int64_t length, int64_t *nans) {              \
-        double chains[CHAINS] = {0}, sum = 0;                                                      \
-        FOR_CHAINS(type, chains[k] += x == x ? x : 0);                                             \
-        for (int k = 0; k < TL_MIN(length, CHAINS); k++) sum += chains[k];                         \
-        int64_t count = 0;                                                                         \
-        for (const type *x = in, *end = x + length; x < end; x++) count += *x != *x;               \
-        *nans = count;                                                                             \
-        return sum;                                                                                \
+        double chains[CHAINS];                                                                     \
+        tl_vl counts = {0};                                                                        \
+        FOR_CHAINS(type, tl_vd, 0,                                                                 \
+                   (counts -= nan_lanes(x), chain + (tl_vd)((tl_vl)x & ~nan_lanes(x))));           \
+        *nans = 0;                                                                                 \
+        for (int lane = 0; lane < TL_DOUBLE_LANES; lane++) *nans += counts[lane];                  \
+        add_chains(chains, 1);                                                                     \
+        return chains[0];                                                                          \
     }
+
+static double sum_of_squares(const double *in, int64_t length, double center) {
+    double chains[CHAINS];
+    const int64_t tail_length = length % CHAINS;
+    length -= tail_length;
+    const double *tail = in + length;
+    FOR_CHAINS(double, tl_vd, 0, chain + (x - center) * (x - center));
+    add_chains(chains, 1);
+    for (int k = 0; k < tail_length; k++) chains[0] += (tail[k] - center) * (tail[k] - center);
+    return chains[0];
+}
+
+static double sum_of_exps(const double *in, int64_t length, double shift, double *exps) {
+    tl_vd sums = {0};
+    double total = 0;
+    int64_t i = 0;
+    for (; length - i >= TL_DOUBLE_LANES; i += TL_DOUBLE_LANES) {
+        tl_vd power = tl_vd_exp(tl_vd_load(in + i) - shift);
+        if (exps) tl_vd_store(exps + i, power);
+        sums += power;
+    }
+    tl_vd powers = tl_vd_exp(tl_vd_load_first(in + i, (int)(length - i)) - shift);
+    if (exps) tl_vd_store_first(exps + i, powers, (int)(length - i));
+    for (int lane = 0; lane < TL_DOUBLE_LANES; lane++)
+        total += sums[lane] + (lane < length - i ? powers[lane] : 0);
+    return total;
+}
+
+/* These two narrow a row down to CHAINS candidates for its extreme. */
+
+TL_INLINE void shortlist_doubles(double *chains, const double *in, int64_t length, bool smallest) {
+    const double first = *in;
+    tl_vl nans = {0};
+    FOR_CHAINS(double, tl_vd, first,
+               (nans |= nan_lanes(x), smallest ? tl_vd_min(x, chain) : tl_vd_max(x, chain)));
+    if (tl_vi_any((tl_vi)nans)) chains[0] = NAN;
+}
+
+TL_INLINE void shortlist_integers(int64_t *chains, const int64_t *in, int64_t length,
+                                  bool smallest) {
+    const int64_t first = *in;
+    FOR_CHAINS(
+        int64_t, tl_vl, first,
+        (tl_vl)tl_vd_select((tl_vl)(smallest ? x < chain : x > chain), (tl_vd)x, (tl_vd)chain));
+}
 
 #define IS_BETTER(x, best) ((smallest ? (x) < (best) : (x) > (best)) | (is_nan(x) & !is_nan(best)))
 #define is_nan(x) (has_nans && (x) != (x))
@@ -95,10 +173,8 @@ enum { CHAINS = 16, BAND = 4 };
         const bool has_nans = has_nans_;                                                           \
         type best = *(const type *)in, chains[CHAINS];                                             \
         if (sizeof(type) == 8 && length >= 2 * (int64_t)CHAINS) {                                  \
-            for (int k = 0; k < CHAINS; k++) chains[k] = best;                                     \
-            FOR_CHAINS(type, chains[k] = (smallest ? x < chains[k] : x > chains[k]) | is_nan(x)    \
-                                             ? x                                                   \
-                                             : chains[k]);                                         \
+            if (has_nans) shortlist_doubles((void *)chains, in, length, smallest);                 \
+            else shortlist_integers((void *)chains, in, length, smallest);                         \
             in = chains;                                                                           \
             length = CHAINS;                                                                       \
         }                                                                                          \
@@ -219,11 +295,13 @@ COLUMN_SUM(complex128, double, double, double, AS_IS, 2)
 #define INTEGER_ENTRY(dtype, name, ...) [dtype] = {SUMS(name), SEARCHES(name)},
 
 const tl_fold_kernels TL_FOR_THIS_ISA(tl_fold) = {
-    {[TL_BOOL] = {SUMS(truths)},
-     [TL_FLOAT16] = {SUMS(float16)},
-     [TL_BFLOAT16] = {SUMS(bfloat16)},
-     [TL_FLOAT32] = {TOTALS(float32)},
-     [TL_FLOAT64] = {SUMS(float64), SEARCHES(float64), TOTALS(float64)},
-     [TL_COMPLEX64] = {SUMS(complex64)},
-     [TL_COMPLEX128] = {SUMS(complex128)},
-     INTEGERS(INTEGER_ENTRY)}};
+    .sum_of_squares = sum_of_squares,
+    .sum_of_exps = sum_of_exps,
+    .by_dtype = {[TL_BOOL] = {SUMS(truths)},
+                 [TL_FLOAT16] = {SUMS(float16)},
+                 [TL_BFLOAT16] = {SUMS(bfloat16)},
+                 [TL_FLOAT32] = {TOTALS(float32)},
+                 [TL_FLOAT64] = {SUMS(float64), SEARCHES(float64), TOTALS(float64)},
+                 [TL_COMPLEX64] = {SUMS(complex64)},
+                 [TL_COMPLEX128] = {SUMS(complex128)},
+                 INTEGERS(INTEGER_ENTRY)}};

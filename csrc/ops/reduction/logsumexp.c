@@ -2,6 +2,7 @@
 #include <complex.h>
 #include <math.h>
 
+#include "kernels/folds.h"
 #include "ops/reduction/reduce.h"
 
 /* A partial holds the largest element in `extra`, and in `real` the sum of exp(x - largest). That
@@ -16,12 +17,8 @@ static void fold_floats(const tl_reduction *reduction, const void *elements, tl_
 
 static void fold_doubles(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
     (void)reduction;
-    const double *x = elements;
-    double peak = x[0];
-    for (int64_t i = 1; i < partial->count; i++)
-        if (x[i] > peak || isnan(x[i])) peak = x[i];
-    for (int64_t i = 0; i < partial->count; i++) partial->real += exp(x[i] - peak);
-    partial->extra = peak;
+    tl_folds_of(TL_FLOAT64)->extreme(elements, partial->count, false, &partial->extra, NULL);
+    partial->real = tl_fold()->sum_of_exps(elements, partial->count, partial->extra, NULL);
 }
 
 /* The largest real part stands for the largest element. */

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "kernels/folds.h"
+
 tl_status tl_check_normalized_dtypes(tl_call *call, const tl_tensor *weight, const tl_tensor *bias,
                                      tl_dtype *statistics) {
     tl_dtype dtype = tl_arg_layout(call, 0)->dtype;
@@ -43,17 +45,16 @@ void tl_normalize_doubles(const tl_normalization *arrays, int64_t set, int64_t l
     const double *in = (const double *)arrays->in + set * length;
     const double *weight = arrays->weight, *bias = arrays->bias;
     double *out = (double *)arrays->out + set * length;
-    double mean = 0, squares = 0;
-    if (centered) {
-        for (int64_t i = 0; i < length; i++) mean += in[i];
-        mean /= (double)length;
-    }
-    for (int64_t i = 0; i < length; i++) squares += (in[i] - mean) * (in[i] - mean);
+    double mean = 0;
+    if (centered) tl_folds_of(TL_FLOAT64)->sum(in, length, &mean);
+    mean /= (double)length;
+    double squares = tl_fold()->sum_of_squares(in, length, mean);
     double scale = 1 / sqrt(squares / (double)length + arrays->eps);
-    for (int64_t i = 0, parameter = first_parameter; i < length; parameter++)
-        for (int64_t end = i + repeats; i < end; i++)
-            out[i] = (in[i] - mean) * scale * (weight ? weight[parameter] : 1) +
-                     (bias ? bias[parameter] : 0);
+    for (int64_t i = 0; i < length; i++) out[i] = (in[i] - mean) * scale;
+    for (int64_t i = 0, parameter = first_parameter; (weight || bias) && i < length; parameter++) {
+        double factor = weight ? weight[parameter] : 1, shift = bias ? bias[parameter] : 0;
+        for (int64_t end = i + repeats; i < end; i++) out[i] = out[i] * factor + shift;
+    }
     if (arrays->means) ((double *)arrays->means)[set] = mean;
     if (arrays->scales) ((double *)arrays->scales)[set] = scale;
 }

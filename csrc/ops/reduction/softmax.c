@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "dispatch/compose.h"
+#include "kernels/apply.h"
 #include "kernels/folds.h"
-#include "kernels/primitive.h"
 #include "ops/reduction/lines.h"
 
 /* A row's variant. */
@@ -36,20 +36,13 @@ static void float_columns(void *context, int64_t begin, int64_t end) {
     }
 }
 
-static void exponentiate(double *numbers, int64_t count) {
-    tl_find_primitive(TL_EXP, TL_FLOAT64)(&(tl_tile_op){0}, (char *[]){(char *)numbers}, count);
-}
-
 static void double_rows(void *context, int64_t begin, int64_t end) {
     const softmax_job *job = context;
-    const tl_folds *folds = tl_folds_of(TL_FLOAT64);
     for (int64_t line = begin, length = job->lines.length; line < end; line++) {
         const double *in = (const double *)job->in + line * length;
-        double *out = (double *)job->out + line * length, peak, total;
-        folds->extreme(in, length, false, &peak, NULL);
-        for (int64_t i = 0; i < length; i++) out[i] = in[i] - peak;
-        exponentiate(out, length);
-        folds->sum(out, length, &total);
+        double *out = (double *)job->out + line * length, peak;
+        tl_folds_of(TL_FLOAT64)->extreme(in, length, false, &peak, NULL);
+        double total = tl_fold()->sum_of_exps(in, length, peak, job->logarithm ? NULL : out);
         double factor = job->logarithm ? log(total) : 1 / total;
         for (int64_t i = 0; i < length; i++)
             out[i] = job->logarithm ? in[i] - peak - factor : out[i] * factor;
@@ -69,7 +62,7 @@ static void double_columns(void *context, int64_t begin, int64_t end) {
             for (int64_t c = 0; c < width; c++) peaks[c] = TL_MAX(in[row + c], peaks[c]);
         for (int64_t row = 0; row < span; row += stride) {
             for (int64_t c = 0; c < width; c++) out[row + c] = in[row + c] - peaks[c];
-            exponentiate(out + row, width);
+            tl_apply_in_place(TL_EXP, out + row, width);
         }
         tl_folds_of(TL_FLOAT64)
             ->sum_columns(&(tl_column_block){out, job->lines.length, stride, width}, factors);

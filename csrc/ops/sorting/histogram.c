@@ -9,11 +9,13 @@ enum { PIECE = 1 << 14 };
 /* Gives the bin of each of some rows of the input. A bin outside the histogram is passed over. */
 typedef tl_value binning(tl_call *call, tl_value rows, const void *rule);
 
-static void add_to_totals(tl_call *call, tl_value totals, tl_value bins, tl_value weights) {
+/* Says whether every bin was in the histogram. */
+static bool add_to_totals(tl_call *call, tl_value totals, tl_value bins, tl_value weights) {
     bool weighted = !tl_is_none(weights);
     bins = TL_DO(call, "contiguous", tl_cast(call, bins, TL_INT64));
     if (weighted) weights = TL_DO(call, "contiguous", tl_cast(call, weights, TL_FLOAT64));
-    if (call->status != TL_OK) return;
+    if (call->status != TL_OK) return true;
+    bool all_inside = true;
     const int64_t *places = (const int64_t *)bins.tensor->data,
                   size = totals.tensor->layout.sizes[0];
     const int64_t count = tl_numel(&bins.tensor->layout);
@@ -21,14 +23,15 @@ static void add_to_totals(tl_call *call, tl_value totals, tl_value bins, tl_valu
     char *sums = totals.tensor->data;
     for (int64_t i = 0; i < count; i++) {
         int64_t place = places[i];
-        if ((uint64_t)place >= (uint64_t)size) continue;
-        if (amounts) ((double *)sums)[place] += amounts[i];
+        if (TL_UNLIKELY((uint64_t)place >= (uint64_t)size)) all_inside = false;
+        else if (amounts) ((double *)sums)[place] += amounts[i];
         else ((int64_t *)sums)[place]++;
     }
+    return all_inside;
 }
 
 /* The totals of `weights`, or the counts, of the rows in each of `size` bins. Without `find_bins`,
- * the rows are their own bins. */
+ * the rows are their own bins, and none may be negative. */
 static tl_value tally(tl_call *call, tl_value rows, tl_value weights, int64_t size,
                       binning *find_bins, const void *rule) {
     bool weighted = !tl_is_none(weights);
@@ -39,8 +42,11 @@ static tl_value tally(tl_call *call, tl_value rows, tl_value weights, int64_t si
     for (int64_t first = 0; call->status == TL_OK && first < rows.tensor->layout.sizes[0];
          first += PIECE) {
         tl_value piece = tl_slice_along(call, rows, 0, first, first + PIECE);
-        add_to_totals(call, totals, find_bins ? find_bins(call, piece, rule) : piece,
-                      weighted ? tl_slice_along(call, weights, 0, first, first + PIECE) : weights);
+        bool all_inside = add_to_totals(
+            call, totals, find_bins ? find_bins(call, piece, rule) : piece,
+            weighted ? tl_slice_along(call, weights, 0, first, first + PIECE) : weights);
+        if (!all_inside && !find_bins)
+            call->status = tl_fail(call->err, TL_ERR_RUNTIME, "elements must be non-negative");
         tl_release_to_mark(call, mark);
     }
     return totals;
@@ -67,12 +73,13 @@ static tl_status run_bincount(tl_call *call) {
         return tl_return(call, tally(call, call->args[0], tl_none(), size, NULL, NULL));
     TL_REQUIRE(call, tl_is_none(weights) || tl_same_shape(input, &weights.tensor->layout),
                "weights should be 1-d and have the same length as input");
-    double range[2];
-    find_range(call, call->args[0], range);
-    TL_REQUIRE(call, range[0] >= 0 && range[1] < 0x1p53,
-               "elements must be non-negative, and few enough to count");
+    tl_value largest = TL_DO(call, "max", call->args[0]);
+    TL_TRY(call->status);
+    double last = tl_load_as_float(input->dtype, largest.tensor->data);
+    TL_REQUIRE(call, last < 0x1p53, "the elements are too large to count");
     tl_value totals =
-        tally(call, call->args[0], weights, TL_MAX(size, (int64_t)range[1] + 1), NULL, NULL);
+        tally(call, call->args[0], weights, TL_MAX(size, (int64_t)last + 1), NULL, NULL);
+    TL_TRY(call->status);
     bool single = !tl_is_none(weights) && weights.tensor->layout.dtype == TL_FLOAT32;
     return tl_return(call, single ? tl_cast(call, totals, TL_FLOAT32) : totals);
 }

@@ -67,11 +67,25 @@ typedef struct unique_form {
 
 static tl_value nothing(tl_call *call) { return tl_blank(call, TL_INT64, 1, (int64_t[]){0}); }
 
+/* The first of each run of equal elements, when nothing else is asked for. */
+static tl_value without_repeats(tl_call *call, tl_value flat, int64_t count) {
+    tl_value starts = tl_blank(call, TL_BOOL, 1, &count);
+    TL_DO(call, "fill_.Scalar", tl_slice_along(call, starts, 0, 0, 1), tl_bool(true));
+    TL_DO(call, "copy_", tl_slice_along(call, starts, 0, 1, count),
+          TL_DO(call, "ne.Tensor", tl_slice_along(call, flat, 0, 1, count),
+                tl_slice_along(call, flat, 0, 0, count - 1)));
+    return TL_DO(call, "masked_select", flat, starts);
+}
+
 static tl_status unique_elements(tl_call *call, const unique_form *form) {
     const tl_layout *input = tl_arg_layout(call, 0);
     tl_value flat = TL_DO(call, "view", TL_DO(call, "contiguous", call->args[0]),
                           TL_INTS(call, tl_numel(input)));
     TL_TRY(call->status);
+    if (form->consecutive && !tl_arg_bool(call, form->wants_inverse) &&
+        !tl_arg_bool(call, form->wants_counts) && !tl_dtype_is_wide_unsigned(input->dtype))
+        return tl_return_items(call, TL_TUPLE(call, without_repeats(call, flat, tl_numel(input)),
+                                              nothing(call), nothing(call)));
     grouping groups;
     TL_TRY(group_rows(call, &(row_table){input->dtype, flat.tensor->data, tl_numel(input), 1},
                       form->consecutive, &groups));

@@ -2,10 +2,13 @@
 #include <math.h>
 
 #include "dispatch/op.h"
+#include "kernels/apply.h"
+#include "kernels/move.h"
+#include "kernels/progressions.h"
 
 typedef enum window_kind { BARTLETT, BLACKMAN, HAMMING, HANN, KAISER } window_kind;
 
-enum { OPTION_COUNT = 4 };
+enum { OPTION_COUNT = 4, PIECE = 512 };
 
 /* The modified Bessel function of order 0, by its power series. */
 static double bessel_i0(double x) {
@@ -22,12 +25,12 @@ static double argument_or(const tl_call *call, int i, double absent) {
     return i < call->arg_count - OPTION_COUNT ? tl_arg_float(call, i) : absent;
 }
 
-/* `phase` goes from 0 to 1 across a symmetric window. */
-static double window_at(const tl_call *call, double phase) {
-    double wave = cos(2 * M_PI * phase), offset = 2 * phase - 1;
+/* `phase` goes from 0 to 1 across a symmetric window, and `wave` is cos(2 pi phase). */
+static double window_at(const tl_call *call, double phase, double wave) {
+    double offset = 2 * phase - 1;
     switch ((window_kind)call->op->variant) {
     case BARTLETT: return 1 - fabs(offset);
-    case BLACKMAN: return 0.42 - 0.5 * wave + 0.08 * cos(4 * M_PI * phase);
+    case BLACKMAN: return 0.42 - 0.5 * wave + 0.08 * (2 * wave * wave - 1);
     case HAMMING: return argument_or(call, 2, 0.54) - argument_or(call, 3, 0.46) * wave;
     case HANN: return 0.5 - 0.5 * wave;
     case KAISER: break;
@@ -49,10 +52,16 @@ static tl_status run_window(tl_call *call) {
     tl_tensor *result = tl_result_tensor(call, 0);
     int64_t length = result->layout.sizes[0];
     double period = (double)(length - 1) + argument_or(call, 1, 1);
-    for (int64_t i = 0; i < length; i++)
-        tl_store_number(result->layout.dtype,
-                        result->data + i * tl_dtype_size(result->layout.dtype),
-                        tl_float(length == 1 ? 1 : window_at(call, (double)i / period)));
+    tl_dtype dtype = result->layout.dtype;
+    for (int64_t at = 0; at < length; at += PIECE) {
+        double piece[PIECE];
+        int64_t count = TL_MIN(length - at, PIECE);
+        tl_progressions()->ramp(piece, TL_FLOAT64, count, 0, 2 * M_PI / period, at);
+        tl_apply_in_place(TL_COS, piece, count);
+        for (int64_t i = 0; i < count; i++)
+            piece[i] = length == 1 ? 1 : window_at(call, (double)(at + i) / period, piece[i]);
+        tl_caster()->run(result->data + at * tl_dtype_size(dtype), dtype, piece, TL_FLOAT64, count);
+    }
     return TL_OK;
 }
 
