@@ -25,6 +25,32 @@ TL_INLINE void accumulate(const tl_panel_product *product, bool indirect, int ro
     }
 }
 
+/* A tile of half the width has too few sums to hide the latency of adding, so the odd terms get
+ * sums of their own. For the narrow groups of a convolution, with an even depth. */
+TL_INLINE void accumulate_in_halves(const tl_panel_product *product, int64_t row, tl_tile *tile) {
+    enum { HALF = TL_TILE_VECTORS / 2 };
+    const int64_t depth = product->depth;
+    tl_tile odd;
+    tl_tile_start(&odd);
+    const float *const *sources = product->sources + row;
+    for (int64_t i = 0; i < product->tap_count; i++, sources += product->rows) {
+        const float *a[TL_TILE_ROWS],
+            *panel = product->panel + product->taps[i] * depth * TL_PANEL_WIDTH;
+        TL_UNROLL
+        for (int r = 0; r < TL_TILE_ROWS; r++) a[r] = sources[r];
+        for (int64_t k = product->source_offset, end = k + depth; k < end;
+             k += 2, panel += 2 * (int64_t)TL_PANEL_WIDTH) {
+            tl_tile_add_term(tile, TL_TILE_ROWS, HALF, 0, a, k, panel);
+            tl_tile_add_term(&odd, TL_TILE_ROWS, HALF, 0, a, k + 1, panel + TL_PANEL_WIDTH);
+        }
+    }
+    TL_UNROLL
+    for (int r = 0; r < TL_TILE_ROWS; r++) {
+        TL_UNROLL
+        for (int v = 0; v < HALF; v++) tile->sums[r][v] += odd.sums[r][v];
+    }
+}
+
 #define EACH_SUM(r, v)                                                                             \
     TL_UNROLL                                                                                      \
     for (int r = 0; r < TL_TILE_ROWS; r++) TL_UNROLL                                               \
@@ -62,7 +88,9 @@ TL_INLINE void multiply_whole_tiles(const tl_panel_product *product, bool indire
         }
         tl_tile tile;
         EACH_SUM(r, v) tile.sums[r][v] = r == 0 ? LOAD(bias, v) : tile.sums[0][v];
-        accumulate(product, indirect, TL_TILE_ROWS, vectors, row, &tile, ahead);
+        if (indirect && vectors < TL_TILE_VECTORS && product->depth % 2 == 0)
+            accumulate_in_halves(product, row, &tile);
+        else accumulate(product, indirect, TL_TILE_ROWS, vectors, row, &tile, ahead);
         if (residual) {
             EACH_SUM(r, v) tile.sums[r][v] += LOAD(residual + r * epilogue->residual_stride, v);
             residual += TL_TILE_ROWS * epilogue->residual_stride;
