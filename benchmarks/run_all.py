@@ -10,6 +10,8 @@ COMMANDS = [
     "race.py batches",
     "race.py more_loops more_networks",
     "limit.py",
+    "operators.py",
+    "operators.py --more",
     "silero.py",
     "minilm.py",
     "overhead.py",
@@ -17,6 +19,7 @@ COMMANDS = [
     "network_costs.py",
     "spellings.py",
     "deployment.py",
+    "compile_time.py",
     "compile_scaling.py",
     "load_scaling.py",
 ]
