@@ -19,6 +19,7 @@ typedef struct tl_integer_product {
     const uint8_t *a;       /* dense and channels-last, as the result is */
     int32_t a_zero_point;
     const void *panels;          /* those of each group in turn */
+    const void *winograd_panels; /* the same weights for integer_winograd.h, or NULL */
     bool has_weight_zero_points; /* other than 0 */
     tl_requantization ending;
     /* One of the two is NULL. Floats are not rounded to the ending's grid. */
@@ -52,11 +53,12 @@ TL_DECLARE_INTEGER_KERNELS(tl_integer_product_kernels, tl_integer_products)
 /* How a product is shared among threads. */
 typedef struct tl_integer_shares {
     int threads;
+    bool is_winograd;
     int64_t row_blocks, column_parts;
     int64_t scratch_bytes; /* of each thread; a multiple of TL_ALIGNMENT */
 } tl_integer_shares;
 
-/* Depends on the product's sizes alone, and serves for fewer rows too. */
+/* A linear layer's depend on its sizes alone, and serve for fewer rows too. */
 tl_integer_shares tl_share_integer_product(const tl_integer_product *product);
 /* A watch can stop it. */
 void tl_run_integer_product(const tl_integer_product *product, const tl_integer_shares *shares,

@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "guarded.h"
-#include "kernels/integer_product.h"
+#include "kernels/integer_winograd.h"
 
 static int64_t below(int64_t limit) {
     return (int64_t)((next_random_float() + 1) / 2 * (float)limit) % limit;
@@ -20,7 +20,10 @@ static uint8_t *guarded_bytes(int64_t count, guarded_floats *owner) {
 typedef struct trial {
     tl_integer_product product;
     tl_integer_weights weights;
+    bool tries_winograd;
 } trial;
+
+static int winograd_count;
 
 static int64_t source_of(const trial *t, int a, int64_t output, int64_t tap) {
     const tl_axis *axis = &t->product.window.axes[a];
@@ -67,11 +70,21 @@ static void multiply(trial *t) {
                       &(tl_integer_weights){t->weights.rows + j * k, p->n, k, t->weights.scales + j,
                                             t->weights.zero_points + j});
     p->panels = panels;
+    char *transformed = NULL;
+    if (t->tries_winograd && tl_fits_integer_winograd(&t->weights)) {
+        const tl_integer_winograd_kernels *winograd = tl_integer_winograds();
+        transformed = tl_malloc_aligned(
+            (size_t)(p->n / winograd->width * winograd->panel_bytes(p->channels)));
+        winograd->pack(transformed, &t->weights);
+    }
+    p->winograd_panels = transformed;
     tl_integer_shares shares = tl_share_integer_product(p);
     guarded_floats scratch = guarded_random_floats(shares.threads * shares.scratch_bytes / 4);
     tl_run_integer_product(p, &shares, scratch.data);
     guarded_free(scratch);
     tl_free(panels);
+    tl_free(transformed);
+    winograd_count += shares.is_winograd;
 }
 
 static void convolve_depthwise(const trial *t) {
@@ -99,6 +112,18 @@ static void fill_activations(uint8_t *a, int64_t count, int zero_point) {
     }
 }
 
+static void shape_for_winograd(trial *t) {
+    tl_integer_product *p = &t->product;
+    for (int a = TL_HEIGHT; a <= TL_WIDTH; a++) {
+        int64_t in = 11 + below(9), padding = below(3);
+        p->window.axes[a] = (tl_axis){in, in + 2 * padding - 2, 3, 1, padding, 1};
+    }
+    p->channels = p->n = 32;
+    p->groups = 1;
+    p->is_transposed = p->has_weight_zero_points = false;
+    t->tries_winograd = true;
+}
+
 /* The scales are powers of two and the biases whole, so that nothing is rounded but the result. */
 static bool passes(bool is_depthwise) {
     enum { MOST_COLUMNS = 200, MOST_WEIGHTS = MOST_COLUMNS * 9 * 40 };
@@ -117,8 +142,10 @@ static bool passes(bool is_depthwise) {
                 .a_zero_point = (int32_t)(below(2) * below(256)),
                 .has_weight_zero_points = below(3) == 0,
                 .backwards = below(2)},
-               {rows, .scales = scales, .zero_points = zero_points}};
+               {rows, .scales = scales, .zero_points = zero_points},
+               false};
     tl_integer_product *p = &t.product;
+    if (!is_depthwise && below(25) == 0) shape_for_winograd(&t);
     int64_t n = t.weights.n = p->groups * p->n, k = t.weights.k = tl_integer_product_depth(p);
     int64_t inputs = p->images * tl_input_pixels(&p->window) * p->groups * p->channels;
     int64_t outputs = p->images * tl_output_pixels(&p->window) * n, extreme = below(3);
@@ -134,7 +161,7 @@ static bool passes(bool is_depthwise) {
     fill_activations(a, inputs, p->a_zero_point);
     p->a = a;
     p->ending = (tl_requantization){1, bias.data, below(2), {is_depthwise ? 64 : 512, 100, 3, 250}};
-    if (is_depthwise || below(2)) p->bytes = bytes;
+    if (is_depthwise || t.tries_winograd || below(2)) p->bytes = bytes;
     else p->floats = floats.data;
     if (is_depthwise) convolve_depthwise(&t);
     else multiply(&t);
@@ -165,5 +192,5 @@ int main(void) {
         printf("  %s%s: %d wrong\n", tl_isa_name(tl_active_isa),
                tl_uses_dot_products ? " with dot products" : "", failures - before);
     }
-    return failures > 0;
+    return failures > 0 || winograd_count == 0;
 }

@@ -47,6 +47,11 @@ TL_INLINE tl_vi tl_vi_add(tl_vi a, tl_vi b) { return (tl_vi)((tl_vu)a + (tl_vu)b
 #define TL_KEEP_IN_REGISTER(vector) ((void)0)
 #endif
 
+/* The address may be past the end of the buffer. */
+TL_INLINE void tl_prefetch_after(const void *base, size_t bytes) {
+    __builtin_prefetch((const void *)((uintptr_t)base + bytes)); /* NOLINT(*-no-int-to-ptr) */
+}
+
 /* Whether any byte of a comparison holds. */
 TL_INLINE bool tl_vb_any(tl_vb mask) {
 #if defined(TL_VEC_AVX2)
@@ -129,6 +134,19 @@ TL_INLINE tl_vi tl_vi_load_bytes(const uint8_t *from) {
     uint8_t __attribute__((vector_size(TL_LANES))) bytes;
     memcpy(&bytes, from, sizeof bytes);
     return __builtin_convertvector(bytes, tl_vi);
+#endif
+}
+
+/* 2 * TL_LANES of them. */
+TL_INLINE tl_vs tl_vs_load_bytes(const uint8_t *from) {
+#if defined(TL_VEC_AVX512)
+    return (tl_vs)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const void *)from));
+#elif defined(TL_VEC_AVX2)
+    return (tl_vs)_mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)from));
+#else
+    uint8_t __attribute__((vector_size(2 * TL_LANES))) bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return __builtin_convertvector(bytes, tl_vs);
 #endif
 }
 

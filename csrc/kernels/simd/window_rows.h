@@ -10,16 +10,31 @@ typedef struct tl_row_reader {
     int64_t pitch;
     const uint8_t *first, *end; /* the group's first channel, and the end of all the input */
     bool is_pointwise;          /* each row is the pixel of the same number */
-    int64_t row, image, at[TL_AXES];
+    /* A plain window lies inside the image, and is `lines` runs of bytes that are `down` apart. The
+     * next `plain_count` rows are such, from `corner` on, and `across` apart. */
+    int64_t plain_count, across, down, run, lines;
+    const uint8_t *corner;
+    int64_t channels, row, image, at[TL_AXES];
 } tl_row_reader;
 
 TL_INLINE tl_row_reader tl_read_rows_from(const tl_integer_product *product, int64_t group,
                                           int64_t row) {
     int64_t pitch = product->groups * product->channels;
     int64_t bytes = product->images * tl_input_pixels(&product->window) * pitch;
-    tl_row_reader reader = {
-        product, pitch, product->a + group * product->channels, product->a + bytes, true, row,
-        row,     {0}};
+    const tl_axis *height = &product->window.axes[TL_HEIGHT],
+                  *width = &product->window.axes[TL_WIDTH];
+    tl_row_reader reader = {product,
+                            pitch,
+                            product->a + group * product->channels,
+                            product->a + bytes,
+                            true,
+                            .across = tl_wrapping_mul(width->stride, pitch),
+                            .down = tl_wrapping_mul(height->dilation, width->in * pitch),
+                            .run = width->size * pitch,
+                            .lines = height->size,
+                            .channels = product->channels,
+                            .row = row,
+                            .image = row};
     for (int a = TL_AXES - 1; a >= 0; a--) {
         const tl_axis *axis = &product->window.axes[a];
         reader.is_pointwise &=
@@ -49,7 +64,7 @@ TL_INLINE uint8_t *tl_append_run(const tl_row_reader *reader, uint8_t *to, const
     return to + bytes;
 }
 
-TL_INLINE void tl_gather_window(const tl_row_reader *reader, uint8_t *to) {
+static void tl_gather_window(const tl_row_reader *reader, uint8_t *to) {
     const tl_axis *axes = reader->product->window.axes, *width = &axes[TL_WIDTH];
     int64_t channels = reader->product->channels, pitch = reader->pitch, taps = width->size;
     int64_t left = tl_tap_position(width, reader->at[TL_WIDTH], 0);
@@ -75,17 +90,47 @@ TL_INLINE void tl_gather_window(const tl_row_reader *reader, uint8_t *to) {
     }
 }
 
+static void tl_find_plain_windows(tl_row_reader *reader) {
+    const tl_integer_product *product = reader->product;
+    const tl_axis *height = &product->window.axes[TL_HEIGHT],
+                  *width = &product->window.axes[TL_WIDTH];
+    int64_t top = tl_tap_position(height, reader->at[TL_HEIGHT], 0);
+    int64_t bottom = tl_tap_position(height, reader->at[TL_HEIGHT], height->size - 1);
+    int64_t left = tl_tap_position(width, reader->at[TL_WIDTH], 0),
+            spare = width->in - width->size - left;
+    const tl_axis *depth = &product->window.axes[TL_DEPTH];
+    if (product->is_transposed || product->groups > 1 || width->dilation > 1 || depth->in > 1 ||
+        depth->padding > 0 || top < 0 || bottom >= height->in || left < 0 || spare < 0)
+        return;
+    int64_t line_bytes = width->in * reader->pitch;
+    const uint8_t *image = reader->first + reader->image * height->in * line_bytes;
+    if (reader->end - (image + (bottom + 1) * line_bytes) < TL_VEC_BYTES) return;
+    reader->corner = image + top * line_bytes + left * reader->pitch;
+    reader->plain_count = spare / width->stride + 1;
+}
+
 /* The next row, where it lies or else in `buffer`, which has a vector to spare. Whole vectors may
  * be read from it, and what follows the row is arbitrary. */
 TL_INLINE const uint8_t *tl_next_row(tl_row_reader *reader, uint8_t *buffer) {
     if (reader->is_pointwise) {
         const uint8_t *pixel = reader->first + reader->row++ * reader->pitch;
-        int64_t channels = reader->product->channels;
-        return reader->end - pixel >= tl_round_up(channels, TL_VEC_BYTES)
+        return reader->end - pixel >= reader->channels + TL_VEC_BYTES
                    ? pixel
-                   : memcpy(buffer, pixel, (size_t)channels);
+                   : memcpy(buffer, pixel, (size_t)reader->channels);
     }
-    tl_gather_window(reader, buffer);
+    if (reader->plain_count == 0) tl_find_plain_windows(reader);
+    if (reader->plain_count == 0) {
+        tl_gather_window(reader, buffer);
+    } else {
+        int64_t run = reader->run, down = reader->down, lines = reader->lines;
+        const uint8_t *corner = reader->corner;
+        for (int64_t j = 0; j < lines; j++) {
+            tl_vb_store(buffer + j * run, tl_vb_load(corner + j * down));
+            for (int64_t i = TL_VEC_BYTES; i < run; i += TL_VEC_BYTES)
+                tl_vb_store(buffer + j * run + i, tl_vb_load(corner + j * down + i));
+        }
+        if (--reader->plain_count) reader->corner += reader->across;
+    }
     int a = TL_AXES - 1;
     for (; a >= 0 && ++reader->at[a] == reader->product->window.axes[a].out; a--) reader->at[a] = 0;
     reader->image += a < 0;

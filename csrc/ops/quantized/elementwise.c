@@ -307,8 +307,15 @@ static tl_status run_cat(tl_call *call) {
 #define AND_RECTIFIED(name, rest, run, variant)                                                    \
     ROW("quantized::" name rest, run, variant),                                                    \
         ROW("quantized::" name "_relu" rest, run, (variant) | RECTIFIES)
+#define OF_TENSORS(name, run, variant_)                                                            \
+    {                                                                                              \
+        TL_DIRECT("quantized::" name                                                               \
+                  "(QTensor qa, QTensor qb, float scale, int zero_point) -> Tensor",               \
+                  TL_PURE, run),                                                                   \
+            .variant = (variant_), TL_FACTS(TL_BROADCAST, TL_UNKNOWN_DTYPE)                        \
+    }
 #define ARITHMETIC(name, of_tensors, with_number)                                                  \
-    AND_RECTIFIED(name, "(QTensor qa, QTensor qb, float scale, int zero_point)", of_tensors, 0),   \
+    OF_TENSORS(name, of_tensors, 0), OF_TENSORS(name "_relu", of_tensors, RECTIFIES),              \
         AND_RECTIFIED(name, ".Scalar(QTensor qa, Scalar b)", with_number, 0),                      \
         AND_RECTIFIED(name, ".Scalar2(Scalar b, QTensor qa)", with_number, 0),                     \
         AND_RECTIFIED(name "_scalar", "(QTensor qa, Scalar b)", with_number, 0),                   \

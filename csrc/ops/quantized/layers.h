@@ -7,8 +7,11 @@
 #include "ops/products/weights.h"
 #include "ops/quantized/quantized.h"
 
-/* In a row: the packed parameters are these arguments. */
-#define TL_PACKS(arguments) .facts = {.traits = TL_READS_PACKED_WEIGHTS, .weights = (arguments)}
+/* The facts of a row whose results have the input's rank, and whose packed parameters are these
+ * arguments. */
+#define TL_PACKS(arguments)                                                                        \
+    TL_FACTS(TL_SAME_RANK, TL_UNKNOWN_DTYPE, .traits = TL_READS_PACKED_WEIGHTS,                    \
+             .weights = (arguments))
 
 /* The packed weights that a payload holds for these parameters, or for those of a cell's two
  * layers. Gives their number, which is 0 for any other value. */

@@ -1,12 +1,14 @@
 /* Packing a quantised layer's weights for the integer kernels. */
 #include "base/alloc.h"
 #include "base/threads.h"
+#include "kernels/integer_winograd.h"
 #include "ops/quantized/layers.h"
 #include "values/copy.h"
 #include "values/mapping.h"
 
 typedef struct integer_panels {
     bool has_zero_points;
+    char *winograd; /* within `data`, or NULL */
     _Alignas(TL_ALIGNMENT) char data[];
 } integer_panels;
 
@@ -22,6 +24,13 @@ bool tl_is_depthwise_layer(const tl_quantized_layer *layer) {
     return layer->groups == layer->inputs && layer->groups == layer->outputs &&
            !layer->is_transposed && layer->groups >= tl_integer_depthwises()->least_channels &&
            taps_of(layer) <= TL_MOST_DEPTHWISE_TAPS;
+}
+
+static bool suits_winograd(const tl_quantized_layer *layer) {
+    bool suits = layer->dims == 2 && layer->groups == 1 && !layer->is_transposed;
+    for (int d = 0; d < 2 && suits; d++)
+        suits = layer->shape->sizes[2 + d] == 3 && layer->stride[d] == 1 && layer->dilation[d] == 1;
+    return suits && tl_suits_integer_winograd(layer->inputs, layer->outputs);
 }
 
 /* A row for each output: its taps in order, each with a group's inputs. */
@@ -53,7 +62,8 @@ static tl_status read_rows(tl_call *call, const tl_quantized_layer *layer, const
 typedef struct packing_job {
     tl_integer_weights weights;
     int64_t group_outputs, group_panels, panel_bytes;
-    char *panels;
+    int64_t winograd_bytes; /* of a panel; 0 if there are none */
+    integer_panels *panels;
 } packing_job;
 
 static void pack_panels(void *context, int64_t begin, int64_t end) {
@@ -65,47 +75,54 @@ static void pack_panels(void *context, int64_t begin, int64_t end) {
         tl_integer_weights part = {job->weights.rows + first * k,
                                    TL_MIN(width, job->group_outputs - column), k,
                                    job->weights.scales + first, job->weights.zero_points + first};
-        tl_integer_products()->pack(job->panels + i * job->panel_bytes, &part);
+        tl_integer_products()->pack(job->panels->data + i * job->panel_bytes, &part);
+        if (job->winograd_bytes)
+            tl_integer_winograds()->pack(job->panels->winograd + i * job->winograd_bytes, &part);
     }
+}
+
+static tl_status read_weights(tl_call *call, const tl_quantized_layer *layer,
+                              const tl_quantized *weight, tl_integer_weights *weights) {
+    int64_t n = layer->outputs, k = depth_of(layer);
+    if (k > INT32_MAX || n > INT32_MAX) return tl_refuse(call, "the layer is too large");
+    float *scales = tl_scratch(call, n, sizeof *scales);
+    int32_t *zero_points = tl_scratch(call, n, sizeof *zero_points);
+    if (!scales || !zero_points) return TL_ERR_MEMORY;
+    for (int64_t j = 0; j < n; j++) {
+        int64_t channel = layer->is_transposed ? j % (n / layer->groups) : j;
+        int64_t zero_point = tl_truncate_to_int(tl_channel_zero_point(weight, channel));
+        scales[j] = (float)tl_channel_scale(weight, channel);
+        zero_points[j] = (int32_t)TL_MAX(INT8_MIN, TL_MIN(zero_point, INT8_MAX));
+    }
+    *weights = (tl_integer_weights){NULL, n, k, scales, zero_points};
+    return read_rows(call, layer, weight->integers, &weights->rows);
 }
 
 /* In memory for tl_free if `is_kept`, and otherwise in scratch. */
 static tl_status pack(tl_call *call, const tl_quantized_layer *layer, const tl_quantized *weight,
                       bool is_kept, integer_panels **out) {
     enum { BYTES_PER_THREAD = 1 << 16 };
-    int64_t n = layer->outputs, k = depth_of(layer), bytes;
-    if (k > INT32_MAX || n > INT32_MAX) return tl_refuse(call, "the layer is too large");
-    float *scales = tl_scratch(call, n, sizeof *scales);
-    int32_t *zero_points = tl_scratch(call, n, sizeof *zero_points);
-    if (!scales || !zero_points) return TL_ERR_MEMORY;
-    packing_job job = {{NULL, n, k, scales, zero_points},
-                       n / layer->groups,
-                       tl_ceil_div(n / layer->groups, tl_integer_products()->panel_width),
-                       tl_integer_products()->panel_bytes(k),
-                       NULL};
+    packing_job job = {.group_outputs = layer->outputs / layer->groups};
+    TL_TRY(read_weights(call, layer, weight, &job.weights));
+    job.group_panels = tl_ceil_div(job.group_outputs, tl_integer_products()->panel_width);
+    job.panel_bytes = tl_integer_products()->panel_bytes(job.weights.k);
+    if (is_kept && suits_winograd(layer) && tl_fits_integer_winograd(&job.weights))
+        job.winograd_bytes = tl_integer_winograds()->panel_bytes(layer->inputs);
     bool is_depthwise = tl_is_depthwise_layer(layer);
-    if (is_depthwise) bytes = tl_integer_depthwises()->filter_bytes(n, k);
-    else if (!tl_checked_mul(layer->groups * job.group_panels, job.panel_bytes, &bytes) ||
+    int64_t count = layer->groups * job.group_panels, bytes;
+    if (is_depthwise) bytes = tl_integer_depthwises()->filter_bytes(job.weights.n, job.weights.k);
+    else if (!tl_checked_mul(count, job.panel_bytes + job.winograd_bytes, &bytes) ||
              bytes > INT64_MAX / 2)
         return tl_fail_memory(call->err);
-    TL_TRY(read_rows(call, layer, weight->integers, &job.weights.rows));
     bytes += (int64_t)sizeof(integer_panels);
-    integer_panels *panels =
-        is_kept ? tl_malloc_aligned((size_t)bytes) : tl_scratch(call, bytes, 1);
-    if (!panels) return tl_fail_memory(call->err);
-    panels->has_zero_points = false;
-    for (int64_t j = 0; j < n; j++) {
-        int64_t channel = layer->is_transposed ? j % job.group_outputs : j;
-        scales[j] = (float)tl_channel_scale(weight, channel);
-        zero_points[j] = (int8_t)tl_truncate_to_int(tl_channel_zero_point(weight, channel));
-        panels->has_zero_points |= zero_points[j] != 0;
-    }
-    job.panels = panels->data;
-    if (is_depthwise) tl_integer_depthwises()->pack_filters(panels->data, &job.weights);
-    else
-        tl_parallel_for(layer->groups * job.group_panels, BYTES_PER_THREAD / job.panel_bytes + 1,
-                        pack_panels, &job);
-    *out = panels;
+    *out = job.panels = is_kept ? tl_malloc_aligned((size_t)bytes) : tl_scratch(call, bytes, 1);
+    if (!job.panels) return tl_fail_memory(call->err);
+    job.panels->winograd = job.winograd_bytes ? job.panels->data + count * job.panel_bytes : NULL;
+    job.panels->has_zero_points = false;
+    for (int64_t j = 0; j < job.weights.n; j++)
+        job.panels->has_zero_points |= job.weights.zero_points[j] != 0;
+    if (is_depthwise) tl_integer_depthwises()->pack_filters(job.panels->data, &job.weights);
+    else tl_parallel_for(count, BYTES_PER_THREAD / job.panel_bytes + 1, pack_panels, &job);
     return TL_OK;
 }
 
@@ -178,6 +195,7 @@ tl_status tl_begin_integer_product(tl_call *call, const tl_quantized_layer *laye
         .channels = layer->inputs / layer->groups,
         .n = layer->outputs / layer->groups,
         .panels = panels->data,
+        .winograd_panels = panels->winograd,
         .has_weight_zero_points = panels->has_zero_points,
         .ending = {.bias = tl_is_none(layer->bias) ? NULL : (const float *)layer->bias.tensor->data,
                    .has_one_weight_scale = weight.axis == TL_PER_TENSOR}};

@@ -219,7 +219,10 @@ static tl_status run_make_cell(tl_call *call) {
         TL_DIRECT("aten::quantized_" name                                                          \
                   ".data(Tensor data, Tensor batch_sizes, " state OPTIONS ending,                  \
                   TL_RANDOM, run_packed),                                                          \
-            .variant = (cell), TL_PACKS(1 << 3)                                                    \
+            .variant = (cell), .facts = {                                                          \
+                .traits = TL_READS_PACKED_WEIGHTS,                                                 \
+                .weights = 1 << 3                                                                  \
+            }                                                                                      \
     }
 #define WEIGHTS TL_PACKED_LINEAR " w_ih, " TL_PACKED_LINEAR " w_hh"
 #define CELL(name, cell, state, bias, results)                                                     \
