@@ -1,6 +1,7 @@
 """The whole language against PyTorch: scripted, traced, frozen and loaded."""
 
 import io
+import re
 import subprocess
 import sys
 import textwrap
@@ -179,6 +180,20 @@ def test_traced_numbers_promote_as_numbers(prepare):
     compiled = tvmlite.compile(prepare(torch.jit.trace(module, X)))
     for x in (X.long(), X.int().repeat(2, 1), X.half()):
         compare(compiled(to_numpy(x)), module(x))
+
+
+def unrolled(x):
+    for _ in range(3):
+        x = x.cumsum(0)
+        x = x.flip(0)
+    return x
+
+
+def test_each_operator_of_a_loaded_trace_has_its_own_line():
+    text = tvmlite.compile(reloaded(torch.jit.trace(unrolled, X))).ir(stage="converted")
+    first = unrolled.__code__.co_firstlineno + 2
+    lines = re.findall(r"aten::(\w+).*# line (\d+)", text)
+    assert lines == [("cumsum", str(first)), ("flip", str(first + 1))] * 3
 
 
 def without_debug_records(scripted):

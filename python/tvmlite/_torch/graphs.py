@@ -51,6 +51,7 @@ class Graphs:
         self._types, self._values = types, values
         self._rows: dict[tuple[str | None, str], list[Any]] = {}
         self._lines: dict[str, str] = {}
+        self._traced_ranges: dict[str, str] = {}  # by the place that a printed node ends with
         self._waiting: list[tuple[list[Any], Any]] = []
 
     def add(self, owner: str | None, name: str, graph: Any) -> list[Any]:
@@ -106,10 +107,19 @@ class Graphs:
         return [(operator, attribute, ids, outputs, [*range(first, len(blocks))], source)]
 
     def _source(self, node: Any, has_outputs: bool) -> int:
-        text = node.sourceRange()
+        # For a loaded trace, PyTorch copies all the code to give one range. Printing is cheap.
+        is_printed = self._traced_ranges and node.kind().startswith("aten::")
+        place = str(node).rpartition(" # ")[2] if is_printed else ""
+        text = self._traced_ranges.get(place) or node.sourceRange()
         if text not in self._lines:  # a trace names its lines, but does not hold them
             file, line = _core.traced_place(text) or ("", 0)
             self._lines[text] = linecache.getline(file, line) if file.endswith(".py") else ""
+            if (
+                text.startswith(f"{file}({line})")
+                and "/torch/" not in file
+                and "Serialized" in text
+            ):
+                self._traced_ranges[f"{file}:{line}:0\n"] = text
         has_example_types = has_outputs and node.outputsAt(0).isCompleteTensor()
         return self.sources[text, self._lines[text], node.getModuleHierarchy(), has_example_types]
 
