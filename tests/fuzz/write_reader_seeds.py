@@ -39,6 +39,7 @@ def seeds():
         records = files.records_of(contents)
         if index < 3:
             yield "zip", name, files.without_checksums(contents)
+        if name == "model":
             for way, rezip in REZIPPED.items():
                 yield "zip", f"{name}-{way}", files.without_checksums(rezip(records))
         for number, record in enumerate(key for key in records if key.endswith("pkl")):
