@@ -5,10 +5,12 @@
 
 #include "base/alloc.h"
 
-enum { CHUNK_BYTES = 16 << 10 };
+/* Chunks double, since most arenas stay small: a model has one for each of its functions. */
+enum { FIRST_CHUNK_BYTES = 2 << 10, LARGEST_CHUNK_BYTES = 16 << 10 };
 
 struct tl_arena_chunk {
     struct tl_arena_chunk *next;
+    size_t usual_bytes; /* of the chunk that follows it in time */
     max_align_t data[];
 };
 
@@ -18,10 +20,11 @@ struct tl_arena_cleanup {
     void *data;
 };
 
-static char *add_chunk(tl_arena *arena, size_t bytes) {
+static char *add_chunk(tl_arena *arena, size_t bytes, size_t usual_bytes) {
     struct tl_arena_chunk *chunk = tl_calloc(1, sizeof *chunk + bytes);
     if (!chunk) return NULL;
     chunk->next = arena->chunks;
+    chunk->usual_bytes = usual_bytes < LARGEST_CHUNK_BYTES ? 2 * usual_bytes : usual_bytes;
     arena->chunks = chunk;
     return (char *)chunk->data;
 }
@@ -32,11 +35,12 @@ void *tl_arena_alloc(tl_arena *arena, size_t count, size_t size) {
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX) return NULL;
     bytes = (bytes + !bytes + unit - 1) / unit * unit;
     if (bytes > arena->left) {
-        if (bytes > CHUNK_BYTES / 4) return add_chunk(arena, bytes);
-        char *fresh = add_chunk(arena, CHUNK_BYTES);
+        size_t usual = arena->chunks ? arena->chunks->usual_bytes : FIRST_CHUNK_BYTES;
+        if (bytes > usual / 4) return add_chunk(arena, bytes, usual);
+        char *fresh = add_chunk(arena, usual, usual);
         if (!fresh) return NULL;
         arena->next = fresh;
-        arena->left = CHUNK_BYTES;
+        arena->left = usual;
     }
     char *block = arena->next;
     arena->next += bytes;
