@@ -58,3 +58,14 @@ cross-%: $(TOOLS)/installed $(ZLIB_FOLDER)/zlib.h
 	    ZLIB=../build/$*/zlib.o library
 	$(CROSS_CC) -Ibuild/$*/stage/include examples/call_from_c.c build/$*/stage/lib/libtvmlite.a \
 	    build/$*/zlib.o -o build/$*/call_from_c
+
+# Each release gets an environment of its own, of several gigabytes.
+TORCHES ?= 2.6.0 2.9.1
+TORCH_TESTS = tests/deploy/test_pytorch_release.py tests/test_conformance.py tests/test_language.py
+test-torches: build
+	for release in $(TORCHES); do \
+	    $(SYSTEM_PYTHON) -m venv build/torch-$$release && \
+	    build/torch-$$release/bin/pip install --quiet torch==$$release numpy pytest && \
+	    PYTHONPATH="$(CURDIR)/python" build/torch-$$release/bin/python -m pytest -q -m '' \
+	        $(TORCH_TESTS) || exit 1; \
+	done

@@ -97,6 +97,18 @@ def test_a_wheel_from_the_sdist(tmp_path, models):
     check_installation(programs, models)
 
 
+def test_the_sdist_has_all_that_building_and_testing_need(tmp_path):
+    run("git", "clone", "--quiet", ROOT, "source", cwd=tmp_path)
+    run("make", "sdist", cwd=tmp_path / "source")
+    (sdist,) = tmp_path.glob("source/dist/*.tar.gz")
+    run("tar", "--extract", "--strip-components=1", "--file", sdist, cwd=tmp_path)
+    tracked = subprocess.check_output(["git", "ls-files"], cwd=tmp_path / "source", text=True)
+    missing = [name for name in tracked.splitlines() if not (tmp_path / name).exists()]
+    assert missing == [".ci/run", ".gitignore"]
+    run("make", "lib", "OPTIMIZE=-O0", cwd=tmp_path)
+    assert (tmp_path / "build/lib/libtvmlite.so").exists()
+
+
 def test_an_install_from_git(tmp_path, models):
     programs = new_environment(tmp_path / "clean")
     run(programs / "pip", "install", "--quiet", f"git+{ROOT.as_uri()}", cwd=tmp_path)
