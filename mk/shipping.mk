@@ -4,7 +4,7 @@
 TOOLS ?= $(CURDIR)/build/tools
 $(TOOLS)/installed:
 	$(SYSTEM_PYTHON) -m venv $(TOOLS)
-	$(TOOLS)/bin/pip install --quiet 'pip>=22.3' auditwheel build patchelf ziglang==0.17.1
+	$(TOOLS)/bin/pip install --quiet 'pip>=25.3' auditwheel build patchelf ziglang==0.17.1
 	touch $@
 
 # Zig's C compiler is clang, with the headers and stubs of every system and of old glibcs.
@@ -22,9 +22,10 @@ WHEEL_PYTHON ?= $(SYSTEM_PYTHON)
 DIST ?= dist
 wheel: $(TOOLS)/installed $(ZLIB_FOLDER)/zlib.h
 	rm -rf build/lib.* build/unchecked
-	CC='$(ZIG) cc -target $(ARCH)-linux-gnu.2.28' CFLAGS='-g0 -isystem ../$(ZLIB_FOLDER)' \
+	python=$$($(WHEEL_PYTHON) -c 'import sys; print(sys.executable)') && \
+	    CC='$(ZIG) cc -target $(ARCH)-linux-gnu.2.28' CFLAGS='-g0 -isystem ../$(ZLIB_FOLDER)' \
 	    ZLIB=$$($(CC) -print-file-name=libz.so) TVMLITE_BUILD_FOLDER=build/manylinux \
-	    $(TOOLS)/bin/pip --python "$$(command -v $(WHEEL_PYTHON))" wheel --quiet --no-deps \
+	    $(TOOLS)/bin/pip --python "$$python" wheel --quiet --no-deps \
 	    --wheel-dir build/unchecked .
 	rm -rf build/lib.*
 	PATH="$(TOOLS)/bin:$$PATH" auditwheel repair --plat manylinux_2_28_$(ARCH) --only-plat \

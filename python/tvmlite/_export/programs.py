@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import ctypes
 import enum
 import json
@@ -67,10 +68,12 @@ def _weights(tensors: Mapping[str, torch.Tensor]) -> Transcript:
 
 def _structure(spec: Any, named_tuples: Json) -> Json:
     """As `treespec_dumps`, which fails on a class that was registered without a name."""
-    children = [_structure(child, named_tuples) for child in spec.children()]
+    # Up to PyTorch 2.9 there is only the attribute, which later releases warn of.
+    specs = spec.children() if hasattr(spec, "children") else spec.children_specs
+    children = [_structure(child, named_tuples) for child in specs]
     if spec.is_leaf():
         return {"children_spec": []}
-    if pytree.is_namedtuple_class(spec.context):
+    if spec.type is collections.namedtuple:
         name = f"{spec.context.__module__}.{spec.context.__qualname__}"
         named_tuples[name] = {"field_names": spec.context._fields}
         return {"type": "collections.namedtuple", "context": name, "children_spec": children}
@@ -135,7 +138,7 @@ def transcribe_program(program: ExportedProgram) -> Transcript:
         {str(spec.target): state[spec.target] for spec in specs if spec.kind in _STATE},
         (call.in_spec, call.out_spec),
         call.forward_arg_names,
-        guards_code=program._guards_code,
+        guards_code=getattr(program, "_guards_code", []),  # which PyTorch 2.6 lacks
         range_constraints={
             str(size): {"min_val": _bound(bounds.lower), "max_val": _bound(bounds.upper)}
             for size, bounds in program.range_constraints.items()
