@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 
@@ -206,3 +207,44 @@ void bandit(float *restrict pulls, const float *payoffs, int steps, int arms) {
 }
 
 /* NOLINTEND(misc-unused-parameters) */
+
+void diffusion(float *restrict u, const float *start, int n, int steps) {
+    float change[n];
+    memcpy(u, start, n * sizeof *u);
+    for (int t = 0; t < steps; t++) {
+        for (int i = 1; i < n - 1; i++) change[i] = 0.2f * (u[i + 1] - 2 * u[i] + u[i - 1]);
+        for (int i = 1; i < n - 1; i++) u[i] += change[i];
+    }
+}
+
+void gravity(float (*restrict places)[3], const float *start, int n, int dims, int steps) {
+    float speeds[n][3];
+    memcpy(places, start, n * dims * sizeof *start);
+    memset(speeds, 0, sizeof speeds);
+    for (int t = 0; t < steps; t++) {
+        for (int i = 0; i < n; i++) {
+            float pull[3] = {0};
+            for (int j = 0; j < n; j++) {
+                float gap[3], square = 0.1f;
+                for (int d = 0; d < 3; d++) gap[d] = places[j][d] - places[i][d];
+                for (int d = 0; d < 3; d++) square += gap[d] * gap[d];
+                for (int d = 0; d < 3; d++) pull[d] += gap[d] / (square * sqrtf(square));
+            }
+            for (int d = 0; d < 3; d++) speeds[i][d] += 0.001f * pull[d];
+        }
+        for (int i = 0; i < n; i++)
+            for (int d = 0; d < 3; d++) places[i][d] += 0.001f * speeds[i][d];
+    }
+}
+
+void shortest_paths(float *restrict out, const float *lengths, int n, int columns) {
+    float row[n];
+    memcpy(out, lengths, n * columns * sizeof *out);
+    for (int k = 0; k < n; k++) {
+        memcpy(row, out + k * n, sizeof row);
+        for (int i = 0; i < n; i++) {
+            float first = out[i * n + k];
+            for (int j = 0; j < n; j++) out[i * n + j] = fminf(out[i * n + j], first + row[j]);
+        }
+    }
+}

@@ -211,3 +211,44 @@ def bandit(payoffs: Array) -> Array:
         pulls[arm] += 1
         worth[arm] += f32(0.125) * (payoffs[t, arm] - worth[arm])
     return pulls
+
+
+@njit
+def diffusion(start: Array, steps: int) -> Array:
+    u, change = start.copy(), np.empty_like(start)
+    for _ in range(steps):
+        for i in range(len(u) - 2):
+            change[i] = f32(0.2) * (u[i + 2] - f32(2) * u[i + 1] + u[i])
+        for i in range(len(u) - 2):
+            u[i + 1] += change[i]
+    return u
+
+
+@njit
+def gravity(start: Array, steps: int) -> Array:
+    places, speeds = start.copy(), np.zeros_like(start)
+    for _ in range(steps):
+        for i in range(len(places)):
+            for j in range(len(places)):
+                square = f32(0.1)
+                for d in range(3):
+                    square += (places[j, d] - places[i, d]) ** 2
+                scale = f32(0.001) / (square * np.sqrt(square))
+                for d in range(3):
+                    speeds[i, d] += scale * (places[j, d] - places[i, d])
+        for i in range(len(places)):
+            for d in range(3):
+                places[i, d] += f32(0.001) * speeds[i, d]
+    return places
+
+
+@njit
+def shortest_paths(lengths: Array) -> Array:
+    out = lengths.copy()
+    for k in range(len(out)):
+        row = out[k].copy()
+        for i in range(len(out)):
+            first = out[i, k]
+            for j in range(len(out)):
+                out[i, j] = min(out[i, j], first + row[j])
+    return out

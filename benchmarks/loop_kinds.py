@@ -191,6 +191,29 @@ def bandit(payoffs: Tensor) -> Tensor:
     return pulls
 
 
+def diffusion(start: Tensor, steps: int) -> Tensor:
+    u = start.clone()
+    for _ in range(steps):
+        u[1:-1] += 0.2 * (u[2:] - 2 * u[1:-1] + u[:-2])
+    return u
+
+
+def gravity(start: Tensor, steps: int) -> Tensor:
+    places, speeds = start, torch.zeros_like(start)
+    for _ in range(steps):
+        gaps = places.unsqueeze(0) - places.unsqueeze(1)
+        squares = (gaps * gaps).sum(-1, keepdim=True) + 0.1
+        speeds = speeds + 0.001 * (gaps / (squares * squares.sqrt())).sum(1)
+        places = places + 0.001 * speeds
+    return places
+
+
+def shortest_paths(lengths: Tensor) -> Tensor:
+    for k in range(lengths.size(0)):
+        lengths = torch.minimum(lengths, lengths[:, k].unsqueeze(1) + lengths[k])
+    return lengths
+
+
 def chances(states: int) -> Tensor:
     return randn(states, states).softmax(1)
 
@@ -214,4 +237,7 @@ WORKLOADS = {
     "metropolis": lambda: (metropolis, (randn(3000), rand(3000))),
     "markov_chain": lambda: (markov_chain, (chances(16).cumsum(1), rand(2000))),
     "bandit": lambda: (bandit, (rand(1000, 10),)),
+    "diffusion": lambda: (diffusion, (randn(100), 1000)),
+    "gravity": lambda: (gravity, (randn(8, 3), 100)),
+    "shortest_paths": lambda: (shortest_paths, (rand(40, 40),)),
 }

@@ -13,7 +13,8 @@ typedef struct tl_moments {
 } tl_moments;
 
 /* Compiled loops repeat what `sum` does for two vectors' worth, and `extreme` for one: the upper
- * half is folded onto the lower again and again, except that three elements are summed in turn. */
+ * half is folded onto the lower again and again. They repeat the order of a short column's sum too.
+ */
 enum { TL_FEWEST_ROW_LANES = 4 };
 
 typedef struct tl_row_kernels {

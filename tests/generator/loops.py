@@ -88,6 +88,7 @@ FORMS = {
         ~(torch.outer({V}, {V}).float() @ {V}.float()); torch.stack([{V}, {V}])[{I} % 2];
         torch.stack([{V}, {V}], 1).reshape(-1)[:width]; torch.cat([{V}[1:], {S}.view(1)]);
         torch.full([width], {F}); y.index_select(0, order[:2])[-1]; {V}.view(1, -1).squeeze(0);
+        ~({X} * 0.3).sum(0); ~({X}[:3].t() / 3).sum(-1, keepdim=True)[:, 0];
         ~(x[:, {C}] @ y); ~(x[:2].t() @ y[:2])[{C}]; ~((x @ v) @ y); x.t()[:, {R}]
     """,
     "I": """

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 
 import numpy as np
+import torch
 from comparison import tensors_in, to_numpy, twin
 
 import tvmlite
@@ -30,30 +31,53 @@ def compiling_at_once():
         _core.set_warm_up_trips(usual)
 
 
-def fingerprint(value):
-    """Equal only for the same bits and layouts, except that all NaNs are alike."""
+def fingerprint(value, arrays):
+    """Equal only for the same bits and layouts. Collects the arrays."""
     if isinstance(value, (tuple, list)):
-        return type(value), [fingerprint(item) for item in value]
+        return type(value), [fingerprint(item, arrays) for item in value]
     if not isinstance(value, np.ndarray):
         return repr(value)
-    plain = np.where(value == value, value, np.nan) if value.dtype.kind == "f" else value
-    return value.dtype, value.shape, value.strides, plain.tobytes()
+    arrays.append(value)
+    return value.dtype, value.shape, value.strides, value.tobytes()
 
 
-def outcome(module, call):
-    args = to_numpy(twin(call))
+def with_one_nan(part):
+    """Which NaN an operation gives is up to the processor."""
+    if not isinstance(part, (tuple, list)):
+        return part
+    if len(part) == 4 and isinstance(part[0], np.dtype) and part[0].kind == "f":
+        elements = np.frombuffer(part[3], part[0])
+        return *part[:3], np.where(elements == elements, elements, np.nan).tobytes()
+    return [with_one_nan(item) for item in part]
+
+
+def outcome(module, args):
     try:
         result = module(*args)
     except tvmlite.Error as error:
         result = error
-    arrays = list(tensors_in((args, result)))
-    places = [next(i for i, other in enumerate(arrays) if other is array) for array in arrays]
+    arrays, places = [], {}
     return {
-        "result": fingerprint(result),
-        "arguments": fingerprint(args),
+        "result": fingerprint(result, arrays),
+        "arguments": fingerprint(args, arrays),
         "sharing": list(itertools.starmap(np.shares_memory, itertools.combinations(arrays, 2))),
-        "identities": places,
+        "identities": [places.setdefault(id(array), len(places)) for array in arrays],
     }
+
+
+def outcomes(modules, call):
+    """Each module gets the same arguments, whose memory is restored in between."""
+    ours = twin(call)
+    args = to_numpy(ours)
+    blocks = [
+        torch.empty(0, dtype=torch.uint8).set_(t.untyped_storage()).numpy()
+        for t in tensors_in(ours)
+    ]
+    originals = [block.copy() for block in blocks]
+    for module in modules:
+        yield outcome(module, args)
+        for block, original in zip(blocks, originals):
+            block[:] = original
 
 
 def compare_engines(scripted, calls):
@@ -65,8 +89,11 @@ def compare_engines(scripted, calls):
     }
     with compiling_at_once():
         for index, call in enumerate(calls):
-            want, *others = (outcome(module, call) for module in modules.values())
+            want, *others = outcomes(modules.values(), call)
             for name, got in zip(list(modules)[1:], others):
                 for part in want:
-                    assert got[part] == want[part], f"call {index}: {part} of the {name}"
+                    is_alike = got[part] == want[part] or with_one_nan(got[part]) == with_one_nan(
+                        want[part]
+                    )
+                    assert is_alike, f"call {index}: {part} of the {name}"
     return modules["machine code"]

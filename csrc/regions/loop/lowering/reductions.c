@@ -104,8 +104,7 @@ static tl_reg fold_floats(tl_lowering *state, reduction kind, tl_place place, in
     for (int i = 0; i < count; i++, place.offset += sizeof(float))
         elements[i] = tl_put_load(program, place, TL_FLOAT32, 1);
     if (kind >= LARGEST) return fold_extreme(state, kind, elements, count);
-    tl_reg sum = count == 3 ? BINARY(ADD, BINARY(ADD, elements[0], elements[1]), elements[2])
-                            : fold_halves(state, TL_TYPED_ADD, elements, count);
+    tl_reg sum = fold_halves(state, TL_TYPED_ADD, elements, count);
     sum = BINARY(ADD, sum, tl_number_reg(program, TL_REG_FLOAT32, 0)); /* a sum is never -0 */
     /* Dividing in float64 first would round alike. */
     return kind == SUM ? sum : BINARY(DIV, sum, tl_number_reg(program, TL_REG_FLOAT32, count));
@@ -199,9 +198,61 @@ static bool suits_dtype(request wanted, tl_dtype dtype) {
     return dtype == TL_FLOAT32 || (dtype != TL_FLOAT64 && wanted.kind != MEAN);
 }
 
+/* `b` is NULL for zero. */
+static void add_to(tl_lowering *state, const tl_symbol *sum, const tl_symbol *a,
+                   const tl_symbol *b) {
+    tl_reg zero = tl_number_reg(state->program, TL_REG_FLOAT32, 0);
+    tl_map_elements(
+        state, sum,
+        &(tl_mapping){TL_ADD,
+                      2,
+                      {{a, TL_NO_REG, TL_FLOAT32, TL_FLOAT32}, {b, zero, TL_FLOAT32, TL_FLOAT32}},
+                      TL_FLOAT32,
+                      TL_FLOAT32});
+}
+
+static const tl_symbol *new_sum(tl_lowering *state, const tl_layout *layout, const tl_symbol *a,
+                                const tl_symbol *b) {
+    const tl_symbol *sum = tl_new_scratch(state, layout, (tl_extent){0});
+    add_to(state, sum, a, b);
+    return sum;
+}
+
+/* A sum over a short dim adds up the even and the odd slices, as the kernel for columns does. Up to
+ * four, as for a point's coordinates, that is every kernel's order. */
+static bool add_slices(tl_lowering *state) {
+    enum { MOST_SLICES = 12 };
+    const tl_symbol *input = state->args[0];
+    tl_layout layout;
+    tl_value dims;
+    if (!TL_CALLS(state->node, "aten::sum.dim_IntList") || input->dtype != TL_FLOAT32 ||
+        input->rank < 2 || !tl_stand_in_for(state, state->args[1], &dims) ||
+        dims.tag != TL_TAG_LIST || dims.list->count != 1 || !tl_find_result(state, NULL, &layout) ||
+        layout.dtype != TL_FLOAT32)
+        return false;
+    int dim = (int)tl_floor_mod(dims.list->items[0].i, input->rank);
+    int64_t count = tl_int_in(state->program, input->sizes[dim]);
+    tl_layout given;
+    tl_static_layout(state, input, &given);
+    bool has_columns = tl_is_contiguous(&given) && tl_size_product(&given, dim + 1, given.rank) > 1;
+    if (count < 2 || count > (has_columns ? MOST_SLICES : TL_FEWEST_ROW_LANES)) return false;
+    tl_symbol *result = tl_new_output(state, 0, &layout, (tl_extent){0}), whole = *result, sums[2];
+    if (whole.rank == input->rank) tl_select_in(state, &whole, dim, tl_int_of(state, 0));
+    tl_static_layout(state, &whole, &layout);
+    for (int i = 0; i < count; i++) {
+        tl_symbol slice = *input;
+        tl_select_in(state, &slice, dim, tl_int_of(state, i));
+        sums[i % 2] = i < 2 ? slice : *new_sum(state, &layout, &sums[i % 2], &slice);
+    }
+    add_to(state, &whole, new_sum(state, &layout, &sums[0], &sums[1]),
+           NULL); /* a sum is never -0 */
+    return tl_yield_symbol(state, result);
+}
+
 bool tl_lower_reduction(tl_lowering *state) {
     if (state->trial || state->node->input_count == 0 || !tl_is_typed_tensor(state->args[0]))
         return false;
+    if (add_slices(state)) return true;
     /* A longer strided line is summed in pieces. */
     enum { MOST_COPIED = 512, MOST_INTEGERS = 64 };
     request wanted = request_of(state->node);
