@@ -63,6 +63,23 @@ def fused_region(xs: list[Tensor], n: int) -> Tensor:
     return y
 
 
+class Tracker(torch.nn.Module):
+    """One step of a Kalman filter."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.mean, self.spread = torch.zeros(4), torch.eye(4)
+        self.motion, self.sensor = 0.9 * torch.eye(4), torch.randn(4)
+
+    def forward(self, reading: Tensor) -> Tensor:
+        mean = self.motion @ self.mean
+        spread = self.motion @ self.spread @ self.motion.t() + 0.01 * torch.eye(4)
+        gain = spread @ self.sensor / (self.sensor @ spread @ self.sensor + 0.5)
+        self.mean = mean + gain * (reading - self.sensor @ mean)
+        self.spread = spread - torch.outer(gain, self.sensor @ spread)
+        return self.mean
+
+
 def seconds(run: Callable[[], object], number: int) -> float:
     return min(timeit.repeat(run, number=number, repeat=7)) / number
 
@@ -95,6 +112,12 @@ def main() -> None:
     scripted, compiled = torch.jit.script(one_operator), tvmlite.compile(one_operator)
     theirs, ours = seconds(lambda: scripted(x), 5000), seconds(lambda: compiled(array), 5000)
     print(f"one call: {ours * 1e9:.0f} ns, {ours / theirs:.2f} of TorchScript's {theirs * 1e9:.0f}")
+    reading = torch.ones(()).numpy()
+    plain, step = (
+        seconds(partial(tvmlite.compile(Tracker().eval(), disable=off), reading), 2000)
+        for off in (["compile_loops"], [])
+    )
+    print(f"a filter's step: {step * 1e9:.0f} ns, and {plain * 1e9:.0f} ns as bytecode")
     for program in (empty_turns, views, single_elements):
         compiled = tvmlite.compile(program)
         turn = seconds(lambda compiled=compiled: compiled(array, 10_000), 10) / 10_000
