@@ -27,9 +27,7 @@ def any_operators(m, x, w):
     def on_item(item):
         return item.sum(0) + w[0], F.linear(item, w), item * item.size(1), w * 2, *item.split(2)
 
-    return vmap(on_item, 1, (1, 0, 2, 0, 0, 1))(x), vmap(vmap(torch.dot, (1, None)), (2, None), -1)(
-        x, w[0, :3]
-    )
+    return vmap(on_item, 1)(x), vmap(vmap(torch.dot, (1, None)), (2, None))(x, w[0, :3])
 
 
 def promotion(m, x, w):
