@@ -5,6 +5,7 @@
 #include "binding/kept.h"
 #include "binding/listing.h"
 #include "binding/profile.h"
+#include "binding/pullback.h"
 #include "binding/results.h"
 
 #include "base/alloc.h"
@@ -56,20 +57,28 @@ static void finish_writes_after_failure(tl_loans *loans) {
     Py_XDECREF(traceback);
 }
 
+/* What a call gives besides its result. Each may be NULL. */
+typedef struct extras {
+    const tl_profiler *profiler;
+    PyObject **pullback;
+} extras;
+
 static PyObject *run(tl_instance *instance, int index, const tl_type *result_type,
-                     const tl_value *args, tl_loans *loans, const tl_profiler *profiler) {
+                     const tl_value *args, tl_loans *loans, extras wanted) {
+    tl_pullback *pullback = NULL;
     tl_error err;
     tl_value result = tl_none();
     tl_watch watch;
     if (!tl_begin_python_watch(&watch)) return NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    tl_status status = tl_instance_call(instance, index, args, &host, profiler, &result, &err);
+    tl_status status = TL_UNLIKELY(wanted.pullback) ? tl_instance_vjp(instance, index, args, &host, &result, &pullback, &err) : tl_instance_call(instance, index, args, &host, wanted.profiler, &result, &err);
     /* An operator that cannot be stopped may have run past the limit. */
     if (TL_UNLIKELY(watch.deadline_ns) && status == TL_OK) status = tl_poll(&err);
     status = tl_end_watch(&watch, status, &err);
     PyEval_RestoreThread(thread);
     if (TL_UNLIKELY(status != TL_OK)) {
         tl_release(result);
+        tl_pullback_free(pullback);
         if (status == TL_ERR_RUNTIME) tl_loans_advise(loans, &err);
         tl_set_exception(status, err.message);
         finish_writes_after_failure(loans);
@@ -78,12 +87,16 @@ static PyObject *run(tl_instance *instance, int index, const tl_type *result_typ
     PyObject *object =
         tl_loans_finish_writes(loans) ? tl_result_to_python(result, result_type, loans) : NULL;
     tl_release(result);
+    if (TL_LIKELY(!pullback)) return object;
+    if (object) *wanted.pullback = tl_pullback_to_python(pullback, instance, loans->any_torch);
+    else tl_pullback_free(pullback);
+    if (!*wanted.pullback) Py_CLEAR(object);
     return object;
 }
 
 /* `*fits` tells whether the arguments were accepted. */
 static PyObject *call_method(tl_instance *instance, int index, const tl_python_call *call,
-                             const tl_profiler *profiler, bool *fits) {
+                             extras wanted, bool *fits) {
     const tl_program *program = tl_instance_program(instance);
     const tl_compiled_method *compiled = &program->methods[index];
     const tl_method *method = compiled->method;
@@ -94,13 +107,14 @@ static PyObject *call_method(tl_instance *instance, int index, const tl_python_c
     for (size_t i = 0; i < count; i++) args[i] = tl_none();
     tl_loans loans;
     tl_loans_start(&loans);
+    loans.takes_gradients = compiled->uses_autograd || wanted.pullback;
 
     PyObject *result = NULL;
     bool locked = false;
     *fits = tl_bind_arguments(program->module, method, call, &loans, args);
     if (TL_UNLIKELY(*fits && !compiled->code)) tl_raise_unsupported(compiled);
-    else if (*fits && (!compiled->uses_state || (locked = tl_lock_state(instance))))
-        result = run(instance, index, method->result_type, args, &loans, profiler);
+    else if (*fits && ((!compiled->uses_state && !wanted.pullback) || (locked = tl_lock_state(instance))))
+        result = run(instance, index, method->result_type, args, &loans, wanted);
 
     for (size_t i = 0; i < count; i++) tl_release(args[i]);
     tl_loans_release(&loans);
@@ -111,14 +125,14 @@ static PyObject *call_method(tl_instance *instance, int index, const tl_python_c
 }
 
 static PyObject *call_overloads(const caller *self, const tl_python_call *call,
-                                const tl_profiler *profiler) {
+extras wanted) {
     if (TL_UNLIKELY(self->first < 0))
         return PyErr_Format(PyExc_TypeError,
                             "this module has no forward method: call one of its .methods");
     int index = self->first;
     for (Py_ssize_t next = 1;; next++) {
         bool fits = true;
-        PyObject *result = call_method(self->instance, index, call, profiler, &fits);
+        PyObject *result = call_method(self->instance, index, call, wanted, &fits);
         if (fits || next == PyTuple_GET_SIZE(self->overloads) ||
             !PyErr_ExceptionMatches(PyExc_TypeError))
             return result;
@@ -130,7 +144,7 @@ static PyObject *call_overloads(const caller *self, const tl_python_call *call,
 static PyObject *caller_call(PyObject *self, PyObject *const *args, size_t flagged_count,
                              PyObject *keywords) {
     tl_python_call call = {args, PyVectorcall_NARGS(flagged_count), keywords};
-    return call_overloads((caller *)self, &call, NULL);
+    return call_overloads((caller *)self, &call, (extras){0});
 }
 
 static PyObject *caller_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
@@ -192,10 +206,21 @@ static PyObject *profile(PyObject *Py_UNUSED(self), PyObject *const *args, Py_ss
     tl_event_log log = {0};
     tl_profiler profiler = {tl_log_event, &log};
     tl_python_call call = {args + 1, count - 1, keywords};
-    return tl_finish_event_log(&log, call_overloads((caller *)args[0], &call, &profiler));
+    return tl_finish_event_log(&log, call_overloads((caller *)args[0], &call, (extras){.profiler = &profiler}));
+}
+
+static PyObject *vjp(PyObject *Py_UNUSED(self), PyObject *const *args, Py_ssize_t count,
+                     PyObject *keywords) {
+    if (count < 1 || !PyObject_TypeCheck(args[0], &tl_caller_type))
+        return PyErr_Format(PyExc_TypeError, "vjp() takes a compiled module or one of its methods first");
+    PyObject *pullback = NULL;
+    tl_python_call call = {args + 1, count - 1, keywords};
+    PyObject *result = call_overloads((caller *)args[0], &call, (extras){.pullback = &pullback});
+    return result ? Py_BuildValue("(NN)", result, pullback) : NULL;
 }
 
 PyMethodDef tl_caller_functions[] = {
+    {"vjp", (PyCFunction)(void (*)(void))vjp, METH_FASTCALL | METH_KEYWORDS, NULL},
     {"target", target, METH_VARARGS, NULL},
     {"profile", (PyCFunction)(void (*)(void))profile, METH_FASTCALL | METH_KEYWORDS, NULL},
     {0},

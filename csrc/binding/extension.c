@@ -4,6 +4,7 @@
 #include "binding/control.h"
 #include "binding/foreign.h"
 #include "binding/kept.h"
+#include "binding/pullback.h"
 
 #include "base/alloc.h"
 #include "base/cpu.h"
@@ -144,6 +145,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (module &&
         (!tl_control_initialize(module) || PyModule_AddType(module, &tl_caller_type) < 0 ||
          PyModule_AddType(module, &tl_instance_type) < 0 ||
+         PyModule_AddType(module, &tl_pullback_type) < 0 ||
          PyModule_AddStringConstant(module, "VERSION", TVMLITE_VERSION) < 0 ||
          PyModule_AddStringConstant(module, "COMPILER", __VERSION__) < 0))
         Py_CLEAR(module);

@@ -56,9 +56,9 @@ static tl_tensor *borrow_described(tl_loan *loan, PyObject *description) {
     tl_layout *layout = &memory.layout;
     PyObject *address, *sizes, *strides;
     long long offset;
-    int dtype;
-    if (!PyArg_ParseTuple(description, "O!OLiO!O!", &PyTuple_Type, &memory.owner, &address, &offset,
-                          &dtype, &PyTuple_Type, &sizes, &PyTuple_Type, &strides) ||
+    int dtype, requires_grad;
+    if (!PyArg_ParseTuple(description, "O!OLiO!O!p", &PyTuple_Type, &memory.owner, &address, &offset,
+                          &dtype, &PyTuple_Type, &sizes, &PyTuple_Type, &strides, &requires_grad) ||
         !tl_check_argument_rank(PyTuple_GET_SIZE(sizes), loan->name))
         return NULL;
     PyObject *addressed = PyTuple_GET_ITEM((PyObject *)memory.owner, 0);
@@ -71,16 +71,18 @@ static tl_tensor *borrow_described(tl_loan *loan, PyObject *description) {
     }
     memory.data = PyLong_AsVoidPtr(address);
     memory.lead = offset * tl_dtype_size(layout->dtype);
-    return PyErr_Occurred() ? NULL : tl_tensor_from_foreign(&memory);
+    tl_tensor *tensor = PyErr_Occurred() ? NULL : tl_tensor_from_foreign(&memory);
+    if (tensor) tensor->requires_grad = requires_grad;
+    return tensor;
 }
 
-static tl_tensor *borrow_object(tl_loan *loan) {
+static tl_tensor *borrow_object(tl_loan *loan, bool takes_gradients) {
     if (TL_LIKELY(PyArray_Check(loan->object)))
         return borrow_array(loan, (PyArrayObject *)loan->object);
     if (PyArray_IsScalar(loan->object, Generic)) return borrow_numpy_scalar(loan);
     loan->is_torch = is_torch_tensor(loan->object);
     if (!loan->is_torch) return borrow_dlpack(loan);
-    PyObject *description = tl_call_interop("describe_tensor", "(Os)", loan->object, loan->name);
+    PyObject *description = tl_call_interop("describe_tensor", "(Osi)", loan->object, loan->name, takes_gradients);
     tl_tensor *tensor = description ? borrow_described(loan, description) : NULL;
     Py_XDECREF(description);
     return tensor;
@@ -101,7 +103,7 @@ tl_tensor *tl_borrow(tl_loans *loans, PyObject *object, const char *name) {
     tl_tensor *tensor = tl_memo_find(&loans->tensors, object);
     if (tensor || !make_room(loans)) return tensor;
     tl_loan loan = {.object = object, .name = name};
-    loan.tensor = borrow_object(&loan);
+    loan.tensor = borrow_object(&loan, loans->takes_gradients);
     if (!loan.tensor) {
         Py_XDECREF(loan.stand_in);
         return NULL;

@@ -18,6 +18,7 @@ typedef struct tl_loans {
     size_t count, capacity;
     tl_loan *items;
     bool any_torch, any_stand_in;
+    bool takes_gradients; /* the call differentiates, so a tensor may require them */
     bool any_unwatched; /* once they are released: see kept.h */
     tl_memo tensors;    /* by object */
     tl_loan first[8];
@@ -27,7 +28,7 @@ static inline void tl_loans_start(tl_loans *loans) {
     loans->count = 0;
     loans->capacity = TL_COUNT_OF(loans->first);
     loans->items = loans->first;
-    loans->any_torch = loans->any_stand_in = loans->any_unwatched = false;
+    loans->any_torch = loans->any_stand_in = loans->any_unwatched = loans->takes_gradients = false;
     tl_memo_start(&loans->tensors);
 }
 

@@ -24,8 +24,6 @@ static const struct {
      "only the CPU is supported: move the model there with .cpu(), and keep its tensors there"},
     {{"autocast"},
      "autocast is not supported: remove the block, and cast with .to(dtype) where needed"},
-    {{"::backward", "::grad", "::retain_grad"},
-     "tvmlite runs inference only: compute gradients in PyTorch"},
     {{"torch.classes."},
      "classes written in C++ are not supported: use tensors and TorchScript classes"},
 };

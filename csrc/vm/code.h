@@ -103,9 +103,17 @@ tl_status tl_verify_code(const tl_code *code, tl_error *err);
 /* Accepts NULL. */
 void tl_code_free(tl_code *code);
 
-/* `args` are borrowed, one for each parameter after the root. */
-tl_status tl_run_code(tl_code *code, tl_value root, const tl_value *args, const tl_host *host,
-                      const tl_profiler *profiler, tl_value *result, tl_error *err);
+/* Each pointer may be NULL. */
+typedef struct tl_run {
+    const tl_host *host;
+    const tl_profiler *profiler;
+    struct tl_tape *tape; /* only for code from tl_emit_recordable */
+    bool takes_args;      /* also when it fails; otherwise they are borrowed */
+} tl_run;
+
+/* `args` has one value for each parameter after the root. */
+tl_status tl_run_code(tl_code *code, tl_value root, const tl_value *args, const tl_run *how,
+                      tl_value *result, tl_error *err);
 /* For tl_code_free. */
 void tl_free_idle_frames(tl_code *code);
 

@@ -42,6 +42,18 @@ static void print_values(tl_text *text, const tl_value *values, int64_t count, b
     }
 }
 
+/* Releases `place`. */
+static void append_place(tl_error *err, tl_text *place, const tl_source *source) {
+    if (source && (source->file || source->text)) {
+        tl_text_put(place, "\n  ");
+        print_source(place, source);
+    }
+    /* A long message gives way, so that the place always shows. */
+    err->message[TL_MESSAGE_CAPACITY - 1 - TL_MIN(place->length, PLACE_CAPACITY)] = '\0';
+    tl_error_append(err, "%s", tl_text_string(place));
+    tl_text_release(place);
+}
+
 void tl_locate_failure(tl_error *err, const tl_node *node, const tl_value *args) {
     tl_text place = {0};
     /* The script's own exception speaks for itself, and so does an operator that we lack. */
@@ -53,14 +65,11 @@ void tl_locate_failure(tl_error *err, const tl_node *node, const tl_value *args)
         print_values(&place, args, node->input_count, false);
         tl_text_put(&place, ")");
     }
-    if (node->source && (node->source->file || node->source->text)) {
-        tl_text_put(&place, "\n  ");
-        print_source(&place, node->source);
-    }
-    /* A long message gives way, so that the place always shows. */
-    err->message[TL_MESSAGE_CAPACITY - 1 - TL_MIN(place.length, PLACE_CAPACITY)] = '\0';
-    tl_error_append(err, "%s", tl_text_string(&place));
-    tl_text_release(&place);
+    append_place(err, &place, node->source);
+}
+
+void tl_locate_source(tl_error *err, const tl_source *source) {
+    append_place(err, &(tl_text){0}, source);
 }
 
 static int compare_text(const char *a, const char *b) { return strcmp(a ? a : "", b ? b : ""); }

@@ -6,7 +6,7 @@
 #include "base/os/sync.h"
 #include "base/watch.h"
 #include "values/deep_copy.h"
-#include "vm/code.h"
+#include "vm/autograd/method.h"
 
 struct tl_instance {
     tl_program *program;
@@ -118,21 +118,26 @@ const tl_program *tl_instance_program(const tl_instance *instance) { return inst
 void **tl_instance_wrapper(tl_instance *instance) { return &instance->wrapper; }
 tl_value tl_instance_state(const tl_instance *instance) { return instance->root; }
 
+tl_status tl_refuse_method(const tl_compiled_method *compiled, tl_error *err) {
+    tl_text list = {0};
+    tl_print_unsupported(&list, compiled);
+    tl_error_set(err, "%s needs what tvmlite does not support:\n%s", compiled->method->name,
+                 tl_text_string(&list));
+    tl_text_release(&list);
+    return TL_ERR_UNSUPPORTED;
+}
+
 tl_status tl_instance_call(tl_instance *instance, int method, const tl_value *args,
                            const tl_host *host, const tl_profiler *profiler, tl_value *result,
                            tl_error *err) {
-    const tl_compiled_method *compiled = &instance->program->methods[method];
-    if (TL_UNLIKELY(!compiled->code)) {
-        tl_text list = {0};
-        tl_print_unsupported(&list, compiled);
-        tl_error_set(err, "%s needs what tvmlite does not support:\n%s", compiled->method->name,
-                     tl_text_string(&list));
-        tl_text_release(&list);
-        return TL_ERR_UNSUPPORTED;
-    }
+    tl_compiled_method *compiled = &instance->program->methods[method];
+    if (TL_UNLIKELY(!compiled->code)) return tl_refuse_method(compiled, err);
     /* Without the lock, even the root's count is not ours to touch. */
     tl_value root = compiled->uses_state ? instance->root : tl_none();
-    tl_status status = tl_run_code(compiled->code, root, args, host, profiler, result, err);
+    tl_run how = {.host = host, .profiler = profiler};
+    tl_status status = TL_UNLIKELY(compiled->uses_autograd)
+                           ? tl_run_with_tape(instance->program, compiled, root, args, how, result, err)
+                           : tl_run_code(compiled->code, root, args, &how, result, err);
     tl_pool_trim_idle();
     return status;
 }

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/os/clock.h"
 #include "base/watch.h"
+#include "vm/autograd/tape.h"
 #include "vm/code.h"
 #include "vm/diagnostics.h"
 
@@ -12,6 +13,7 @@ enum { TURNS_PER_POLL = 64 };
 typedef struct tl_frame {
     tl_exec exec; /* first, so that a compiled unit finds the frame by it */
     const tl_profiler *profiler;
+    bool is_observed; /* by a profiler or a tape */
     tl_call_site *sites;
     tl_units units;
     tl_value registers[];
@@ -90,13 +92,19 @@ static inline void release_register(tl_value *value) {
     tl_release(old);
 }
 
+static __attribute__((noinline)) tl_status call_observed(tl_frame *frame, tl_call_site *call) {
+    tl_value *results = frame->registers + call->first_result;
+    if (!frame->profiler)
+        return tl_record_node(call->node, &call->site, &frame->exec, call->args, results);
+    return tl_call_timed(frame->profiler, call->node, &call->site, &frame->exec, call->args,
+                         results);
+}
+
 static inline tl_status call_site(tl_frame *frame, tl_call_site *call) {
     tl_value *registers = frame->registers, *args = call->args;
     const tl_call_operand *operand = call->operands, *end = operand + call->operand_count;
     for (; operand < end; operand++) assign(&args[operand->position], &registers[operand->source]);
-    if (TL_UNLIKELY(frame->profiler))
-        return tl_call_timed(frame->profiler, call->node, &call->site, &frame->exec, args,
-                             registers + call->first_result);
+    if (TL_UNLIKELY(frame->is_observed)) return call_observed(frame, call);
     TL_TRY(tl_site_call(&call->site, &frame->exec, args, registers + call->first_result));
     if (TL_UNLIKELY(frame->units.watched))
         tl_watch_call(&frame->units, call->node, args, registers + call->first_result);
@@ -109,7 +117,7 @@ static tl_status interpret(const tl_code *code, tl_frame *frame, tl_value *resul
     const tl_watch *watch = tl_current_watch();
     int64_t turns_left = host && host->step_limit > 0 ? host->step_limit : INT64_MAX;
     /* Compiled code neither counts trips nor times its operators. */
-    bool may_compile = turns_left == INT64_MAX && !frame->profiler;
+    bool may_compile = turns_left == INT64_MAX && !frame->is_observed;
     for (const tl_instruction *next = code->instructions;;) {
         const tl_instruction *op = next++;
         switch ((tl_opcode)__builtin_expect(op->opcode, TL_OPCODE_CALL)) {
@@ -181,16 +189,21 @@ static tl_status interpret(const tl_code *code, tl_frame *frame, tl_value *resul
     }
 }
 
-tl_status tl_run_code(tl_code *code, tl_value root, const tl_value *args, const tl_host *host,
-                      const tl_profiler *profiler, tl_value *result, tl_error *err) {
+tl_status tl_run_code(tl_code *code, tl_value root, const tl_value *args, const tl_run *how,
+                      tl_value *result, tl_error *err) {
     tl_frame *frame = take_frame(code);
-    if (!frame) return tl_fail_memory(err);
+    if (TL_UNLIKELY(!frame)) {
+        for (int i = 1; how->takes_args && i < code->parameter_count; i++) tl_release(args[i - 1]);
+        return tl_fail_memory(err);
+    }
     frame->exec.err = err;
-    frame->exec.host = host;
-    frame->profiler = profiler;
+    frame->exec.host = how->host;
+    frame->exec.recorder = how->tape ? &how->tape->recorder : NULL;
+    frame->profiler = how->profiler;
+    frame->is_observed = how->profiler || how->tape;
     tl_value *parameters = frame->registers + code->constant_count;
     parameters[0] = tl_retain(root);
-    for (int i = 1; i < code->parameter_count; i++) parameters[i] = tl_retain(args[i - 1]);
+    for (int i = 1; i < code->parameter_count; i++) parameters[i] = how->takes_args ? args[i - 1] : tl_retain(args[i - 1]);
     tl_status status = interpret(code, frame, result);
     frame->units.watched = NULL;
     for (int i = code->constant_count; status != TL_OK && i < code->register_count; i++)

@@ -3,12 +3,16 @@
 
 #include "base/alloc.h"
 #include "ir/inspect.h"
-#include "vm/code.h"
+#include "passes/autograd.h"
+#include "vm/autograd/method.h"
 #include "vm/instance.h"
 
 void tl_program_release(tl_program *program) {
     if (__atomic_sub_fetch(&program->references, 1, __ATOMIC_ACQ_REL) > 0) return;
-    for (int i = 0; i < program->method_count; i++) tl_code_free(program->methods[i].code);
+    for (int i = 0; i < program->method_count; i++) {
+        tl_differentiable_free(program->methods[i].differentiable);
+        tl_code_free(program->methods[i].code);
+    }
     tl_arena_release(&program->arena);
     tl_module_free(program->module);
     tl_free(program);
@@ -45,14 +49,19 @@ static int find_unsupported(const tl_block *block, const tl_node **found, int co
     return count;
 }
 
+static tl_status optimize_plain(tl_program *program, tl_graph *graph, tl_text *report, tl_error *err) {
+    bool has_changed;
+    TL_TRY(tl_drop_autograd(graph, &has_changed, err));
+    TL_TRY(tl_optimize_graph(program->module, graph, &program->options, report, err));
+    return tl_form_regions(program->module, graph, &program->options, report, err);
+}
+
 static tl_status optimize_method(tl_program *program, tl_compiled_method *compiled, tl_error *err) {
     tl_graph *graph = keep_clone(program, compiled->method->graph);
     if (!graph) return tl_fail_memory(err);
     compiled->optimized = graph;
     tl_text report = {0};
-    tl_status status = tl_optimize_graph(program->module, graph, &program->options, &report, err);
-    if (status == TL_OK)
-        status = tl_form_regions(program->module, graph, &program->options, &report, err);
+    tl_status status = compiled->uses_autograd ? tl_optimize_recordable(program->module, graph, &program->options, &report, err) : optimize_plain(program, graph, &report, err);
     compiled->report = tl_arena_string(&program->arena, report.bytes, report.length);
     if (status == TL_OK && (report.failed || !compiled->report)) status = tl_fail_memory(err);
     tl_text_release(&report);
@@ -72,9 +81,10 @@ static tl_status compile_method(tl_program *program, tl_compiled_method *compile
         compiled->unsupported = found;
         return TL_OK;
     }
+    compiled->uses_autograd = tl_takes_gradients(compiled->method->graph);
     if (program->options.optimize) TL_TRY(optimize_method(program, compiled, err));
     compiled->uses_state = compiled->optimized->body->parameters[0]->use_count > 0;
-    return tl_emit_code(compiled->optimized, &compiled->code, err);
+    return (compiled->uses_autograd ? tl_emit_recordable : tl_emit_code)(compiled->optimized, &compiled->code, err);
 }
 
 static tl_status verify_method(const tl_method *method, tl_error *err) {

@@ -15,10 +15,12 @@ typedef struct tl_compiled_method {
     int unsupported_count;
     const tl_node *const *unsupported;
     bool uses_state;
+    bool uses_autograd; /* it takes gradients itself, so its code runs with a tape */
     struct tl_code *code;
+    struct tl_differentiable *differentiable; /* NULL until it is first differentiated */
 } tl_compiled_method;
 
-/* Immutable, and shared by its instances. */
+/* Shared by its instances, and immutable but for what its methods keep atomically. */
 typedef struct tl_program {
     uint32_t references;
     tl_arena arena;

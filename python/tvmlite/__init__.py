@@ -20,6 +20,7 @@ from tvmlite._config import (
     time_limit,
 )
 from tvmlite._errors import Error, ExecutionError, FormatError, TimeLimitError, UnsupportedError
+from tvmlite._gradients import vjp
 from tvmlite._module import Method, Module, extra_files
 from tvmlite._options import passes
 
@@ -45,4 +46,5 @@ __all__ = [
     "supported_ops",
     "testing",
     "time_limit",
+    "vjp",
 ]

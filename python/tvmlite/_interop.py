@@ -90,7 +90,9 @@ def _refuse_tensor(tensor: Any, name: str) -> NoReturn:
     raise UnsupportedError(f"argument '{name}' {problem}")
 
 
-def describe_tensor(tensor: Any, name: str) -> tuple[Any, int, int, int, Any, Any]:
+def describe_tensor(
+    tensor: Any, name: str, takes_gradients: bool
+) -> tuple[Any, int, int, int, Any, Any, bool]:
     """The owner of the tensor or of an addressable copy, and its address, offset and layout."""
     try:  # Sparse and nested tensors lack one of these.
         dtype, address, sizes = option_numbers()[tensor.dtype], tensor.data_ptr(), tensor.shape
@@ -99,10 +101,11 @@ def describe_tensor(tensor: Any, name: str) -> tuple[Any, int, int, int, Any, An
     if not tensor.is_cpu or (not address and tensor.numel()):
         _refuse_tensor(tensor, name)
     check_default_dtype()
-    if tensor.requires_grad and _torch().is_grad_enabled():
+    requires_grad = tensor.requires_grad
+    if requires_grad and not takes_gradients and _torch().is_grad_enabled():
         warnings.warn(
             f"argument '{name}' requires gradients, but none flow back through a compiled module: "
-            "pass .detach() of it, or call under torch.no_grad()",
+            "use tvmlite.vjp to get them, or else pass .detach() of it or call under torch.no_grad()",
             stacklevel=2,
         )
     unaligned = address % 8 and address % tensor.dtype.to_real().itemsize
@@ -110,7 +113,7 @@ def describe_tensor(tensor: Any, name: str) -> tuple[Any, int, int, int, Any, An
         tensor = tensor.detach().clone()
         address = tensor.data_ptr()
     owner = tensor, tensor.untyped_storage()
-    return owner, address, tensor.storage_offset(), dtype, sizes, tensor.stride()
+    return owner, address, tensor.storage_offset(), dtype, sizes, tensor.stride(), requires_grad
 
 
 def make_tensor(array: Any, dtype_number: int, owner: object, byte_offset: int) -> Any:

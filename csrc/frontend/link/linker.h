@@ -130,7 +130,7 @@ bool tl_is_expanding(const tl_linker *linker, const tl_function *function, const
 
 /* withs.c */
 
-/* Whether objects of the class do nothing here, and so are never made: no_grad and its kin. */
+/* Whether objects of the class are never made: no_grad, autocast and the like. */
 bool tl_is_erased_class(const char *name);
 
 /* refusals.c */

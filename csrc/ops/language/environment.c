@@ -1,5 +1,5 @@
 /* Devices, and the questions that have one answer here: every tensor is dense and on the CPU, and
- * gradients, autocast and the profiler are off. */
+ * autocast and the profiler are off. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -95,7 +95,6 @@ static const tl_op rows[] = {
     {TL_DIRECT("prim::index(Device self) -> int?", TL_NEVER_RAISES, run_device_index)},
     {TL_DIRECT("aten::get_autocast_dtype(str device_type) -> ScalarType", TL_NEVER_RAISES,
                run_autocast_dtype)},
-    {TL_DIRECT("aten::set_grad_enabled(bool val) -> ()", TL_NEVER_RAISES, run_answer)},
     {TL_DIRECT("profiler::_record_function_enter_new(str name, str? args=None) -> " RANGE_CLASS,
                QUERY, run_enter_range)},
     {TL_DIRECT("profiler::_record_function_exit._RecordFunction(" RANGE_CLASS " record) -> ()",
@@ -106,7 +105,6 @@ static const tl_op rows[] = {
     {TL_DIRECT("aten::save(t item, str filename) -> ()", TL_SIDE_EFFECT, run_save)},
     ANSWER("aten::cudnn_is_acceptable(Tensor self) -> bool", no),
     ANSWER("aten::is_inference(Tensor self) -> bool", no),
-    ANSWER("aten::is_grad_enabled() -> bool", no),
     ANSWER("aten::is_autocast_enabled() -> bool", no),
     ANSWER("aten::is_autocast_cpu_enabled() -> bool", no),
     ANSWER("aten::_get_tracing_state() -> bool", no),
@@ -115,10 +113,7 @@ static const tl_op rows[] = {
     ANSWER("prim::layout(Tensor a) -> Layout", strided),
     ANSWER("aten::get_device(Tensor self) -> int", no_index),
     ANSWER("prim::is_cpu(Tensor a) -> bool", yes),
-    ANSWER("aten::is_leaf(Tensor self) -> bool", yes),
     ANSWER("aten::is_pinned(Tensor self, Device? device=None) -> bool", no),
-    NO_TENSOR_IS("prim::requires_grad"),
-    NO_TENSOR_IS("aten::retains_grad"),
     NO_TENSOR_IS("aten::is_conj"),
     NO_TENSOR_IS("aten::is_neg"),
     NO_TENSOR_IS("prim::is_sparse"),

@@ -108,32 +108,46 @@ tl_status tl_read_contraction(tl_call *call, const char *equation, const tl_valu
     return TL_OK;
 }
 
-/* A view of the operand with every dim in its place. A repeated label takes the diagonal. */
-static tl_status align(tl_call *call, const subscripts *input, dim_map *map, tl_value *operand) {
-    const tl_layout *source = &operand->tensor->layout;
+/* A view of this rank with each dim in its place. Dims that share one give their diagonal. */
+static tl_status run_place_dims(tl_call *call) {
+    const tl_layout *source = tl_arg_layout(call, 0);
+    const tl_list *places = tl_arg_list(call, 1);
+    int64_t rank = tl_arg_int(call, 2);
+    TL_REQUIRE(call, places->count == source->rank && rank >= 0 && rank <= TL_MAX_RANK,
+               "every dim needs a place");
     tl_tensor *view;
-    TL_TRY(tl_tensor_alias(operand->tensor, &view, call->err));
-    *operand = tl_keep(call, tl_tensor_value(view));
-    TL_TRY(call->status);
+    TL_TRY(tl_view_result(call, 0, tl_arg_tensor(call, 0), &view));
     tl_layout *layout = &view->layout;
-    layout->rank = map->rank;
-    for (int d = 0; d < map->rank; d++) layout->sizes[d] = layout->strides[d] = 1;
+    layout->rank = (int32_t)rank;
+    for (int d = 0; d < rank; d++) layout->sizes[d] = layout->strides[d] = 1;
     uint32_t seen = 0;
-    int places[TL_MAX_RANK] = {0};
-    place_dims(input, map, source->rank, places);
     for (int dim = 0; dim < source->rank; dim++) {
-        int place = places[dim];
+        int64_t place = places->items[dim].i;
+        TL_REQUIRE(call, place >= 0 && place < rank, "every dim needs a place");
         bool repeats = seen >> place & 1;
-        int64_t size = source->sizes[dim];
-        TL_REQUIRE(call,
-                   repeats ? size == layout->sizes[place]
-                           : size == 1 || !map->users[place] || size == map->sizes[place],
+        TL_REQUIRE(call, !repeats || source->sizes[dim] == layout->sizes[place],
                    "a subscript has sizes that do not broadcast");
         seen |= 1U << place;
-        layout->sizes[place] = size;
+        layout->sizes[place] = source->sizes[dim];
         layout->strides[place] =
             tl_wrapping_add(repeats ? layout->strides[place] : 0, source->strides[dim]);
-        if (size == 1 || repeats) continue;
+    }
+    return TL_OK;
+}
+
+/* Replaces the operand with such a view. */
+static tl_status align(tl_call *call, const subscripts *input, dim_map *map, tl_value *operand) {
+    int rank = operand->tensor->layout.rank, places[TL_MAX_RANK] = {0};
+    int64_t listed[TL_MAX_RANK];
+    place_dims(input, map, rank, places);
+    for (int dim = 0; dim < rank; dim++) listed[dim] = places[dim];
+    *operand = TL_DO(call, "tl::place_dims", *operand, tl_make_ints(call, listed, rank), tl_int(map->rank));
+    TL_TRY(call->status);
+    for (int place = 0; place < map->rank; place++) {
+        int64_t size = operand->tensor->layout.sizes[place];
+        if (size == 1) continue;
+        TL_REQUIRE(call, !map->users[place] || size == map->sizes[place],
+                   "a subscript has sizes that do not broadcast");
         map->sizes[place] = size;
         map->users[place]++;
     }
@@ -245,6 +259,7 @@ static tl_status run_einsum(tl_call *call) {
 }
 
 static const tl_op rows[] = {
+    {TL_DIRECT("tl::place_dims(Tensor(a) self, int[] places, int rank) -> Tensor(a)", TL_METADATA_ONLY, run_place_dims)},
     {TL_DIRECT("aten::einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor",
                TL_MAY_ALIAS, run_einsum),
      TL_ROLE(TL_ROLE_EINSUM)},

@@ -1,6 +1,7 @@
 /* The folding that every compile does. Attributes decide branches, and dead branches hide writes to
  * attributes (a norm's running statistics, behind `training`), so the two take turns. */
 #include "ir/inspect.h"
+#include "passes/autograd.h"
 #include "passes/folding/attributes.h"
 #include "passes/folding/catalogue.h"
 #include "passes/folding/conjugates.h"
@@ -82,8 +83,27 @@ static tl_status compact(tl_method *method, tl_error *err) {
     return tl_mark_written_conjugates(clone, err);
 }
 
+/* What is unsupported may be in a branch that only gradients take. A plain call then still runs. */
+static tl_status settle_without_gradients(tl_module *module, tl_error *err) {
+    bool any = false;
+    for (int m = 0; m < module->method_count; m++) {
+        tl_graph *graph = module->methods[m].graph;
+        bool has_changed = false;
+        if (doom_of(&module->methods[m]) != RUNS && !tl_takes_gradients(graph))
+            TL_TRY(tl_drop_autograd(graph, &has_changed, err));
+        if (has_changed)
+            TL_TRY(tl_note_lost_gradient_modes(graph, "with gradients on, it needs operators that tvmlite does not support", err));
+        any |= has_changed;
+    }
+    return any ? fold_until_stable(module, err) : TL_OK;
+}
+
 static tl_status fold_module(tl_module *module, tl_error *err) {
+    for (int m = 0; m < module->method_count; m++)
+        if (tl_takes_gradients(module->methods[m].graph))
+            TL_TRY(tl_expose_requirements(module->methods[m].graph, err));
     TL_TRY(fold_until_stable(module, err));
+    TL_TRY(settle_without_gradients(module, err));
     for (doom level = CERTAIN; level > REQUIRED; level--) {
         bool any = false;
         for (int m = 0; m < module->method_count; m++) {
