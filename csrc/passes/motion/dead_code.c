@@ -14,6 +14,8 @@ typedef struct liveness {
 static bool fills_new_container(const tl_node *node) {
     if (TL_CALLS(node, "prim::SetAttr"))
         return tl_defined_by(tl_input(node, 0), "prim::CreateObject");
+    if (TL_CALLS(node, "aten::_set_item.str"))
+        return tl_defined_by(tl_input(node, 0), "prim::DictConstruct");
     return TL_CALLS(node, "aten::append.t") &&
            tl_defined_by(tl_input(node, 0), "prim::ListConstruct");
 }

@@ -12,7 +12,7 @@
  * hide what a derivative reads. */
 static bool suits_recording(const char *pass) {
     static const char *const names[] = {
-        "constants", "branches",         "type_tests", "tuples",       "split_tuples", "lists",
+        "constants", "branches",         "type_tests", "tuples",       "split_tuples", "lists", "dicts",
         "fields",    "ranks_and_dtypes", "sizes",      "traced_sizes", "unroll",       "dead_code",
         "fuse_linear", "pack_weights", "fuse_elementwise"};
     for (size_t i = 0; i < TL_COUNT_OF(names); i++)
