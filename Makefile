@@ -12,7 +12,7 @@ MAKE_CORE = $(MAKE) --silent --jobs=$(JOBS) -C csrc
 BUILD_REQUIREMENTS = $(shell sed -n 's/^requires = \[\(.*\)\]/\1/p' pyproject.toml | tr -d ,)
 C_FILES = $(shell find csrc tests benchmarks examples -name '*.[ch]')
 
-.PHONY: demo test build lint format test-isas test-exported fuzz fuzz-programs fuzz-loops zoo bench bench-gemm docs schemas clean
+.PHONY: demo test build lint format test-isas test-exported fuzz fuzz-programs fuzz-gradients fuzz-loops zoo bench bench-gemm docs schemas clean
 
 demo: build
 	$(PYTHON) examples/decoder.py
@@ -72,13 +72,17 @@ test-isas:
 	$(MAKE_CORE) BUILD=../build/aarch64 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar \
 	    EXTRA_FLAGS=-Werror ZLIB= RUNNER='qemu-aarch64 -L /usr/aarch64-linux-gnu' check
 
-fuzz: fuzz-programs fuzz-loops fuzz-files fuzz-readers
+fuzz: fuzz-programs fuzz-gradients fuzz-loops fuzz-files fuzz-readers
 
 # In batches, since PyTorch never frees a scripted module's class.
 FUZZ_BATCHES ?= 10
 fuzz-programs: build
 	seq $(FUZZ_BATCHES) | FUZZ_PROGRAMS=5000 xargs -P $(JOBS) -I{} \
 	    $(PYTHON) -m pytest -q -s tests/test_generated.py
+
+fuzz-gradients: build
+	seq $(FUZZ_BATCHES) | GRADIENT_PROGRAMS=1000 xargs -P $(JOBS) -I{} env FIRST_GRADIENT_SEED={}000 \
+	    $(PYTHON) -m pytest -q -s tests/gradients/test_generated_gradients.py
 
 fuzz-loops: build
 	seq $(FUZZ_BATCHES) | LOOP_PROGRAMS=5000 xargs -P $(JOBS) -I{} env FIRST_LOOP_SEED={}0000 \
@@ -88,7 +92,7 @@ test-exported: build
 	$(PYTHON) -m pytest -q -m slow tests/export
 
 zoo: zoo-build
-	$(ZOO_PYTHON) -m pytest -q -m slow tests/zoo tests/test_opinfo.py
+	$(ZOO_PYTHON) -m pytest -q -m slow tests/zoo tests/test_opinfo.py tests/gradients
 	ZOO_ROUTE=saved ZOO_SECONDS=0 $(ZOO_PYTHON) -m pytest -q -m slow tests/zoo
 
 bench: zoo-build bench-gemm

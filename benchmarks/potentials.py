@@ -45,7 +45,7 @@ def forces_of(result: Any) -> np.ndarray[Any, Any]:
 
 
 def stepper(model: Callable[..., Any], frames: list[Any]) -> Callable[[], Any]:
-    """Calls the model on one frame after another, in containers of its own since it may add keys."""
+    """Calls the model on one frame after another. Dicts are copied, since it may add keys."""
     endless = itertools.cycle(frames)
     return lambda: model(*(dict(arg) if isinstance(arg, dict) else arg for arg in next(endless)))
 

@@ -14,6 +14,7 @@ COMMANDS = [
     "operators.py --more",
     "silero.py",
     "minilm.py",
+    "potentials.py",
     "overhead.py",
     "reorder.py",
     "network_costs.py",

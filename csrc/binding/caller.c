@@ -71,7 +71,10 @@ static PyObject *run(tl_instance *instance, int index, const tl_type *result_typ
     tl_watch watch;
     if (!tl_begin_python_watch(&watch)) return NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    tl_status status = TL_UNLIKELY(wanted.pullback) ? tl_instance_vjp(instance, index, args, &host, &result, &pullback, &err) : tl_instance_call(instance, index, args, &host, wanted.profiler, &result, &err);
+    tl_status status =
+        TL_UNLIKELY(wanted.pullback)
+            ? tl_instance_vjp(instance, index, args, &host, &result, &pullback, &err)
+            : tl_instance_call(instance, index, args, &host, wanted.profiler, &result, &err);
     /* An operator that cannot be stopped may have run past the limit. */
     if (TL_UNLIKELY(watch.deadline_ns) && status == TL_OK) status = tl_poll(&err);
     status = tl_end_watch(&watch, status, &err);
@@ -113,7 +116,8 @@ static PyObject *call_method(tl_instance *instance, int index, const tl_python_c
     bool locked = false;
     *fits = tl_bind_arguments(program->module, method, call, &loans, args);
     if (TL_UNLIKELY(*fits && !compiled->code)) tl_raise_unsupported(compiled);
-    else if (*fits && ((!compiled->uses_state && !wanted.pullback) || (locked = tl_lock_state(instance))))
+    else if (*fits &&
+             ((!compiled->uses_state && !wanted.pullback) || (locked = tl_lock_state(instance))))
         result = run(instance, index, method->result_type, args, &loans, wanted);
 
     for (size_t i = 0; i < count; i++) tl_release(args[i]);
@@ -124,8 +128,7 @@ static PyObject *call_method(tl_instance *instance, int index, const tl_python_c
     return result;
 }
 
-static PyObject *call_overloads(const caller *self, const tl_python_call *call,
-extras wanted) {
+static PyObject *call_overloads(const caller *self, const tl_python_call *call, extras wanted) {
     if (TL_UNLIKELY(self->first < 0))
         return PyErr_Format(PyExc_TypeError,
                             "this module has no forward method: call one of its .methods");
@@ -206,13 +209,15 @@ static PyObject *profile(PyObject *Py_UNUSED(self), PyObject *const *args, Py_ss
     tl_event_log log = {0};
     tl_profiler profiler = {tl_log_event, &log};
     tl_python_call call = {args + 1, count - 1, keywords};
-    return tl_finish_event_log(&log, call_overloads((caller *)args[0], &call, (extras){.profiler = &profiler}));
+    return tl_finish_event_log(
+        &log, call_overloads((caller *)args[0], &call, (extras){.profiler = &profiler}));
 }
 
 static PyObject *vjp(PyObject *Py_UNUSED(self), PyObject *const *args, Py_ssize_t count,
                      PyObject *keywords) {
     if (count < 1 || !PyObject_TypeCheck(args[0], &tl_caller_type))
-        return PyErr_Format(PyExc_TypeError, "vjp() takes a compiled module or one of its methods first");
+        return PyErr_Format(PyExc_TypeError,
+                            "vjp() takes a compiled module or one of its methods first");
     PyObject *pullback = NULL;
     tl_python_call call = {args + 1, count - 1, keywords};
     PyObject *result = call_overloads((caller *)args[0], &call, (extras){.pullback = &pullback});

@@ -57,8 +57,9 @@ static tl_tensor *borrow_described(tl_loan *loan, PyObject *description) {
     PyObject *address, *sizes, *strides;
     long long offset;
     int dtype, requires_grad;
-    if (!PyArg_ParseTuple(description, "O!OLiO!O!p", &PyTuple_Type, &memory.owner, &address, &offset,
-                          &dtype, &PyTuple_Type, &sizes, &PyTuple_Type, &strides, &requires_grad) ||
+    if (!PyArg_ParseTuple(description, "O!OLiO!O!p", &PyTuple_Type, &memory.owner, &address,
+                          &offset, &dtype, &PyTuple_Type, &sizes, &PyTuple_Type, &strides,
+                          &requires_grad) ||
         !tl_check_argument_rank(PyTuple_GET_SIZE(sizes), loan->name))
         return NULL;
     PyObject *addressed = PyTuple_GET_ITEM((PyObject *)memory.owner, 0);
@@ -82,7 +83,8 @@ static tl_tensor *borrow_object(tl_loan *loan, bool takes_gradients) {
     if (PyArray_IsScalar(loan->object, Generic)) return borrow_numpy_scalar(loan);
     loan->is_torch = is_torch_tensor(loan->object);
     if (!loan->is_torch) return borrow_dlpack(loan);
-    PyObject *description = tl_call_interop("describe_tensor", "(Osi)", loan->object, loan->name, takes_gradients);
+    PyObject *description =
+        tl_call_interop("describe_tensor", "(Osi)", loan->object, loan->name, takes_gradients);
     tl_tensor *tensor = description ? borrow_described(loan, description) : NULL;
     Py_XDECREF(description);
     return tensor;

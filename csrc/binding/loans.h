@@ -19,8 +19,8 @@ typedef struct tl_loans {
     tl_loan *items;
     bool any_torch, any_stand_in;
     bool takes_gradients; /* the call differentiates, so a tensor may require them */
-    bool any_unwatched; /* once they are released: see kept.h */
-    tl_memo tensors;    /* by object */
+    bool any_unwatched;   /* once they are released: see kept.h */
+    tl_memo tensors;      /* by object */
     tl_loan first[8];
 } tl_loans;
 

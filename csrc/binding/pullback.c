@@ -11,7 +11,8 @@ typedef struct pullback_object {
     bool gives_torch;
 } pullback_object;
 
-PyObject *tl_pullback_to_python(tl_pullback *pullback, const tl_instance *instance, bool gives_torch) {
+PyObject *tl_pullback_to_python(tl_pullback *pullback, const tl_instance *instance,
+                                bool gives_torch) {
     pullback_object *self = PyObject_New(pullback_object, &tl_pullback_type);
     if (!self) {
         tl_pullback_free(pullback);
@@ -38,7 +39,8 @@ static PyObject *pull(const pullback_object *self, tl_value cotangent, tl_loans 
     status = tl_end_watch(&watch, status, &err);
     PyEval_RestoreThread(thread);
     loans->any_torch |= self->gives_torch;
-    PyObject *result = tl_succeeded(status, &err) ? tl_value_to_python(gradients, NULL, loans) : NULL;
+    PyObject *result =
+        tl_succeeded(status, &err) ? tl_value_to_python(gradients, NULL, loans) : NULL;
     tl_release(gradients);
     return result;
 }
@@ -50,7 +52,8 @@ static PyObject *pullback_call(PyObject *object, PyObject *args, PyObject *Py_UN
     tl_loans loans;
     tl_loans_start(&loans);
     tl_value cotangent = tl_none();
-    if (tl_value_from_python(self->module, &loans, given, tl_simple_type(TL_TYPE_ANY), "cotangent", &cotangent))
+    if (tl_value_from_python(self->module, &loans, given, tl_simple_type(TL_TYPE_ANY), "cotangent",
+                             &cotangent))
         result = pull(self, cotangent, &loans);
     tl_release(cotangent);
     tl_loans_release(&loans);

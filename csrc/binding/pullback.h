@@ -10,6 +10,7 @@
 extern PyTypeObject tl_pullback_type;
 
 /* Takes `pullback`, also when it fails. With `gives_torch`, its gradients are torch tensors. */
-PyObject *tl_pullback_to_python(tl_pullback *pullback, const tl_instance *instance, bool gives_torch);
+PyObject *tl_pullback_to_python(tl_pullback *pullback, const tl_instance *instance,
+                                bool gives_torch);
 
 #endif

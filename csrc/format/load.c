@@ -198,7 +198,10 @@ static tl_status get_module(tl_decoder *d, tl_options *options) {
     for (int i = 0; i < module->method_count; i++) TL_TRY(get_method(d, &module->methods[i]));
     if (d->version >= 2) TL_TRY(tl_get_sections(d));
     for (int i = 0; d->version < 2 && i < module->method_count; i++)
-        TL_TRY(tl_note_lost_gradient_modes(module->methods[i].graph, "it comes from a .tvml file of version 1, which has lost any no_grad blocks. Compile the script again", d->err));
+        TL_TRY(tl_note_lost_gradient_modes(
+            module->methods[i].graph,
+            "it comes from a .tvml file of version 1, which has lost any no_grad blocks. Compile the script again",
+            d->err));
     if (module->root.tag != TL_TAG_OBJECT || module->root.counted->frozen)
         return tl_fail_damaged(d->err, "its state is not an object of its own");
     return d->at == d->end ? TL_OK : tl_fail_damaged(d->err, "bytes follow its program");

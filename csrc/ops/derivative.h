@@ -6,7 +6,8 @@
  * The first string names the operators: one overload ("max.dim"), or all that have no row here of
  * their own ("max"). In-place forms come with them. The second has a clause for each argument,
  * which says what its gradient is. A gradient that has no clause is refused; `name: none` says that
- * none flows, to an argument or from a result. `name = ...` defines a name for the clauses that follow.
+ * none flows, to an argument or from a result. `name = ...` defines a name for the clauses that
+ * follow.
  *
  *   grad, result     the first result's gradient and value; grad1, result1 for the second
  *   an argument      by the schema's name; `self` is the first one if none is called so. A name
@@ -46,7 +47,14 @@ typedef struct tl_derivative {
 
 /* Each element of the result is one of the first argument, a tensor or a list of them, or is zero.
  * Running the operator on their numbers tells which. It serves where speed matters little. */
-#define TL_MOVES_ELEMENTS "self: tl::move_back(grad, again(tl::positions(shape(self))), shape(self))"
+#define TL_MOVES_ELEMENTS                                                                          \
+    "self: tl::move_back(grad, again(tl::positions(shape(self))), shape(self))"
+
+/* The gradient of `x`, if `g` is that of `r`, its `p`-norm over the dims `d`, which are kept. */
+#define TL_NORM_GRADIENT                                                                                                    \
+    "(p == 2 ? x * where(r == 0, 0, g / r) : p == 1 ? g * sgn(x) : p == 0 ? zeros_like(x)"                                  \
+    " : (p == inf) | (p == -inf) ? sgn(x) * where((abs(x) == r) | isnan(x), g / sum((abs(x) == r) | isnan(x), d, true), 0)" \
+    " : where((x == 0) | (r == 0), 0, sgn(x) * pow(abs(x), p - 1) * g / pow(r, p - 1)))"
 
 /* Each list ends with an empty row. */
 extern const tl_derivative tl_convolution_derivatives[], tl_elementwise_derivatives[],

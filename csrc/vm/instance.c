@@ -135,9 +135,10 @@ tl_status tl_instance_call(tl_instance *instance, int method, const tl_value *ar
     /* Without the lock, even the root's count is not ours to touch. */
     tl_value root = compiled->uses_state ? instance->root : tl_none();
     tl_run how = {.host = host, .profiler = profiler};
-    tl_status status = TL_UNLIKELY(compiled->uses_autograd)
-                           ? tl_run_with_tape(instance->program, compiled, root, args, how, result, err)
-                           : tl_run_code(compiled->code, root, args, &how, result, err);
+    tl_status status =
+        TL_UNLIKELY(compiled->uses_autograd)
+            ? tl_run_with_tape(instance->program, compiled, root, args, how, result, err)
+            : tl_run_code(compiled->code, root, args, &how, result, err);
     tl_pool_trim_idle();
     return status;
 }

@@ -203,7 +203,8 @@ tl_status tl_run_code(tl_code *code, tl_value root, const tl_value *args, const 
     frame->is_observed = how->profiler || how->tape;
     tl_value *parameters = frame->registers + code->constant_count;
     parameters[0] = tl_retain(root);
-    for (int i = 1; i < code->parameter_count; i++) parameters[i] = how->takes_args ? args[i - 1] : tl_retain(args[i - 1]);
+    for (int i = 1; i < code->parameter_count; i++)
+        parameters[i] = how->takes_args ? args[i - 1] : tl_retain(args[i - 1]);
     tl_status status = interpret(code, frame, result);
     frame->units.watched = NULL;
     for (int i = code->constant_count; status != TL_OK && i < code->register_count; i++)

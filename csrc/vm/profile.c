@@ -35,7 +35,8 @@ tl_status tl_call_timed(const tl_profiler *profiler, const tl_node *node, tl_sit
     exec->end_lap = end_lap;
     exec->lap_data = &timer;
     start_event(&timer, exec);
-    tl_status status = exec->recorder ? tl_record_node(node, site, exec, args, results) : tl_site_call(site, exec, args, results);
+    tl_status status = exec->recorder ? tl_record_node(node, site, exec, args, results)
+                                      : tl_site_call(site, exec, args, results);
     exec->end_lap = NULL;
     exec->lap_data = NULL;
     if (status == TL_DECLINED) timer.event.decline_reason = exec->decline_reason;

@@ -49,7 +49,8 @@ static int find_unsupported(const tl_block *block, const tl_node **found, int co
     return count;
 }
 
-static tl_status optimize_plain(tl_program *program, tl_graph *graph, tl_text *report, tl_error *err) {
+static tl_status optimize_plain(tl_program *program, tl_graph *graph, tl_text *report,
+                                tl_error *err) {
     bool has_changed;
     TL_TRY(tl_drop_autograd(graph, &has_changed, err));
     TL_TRY(tl_optimize_graph(program->module, graph, &program->options, report, err));
@@ -61,7 +62,10 @@ static tl_status optimize_method(tl_program *program, tl_compiled_method *compil
     if (!graph) return tl_fail_memory(err);
     compiled->optimized = graph;
     tl_text report = {0};
-    tl_status status = compiled->uses_autograd ? tl_optimize_recordable(program->module, graph, &program->options, &report, err) : optimize_plain(program, graph, &report, err);
+    tl_status status =
+        compiled->uses_autograd
+            ? tl_optimize_recordable(program->module, graph, &program->options, &report, err)
+            : optimize_plain(program, graph, &report, err);
     compiled->report = tl_arena_string(&program->arena, report.bytes, report.length);
     if (status == TL_OK && (report.failed || !compiled->report)) status = tl_fail_memory(err);
     tl_text_release(&report);
@@ -84,7 +88,8 @@ static tl_status compile_method(tl_program *program, tl_compiled_method *compile
     compiled->uses_autograd = tl_takes_gradients(compiled->method->graph);
     if (program->options.optimize) TL_TRY(optimize_method(program, compiled, err));
     compiled->uses_state = compiled->optimized->body->parameters[0]->use_count > 0;
-    return (compiled->uses_autograd ? tl_emit_recordable : tl_emit_code)(compiled->optimized, &compiled->code, err);
+    return (compiled->uses_autograd ? tl_emit_recordable : tl_emit_code)(compiled->optimized,
+                                                                         &compiled->code, err);
 }
 
 static tl_status verify_method(const tl_method *method, tl_error *err) {

@@ -105,7 +105,7 @@ def describe_tensor(
     if requires_grad and not takes_gradients and _torch().is_grad_enabled():
         warnings.warn(
             f"argument '{name}' requires gradients, but none flow back through a compiled module: "
-            "use tvmlite.vjp to get them, or else pass .detach() of it or call under torch.no_grad()",
+            "use tvmlite.vjp to get them, pass .detach() of it, or call under torch.no_grad()",
             stacklevel=2,
         )
     unaligned = address % 8 and address % tensor.dtype.to_real().itemsize

@@ -4,10 +4,10 @@ from random import Random
 
 import torch
 from comparison import TORCH_ERRORS, compare, to_numpy, twin
-from generator.judge import Unspecified, has_lost_a_value
-from generator.programs import Program, Writer
 
 import tvmlite
+from generator.judge import Unspecified, has_lost_a_value
+from generator.programs import Program, Writer
 
 ENDS = {
     "once": "found = torch.autograd.grad([total], inputs, allow_unused=True)",
@@ -126,7 +126,7 @@ def compare_gradients(program, from_outside):
 
 
 def check(seed):
-    """Says "same", "raises" if every call does in both, or "open" where PyTorch specifies nothing."""
+    """Says "same", "raises" if every call does in both, or "open" if PyTorch leaves it so."""
     program, from_outside = write_program(seed)
     try:
         return compare_gradients(program, from_outside)

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from archive_files import load, saved
 from comparison import compare, to_numpy
-from gradients.differentiating import assert_differentiates_itself, script_of, with_gradients_on
+from differentiating import assert_differentiates_itself, script_of, with_gradients_on
 from torch import Tensor, nn
 
 import tvmlite
@@ -48,7 +48,8 @@ SAME = {
         return torch.autograd.grad([(a + 2 * b + 3 * c + x).sum()], [a, b, c, x])""",
     "new leaves are not constants": """
         zero, one = torch.zeros(3).requires_grad_(True), torch.tensor(1.5, requires_grad=True)
-        return torch.autograd.grad([((x + zero + torch.zeros(3)).sin() * one).sum()], [zero, one])""",
+        y = (x + zero + torch.zeros(3)).sin() * one
+        return torch.autograd.grad([y.sum()], [zero, one])""",
     "views and writes": """
         table = torch.zeros(4, 3, dtype=x.dtype)
         early = table[1:].t()
@@ -63,10 +64,11 @@ SAME = {
             y[0] = 1
             x.sub_(0.5)
         return grad(y.sin() * x, x)""",
-    "third derivatives": "return grad(grad(grad(torch.tanh(x @ x.t()), x, True).sin(), x, True), x)",
+    "third derivatives": "return grad(grad(grad((x @ x.t()).tanh(), x, True).sin(), x, True), x)",
     "descent in a loop": """
         for _ in range(40):
-            x = (x - 0.1 * grad((x[1:] - x[:-1]).norm(2, -1).cos(), x)).detach().requires_grad_(True)
+            slope = grad((x[1:] - x[:-1]).norm(2, -1).cos(), x)
+            x = (x - 0.1 * slope).detach().requires_grad_(True)
         return x""",
     "branches that differ from trip to trip": """
         y = x

@@ -5,7 +5,7 @@ import itertools
 import pytest
 import torch
 from comparison import TORCH_ERRORS, compare, to_numpy, twin
-from gradients.differentiating import assert_differentiates_itself, script_of, torch_vjp
+from differentiating import assert_differentiates_itself, assert_same_vjp, script_of, torch_vjp
 from test_opinfo import ENTRIES, MISSING, TIES, each_of, samples_of, spread, trace
 
 import tvmlite
@@ -18,15 +18,19 @@ WITHOUT_DERIVATIVE = (
     *("lu", "linalg.lu", "qr", "linalg.qr", "ormqr", "linalg.householder_product", "linalg.lstsq"),
     *("triangular_solve", "linalg.eigvals", "quantile", "nanquantile", "index_reduce"),
     *("scatter_reduce.prod", "_segment_reduce", "as_strided_copy", "as_strided_scatter"),
-    *("nn.functional.embedding", "nn.functional.ctc_loss", "nn.functional.pdist"),
+    *(
+        "nn.functional.embedding",
+        "nn.functional.ctc_loss",
+    ),
     *("nn.functional.multilabel_margin_loss", "_upsample_bilinear2d_aa"),
     *("nn.functional.grid_sample", "grid_sampler"),
     *MISSING,
 )
+LEFT_OUT = (*TIES, "bfloat16")  # NumPy has no bfloat16.
 DIFFERENTIABLE = [
     op
     for op in ENTRIES
-    if op.supports_autograd and op.supports_dtype(torch.float64, "cpu") and op.name not in TIES
+    if op.supports_autograd and op.supports_dtype(torch.float64, "cpu") and op.name not in LEFT_OUT
 ]
 
 
@@ -82,3 +86,8 @@ def test_second_derivatives(expression):
     torch.manual_seed(0)
     x = torch.randn(3, 3, dtype=torch.float64)
     assert_differentiates_itself(script_of(body, "x: Tensor"), (x,))
+
+
+def test_distances_of_many_points_to_themselves():
+    points = torch.randint(9, (30, 3)).double()
+    assert_same_vjp(script_of("return torch.cdist(x, x)", "x: Tensor"), points)

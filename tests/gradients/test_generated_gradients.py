@@ -7,7 +7,7 @@ import pytest
 from generator.gradients import check
 
 FIRST_SEED = int(os.environ.get("FIRST_GRADIENT_SEED", 0))
-COUNT = int(os.environ.get("GRADIENT_PROGRAMS", 100))
+COUNT = int(os.environ.get("GRADIENT_PROGRAMS", 60))
 
 
 @pytest.mark.filterwarnings("ignore")

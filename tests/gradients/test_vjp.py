@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from comparison import compare, to_numpy
-from gradients.differentiating import assert_same_vjp, script_of
+from differentiating import assert_same_vjp, script_of
 from torch import Tensor, nn
 
 import tvmlite

@@ -250,7 +250,7 @@ static tl_vars inline_graph(tl_importer *in, const tl_json *node, int graph, int
 
 static tl_vars import_grad_mode(tl_importer *in, const tl_json *node) {
     const tl_type *type = tl_simple_type(TL_TYPE_BOOL);
-    tl_var *mode = tl_import_argument(in, argument_at(node, 0));
+    tl_var *mode = tl_import_argument(in, tl_argument_at(node, 0));
     tl_var *before = TL_BUILD(&in->builder, "tl::swap_grad_mode", type, mode);
     tl_vars results = inline_graph(in, node, 1, 2);
     TL_BUILD(&in->builder, "tl::swap_grad_mode", type, before);

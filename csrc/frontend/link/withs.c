@@ -31,8 +31,9 @@ static void call_exit(tl_linker *linker, const tl_open_with *with) {
     tl_var *none = tl_build_none(&linker->builder);
     linker->open_withs = with->outer;
     if (with->grad_mode) swap_grad_mode(linker, with->grad_mode);
-    else tl_link_method_call(linker, with->class_name, "__exit__",
-                        TL_VARS(with->object, none, none, none));
+    else
+        tl_link_method_call(linker, with->class_name, "__exit__",
+                            TL_VARS(with->object, none, none, none));
 }
 
 /* An autocast that is switched off does nothing. */
@@ -58,7 +59,7 @@ static void link_entry(tl_linker *linker, const tl_linked_node *node) {
         node->outputs[0] = gives_itself ? object : tl_build_none(&linker->builder);
         return;
     } else {
-    node->outputs[0] = tl_link_method_call(linker, class_name, "__enter__", &object, 1);
+        node->outputs[0] = tl_link_method_call(linker, class_name, "__enter__", &object, 1);
     }
     tl_open_with *with = TL_LINKER_NEW(linker, tl_open_with, 1);
     if (!with) return;
@@ -67,7 +68,9 @@ static void link_entry(tl_linker *linker, const tl_linked_node *node) {
 }
 
 static void link_exit(tl_linker *linker, const tl_linked_node *node) {
-    if (tl_known_of(linker, node->inputs[0]).erased_fields && !is_no_grad(tl_input(node->original, 0)->type->name)) return;
+    if (tl_known_of(linker, node->inputs[0]).erased_fields &&
+        !is_no_grad(tl_input(node->original, 0)->type->name))
+        return;
     if (linker->open_withs) call_exit(linker, linker->open_withs);
     else tl_builder_fail(&linker->builder, TL_ERR_FORMAT, "a `with` ends that has not begun");
 }

@@ -73,7 +73,8 @@ const tl_derivative tl_elementwise_derivatives[] = {
     {"asinh arcsinh", SLOPE("rsqrt(self * self + 1)")},
     {"acosh arccosh", SLOPE("rsqrt(self * self - 1)")},
     {"atanh arctanh", "self: grad / (1 - self * self)"},
-    {"sinc special_sinc", "x = self * " PI ";" SLOPE("where(self == 0, 0, (x * cos(x) - sin(x)) / (x * self))")},
+    {"sinc special_sinc",
+     "x = self * " PI ";" SLOPE("where(self == 0, 0, (x * cos(x) - sin(x)) / (x * self))")},
     {"deg2rad", "self: deg2rad(grad)"},
     {"rad2deg", "self: rad2deg(grad)"},
     {"copysign", SLOPE("where(self == 0, 0, result / self)") "; other: zeros_like(grad)"},
@@ -88,15 +89,19 @@ const tl_derivative tl_elementwise_derivatives[] = {
     {"where.self where.ScalarOther where.ScalarSelf",
      "self: where(condition, grad, 0); other: where(condition, 0, grad)"},
     {"masked_fill.Scalar", "self: where(mask, 0, grad)"},
-    {"masked_fill.Tensor", "self: sum_to_size(where(mask, 0, grad), shape(self)); value: sum(where(mask, grad, 0))"},
+    {"masked_fill.Tensor",
+     "self: sum_to_size(where(mask, 0, grad), shape(self)); value: sum(where(mask, grad, 0))"},
     {"maximum max.other", EXTREME(">")},
     {"minimum min.other", EXTREME("<")},
     {"fmax", EXTREME_OF_NUMBERS(">=")},
     {"fmin", EXTREME_OF_NUMBERS("<=")},
     {"clamp clip clamp_min clamp_max",
-     "g = given(min) ? " WHERE("self >= min") " : grad; self: given(max) ? where(self <= max, g, 0) : g;"
-     "min: " WHERE("given(max) ? (self < min) & (min < max) : self < min") ";"
-     "max: " WHERE("given(min) ? (self > max) | (max < min) : self > max")},
+     "g = given(min) ? " WHERE(
+         "self >= min") " : grad; self: given(max) ? where(self <= max, g, 0) : g;"
+                        "min: " WHERE(
+                            "given(max) ? (self < min) & (min < max) : self < min") ";"
+                                                                                    "max: " WHERE(
+                                                                                        "given(min) ? (self > max) | (max < min) : self > max")},
     {"nan_to_num", SLOPE("isfinite(self)")},
 
     /* activation.c */
@@ -105,12 +110,13 @@ const tl_derivative tl_elementwise_derivatives[] = {
     {"hardtanh", "self: where((self <= min_val) | (self >= max_val), 0, grad)"},
     {"threshold", "self: where(self <= threshold, 0, grad)"},
     {"leaky_relu", "self: where(self > 0, grad, grad * negative_slope)"},
-    {"_prelu_kernel", "self: where(self > 0, grad, grad * weight); weight: where(self > 0, 0, grad * self)"},
+    {"_prelu_kernel",
+     "self: where(self > 0, grad, grad * weight); weight: where(self > 0, 0, grad * self)"},
     {"sigmoid special_expit", "self: grad * (1 - result) * result"},
     {"silu", "s = sigmoid(self); self: grad * s * (1 + self * (1 - s))"},
     /* PyTorch's sixth is a float32 one in every dtype. */
     {"hardsigmoid", "self: where((self > -3) & (self < 3), grad * 0.1666666716337204, 0)"},
-    
+
     {"hardswish", "self: where(self <= -3, 0, where(self < 3, grad * (self / 3 + 0.5), grad))"},
     {"mish", "t = tanh(softplus(self));" SLOPE("t + self * sigmoid(self) * (1 - t * t)")},
     {"log_sigmoid", SLOPE("sigmoid(-self)")},
@@ -119,9 +125,12 @@ const tl_derivative tl_elementwise_derivatives[] = {
          "approximate == 'tanh' ? 0.5 * (1 + t + self * (1 - t * t) * k * (1 + 0.134145 * x2))"
          " : 0.5 * (1 + erf(self * 0.7071067811865476) + self * k * exp(-0.5 * x2))")},
     {"softplus", "x = self * beta; self: where(x > threshold, grad, grad * sigmoid(x))"},
-    {"elu", "self: grad * scale * where(self > 0, 1, exp(clamp_max(self, 0) * input_scale) * (alpha * input_scale))"},
+    {"elu",
+     "self: grad * scale * where(self > 0, 1, exp(clamp_max(self, 0) * input_scale) * (alpha * input_scale))"},
     {"celu", SLOPE("exp(clamp_max(self, 0) / alpha)")},
-    {"selu", SLOPE("1.0507009873554805 * where(self > 0, 1, exp(clamp_max(self, 0)) * 1.6732632423543772)")},
+    {"selu",
+     SLOPE(
+         "1.0507009873554805 * where(self > 0, 1, exp(clamp_max(self, 0)) * 1.6732632423543772)")},
     {"hardshrink softshrink", "self: where((self >= -lambd) & (self <= lambd), 0, grad)"},
     {"prelu rrelu glu", TL_BY_PARTS},
 
@@ -141,8 +150,10 @@ const tl_derivative tl_elementwise_derivatives[] = {
      SLOPE("sum(digamma(unsqueeze(self, -1) - arange(p, dtype(result)) / 2), [-1])")},
     {"i0 special_i0", SLOPE("special_i1(self)")},
     {"special_i0e", SLOPE("special_i1e(self) - sgn(self) * result")},
-    {"special_i1", "x = where(self == 0, 1, self);" SLOPE("where(self == 0, 0.5, i0(x) - result / x)")},
-    {"special_i1e", "x = where(self == 0, 1, self);" SLOPE("where(self == 0, 0.5, special_i0e(x) - result * (sgn(x) + 1 / x))")},
+    {"special_i1",
+     "x = where(self == 0, 1, self);" SLOPE("where(self == 0, 0.5, i0(x) - result / x)")},
+    {"special_i1e", "x = where(self == 0, 1, self);" SLOPE(
+                        "where(self == 0, 0.5, special_i0e(x) - result * (sgn(x) + 1 / x))")},
     {"logit special_logit",
      "g = grad / (self * (1 - self));"
      "self: given(eps) ? where((self < eps) | (self > 1 - eps), 0, g) : where((self < 0) | (self > 1), inf - inf, g)"},
@@ -153,7 +164,9 @@ const tl_derivative tl_elementwise_derivatives[] = {
     {"xlogy special_xlogy", X_LOG("log", "other", "0")},
     {"special_xlog1py", X_LOG("log1p", "(other + 1)", "-1")},
     {"special_zeta", "other: grad * -self * special_zeta(self + 1, other)"},
-    {"igamma special_gammainc", "other: grad * exp((self - 1) * log(other) - other - lgamma(self))"},
-    {"igammac special_gammaincc", "other: -grad * exp((self - 1) * log(other) - other - lgamma(self))"},
+    {"igamma special_gammainc",
+     "other: grad * exp((self - 1) * log(other) - other - lgamma(self))"},
+    {"igammac special_gammaincc",
+     "other: -grad * exp((self - 1) * log(other) - other - lgamma(self))"},
     {0},
 };

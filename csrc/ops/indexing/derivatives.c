@@ -7,7 +7,8 @@
 
 const tl_derivative tl_indexing_derivatives[] = {
     /* advanced.c */
-    {"index.Tensor index.Tensor_hacked_twin _unsafe_index", "self: tl::add_at(sum, shape(self), grad, indices)"},
+    {"index.Tensor index.Tensor_hacked_twin _unsafe_index",
+     "self: tl::add_at(sum, shape(self), grad, indices)"},
     {"index_put _unsafe_index_put _index_put_impl",
      "self: accumulate ? grad : index_put(grad, indices, new_zeros(grad, []));"
      "values: tl::fit_source(index(grad, indices), shape(values))"},
@@ -39,21 +40,25 @@ const tl_derivative tl_indexing_derivatives[] = {
     {"take", "self: put(new_zeros(grad, shape(self)), index, grad, true)"},
     {"put", "self: accumulate ? grad : put(grad, index, new_zeros(grad, shape(index)));"
             "source: reshape(take(grad, index), shape(source))"},
-    {"masked_select combinations repeat_interleave.self_Tensor repeat_interleave.self_int", TL_MOVES_ELEMENTS},
-    {"masked_scatter", "self: sum_to_size(where(mask, 0, grad), shape(self));"
-                       "source: reshape(tl::pad_to(masked_select(grad, mask), [tl::count(shape(source), tl::dims(rank(source), none))]), shape(source))"},
+    {"masked_select combinations repeat_interleave.self_Tensor repeat_interleave.self_int",
+     TL_MOVES_ELEMENTS},
+    {"masked_scatter",
+     "self: sum_to_size(where(mask, 0, grad), shape(self));"
+     "source: reshape(tl::pad_to(masked_select(grad, mask), [tl::count(shape(source), tl::dims(rank(source), none))]), shape(source))"},
 
     {"tl::add_at tl::add_to_rows tl::add_along tl::pad_to", TL_BY_PARTS},
     {0},
 };
 
 static tl_status run_add_at(tl_call *call) {
-    return tl_return(call, TL_DO(call, "index_put_", tl_writable_sum(call), call->args[3], call->args[2], tl_bool(true)));
+    return tl_return(call, TL_DO(call, "index_put_", tl_writable_sum(call), call->args[3],
+                                 call->args[2], tl_bool(true)));
 }
 
 static tl_status run_add_along(tl_call *call) {
     tl_value sum = tl_writable_sum(call), grad = call->args[2];
-    if (sum.tensor->layout.rank == 0) return tl_return(call, TL_DO(call, "add.Tensor", sum, TL_DO(call, "sum", grad)));
+    if (sum.tensor->layout.rank == 0)
+        return tl_return(call, TL_DO(call, "add.Tensor", sum, TL_DO(call, "sum", grad)));
     return tl_return(call, TL_DO(call, call->op->data, sum, call->args[3], call->args[4], grad));
 }
 
@@ -63,19 +68,26 @@ static tl_status run_pad_to(tl_call *call) {
     tl_layout wanted;
     TL_TRY(tl_arg_shape(call, 1, layout->dtype, &wanted));
     if (tl_same_shape(layout, &wanted)) return tl_return(call, call->args[0]);
-    if (tl_numel(layout) == 0 || tl_numel(&wanted) == 0) return tl_return(call, TL_DO(call, "new_zeros", call->args[0], call->args[1]));
-    if (layout->rank != wanted.rank) return tl_return(call, TL_DO(call, "reshape", call->args[0], call->args[1]));
+    if (tl_numel(layout) == 0 || tl_numel(&wanted) == 0)
+        return tl_return(call, TL_DO(call, "new_zeros", call->args[0], call->args[1]));
+    if (layout->rank != wanted.rank)
+        return tl_return(call, TL_DO(call, "reshape", call->args[0], call->args[1]));
     int64_t padding[2 * TL_MAX_RANK] = {0};
-    for (int d = 0; d < layout->rank; d++) padding[2 * (layout->rank - d) - 1] = wanted.sizes[d] - layout->sizes[d];
-    return tl_return(call, TL_DO(call, "constant_pad_nd", call->args[0], tl_make_ints(call, padding, 2 * (int64_t)layout->rank)));
+    for (int d = 0; d < layout->rank; d++)
+        padding[2 * (layout->rank - d) - 1] = wanted.sizes[d] - layout->sizes[d];
+    return tl_return(call, TL_DO(call, "constant_pad_nd", call->args[0],
+                                 tl_make_ints(call, padding, 2 * (int64_t)layout->rank)));
 }
 
-#define ADD(name, arguments) "tl::add_" name "(Tensor? sum, int[] sizes, Tensor grad, " arguments ") -> Tensor"
+#define ADD(name, arguments)                                                                       \
+    "tl::add_" name "(Tensor? sum, int[] sizes, Tensor grad, " arguments ") -> Tensor"
 
 static const tl_op rows[] = {
     {TL_DIRECT(ADD("at", "Tensor?[] indices"), TL_PURE, run_add_at)},
-    {TL_DIRECT(ADD("to_rows", "int dim, Tensor index"), TL_PURE, run_add_along), .data = "index_add_"},
-    {TL_DIRECT(ADD("along", "int dim, Tensor index"), TL_PURE, run_add_along), .data = "scatter_add_"},
+    {TL_DIRECT(ADD("to_rows", "int dim, Tensor index"), TL_PURE, run_add_along),
+     .data = "index_add_"},
+    {TL_DIRECT(ADD("along", "int dim, Tensor index"), TL_PURE, run_add_along),
+     .data = "scatter_add_"},
     {TL_DIRECT("tl::pad_to(Tensor(a) self, int[] sizes) -> Tensor(a)", TL_PURE, run_pad_to)},
 };
 TL_OPERATORS(indexing_derivatives, rows);

@@ -3,15 +3,29 @@
 
 #define AS_MATRIX(tensor) "unsqueeze(unsqueeze(" tensor ", -1), -1)"
 #define LOG_DETERMINANT(g) "self: " AS_MATRIX(g) " * mT(linalg_inv_ex(self))"
+#define DISTANCES "d = [-1]; g = unsqueeze(grad, -1); r = unsqueeze(result, -1);"
 #define SPECTRUM(left, values, right) "matmul(" left " * unsqueeze(" values ", -2), " right ")"
 
 const tl_derivative tl_linalg_derivatives[] = {
     {"einsum tensordot kron cross linalg_cross linalg_vecdot trace chain_matmul linalg_multi_dot vander "
      "linalg_vander pairwise_distance cov corrcoef linalg_matrix_norm linalg_norm nuclear_norm "
-     "linalg_cond matrix_power linalg_matrix_power linalg_tensorinv linalg_tensorsolve cosine_similarity cdist pdist "
-     "_trilinear", TL_BY_PARTS},
+     "linalg_cond matrix_power linalg_matrix_power linalg_tensorinv linalg_tensorsolve cosine_similarity "
+     "_trilinear",
+     TL_BY_PARTS},
 
     {"tl::place_dims", "self: tl::place_back(grad, shape(self), places)"},
+
+    /* distances.c */
+    {"cdist _cdist_forward", DISTANCES
+     "x = unsqueeze(x1, -2) - unsqueeze(x2, -3); each = " TL_NORM_GRADIENT ";"
+     "w = where(result == 0, 0, grad / result);"
+     "x1: sum_to_size(p == 2 ? x1 * sum(w, d, true) - matmul(w, x2) : sum(each, [-2]), shape(x1));"
+     "x2: sum_to_size(p == 2 ? x2 * sum(mT(w), d, true) - matmul(mT(w), x1) : -sum(each, [-3]), shape(x2))"},
+    {"pdist _pdist_forward", DISTANCES
+     "pairs = triu_indices(size(self, 0), size(self, 0), 1);"
+     "i = select(pairs, 0, 0); j = select(pairs, 0, 1);"
+     "x = index_select(self, 0, i) - index_select(self, 0, j); each = " TL_NORM_GRADIENT ";"
+     "self: index_add(index_add(zeros_like(self), 0, i, each), 0, j, each, -1)"},
 
     /* lu.c */
     {"inverse linalg_inv linalg_inv_ex", "self: -matmul(mT(result), matmul(grad, mT(result)))"},
@@ -50,7 +64,8 @@ const tl_derivative tl_linalg_derivatives[] = {
      "v = result1; p = matmul(mT(v), grad1); gaps = unsqueeze(result, -2) - unsqueeze(result, -1);"
      "inner = where(p == mT(p), 0, 0.5 * (p - mT(p)) / where(p == mT(p), 1, gaps)) + diag_embed(grad);"
      "self: matmul(v, matmul(inner, mT(v)))"},
-    {"linalg_svdvals", "self: " SPECTRUM("linalg_svd(self, false)", "grad", "linalg_svd(self, false)@2")},
+    {"linalg_svdvals",
+     "self: " SPECTRUM("linalg_svd(self, false)", "grad", "linalg_svd(self, false)@2")},
     {"pinverse linalg_pinv",
      "p = mT(result); g = mT(grad); left = matmul(matmul(p, result), g); right = matmul(g, matmul(result, p));"
      "self: -matmul(p, matmul(grad, p)) + right - matmul(self, matmul(result, right)) + left - matmul(matmul(left, result), self);"
@@ -63,7 +78,8 @@ const tl_derivative tl_linalg_derivatives[] = {
 /* Singular matrices have no inverse to scale, so theirs come from the singular values. */
 static tl_status run_cofactors(tl_call *call) {
     tl_value matrix = call->args[0], determinant = call->args[1], last = tl_int(-1);
-    tl_value is_regular = TL_DO(call, "item", TL_DO(call, "all", TL_DO(call, "ne.Scalar", determinant, tl_int(0))));
+    tl_value is_regular =
+        TL_DO(call, "item", TL_DO(call, "all", TL_DO(call, "ne.Scalar", determinant, tl_int(0))));
     if (call->status != TL_OK) return call->status;
     tl_value scale = determinant, unscaled;
     if (is_regular.i) {
@@ -71,9 +87,12 @@ static tl_status run_cofactors(tl_call *call) {
     } else {
         tl_value parts = TL_DO(call, "linalg_svd", matrix);
         tl_value u = tl_item(call, parts, 0), vh = tl_item(call, parts, 2);
-        tl_value others = TL_DO(call, "tl::product_of_others", tl_item(call, parts, 1), TL_LIST(call, last));
+        tl_value others =
+            TL_DO(call, "tl::product_of_others", tl_item(call, parts, 1), TL_LIST(call, last));
         scale = TL_DO(call, "mul.Tensor", TL_DO(call, "det", u), TL_DO(call, "det", vh));
-        unscaled = TL_DO(call, "matmul", TL_DO(call, "mul.Tensor", u, TL_DO(call, "unsqueeze", others, tl_int(-2))), vh);
+        unscaled =
+            TL_DO(call, "matmul",
+                  TL_DO(call, "mul.Tensor", u, TL_DO(call, "unsqueeze", others, tl_int(-2))), vh);
     }
     scale = TL_DO(call, "unsqueeze", TL_DO(call, "unsqueeze", scale, last), last);
     return tl_return(call, TL_DO(call, "mul.Tensor", scale, unscaled));
@@ -92,7 +111,8 @@ static tl_status run_place_back(tl_call *call) {
     }
     if (__builtin_popcount(placed) < order.count) {
         tl_value whole = TL_DO(call, "new_zeros", grad, call->args[1]);
-        TL_DO(call, "copy_", TL_DO(call, "tl::place_dims", whole, call->args[2], tl_int(rank)), grad);
+        TL_DO(call, "copy_", TL_DO(call, "tl::place_dims", whole, call->args[2], tl_int(rank)),
+              grad);
         return tl_return(call, whole);
     }
     for (int d = 0; d < rank; d++)
@@ -102,7 +122,9 @@ static tl_status run_place_back(tl_call *call) {
 }
 
 static const tl_op rows[] = {
-    {TL_DIRECT("tl::place_back(Tensor(a) grad, int[] sizes, int[] places) -> Tensor(a)", TL_PURE, run_place_back)},
-    {TL_DIRECT("tl::cofactors(Tensor self, Tensor determinant) -> Tensor", TL_DATA_DEPENDENT, run_cofactors)},
+    {TL_DIRECT("tl::place_back(Tensor(a) grad, int[] sizes, int[] places) -> Tensor(a)", TL_PURE,
+               run_place_back)},
+    {TL_DIRECT("tl::cofactors(Tensor self, Tensor determinant) -> Tensor", TL_DATA_DEPENDENT,
+               run_cofactors)},
 };
 TL_OPERATORS(linalg_derivatives, rows);

@@ -141,7 +141,8 @@ static tl_status align(tl_call *call, const subscripts *input, dim_map *map, tl_
     int64_t listed[TL_MAX_RANK];
     place_dims(input, map, rank, places);
     for (int dim = 0; dim < rank; dim++) listed[dim] = places[dim];
-    *operand = TL_DO(call, "tl::place_dims", *operand, tl_make_ints(call, listed, rank), tl_int(map->rank));
+    *operand = TL_DO(call, "tl::place_dims", *operand, tl_make_ints(call, listed, rank),
+                     tl_int(map->rank));
     TL_TRY(call->status);
     for (int place = 0; place < map->rank; place++) {
         int64_t size = operand->tensor->layout.sizes[place];
@@ -259,7 +260,8 @@ static tl_status run_einsum(tl_call *call) {
 }
 
 static const tl_op rows[] = {
-    {TL_DIRECT("tl::place_dims(Tensor(a) self, int[] places, int rank) -> Tensor(a)", TL_METADATA_ONLY, run_place_dims)},
+    {TL_DIRECT("tl::place_dims(Tensor(a) self, int[] places, int rank) -> Tensor(a)",
+               TL_METADATA_ONLY, run_place_dims)},
     {TL_DIRECT("aten::einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor",
                TL_MAY_ALIAS, run_einsum),
      TL_ROLE(TL_ROLE_EINSUM)},

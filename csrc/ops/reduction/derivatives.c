@@ -16,32 +16,35 @@
 #define VARIANCE "g * c * (2.0 / prim::max(n * 1.0, 0.0))"
 #define DEVIATION "where(r == 0, 0, g / r) * c * (1.0 / prim::max(n * 1.0, 0.0))"
 #define MEAN_TOO " + " KEPT("grad1") " / " COUNT
-#define VECTOR_NORM(p)                                                                             \
-    REDUCED "p = " p "; x = to(self, dtype(result)); top = (abs(x) == r) | isnan(x);"              \
-            "self: p == 2 ? g * where(r == 0, 0, x / r) : p == 1 ? g * sgn(x)"                     \
-            " : p == 0 ? zeros_like(x) : (p == inf) | (p == -inf) ? sgn(x) * " SHARED("g", "top")  \
-            " : where((x == 0) | (r == 0), 0, sgn(x) * pow(abs(x), p - 1) * g / pow(r, p - 1))"
+#define VECTOR_NORM(p) REDUCED "p = " p "; x = to(self, dtype(result)); self: " TL_NORM_GRADIENT
 #define SUM_FROM_END(x) "flip(cumsum(flip(" x ", [dim]), dim), [dim])"
 /* For a layer that scales `x` to variance 1 over the dims `d`: `n` is the result, and `dx` the
  * gradient of `x` if `g` is that of `n`. */
 #define STANDARDIZED                                                                               \
     "c = x - mean(x, d, true); s = rsqrt(mean(c * c, d, true) + eps); n = c * s;"                  \
-    "result1: none; result2: none; dx = s * (g - mean(g, d, true) - n * mean(g * n, d, true));"
-#define LAST_DIMS "d = tl::last_dims(len(normalized_shape)); x = input; g = given(weight) ? grad * weight : grad;"
-#define LAST_AFFINE "weight: sum_to_size(grad * n, shape(weight)); bias: sum_to_size(grad, shape(bias))"
+    "dx = s * (g - mean(g, d, true) - n * mean(g * n, d, true));"
+#define CONSTANT_STATISTICS "result1: none; result2: none"
+#define LAST_DIMS                                                                                  \
+    "d = tl::last_dims(len(normalized_shape)); x = input; g = given(weight) ? grad * weight : grad;"
+#define LAST_AFFINE                                                                                \
+    "weight: sum_to_size(grad * n, shape(weight)); bias: sum_to_size(grad, shape(bias));" CONSTANT_STATISTICS
 #define BY_CHANNEL(tensor) "tl::by_channel(" tensor ", rank(input))"
 #define CHANNEL_SUM(tensor) "sum(" tensor ", tl::dims_but_channels(rank(input)))"
 #define WEIGHTED "(given(weight) ? grad * " BY_CHANNEL("weight") " : grad)"
-#define GROUPS(tensor, count) "flatten(unflatten(" tensor ", 1, [" count ", floordiv(size(input, 1), " count ")]), 2)"
-#define GROUP_NORM(count)                                                                          \
-    "d = [2]; x = " GROUPS("input", count) "; g = " GROUPS(WEIGHTED, count) ";" STANDARDIZED       \
-    "input: reshape(dx, shape(input)); weight: " CHANNEL_SUM("grad * reshape(n, shape(input))")    \
-    "; bias: " CHANNEL_SUM("grad")
+#define GROUPS(tensor, count)                                                                      \
+    "flatten(unflatten(" tensor ", 1, [" count ", floordiv(size(input, 1), " count ")]), 2)"
+#define GROUP_NORM(count, more)                                                                    \
+    "d = [2]; x = " GROUPS("input", count) "; g = " GROUPS(                                        \
+        WEIGHTED, count) ";" STANDARDIZED "input: reshape(dx" more                                 \
+                         ", shape(input)); weight: " CHANNEL_SUM(                                  \
+                             "grad * reshape(n, shape(input))") "; bias: " CHANNEL_SUM("grad")
 #define BATCH_NORM(trains)                                                                         \
     "d = tl::dims_but_channels(rank(input)); x = input; g = " WEIGHTED ";" STANDARDIZED            \
-    "fixed = " BY_CHANNEL("rsqrt(running_var + eps)") "; input: " trains " ? dx : g * fixed;"      \
-    "weight: sum(grad * (" trains " ? n : (x - " BY_CHANNEL("running_mean") ") * fixed), d);"      \
-    "bias: sum(grad, d); running_mean: none; running_var: none"
+    "fixed = " BY_CHANNEL(                                                                         \
+        "rsqrt(running_var + eps)") "; input: " trains " ? dx : g * fixed;"                        \
+                                    "weight: sum(grad * (" trains " ? n : (x - " BY_CHANNEL(       \
+                                        "running_mean") ") * fixed), d);"                          \
+                                                        "bias: sum(grad, d); running_mean: none; running_var: none;" CONSTANT_STATISTICS
 
 const tl_derivative tl_reduction_derivatives[] = {
     /* sums.c, extremes.c, logsumexp.c and variance.c */
@@ -49,12 +52,13 @@ const tl_derivative tl_reduction_derivatives[] = {
     {"mean", REDUCED "self: expand(g / " COUNT ", shape(self))"},
     {"nansum", REDUCED "self: g * (self == self)"},
     {"nanmean", REDUCED "counts = self == self; self: g / sum(counts, d, true) * counts"},
-    {"prod", REDUCED 
-             "self: g * tl::product_of_others(to(self, dtype(result)), d, r)"},
-    {"max min median nanmedian", REDUCED "top = (self == r) | (isnan(self) & isnan(r)); self: " SHARED("g", "top")},
+    {"prod", REDUCED "self: g * tl::product_of_others(to(self, dtype(result)), d, r)"},
+    {"max min median nanmedian",
+     REDUCED "top = (self == r) | (isnan(self) & isnan(r)); self: " SHARED("g", "top")},
     {"amax amin", REDUCED "top = self == r; self: g / sum(top, d, true) * top"},
     {"aminmax", TL_BY_PARTS},
-    {"max.dim min.dim median.dim nanmedian.dim mode kthvalue", DIMS PICKED(KEPT("grad"), KEPT("result1"))},
+    {"max.dim min.dim median.dim nanmedian.dim mode kthvalue",
+     DIMS PICKED(KEPT("grad"), KEPT("result1"))},
     {"logsumexp special_logsumexp", REDUCED "self: g * exp(self - r)"},
     {"var", REDUCED FREEDOM "self: " VARIANCE},
     {"std", REDUCED FREEDOM "self: " DEVIATION},
@@ -70,25 +74,31 @@ const tl_derivative tl_reduction_derivatives[] = {
     {"cumsum", "self: rank(self) == 0 ? grad : " SUM_FROM_END("grad")},
     {"cumprod",
      "x = to(self, dtype(result)); zeros = cumsum(x == 0, dim); is_first = (x == 0) & (zeros == 1);"
-     "self: rank(self) == 0 ? grad : where(zeros == 0, " SUM_FROM_END("grad * result") " / where(x == 0, 1, x),"
-     " where(is_first, " SUM_FROM_END("grad * cumprod(where(is_first, x + 1, x), dim)") ", 0))"},
+     "self: rank(self) == 0 ? grad : where(zeros == 0, " SUM_FROM_END(
+         "grad * result") " / where(x == 0, 1, x),"
+                          " where(is_first, " SUM_FROM_END(
+                              "grad * cumprod(where(is_first, x + 1, x), dim)") ", 0))"},
     {"logcumsumexp",
      "size = log(abs(grad)) - result;"
      "gains = flip(logcumsumexp(flip(where(grad > 0, size, -inf), [dim]), dim), [dim]);"
      "losses = flip(logcumsumexp(flip(where(grad < 0, size, -inf), [dim]), dim), [dim]);"
      "self: rank(self) == 0 ? grad : exp(gains + self) - exp(losses + self)"},
     {"cummax cummin sort topk", PICKED("grad", "result1")},
-    {"softmax special_softmax _softmax _safe_softmax", "g = grad * result; self: g - result * sum(g, [dim], true)"},
-    {"log_softmax special_log_softmax _log_softmax", "self: grad - exp(result) * sum(grad, [dim], true)"},
+    {"softmax special_softmax _softmax _safe_softmax",
+     "g = grad * result; self: g - result * sum(g, [dim], true)"},
+    {"log_softmax special_log_softmax _log_softmax",
+     "self: grad - exp(result) * sum(grad, [dim], true)"},
     {"diff trapezoid trapz cumulative_trapezoid gradient msort instance_norm", TL_BY_PARTS},
 
     /* layer_norm.c, group_norm.c and convolution/batch_norm.c */
     {"layer_norm native_layer_norm", LAST_DIMS STANDARDIZED "input: dx;" LAST_AFFINE},
-    {"rms_norm _fused_rms_norm",
-     LAST_DIMS "e = given(eps) ? eps : dtype(input) == 7 ? 2.220446049250313e-16 : 1.1920928955078125e-7;"
+    {"rms_norm _fused_rms_norm", LAST_DIMS
+     "e = given(eps) ? eps : dtype(input) == 7 ? 2.220446049250313e-16 : 1.1920928955078125e-7;"
      "s = rsqrt(mean(x * x, d, true) + e); n = x * s; input: s * (g - n * mean(g * n, d, true));" LAST_AFFINE},
-    {"group_norm", GROUP_NORM("num_groups")},
-    {"native_group_norm", GROUP_NORM("group")},
+    {"group_norm", GROUP_NORM("num_groups", "")},
+    {"native_group_norm",
+     GROUP_NORM("group",
+                " + (unsqueeze(grad1, 2) - unsqueeze(grad2, 2) * s * s * n) / size(x, 2)")},
     {"batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training _batch_norm_no_update",
      BATCH_NORM("training")},
     {"_batch_norm_with_update", BATCH_NORM("true")},
@@ -107,7 +117,8 @@ static tl_status return_dims(tl_call *call, int64_t rank, uint32_t chosen) {
 }
 
 static tl_status read_rank(tl_call *call, int i, int *rank) {
-    TL_REQUIRE(call, tl_arg_int(call, i) >= 0 && tl_arg_int(call, i) <= TL_MAX_RANK, "no tensor has this rank");
+    TL_REQUIRE(call, tl_arg_int(call, i) >= 0 && tl_arg_int(call, i) <= TL_MAX_RANK,
+               "no tensor has this rank");
     *rank = (int)tl_arg_int(call, i);
     return TL_OK;
 }
@@ -145,14 +156,16 @@ static tl_status run_count(tl_call *call) {
     TL_TRY(tl_arg_shape(call, 0, TL_BOOL, &layout));
     TL_TRY(tl_arg_dim_set(call, 1, layout.rank, &dims));
     int64_t count = 1;
-    for (int d = 0; d < layout.rank; d++) count = tl_wrapping_mul(count, dims >> d & 1 ? layout.sizes[d] : 1);
+    for (int d = 0; d < layout.rank; d++)
+        count = tl_wrapping_mul(count, dims >> d & 1 ? layout.sizes[d] : 1);
     return tl_return(call, tl_int(count));
 }
 
 /* A view with dims of length 1 put in at these places of the result. */
 static tl_status return_with_unit_dims(tl_call *call, int64_t rank, uint32_t units) {
     const tl_layout *source = tl_arg_layout(call, 0);
-    TL_REQUIRE(call, rank <= TL_MAX_RANK && source->rank + __builtin_popcount(units) == rank, "the dims do not fit the tensor");
+    TL_REQUIRE(call, rank <= TL_MAX_RANK && source->rank + __builtin_popcount(units) == rank,
+               "the dims do not fit the tensor");
     tl_tensor *view;
     TL_TRY(tl_view_result(call, 0, tl_arg_tensor(call, 0), &view));
     view->layout.rank = (int32_t)rank;
@@ -183,21 +196,27 @@ static tl_status run_by_channel(tl_call *call) {
 
 /* The product of all that is before each element along the last dim. */
 static tl_value products_before(tl_call *call, tl_value x) {
-    tl_value last = tl_int(-1), shifted = TL_DO(call, "constant_pad_nd", x, TL_INTS(call, 1, 0), tl_int(1));
-    return TL_DO(call, "slice.Tensor", TL_DO(call, "cumprod", shifted, last), last, tl_int(0), last);
+    tl_value last = tl_int(-1),
+             shifted = TL_DO(call, "constant_pad_nd", x, TL_INTS(call, 1, 0), tl_int(1));
+    return TL_DO(call, "slice.Tensor", TL_DO(call, "cumprod", shifted, last), last, tl_int(0),
+                 last);
 }
 
 /* `dims` is one dim, or all. As in PyTorch, it divides the product unless there is a zero. */
 static tl_status run_product_of_others(tl_call *call) {
     const tl_list *dims = tl_arg_list(call, 1);
     tl_value self = call->args[0], last = TL_INTS(call, -1);
-    if (tl_has_arg(call, 2) && TL_DO(call, "item", TL_DO(call, "all", self)).i && call->status == TL_OK)
+    if (tl_has_arg(call, 2) && TL_DO(call, "item", TL_DO(call, "all", self)).i &&
+        call->status == TL_OK)
         return tl_return(call, TL_DO(call, "div.Tensor", call->args[2], self));
     bool is_along = dims->count == 1;
-    tl_value x = is_along ? TL_DO(call, "transpose.int", self, dims->items[0], tl_int(-1)) : TL_DO(call, "ravel", self);
+    tl_value x = is_along ? TL_DO(call, "transpose.int", self, dims->items[0], tl_int(-1))
+                          : TL_DO(call, "ravel", self);
     tl_value after = TL_DO(call, "flip", products_before(call, TL_DO(call, "flip", x, last)), last);
     tl_value others = TL_DO(call, "mul.Tensor", products_before(call, x), after);
-    return tl_return(call, is_along ? TL_DO(call, "transpose.int", others, dims->items[0], tl_int(-1)) : TL_DO(call, "reshape_as", others, self));
+    return tl_return(call, is_along
+                               ? TL_DO(call, "transpose.int", others, dims->items[0], tl_int(-1))
+                               : TL_DO(call, "reshape_as", others, self));
 }
 
 static const tl_op rows[] = {
@@ -206,8 +225,11 @@ static const tl_op rows[] = {
     {TL_DIRECT("tl::dims_but_channels(int rank) -> int[]", TL_PURE, run_dims_but_channels)},
     {TL_DIRECT("tl::last_dims(int count) -> int[]", TL_PURE, run_last_dims)},
     {TL_DIRECT("tl::count(int[] sizes, int[] dims) -> int", TL_PURE, run_count)},
-    {TL_DIRECT("tl::keep_dims(Tensor(a) self, int[] dims, bool? are_kept) -> Tensor(a)", TL_METADATA_ONLY, run_keep_dims)},
-    {TL_DIRECT("tl::by_channel(Tensor(a) self, int rank) -> Tensor(a)", TL_METADATA_ONLY, run_by_channel)},
-    {TL_DIRECT("tl::product_of_others(Tensor self, int[] dims, Tensor? product=None) -> Tensor", TL_DATA_DEPENDENT, run_product_of_others)},
+    {TL_DIRECT("tl::keep_dims(Tensor(a) self, int[] dims, bool? are_kept) -> Tensor(a)",
+               TL_METADATA_ONLY, run_keep_dims)},
+    {TL_DIRECT("tl::by_channel(Tensor(a) self, int rank) -> Tensor(a)", TL_METADATA_ONLY,
+               run_by_channel)},
+    {TL_DIRECT("tl::product_of_others(Tensor self, int[] dims, Tensor? product=None) -> Tensor",
+               TL_DATA_DEPENDENT, run_product_of_others)},
 };
 TL_OPERATORS(reduction_derivatives, rows);

@@ -92,7 +92,8 @@ static tl_status settle_without_gradients(tl_module *module, tl_error *err) {
         if (doom_of(&module->methods[m]) != RUNS && !tl_takes_gradients(graph))
             TL_TRY(tl_drop_autograd(graph, &has_changed, err));
         if (has_changed)
-            TL_TRY(tl_note_lost_gradient_modes(graph, "with gradients on, it needs operators that tvmlite does not support", err));
+            TL_TRY(tl_note_lost_gradient_modes(
+                graph, "with gradients on, it needs operators that tvmlite does not support", err));
         any |= has_changed;
     }
     return any ? fold_until_stable(module, err) : TL_OK;

@@ -23,7 +23,8 @@ static bool fold_item(tl_simplifier *s, tl_node *node) {
     tl_var *item = NULL;
     for (int passed = 0; maker && earlier != maker; earlier = earlier->previous) {
         if (!earlier || ++passed > MOST_NODES_PASSED || loses_track(earlier, dict)) return false;
-        if (!item && earlier->input_count == 3 && tl_input(earlier, 0) == dict && tl_same_var(tl_input(earlier, 1), key))
+        if (!item && earlier->input_count == 3 && tl_input(earlier, 0) == dict &&
+            tl_same_var(tl_input(earlier, 1), key))
             item = tl_input(earlier, 2);
     }
     for (int i = maker ? maker->input_count - 2 : -1; !item && i >= 0; i -= 2) {

@@ -47,7 +47,8 @@ static tl_var *write_of_entry(deriver *d, tl_term_kind kind, const tl_entry *ent
     if (entry->tag != TL_TAG_TENSOR) return constant(d, tl_none());
     if (kind == TL_TERM_SHAPE) return parameter(d, entry->shape_slot);
     if (*gradient_of(d, entry)) return *gradient_of(d, entry);
-    tl_var *zero = TL_WRITE(&d->writer, "aten::zeros", tl_write_list(&d->writer, NULL, 0), constant(d, tl_int(entry->dtype)));
+    tl_var *zero = TL_WRITE(&d->writer, "aten::zeros", tl_write_list(&d->writer, NULL, 0),
+                            constant(d, tl_int(entry->dtype)));
     return TL_WRITE(&d->writer, "aten::expand", zero, parameter(d, entry->shape_slot));
 }
 
@@ -94,7 +95,8 @@ static tl_var *write_new_term(deriver *d, const tl_term *term) {
     const tl_entry *entry = term->kind < TL_TERM_CALL ? &d->step->entries[term->index] : NULL;
     switch (term->kind) {
     case TL_TERM_CONSTANT:
-        return term->name ? write_string(d, term->name, (int64_t)strlen(term->name)) : constant(d, term->constant);
+        return term->name ? write_string(d, term->name, (int64_t)strlen(term->name))
+                          : constant(d, term->constant);
     case TL_TERM_SUM: d->has_read_sum = true; return d->sum ? d->sum : constant(d, tl_none());
     case TL_TERM_RANK: return constant(d, tl_int(entry->rank));
     case TL_TERM_DTYPE: return constant(d, tl_int(entry->dtype));
@@ -125,7 +127,8 @@ static void accumulate(deriver *d, tl_var **total, tl_var *gradient) {
 
 static bool mixes_dtypes(const tl_step *step, const tl_entry *with) {
     for (const tl_entry *entry = step->entries; entry < step->entries + step->entry_count; entry++)
-        if (entry->tag == TL_TAG_TENSOR && tl_dtype_is_inexact(entry->dtype) && entry->dtype != with->dtype)
+        if (entry->tag == TL_TAG_TENSOR && tl_dtype_is_inexact(entry->dtype) &&
+            entry->dtype != with->dtype)
             return true;
     return false;
 }
@@ -133,7 +136,8 @@ static bool mixes_dtypes(const tl_step *step, const tl_entry *with) {
 static void deliver(deriver *d, const tl_entry *entry, tl_var *gradient) {
     if (has_failed(d) || !entry->is_wanted || tl_is_constant_of(gradient, TL_TAG_NONE)) return;
     if (tl_is_broadcast(d->step, entry))
-        gradient = TL_WRITE(&d->writer, "aten::sum_to_size", gradient, parameter(d, entry->shape_slot));
+        gradient =
+            TL_WRITE(&d->writer, "aten::sum_to_size", gradient, parameter(d, entry->shape_slot));
     if (mixes_dtypes(d->step, entry))
         gradient = TL_WRITE(&d->writer, "aten::to", gradient, constant(d, tl_int(entry->dtype)));
     tl_var **total = gradient_at(d, entry->origin);
@@ -156,7 +160,8 @@ static uint32_t reached_results(const deriver *d) {
     for (int place = op->arg_count; place < op->arg_count + op->result_count; place++) {
         int count;
         const tl_entry *members = tl_members(d->step, place, &count);
-        for (int i = 0; i < count; i++) reached |= (uint32_t)(*gradient_of(d, &members[i]) != NULL) << place;
+        for (int i = 0; i < count; i++)
+            reached |= (uint32_t)(*gradient_of(d, &members[i]) != NULL) << place;
     }
     return reached;
 }
@@ -171,7 +176,8 @@ static const char *obstacle(const deriver *d, int place, uint32_t reached) {
     if (!step->rule->clauses[place]) return "it has no derivative for this argument";
     if (reached & ~needs.gradients) return "it has no derivative for one of its results";
     for (const tl_entry *entry = step->entries; entry < step->entries + step->entry_count; entry++)
-        if (entry->tag == TL_TAG_COMPLEX || (entry->tag == TL_TAG_TENSOR && tl_dtype_is_complex(entry->dtype)))
+        if (entry->tag == TL_TAG_COMPLEX ||
+            (entry->tag == TL_TAG_TENSOR && tl_dtype_is_complex(entry->dtype)))
             return "complex numbers have no derivatives here";
     return NULL;
 }
@@ -202,7 +208,8 @@ static void derive_step(deriver *d, tl_step *step) {
         if (is_wanted(step, place)) derive_argument(d, place, reached);
         if (d->writer.status == TL_ERR_UNSUPPORTED) {
             tl_error reason = *d->writer.err;
-            tl_error_set(d->writer.err, "%s cannot be differentiated with respect to '%s': %.200s", op->name, op->args[place].name, reason.message);
+            tl_error_set(d->writer.err, "%s cannot be differentiated with respect to '%s': %.200s",
+                         op->name, op->args[place].name, reason.message);
             tl_locate_source(d->writer.err, step->source);
         }
         if (has_failed(d)) return;
@@ -215,20 +222,25 @@ static void derive_pass(deriver *d) {
     const tl_backward *pass = d->pass;
     tl_writer *writer = &d->writer;
     tl_write_parameter(writer, tl_none());
-    for (size_t i = 0; i < pass->parameter_count; i++) tl_write_parameter(writer, pass->parameters[i]);
-    d->gradients = tl_written(writer, TL_ARENA_NEW(&d->scratch, tl_var *, (size_t)pass->gradient_count));
+    for (size_t i = 0; i < pass->parameter_count; i++)
+        tl_write_parameter(writer, pass->parameters[i]);
+    d->gradients =
+        tl_written(writer, TL_ARENA_NEW(&d->scratch, tl_var *, (size_t)pass->gradient_count));
     tl_var **results = tl_written(writer, TL_ARENA_NEW(&d->scratch, tl_var *, pass->targets.count));
     if (!results) return;
     for (size_t i = 0; i < pass->roots.count; i++)
-        if (takes_part(pass->roots.at[i])) accumulate(d, gradient_at(d, pass->roots.at[i]), parameter(d, (int32_t)i));
+        if (takes_part(pass->roots.at[i]))
+            accumulate(d, gradient_at(d, pass->roots.at[i]), parameter(d, (int32_t)i));
     for (size_t s = pass->step_count; !has_failed(d) && s-- > 0;)
         if (pass->steps[s]->runs) derive_step(d, pass->steps[s]);
     for (size_t i = 0; i < pass->targets.count; i++) {
         tl_edge target = pass->targets.at[i];
-        results[i] = takes_part(target) && *gradient_at(d, target) ? *gradient_at(d, target) : constant(d, tl_none());
+        results[i] = takes_part(target) && *gradient_at(d, target) ? *gradient_at(d, target)
+                                                                   : constant(d, tl_none());
     }
     tl_var *list = tl_write_list(writer, results, (int)pass->targets.count);
-    if (list && !tl_add_input(writer->graph, writer->graph->body->yield, list)) tl_written(writer, NULL);
+    if (list && !tl_add_input(writer->graph, writer->graph->body->yield, list))
+        tl_written(writer, NULL);
 }
 
 tl_status tl_derive_graph(const tl_backward *pass, tl_graph *graph) {

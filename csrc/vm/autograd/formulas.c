@@ -68,7 +68,8 @@ static tl_term *new_term(parser *p, tl_term_kind kind, const tl_term *const *ope
     tl_term *term = TL_ARENA_NEW(&p->rule->arena, tl_term, 1);
     const tl_term **kept = TL_ARENA_NEW(&p->rule->arena, const tl_term *, count);
     if (!term || !kept) return fail(p, true);
-    *term = (tl_term){.kind = kind, .id = p->term_count++, .operand_count = count, .operands = kept};
+    *term =
+        (tl_term){.kind = kind, .id = p->term_count++, .operand_count = count, .operands = kept};
     for (int i = 0; i < count; i++) {
         kept[i] = operands[i];
         tl_add_needs(&term->needs, operands[i]->needs);
@@ -138,8 +139,8 @@ static const tl_term *parse_call(parser *p, word name) {
     size_t size = name.length + sizeof "aten::";
     char *full_name = TL_ARENA_NEW(&p->rule->arena, char, size);
     if (!full_name) return fail(p, true);
-    tl_format(full_name, size, "%s%.*s", memchr(name.start, ':', name.length) ? "" : "aten::",
-              (int)name.length, name.start);
+    tl_format(full_name, size, "%s%.*s",
+              memchr(name.start, ':', name.length) ? "" : "aten::", (int)name.length, name.start);
     term->name = full_name;
     return term;
 }
@@ -165,9 +166,10 @@ static const tl_term *parse_name(parser *p) {
 
 static const tl_term *parse_number(parser *p) {
     char *end;
-    bool is_whole = !strchr(".e", p->at[strspn(p->at, "0123456789")]) ||
-                    !p->at[strspn(p->at, "0123456789")];
-    tl_value number = is_whole ? tl_int(strtoll(p->at, &end, 10)) : tl_float(tl_parse_float(p->at, &end));
+    bool is_whole =
+        !strchr(".e", p->at[strspn(p->at, "0123456789")]) || !p->at[strspn(p->at, "0123456789")];
+    tl_value number =
+        is_whole ? tl_int(strtoll(p->at, &end, 10)) : tl_float(tl_parse_float(p->at, &end));
     p->at = end;
     return constant(p, number);
 }

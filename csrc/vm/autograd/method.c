@@ -12,9 +12,9 @@
  * hide what a derivative reads. */
 static bool suits_recording(const char *pass) {
     static const char *const names[] = {
-        "constants", "branches",         "type_tests", "tuples",       "split_tuples", "lists", "dicts",
-        "fields",    "ranks_and_dtypes", "sizes",      "traced_sizes", "unroll",       "dead_code",
-        "fuse_linear", "pack_weights", "fuse_elementwise"};
+        "constants", "branches",    "type_tests",       "tuples",          "split_tuples", "lists",
+        "dicts",     "fields",      "ranks_and_dtypes", "sizes",           "traced_sizes", "unroll",
+        "dead_code", "fuse_linear", "pack_weights",     "fuse_elementwise"};
     for (size_t i = 0; i < TL_COUNT_OF(names); i++)
         if (strcmp(names[i], pass) == 0) return true;
     return false;
@@ -73,7 +73,8 @@ static tl_derived_program *new_program(tl_graph *graph, size_t key_length) {
     return NULL;
 }
 
-static tl_status compile_recordable(tl_derived_program *program, const tl_options *options, tl_error *err) {
+static tl_status compile_recordable(tl_derived_program *program, const tl_options *options,
+                                    tl_error *err) {
     TL_TRY(tl_optimize_recordable(program->module, program->graph, options, NULL, err));
     return tl_emit_recordable(program->graph, &program->code, err);
 }
@@ -83,8 +84,7 @@ static tl_status compile_program(const tl_differentiable *method, const tl_progr
     tl_options options = *method->options;
     options.optimize &= program->is_optimized;
     TL_TRY(request->derive(request->data, program->graph));
-    if (request->is_recorded)
-        return compile_recordable(program, &options, err);
+    if (request->is_recorded) return compile_recordable(program, &options, err);
     TL_TRY(tl_optimize_graph(program->module, program->graph, &options, NULL, err));
     TL_TRY(tl_form_regions(program->module, program->graph, &options, NULL, err));
     return tl_emit_code(program->graph, &program->code, err);
@@ -98,10 +98,11 @@ static uint64_t hash_of(const tl_program_request *request) {
 }
 
 static tl_derived_program *take_kept(tl_differentiable *method, const tl_program_request *request,
-                                      uint64_t hash) {
+                                     uint64_t hash) {
     for (int i = 0; i < TL_KEPT_PROGRAMS; i++) {
         if (__atomic_load_n(&method->hashes[i], __ATOMIC_RELAXED) != hash) continue;
-        tl_derived_program *kept = __atomic_exchange_n(&method->programs[i], NULL, __ATOMIC_ACQUIRE);
+        tl_derived_program *kept =
+            __atomic_exchange_n(&method->programs[i], NULL, __ATOMIC_ACQUIRE);
         if (kept && kept->key_length == request->key_length &&
             memcmp(kept->key, request->key, request->key_length * sizeof(uint64_t)) == 0)
             return kept;
@@ -112,15 +113,16 @@ static tl_derived_program *take_kept(tl_differentiable *method, const tl_program
 
 tl_status tl_take_program(tl_differentiable *method, const tl_program_request *request,
                           tl_derived_program **program, tl_error *err) {
-    /* Where the steps differ from call to call, or are very many, optimizing pays only for a program
-     * that is wanted a second time. */
+    /* Where the steps differ from call to call, or are very many, optimizing pays only for a
+     * program that is wanted a second time. */
     enum { HOPEFUL_PROGRAMS = 8, MOST_HOPEFUL_STEPS = 4096 };
     uint64_t hash = hash_of(request);
     tl_derived_program *kept = take_kept(method, request, hash);
     *program = kept;
     if (kept && kept->is_optimized) return TL_OK;
-    bool is_hopeful = __atomic_fetch_add(&method->compiled_count, 1, __ATOMIC_RELAXED) < HOPEFUL_PROGRAMS &&
-                      request->step_count <= MOST_HOPEFUL_STEPS;
+    bool is_hopeful =
+        __atomic_fetch_add(&method->compiled_count, 1, __ATOMIC_RELAXED) < HOPEFUL_PROGRAMS &&
+        request->step_count <= MOST_HOPEFUL_STEPS;
     bool optimizes = kept || is_hopeful;
     free_program(kept);
     tl_derived_program *made = *program = new_program(tl_graph_new(), request->key_length);
@@ -138,7 +140,8 @@ void tl_return_program(tl_differentiable *method, tl_derived_program *program) {
     uint64_t hash = program->hash;
     for (int i = 0; i < TL_KEPT_PROGRAMS; i++) {
         tl_derived_program *none = NULL;
-        if (!__atomic_compare_exchange_n(&method->programs[i], &none, program, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+        if (!__atomic_compare_exchange_n(&method->programs[i], &none, program, false,
+                                         __ATOMIC_RELEASE, __ATOMIC_RELAXED))
             continue;
         __atomic_store_n(&method->hashes[i], hash, __ATOMIC_RELAXED);
         return;
@@ -154,7 +157,8 @@ static bool reads_weights(const tl_graph *graph) {
     TL_EACH_NODE(node, graph->body) {
         for (int i = 0; i < node->input_count; i++) {
             const tl_var *input = tl_input(node, i);
-            if (tl_is_constant_of(input, TL_TAG_TENSOR) && input->constant.tensor->layout.rank > 0 &&
+            if (tl_is_constant_of(input, TL_TAG_TENSOR) &&
+                input->constant.tensor->layout.rank > 0 &&
                 tl_dtype_is_inexact(input->constant.tensor->layout.dtype))
                 return true;
         }
@@ -162,12 +166,15 @@ static bool reads_weights(const tl_graph *graph) {
     return false;
 }
 
-static tl_status prepare(tl_differentiable *method, const tl_compiled_method *compiled, tl_error *err) {
+static tl_status prepare(tl_differentiable *method, const tl_compiled_method *compiled,
+                         tl_error *err) {
     const tl_graph *folded = compiled->method->graph;
     method->has_weights = reads_weights(folded);
     if (compiled->uses_autograd) return TL_OK;
     const char *loss = tl_lost_gradient_modes(folded);
-    if (loss) return tl_fail(err, TL_ERR_UNSUPPORTED, "%s cannot be differentiated: %s", compiled->method->name, loss);
+    if (loss)
+        return tl_fail(err, TL_ERR_UNSUPPORTED, "%s cannot be differentiated: %s",
+                       compiled->method->name, loss);
     tl_derived_program *build = method->recordable = new_program(tl_graph_clone(folded), 0);
     if (!build) return tl_fail_memory(err);
     return compile_recordable(build, method->options, err);
@@ -181,7 +188,8 @@ tl_status tl_differentiable_of(const tl_program *program, tl_compiled_method *co
     if (!made) return tl_fail_memory(err);
     made->options = &program->options;
     tl_status status = prepare(made, compiled, err);
-    if (status == TL_OK && __atomic_compare_exchange_n(&compiled->differentiable, method, made, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+    if (status == TL_OK && __atomic_compare_exchange_n(&compiled->differentiable, method, made,
+                                                       false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
         *method = made;
     else tl_differentiable_free(made);
     return status;
@@ -198,7 +206,8 @@ static tl_status track_required(tl_tape *tape, tl_value value, int depth, tl_err
     if (tl_is_tensor(value) && value.tensor->requires_grad && !value.tensor->history)
         return tl_require_gradient(tape, value.tensor, err);
     const tl_value *item;
-    for (int64_t at = 0; depth < TL_MAX_NESTING && value.tag != TL_TAG_OBJECT && (item = tl_next_item(value, &at));)
+    for (int64_t at = 0;
+         depth < TL_MAX_NESTING && value.tag != TL_TAG_OBJECT && (item = tl_next_item(value, &at));)
         TL_TRY(track_required(tape, *item, depth + 1, err));
     return TL_OK;
 }

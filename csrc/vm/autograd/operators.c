@@ -66,11 +66,12 @@ static tl_value seed_for(tl_call *call, tl_value output, tl_value given) {
 }
 
 /* `given` is a list, or None. */
-static tl_status find_roots(tl_call *call, tl_backward *pass, const tl_list *outputs, tl_value given,
-                            bool allows_constants) {
+static tl_status find_roots(tl_call *call, tl_backward *pass, const tl_list *outputs,
+                            tl_value given, bool allows_constants) {
     bool are_given = given.tag == TL_TAG_LIST && given.list->count > 0;
     TL_REQUIRE(call, !are_given || given.list->count == outputs->count,
-               "got %" PRId64 " tensors and %" PRId64 " gradients", outputs->count, given.list->count);
+               "got %" PRId64 " tensors and %" PRId64 " gradients", outputs->count,
+               given.list->count);
     tl_value *seeds = tl_scratch(call, outputs->count, sizeof *seeds);
     if (!seeds) return TL_ERR_MEMORY;
     pass->seeds = seeds;
@@ -78,8 +79,10 @@ static tl_status find_roots(tl_call *call, tl_backward *pass, const tl_list *out
         tl_edge origin;
         TL_TRY(origin_of(call, outputs->items[i], &origin));
         TL_REQUIRE(call, origin.step || allows_constants,
-                   "element %" PRId64 " of tensors does not require grad and does not have a grad_fn. "
-                   "Call requires_grad_() on the input in the script, or use tvmlite.vjp", i);
+                   "element %" PRId64
+                   " of tensors does not require grad and does not have a grad_fn. "
+                   "Call requires_grad_() on the input in the script, or use tvmlite.vjp",
+                   i);
         TL_TRY(tl_append_edge(&pass->roots, origin, call->err));
         seeds[i] = seed_for(call, outputs->items[i], are_given ? given.list->items[i] : tl_none());
     }
@@ -92,7 +95,8 @@ static tl_status start_pass(tl_call *call, int flags, tl_backward *pass) {
     if (!tape) return tl_refuse(call, "only a method can take gradients");
     bool creates_graph = tl_arg_bool(call, flags + 1);
     *pass = (tl_backward){.method = tape->method,
-                          .keeps_saved = tl_has_arg(call, flags) ? tl_arg_bool(call, flags) : creates_graph,
+                          .keeps_saved =
+                              tl_has_arg(call, flags) ? tl_arg_bool(call, flags) : creates_graph,
                           .tape = creates_graph ? tape : NULL,
                           .host = call->exec->host,
                           .err = call->err};
@@ -106,7 +110,8 @@ static tl_status take_gradients(tl_call *call, tl_backward *pass) {
     for (int64_t i = 0; i < inputs->count; i++) {
         tl_edge origin;
         TL_TRY(origin_of(call, inputs->items[i], &origin));
-        if (!origin.step) TL_TRY(tl_refuse_if_weight(tl_tape_of(call->exec), inputs->items[i].tensor, call->err));
+        if (!origin.step)
+            TL_TRY(tl_refuse_if_weight(tl_tape_of(call->exec), inputs->items[i].tensor, call->err));
         TL_REQUIRE(call, origin.step,
                    "One of the differentiated Tensors does not require grad. Call requires_grad_() "
                    "on it in the script, or pass a torch tensor that requires gradients");
@@ -117,15 +122,18 @@ static tl_status take_gradients(tl_call *call, tl_backward *pass) {
     TL_TRY(tl_run_backward(pass, call->results));
     for (int64_t i = 0; i < inputs->count; i++)
         TL_REQUIRE(call, allows_unused || !tl_is_none(call->results[0].list->items[i]),
-                   "The differentiated Tensor at index %" PRId64 " appears to not have been used in the "
-                   "graph. Set allow_unused=True if this is the desired behavior", i);
+                   "The differentiated Tensor at index %" PRId64
+                   " appears to not have been used in the "
+                   "graph. Set allow_unused=True if this is the desired behavior",
+                   i);
     return TL_OK;
 }
 
 static tl_status add_retaining_results(tl_backward *pass, tl_step *step, void *data) {
     (void)data;
     for (int32_t e = 0; e < step->entry_count; e++)
-        if (step->entries[e].retains) TL_TRY(tl_append_edge(&pass->targets, (tl_edge){step, e}, pass->err));
+        if (step->entries[e].retains)
+            TL_TRY(tl_append_edge(&pass->targets, (tl_edge){step, e}, pass->err));
     return TL_OK;
 }
 
@@ -155,7 +163,8 @@ static tl_status accumulate_gradients(tl_call *call, tl_backward *pass) {
     tl_keep(call, gradients);
     for (size_t i = 0; call->status == TL_OK && i < pass->targets.count; i++)
         if (tl_is_tensor(gradients.list->items[i]))
-            TL_TRY(add_to_grad(call, pass->targets.at[i], gradients.list->items[i], pass->tape != NULL));
+            TL_TRY(add_to_grad(call, pass->targets.at[i], gradients.list->items[i],
+                               pass->tape != NULL));
     return call->status;
 }
 
@@ -166,7 +175,8 @@ static tl_status run_pass(tl_call *call) {
     tl_tape *tape = tl_tape_of(call->exec);
     bool was_enabled = tape->is_enabled;
     tape->is_enabled = pass.tape != NULL;
-    tl_status status = gives_gradients ? take_gradients(call, &pass) : accumulate_gradients(call, &pass);
+    tl_status status =
+        gives_gradients ? take_gradients(call, &pass) : accumulate_gradients(call, &pass);
     tape->is_enabled = was_enabled;
     tl_free(pass.roots.at);
     tl_free(pass.targets.at);
@@ -179,15 +189,23 @@ static tl_status run_pass(tl_call *call) {
 #define GRAPH_FLAGS "bool? retain_graph=None, bool create_graph=False"
 
 static const tl_op rows[] = {
-    {TL_DIRECT("aten::grad(Tensor[] outputs, Tensor[] inputs, Tensor?[]? grad_outputs=None, " GRAPH_FLAGS
-               ", bool allow_unused=False) -> Tensor?[]", PASS, run_pass)},
-    {TL_DIRECT("aten::backward(Tensor self, Tensor? gradient=None, " GRAPH_FLAGS ") -> ()", PASS | TL_MAY_WRITE, run_pass)},
-    {TL_DIRECT("aten::backward.TensorList(Tensor[] tensors, Tensor?[]? grad_tensors=None, " GRAPH_FLAGS ") -> ()",
+    {TL_DIRECT(
+        "aten::grad(Tensor[] outputs, Tensor[] inputs, Tensor?[]? grad_outputs=None, " GRAPH_FLAGS
+        ", bool allow_unused=False) -> Tensor?[]",
+        PASS, run_pass)},
+    {TL_DIRECT("aten::backward(Tensor self, Tensor? gradient=None, " GRAPH_FLAGS ") -> ()",
                PASS | TL_MAY_WRITE, run_pass)},
-    {TL_DIRECT("prim::grad(Tensor a) -> Tensor(*)", ASKS | TL_MAY_ALIAS, run_question), .variant = GRAD},
-    {TL_DIRECT("prim::requires_grad(Tensor a) -> bool", ASKS, run_question), .variant = REQUIRES_GRAD},
+    {TL_DIRECT(
+        "aten::backward.TensorList(Tensor[] tensors, Tensor?[]? grad_tensors=None, " GRAPH_FLAGS
+        ") -> ()",
+        PASS | TL_MAY_WRITE, run_pass)},
+    {TL_DIRECT("prim::grad(Tensor a) -> Tensor(*)", ASKS | TL_MAY_ALIAS, run_question),
+     .variant = GRAD},
+    {TL_DIRECT("prim::requires_grad(Tensor a) -> bool", ASKS, run_question),
+     .variant = REQUIRES_GRAD},
     {TL_DIRECT("aten::is_leaf(Tensor self) -> bool", ASKS, run_question), .variant = IS_LEAF},
-    {TL_DIRECT("aten::retains_grad(Tensor a) -> bool", ASKS, run_question), .variant = RETAINS_GRAD},
+    {TL_DIRECT("aten::retains_grad(Tensor a) -> bool", ASKS, run_question),
+     .variant = RETAINS_GRAD},
     {TL_DIRECT("aten::retain_grad(Tensor(a!) self) -> ()", ASKS, run_retain_grad)},
     {TL_DIRECT("aten::is_grad_enabled() -> bool", MODE, run_set_mode)},
     {TL_DIRECT("aten::set_grad_enabled(bool val) -> ()", MODE, run_set_mode)},
@@ -196,8 +214,10 @@ static const tl_op rows[] = {
     /* See passes/autograd.h and vm/autograd/regions.h. */
     {TL_DIRECT("tl::lost_grad_modes(str reason) -> ()", MODE, run_nothing)},
     {TL_DIRECT("tl::keep(...) -> ()", MODE, run_nothing)},
-    {TL_DIRECT("tl::requires_grad_(Tensor(a!) self, bool requires_grad) -> Tensor(a!)", ASKS, run_nothing),
+    {TL_DIRECT("tl::requires_grad_(Tensor(a!) self, bool requires_grad) -> Tensor(a!)", ASKS,
+               run_nothing),
      TL_FACTS(TL_SAME_SIZES, TL_SAME_DTYPE)},
-    {TL_DIRECT("tl::detach_(Tensor(a!) self) -> Tensor(a!)", ASKS, run_nothing), TL_FACTS(TL_SAME_SIZES, TL_SAME_DTYPE)},
+    {TL_DIRECT("tl::detach_(Tensor(a!) self) -> Tensor(a!)", ASKS, run_nothing),
+     TL_FACTS(TL_SAME_SIZES, TL_SAME_DTYPE)},
 };
 TL_OPERATORS(autograd, rows);

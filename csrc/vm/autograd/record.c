@@ -54,7 +54,8 @@ static tl_status find_tracked(recording *r) {
             TL_TRY(tl_origin_of(r->tape, member.tensor, &origin, r->exec->err));
             if (origin.step) r->tracked |= 1U << i;
         }
-        if (r->tracked >> i & 1 && rule->clauses[i]) tl_add_needs(&r->needs, rule->clauses[i]->needs);
+        if (r->tracked >> i & 1 && rule->clauses[i])
+            tl_add_needs(&r->needs, rule->clauses[i]->needs);
     }
     return TL_OK;
 }
@@ -161,10 +162,14 @@ static tl_status note_results(const recording *r, tl_step *step) {
             tl_tensor *result = members[i].tensor;
             if (!tl_is_tensor(members[i]) || result->history || result->counted.frozen) continue;
             tl_tensor *source = viewed_by(r, result, i);
-            if (source == result || (step && !source && !is_list && is_argument(r, result))) continue;
+            if (source == result || (step && !source && !is_list && is_argument(r, result)))
+                continue;
             if (source) TL_TRY(tl_link_view(r->tape, result, source, follows_strides, err));
-            if (source && is_list && tl_is_tensor(r->args[0])) tl_history_of(result)->is_fragile = true;
-            if (!step || !tl_dtype_is_inexact(result->layout.dtype) || r->rule->constant_places >> place & 1) continue;
+            if (source && is_list && tl_is_tensor(r->args[0]))
+                tl_history_of(result)->is_fragile = true;
+            if (!step || !tl_dtype_is_inexact(result->layout.dtype) ||
+                r->rule->constant_places >> place & 1)
+                continue;
             int32_t entry = is_list ? step->entries[place].first_item + (int32_t)i : place;
             TL_TRY(tl_set_origin(r->tape, result, (tl_edge){step, entry}, err));
         }
@@ -186,7 +191,8 @@ static bool writes_anything(const recording *r) {
 
 static void count_writes(const recording *r) {
     for (int i = 0; writes_anything(r) && i < r->site->arg_count; i++)
-        if (writes_argument(r, i)) EACH_TENSOR(member, r->args[i]) member.tensor->storage->version++;
+        if (writes_argument(r, i))
+            EACH_TENSOR(member, r->args[i]) member.tensor->storage->version++;
 }
 
 static bool is_or_views_tracked(const tl_tensor *tensor) {
@@ -260,7 +266,8 @@ static tl_status spare_saved_part(const recording *r) {
 static tl_status record_formula(recording *r) {
     if (!r->destination && !(r->rule->tensor_places >> arg_count_of(r))) return call_unrecorded(r);
     tl_status status = r->destination ? spare_saved_part(r) : TL_OK;
-    if (status == TL_OK && r->destination && r->needs.values & 1) status = clone_destination(r, &r->original);
+    if (status == TL_OK && r->destination && r->needs.values & 1)
+        status = clone_destination(r, &r->original);
     if (status == TL_OK) status = call_unrecorded(r);
     if (status == TL_OK) status = note_step(r);
     tl_release(r->original);
@@ -292,7 +299,8 @@ static bool parts_are_whole(const recording *r, int64_t first) {
     for (int i = 0; i < arg_count_of(r); i++) {
         if (!(r->tracked >> i & 1)) continue;
         EACH_TENSOR(member, r->args[i]) {
-            const tl_step *origin = member.tensor->history ? tl_history_of(member.tensor)->origin.step : NULL;
+            const tl_step *origin =
+                member.tensor->history ? tl_history_of(member.tensor)->origin.step : NULL;
             if (origin && origin->last_reader < first && !is_result(r, member.tensor)) return false;
         }
     }
@@ -311,8 +319,8 @@ static tl_status record_parts(recording *r) {
     TL_TRY(status);
     if (parts_are_whole(r, first)) return TL_OK;
     /* It has computed without parts. A step with no clauses has the gradient refused. */
-    for (int i = 0; i < r->site->result_count; i++)
-        EACH_TENSOR(member, r->results[i]) if (!is_argument(r, member.tensor)) tl_drop_history(member.tensor);
+    for (int i = 0; i < r->site->result_count; i++) EACH_TENSOR(member, r->results[i])
+    if (!is_argument(r, member.tensor)) tl_drop_history(member.tensor);
     return note_step(r);
 }
 
@@ -397,7 +405,11 @@ tl_status tl_record_done_call(tl_site *site, tl_exec *exec, const tl_value *args
 }
 
 tl_tape tl_tape_start(struct tl_differentiable *method, tl_value state) {
-    return (tl_tape){.recorder = {tl_record_call}, .is_enabled = true, .first_part = INT64_MAX, .state = state, .method = method};
+    return (tl_tape){.recorder = {tl_record_call},
+                     .is_enabled = true,
+                     .first_part = INT64_MAX,
+                     .state = state,
+                     .method = method};
 }
 
 tl_status tl_refuse_if_weight(const tl_tape *tape, const tl_tensor *tensor, tl_error *err) {

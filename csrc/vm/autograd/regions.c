@@ -21,13 +21,15 @@ static uint32_t saved_places(const tl_gradient_rule *rule, const tl_node *node) 
 static tl_status expose_in_block(tl_graph *graph, tl_block *block, tl_error *err) {
     tl_node *keeper = NULL;
     for (tl_node *node = block->first; node != block->yield && node != keeper; node = node->next) {
-        for (int b = 0; b < node->block_count; b++) TL_TRY(expose_in_block(graph, node->blocks[b], err));
+        for (int b = 0; b < node->block_count; b++)
+            TL_TRY(expose_in_block(graph, node->blocks[b], err));
         if (node->kind != TL_NODE_CALL) continue;
         const tl_gradient_rule *rule;
         TL_TRY(tl_gradient_rule_of(node->callee.op, &rule, err));
         uint32_t exposed = saved_places(rule, node);
         /* A view that cannot raise could move into a region from the other side of a no_grad. */
-        if (node->output_count == 1 && tl_node_has_flag(node, TL_NEVER_RAISES) && rule->tensor_places)
+        if (node->output_count == 1 && tl_node_has_flag(node, TL_NEVER_RAISES) &&
+            rule->tensor_places)
             exposed |= 1U << rule->op->arg_count;
         for (uint32_t rest = exposed; rest; rest &= rest - 1) {
             int place = __builtin_ctz(rest), result = place - rule->op->arg_count;
@@ -103,7 +105,8 @@ static tl_status find_obstacle(const replay *r, const char **obstacle, tl_error 
                     node->input_count <= MOST_INPUTS && node->output_count <= MOST_INPUTS;
         for (uint32_t rest = saved_places(rule, node); fits && rest; rest &= rest - 1) {
             int place = __builtin_ctz(rest), result = place - rule->op->arg_count;
-            fits = !is_computed_inside(r, result < 0 ? tl_input(node, place) : node->outputs[result]);
+            fits =
+                !is_computed_inside(r, result < 0 ? tl_input(node, place) : node->outputs[result]);
         }
         if (!fits) *obstacle = "one of its operators is differentiated step by step";
     }
@@ -112,7 +115,8 @@ static tl_status find_obstacle(const replay *r, const char **obstacle, tl_error 
 
 static tl_status replay_call(replay *r, const tl_node *node, tl_exec *exec) {
     tl_value args[MOST_INPUTS], *results = r->values + r->count;
-    tl_site site = {.callee = node->callee, .arg_count = node->input_count, .result_count = node->output_count};
+    tl_site site = {
+        .callee = node->callee, .arg_count = node->input_count, .result_count = node->output_count};
     for (int i = 0; i < node->input_count; i++) {
         args[i] = value_of(r, tl_input(node, i));
         site.constant_args |= (uint64_t)tl_input(node, i)->is_constant << i;
@@ -121,7 +125,8 @@ static tl_status replay_call(replay *r, const tl_node *node, tl_exec *exec) {
         tl_recorder *recorder = exec->recorder;
         exec->recorder = NULL;
         exec->dry = true;
-        tl_status status = tl_invoke(node->callee, exec, args, node->input_count, results, node->output_count);
+        tl_status status =
+            tl_invoke(node->callee, exec, args, node->input_count, results, node->output_count);
         exec->dry = false;
         exec->recorder = recorder;
         TL_TRY(status);
@@ -140,7 +145,8 @@ static tl_status replay_region(replay *r, tl_exec *exec) {
     const tl_block *plain = r->region->blocks[0];
     tl_status status = TL_OK;
     exec->phantom_bytes = 0;
-    for (const tl_node *node = plain->first; status == TL_OK && node != plain->yield; node = node->next)
+    for (const tl_node *node = plain->first; status == TL_OK && node != plain->yield;
+         node = node->next)
         if (node->kind == TL_NODE_CALL) status = replay_call(r, node, exec);
     while (r->count > 0) tl_release(r->values[--r->count]);
     for (int i = 0; status != TL_OK && i < r->region->output_count; i++) {
@@ -178,7 +184,8 @@ static __attribute__((noinline)) tl_status record_region(const tl_node *region, 
     if (tl_node_effects(region) & TL_EFFECT_WRITES)
         return decline(site, exec, "it writes a tensor in a method that is being differentiated");
     bool is_tracked = false;
-    for (int i = 0; tape->is_enabled && i < region->input_count; i++) is_tracked |= has_history(args[i]);
+    for (int i = 0; tape->is_enabled && i < region->input_count; i++)
+        is_tracked |= has_history(args[i]);
     replay r;
     r.region = region;
     r.args = args;
@@ -187,7 +194,8 @@ static __attribute__((noinline)) tl_status record_region(const tl_node *region, 
     if (is_tracked) {
         const char *obstacle = NULL;
         if (is_small_elementwise(region, args))
-            obstacle = "its tensors are too small to gain from fusion while they are differentiated";
+            obstacle =
+                "its tensors are too small to gain from fusion while they are differentiated";
         else TL_TRY(find_obstacle(&r, &obstacle, exec->err));
         if (obstacle) return decline(site, exec, obstacle);
     }

@@ -52,7 +52,8 @@ static tl_status fill_rule(tl_gradient_rule *rule, const char *formula, tl_error
         return tl_fail(err, TL_ERR_UNSUPPORTED, "%s has too many arguments to be differentiated",
                        op->name);
     for (int i = 0; i < op->arg_count + op->result_count; i++) {
-        const tl_parameter *place = i < op->arg_count ? &op->args[i] : &op->results[i - op->arg_count];
+        const tl_parameter *place =
+            i < op->arg_count ? &op->args[i] : &op->results[i - op->arg_count];
         if (strncmp(place->type, "Tensor", 6) == 0) rule->tensor_places |= 1U << i;
     }
     if (strcmp(op->family, "autograd") == 0) rule->kind = TL_RULE_AUTOGRAD;

@@ -167,10 +167,10 @@ tl_status tl_become_view(tl_tape *tape, tl_tensor *tensor, tl_error *err) {
     return status;
 }
 
-static tl_status describe_geometry(const tl_history *base, const tl_tensor *view, tl_value *geometry,
-                                   tl_error *err) {
-    int64_t ints[2 + 4 * TL_MAX_RANK] = {(view->data - base->data) / tl_dtype_size(base->layout.dtype),
-                                         base->layout.rank};
+static tl_status describe_geometry(const tl_history *base, const tl_tensor *view,
+                                   tl_value *geometry, tl_error *err) {
+    int64_t ints[2 + 4 * TL_MAX_RANK] = {
+        (view->data - base->data) / tl_dtype_size(base->layout.dtype), base->layout.rank};
     int count = 2;
     for (int which = 0; which < 2; which++) {
         const tl_layout *layout = which ? &view->layout : &base->layout;
@@ -188,7 +188,8 @@ static tl_status note_view_event(tl_tape *tape, tl_view_event event, tl_history 
     const tl_gradient_rule *rule;
     TL_TRY(tl_view_rule(event, &rule, err));
     int result = rule->op->arg_count;
-    tl_step *step = tl_step_new(tape, rule, result + 1, 2 * (int64_t)base->layout.rank + view->rank);
+    tl_step *step =
+        tl_step_new(tape, rule, result + 1, 2 * (int64_t)base->layout.rank + view->rank);
     if (!step) return tl_fail_memory(err);
     int64_t *room = tl_step_sizes(step);
     tl_entry *entries = step->entries;
@@ -247,8 +248,9 @@ tl_status tl_note_write(tl_tape *tape, tl_tensor *tensor, tl_edge origin, tl_err
     if (!history) return tl_fail_memory(err);
     tl_history *base = history->base;
     if (base && tensor->layout.dtype != base->layout.dtype)
-        return tl_fail(err, TL_ERR_UNSUPPORTED,
-                       "a write to a view with another dtype than its base cannot be differentiated");
+        return tl_fail(
+            err, TL_ERR_UNSUPPORTED,
+            "a write to a view with another dtype than its base cannot be differentiated");
     if (base) TL_TRY(note_view_event(tape, TL_VIEW_IS_WRITTEN, history, origin, err));
     else replace_origin(history, origin);
     (base ? base : history)->generation++;

@@ -22,8 +22,8 @@ enum { TL_NO_SLOT = -1 };
 
 /* An argument or a result of a step, or an item of one that is a list of tensors. */
 typedef struct tl_entry {
-    tl_value saved;  /* if a clause reads it; a tensor is a descriptor of its own, with no history */
-    tl_edge origin;  /* of an argument, and counted */
+    tl_value saved; /* if a clause reads it; a tensor is a descriptor of its own, with no history */
+    tl_edge origin; /* of an argument, and counted */
     tl_tensor *grad; /* of a result that `retains` it: what backward() has added up */
     const int64_t *sizes;
     uint32_t version; /* of the saved tensor's storage */
@@ -40,7 +40,7 @@ struct tl_step {
     uint32_t references;
     int32_t entry_count;
     int64_t order;                /* a step is later than those that it reads */
-    int64_t last_reader; /* the order of the latest step that has read a result */
+    int64_t last_reader;          /* the order of the latest step that has read a result */
     const tl_gradient_rule *rule; /* NULL for a leaf, whose one entry is its result */
     const tl_source *source;
     size_t bytes;
@@ -55,9 +55,9 @@ struct tl_step {
 
 typedef struct tl_history {
     tl_history_link link;
-    uint32_t references; /* its tensor's, and its views' */
-    tl_tensor *tensor;   /* NULL once that is freed */
-    tl_edge origin;      /* counted */
+    uint32_t references;     /* its tensor's, and its views' */
+    tl_tensor *tensor;       /* NULL once that is freed */
+    tl_edge origin;          /* counted */
     struct tl_history *base; /* of a view, and counted; a base is no view */
     /* A base counts the writes that changed its origin, and a view has the count that its own
      * origin follows from. */
@@ -74,7 +74,7 @@ typedef struct tl_tape {
     tl_recorder recorder; /* first, so that tl_exec.recorder finds the tape */
     bool is_enabled;      /* false under no_grad */
     int64_t step_count;
-    int64_t first_part; /* the order from which steps are parts of the operator in hand */
+    int64_t first_part;      /* the order from which steps are parts of the operator in hand */
     const tl_source *source; /* of the call in hand */
     tl_history *histories;
     tl_value state; /* the module's root, borrowed */

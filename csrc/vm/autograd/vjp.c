@@ -23,21 +23,26 @@ struct tl_pullback {
     call_side arguments, result;
 };
 
-static bool is_sequence(tl_value value) { return value.tag == TL_TAG_LIST || value.tag == TL_TAG_TUPLE; }
+static bool is_sequence(tl_value value) {
+    return value.tag == TL_TAG_LIST || value.tag == TL_TAG_TUPLE;
+}
 
-/* Gives what stands for an item that is no container, for the caller to own. It may replace the item.
+/* Gives what stands for an item that is no container, for the caller to own. It may replace the
+ * item.
  */
 typedef tl_status leaf_fn(void *data, tl_value *item, tl_value *mapped, tl_error *err);
 
 /* The caller owns `*mapped`, which starts as None, also after a failure. */
 static tl_status map_leaves(tl_value *value, leaf_fn *leaf, void *data, int depth, tl_value *mapped,
                             tl_error *err) {
-    if (depth > TL_MAX_NESTING) return tl_fail(err, TL_ERR_UNSUPPORTED, "a value is nested too deeply");
+    if (depth > TL_MAX_NESTING)
+        return tl_fail(err, TL_ERR_UNSUPPORTED, "a value is nested too deeply");
     if (is_sequence(*value)) {
         TL_TRY(tl_list_new(value->list->count, mapped, err));
         mapped->tag = value->tag;
         for (int64_t i = 0; i < value->list->count; i++)
-            TL_TRY(map_leaves(&value->list->items[i], leaf, data, depth + 1, &mapped->list->items[i], err));
+            TL_TRY(map_leaves(&value->list->items[i], leaf, data, depth + 1,
+                              &mapped->list->items[i], err));
         return TL_OK;
     }
     if (value->tag != TL_TAG_DICT) return leaf(data, value, mapped, err);
@@ -45,13 +50,17 @@ static tl_status map_leaves(tl_value *value, leaf_fn *leaf, void *data, int dept
     tl_dict_entry *entry;
     for (int64_t at = 0; (entry = tl_dict_next(value->dict, &at));) {
         tl_value key = entry->key;
-        if (tl_is_tensor(key)) return tl_fail(err, TL_ERR_UNSUPPORTED, "a dict whose keys are tensors cannot be differentiated");
-        if (key.tag == TL_TAG_STRING) TL_TRY(tl_string_new(key.string->bytes, key.string->length, &key, err));
+        if (tl_is_tensor(key))
+            return tl_fail(err, TL_ERR_UNSUPPORTED,
+                           "a dict whose keys are tensors cannot be differentiated");
+        if (key.tag == TL_TAG_STRING)
+            TL_TRY(tl_string_new(key.string->bytes, key.string->length, &key, err));
         else tl_retain(key);
         tl_status status = tl_dict_set(mapped->dict, key, tl_none(), err);
         tl_release(key);
         TL_TRY(status);
-        TL_TRY(map_leaves(&entry->value, leaf, data, depth + 1, tl_dict_find(mapped->dict, entry->key), err));
+        TL_TRY(map_leaves(&entry->value, leaf, data, depth + 1,
+                          tl_dict_find(mapped->dict, entry->key), err));
     }
     return TL_OK;
 }
@@ -66,13 +75,16 @@ typedef struct survey {
 static tl_status note_tensor(void *data, tl_value *item, tl_value *number, tl_error *err) {
     const survey *s = data;
     if (item->tag == TL_TAG_OBJECT)
-        return tl_fail(err, TL_ERR_UNSUPPORTED, "gradients cannot flow through an object of a script class: use tensors, or tuples, lists and dicts of them");
+        return tl_fail(
+            err, TL_ERR_UNSUPPORTED,
+            "gradients cannot flow through an object of a script class: use tensors, or tuples, lists and dicts of them");
     if (!tl_is_tensor(*item) || !tl_dtype_is_inexact(item->tensor->layout.dtype)) return TL_OK;
     call_side *side = s->side;
     size_t count = side->edges.count;
     tl_edge origin;
     TL_TRY(tl_origin_of(s->tape, item->tensor, &origin, err));
-    if (!tl_grow(&side->layouts, &side->layout_capacity, count + 1, sizeof(tl_layout))) return tl_fail_memory(err);
+    if (!tl_grow(&side->layouts, &side->layout_capacity, count + 1, sizeof(tl_layout)))
+        return tl_fail_memory(err);
     const tl_layout *layout = &item->tensor->layout;
     tl_contiguous_layout(&side->layouts[count], layout->dtype, layout->rank, layout->sizes);
     TL_TRY(tl_append_edge(&side->edges, origin, err));
@@ -105,8 +117,8 @@ static tl_status copy_visible_tensors(tl_backward *pass, tl_step *step, void *vi
         if (!tl_is_tensor(entry->saved) || entry->is_constant) continue;
         const tl_tensor *saved = entry->saved.tensor;
         const tl_storage *storage = saved->storage;
-        if (storage->access == TL_CONSTANT ||
-            !(storage->is_shared || storage->release || tl_dict_find(visible, tl_address_key(storage))))
+        if (storage->access == TL_CONSTANT || !(storage->is_shared || storage->release ||
+                                                tl_dict_find(visible, tl_address_key(storage))))
             continue;
         tl_layout layout;
         tl_tensor *copy;
@@ -121,22 +133,26 @@ static tl_status copy_visible_tensors(tl_backward *pass, tl_step *step, void *vi
     return TL_OK;
 }
 
-static tl_status isolate(const tl_pullback *pullback, const tl_value *values, int count, tl_error *err) {
+static tl_status isolate(const tl_pullback *pullback, const tl_value *values, int count,
+                         tl_error *err) {
     tl_value visible;
     TL_TRY(tl_dict_new(&visible, err));
     tl_status status = TL_OK;
-    for (int i = 0; status == TL_OK && i < count; i++) status = tl_gather_parts(values[i], visible.dict, err);
+    for (int i = 0; status == TL_OK && i < count; i++)
+        status = tl_gather_parts(values[i], visible.dict, err);
     tl_backward pass = {.roots = pullback->result.edges, .err = err};
     if (status == TL_OK) status = tl_visit_steps(&pass, copy_visible_tensors, visible.dict);
     tl_release(visible);
     return status;
 }
 
-static tl_status record_call(tl_pullback *pullback, tl_code *code, tl_tape *tape, tl_value arguments,
-                             const tl_host *host, tl_value *result, tl_error *err) {
+static tl_status record_call(tl_pullback *pullback, tl_code *code, tl_tape *tape,
+                             tl_value arguments, const tl_host *host, tl_value *result,
+                             tl_error *err) {
     survey inputs = {tape, &pullback->arguments}, outputs = {tape, &pullback->result};
     TL_TRY(map_leaves(&arguments, track_argument, &inputs, 0, &pullback->arguments.outline, err));
-    TL_TRY(tl_run_code(code, tape->state, arguments.list->items, &(tl_run){.host = host, .tape = tape}, result, err));
+    TL_TRY(tl_run_code(code, tape->state, arguments.list->items,
+                       &(tl_run){.host = host, .tape = tape}, result, err));
     TL_TRY(map_leaves(result, note_tensor, &outputs, 0, &pullback->result.outline, err));
     return isolate(pullback, (tl_value[]){arguments, *result, tape->state}, 3, err);
 }
@@ -151,7 +167,8 @@ tl_status tl_instance_vjp(tl_instance *instance, int method, const tl_value *arg
     TL_TRY(tl_differentiable_of(program, compiled, &differentiable, err));
     tl_value arguments;
     TL_TRY(tl_tuple_new(compiled->method->argument_count, &arguments, err));
-    for (int64_t i = 0; i < arguments.list->count; i++) arguments.list->items[i] = tl_retain(args[i]);
+    for (int64_t i = 0; i < arguments.list->count; i++)
+        arguments.list->items[i] = tl_retain(args[i]);
     tl_pullback *made = tl_calloc(1, sizeof *made);
     tl_status status = made ? TL_OK : tl_fail_memory(err);
     tl_value given = tl_none();
@@ -176,7 +193,8 @@ tl_status tl_instance_vjp(tl_instance *instance, int method, const tl_value *arg
 
 /* The backward call. */
 
-static tl_status copy_as(const tl_tensor *tensor, const tl_layout *layout, tl_value *copy, tl_error *err) {
+static tl_status copy_as(const tl_tensor *tensor, const tl_layout *layout, tl_value *copy,
+                         tl_error *err) {
     tl_tensor *made;
     TL_TRY(tl_tensor_new(layout, &made, err));
     tl_copy_elements(layout, made->data, &tensor->layout, tensor->data);
@@ -184,7 +202,8 @@ static tl_status copy_as(const tl_tensor *tensor, const tl_layout *layout, tl_va
     return TL_OK;
 }
 
-static tl_status read_seed(const tl_layout *result, tl_value cotangent, tl_value *seed, tl_error *err) {
+static tl_status read_seed(const tl_layout *result, tl_value cotangent, tl_value *seed,
+                           tl_error *err) {
     if (result->rank == 0 && (cotangent.tag == TL_TAG_INT || cotangent.tag == TL_TAG_FLOAT)) {
         tl_tensor *number;
         TL_TRY(tl_tensor_new(result, &number, err));
@@ -193,35 +212,49 @@ static tl_status read_seed(const tl_layout *result, tl_value cotangent, tl_value
         return TL_OK;
     }
     if (!tl_is_tensor(cotangent) || !tl_same_shape(result, &cotangent.tensor->layout))
-        return tl_fail(err, TL_ERR_ARGUMENT, "a result of shape %s needs a cotangent of that shape or None, but got %s",
+        return tl_fail(err, TL_ERR_ARGUMENT,
+                       "a result of shape %s needs a cotangent of that shape or None, but got %s",
                        tl_shape_text(result).text,
-                       tl_is_tensor(cotangent) ? tl_shape_text(&cotangent.tensor->layout).text : tl_tag_name(cotangent.tag));
+                       tl_is_tensor(cotangent) ? tl_shape_text(&cotangent.tensor->layout).text
+                                               : tl_tag_name(cotangent.tag));
     if (tl_dtype_is_complex(cotangent.tensor->layout.dtype) && !tl_dtype_is_complex(result->dtype))
         return tl_fail(err, TL_ERR_ARGUMENT, "a real result cannot take a complex cotangent");
-    if (cotangent.tensor->layout.dtype != result->dtype) return copy_as(cotangent.tensor, result, seed, err);
+    if (cotangent.tensor->layout.dtype != result->dtype)
+        return copy_as(cotangent.tensor, result, seed, err);
     *seed = tl_retain(cotangent);
     return TL_OK;
 }
 
-static tl_status read_seeds(const call_side *result, tl_value outline, tl_value cotangent, tl_value *seeds, tl_error *err) {
+static tl_status read_seeds(const call_side *result, tl_value outline, tl_value cotangent,
+                            tl_value *seeds, tl_error *err) {
     if (tl_is_none(cotangent)) return TL_OK;
-    if (outline.tag == TL_TAG_INT) return read_seed(&result->layouts[outline.i], cotangent, &seeds[outline.i], err);
+    if (outline.tag == TL_TAG_INT)
+        return read_seed(&result->layouts[outline.i], cotangent, &seeds[outline.i], err);
     if (tl_is_none(outline))
-        return tl_fail(err, TL_ERR_ARGUMENT, "a result that is no floating tensor needs None for its cotangent, but got %s", tl_tag_name(cotangent.tag));
+        return tl_fail(
+            err, TL_ERR_ARGUMENT,
+            "a result that is no floating tensor needs None for its cotangent, but got %s",
+            tl_tag_name(cotangent.tag));
     if (is_sequence(outline)) {
         if (!is_sequence(cotangent) || cotangent.list->count != outline.list->count)
-            return tl_fail(err, TL_ERR_ARGUMENT, "a result that is a %s of %" PRId64 " items needs as many cotangents in a %s",
+            return tl_fail(err, TL_ERR_ARGUMENT,
+                           "a result that is a %s of %" PRId64
+                           " items needs as many cotangents in a %s",
                            tl_tag_name(outline.tag), outline.list->count, tl_tag_name(outline.tag));
         for (int64_t i = 0; i < outline.list->count; i++)
-            TL_TRY(read_seeds(result, outline.list->items[i], cotangent.list->items[i], seeds, err));
+            TL_TRY(
+                read_seeds(result, outline.list->items[i], cotangent.list->items[i], seeds, err));
         return TL_OK;
     }
     if (cotangent.tag != TL_TAG_DICT)
-        return tl_fail(err, TL_ERR_ARGUMENT, "a result that is a dict needs a dict of cotangents, but got %s", tl_tag_name(cotangent.tag));
+        return tl_fail(err, TL_ERR_ARGUMENT,
+                       "a result that is a dict needs a dict of cotangents, but got %s",
+                       tl_tag_name(cotangent.tag));
     const tl_dict_entry *entry;
     for (int64_t at = 0; (entry = tl_dict_next(cotangent.dict, &at));) {
         const tl_value *inner = tl_dict_find(outline.dict, entry->key);
-        if (!inner) return tl_fail(err, TL_ERR_ARGUMENT, "the cotangent has a key that the result lacks");
+        if (!inner)
+            return tl_fail(err, TL_ERR_ARGUMENT, "the cotangent has a key that the result lacks");
         TL_TRY(read_seeds(result, *inner, entry->value, seeds, err));
     }
     return TL_OK;
@@ -254,11 +287,14 @@ static tl_status deliver_gradient(void *data, tl_value *number, tl_value *gradie
 
 static tl_status pull_back(tl_pullback *pullback, tl_backward *pass, tl_value *gradients) {
     for (size_t i = 0; i < pullback->result.edges.count; i++)
-        TL_TRY(tl_append_edge(&pass->roots, tl_is_none(pass->seeds[i]) ? (tl_edge){0} : pullback->result.edges.at[i], pass->err));
+        TL_TRY(tl_append_edge(
+            &pass->roots, tl_is_none(pass->seeds[i]) ? (tl_edge){0} : pullback->result.edges.at[i],
+            pass->err));
     tl_value found;
     TL_TRY(tl_run_backward(pass, &found));
     delivery d = {&pullback->arguments, found.list};
-    tl_status status = map_leaves(&pullback->arguments.outline, deliver_gradient, &d, 0, gradients, pass->err);
+    tl_status status =
+        map_leaves(&pullback->arguments.outline, deliver_gradient, &d, 0, gradients, pass->err);
     tl_release(found);
     return status;
 }
@@ -273,7 +309,8 @@ tl_status tl_pullback_call(tl_pullback *pullback, tl_value cotangent, const tl_h
                         .keeps_saved = true,
                         .host = host,
                         .err = err};
-    tl_status status = read_seeds(&pullback->result, pullback->result.outline, cotangent, seeds.list->items, err);
+    tl_status status =
+        read_seeds(&pullback->result, pullback->result.outline, cotangent, seeds.list->items, err);
     if (status == TL_OK) status = pull_back(pullback, &pass, &made);
     tl_free(pass.roots.at);
     tl_release(seeds);
