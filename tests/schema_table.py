@@ -12,7 +12,7 @@ import torch
 
 TABLE = Path(__file__).parent.parent / "csrc" / "frontend" / "script" / "schemas.inc"
 HEADING = "/* Written by tests/schema_table.py, from PyTorch {}. */\n"
-NAMESPACES = ("aten", "prim", "profiler", "quantized", "torchvision", "torchaudio")
+NAMESPACES = ("aten", "prim", "profiler", "quantized", "torchvision")
 # A call of an operator that is not in the table is unsupported all the same, and is named. These
 # serve training or other hardware, so the types of their results would help nobody.
 LEFT_OUT = re.compile(
@@ -27,6 +27,14 @@ RETIRED = (
     "aten::qr(Tensor self, bool some=True) -> (Tensor, Tensor)",
     "aten::qr.Q(Tensor self, bool some=True, *, Tensor(a!) Q, Tensor(b!) R)"
     " -> (Tensor(a!), Tensor(b!))",
+)
+# Listed here so that torchaudio need not be installed. Old files leave the results unused.
+TORCHAUDIO = (
+    "torchaudio::_lfilter(Tensor waveform, Tensor a_coeffs, Tensor b_coeffs) -> Tensor",
+    "torchaudio::_lfilter_core_loop(Tensor input_signal_windows, Tensor a_coeff_flipped,"
+    " Tensor(a!) padded_output_waveform) -> Tensor(a!)",
+    "torchaudio::_overdrive_core_loop(Tensor waveform, Tensor temp, Tensor(a!) last_in,"
+    " Tensor(b!) last_out, Tensor(c!) output_waveform) -> (Tensor(a!), Tensor(b!), Tensor(c!))",
 )
 
 
@@ -67,7 +75,7 @@ def main():
     import torchvision  # noqa: F401 (registers its operators)
 
     overloads = overloads_by_name()
-    for schema in RETIRED:
+    for schema in (*RETIRED, *TORCHAUDIO):
         line = schema.removeprefix("aten::")
         overloads[name_of(line)].append(line)
     rows = (

@@ -119,6 +119,24 @@ tl_node *tl_build_node(tl_builder *builder, tl_callee callee, tl_var *const *inp
     return node;
 }
 
+/* PyTorch registers the built-in abs() of a tensor as an operator of its own. Old releases of
+ * torchaudio let PyTorch infer schemas from C++, which leaves out what is written. */
+static const char *true_schema(const char *schema) {
+    static const struct {
+        const char *start, *meaning;
+    } misleading[] = {
+        {"prim::abs(Tensor ", "aten::abs(Tensor self) -> Tensor"},
+        {"torchaudio::_lfilter_core_loop(Tensor _0,",
+         "torchaudio::_lfilter_core_loop(Tensor x, Tensor a, Tensor(a!) y) -> ()"},
+        {"torchaudio::_overdrive_core_loop(Tensor _0,",
+         "torchaudio::_overdrive_core_loop(Tensor x, Tensor t, Tensor(a!) i, Tensor(b!) o, Tensor(c!) y) -> ()"},
+    };
+    for (size_t i = 0; i < TL_COUNT_OF(misleading); i++)
+        if (strncmp(schema, misleading[i].start, strlen(misleading[i].start)) == 0)
+            return misleading[i].meaning;
+    return schema;
+}
+
 /* Its operator is NULL if we lack it. */
 static const tl_callee *callee_for_schema(tl_builder *builder, const char *schema) {
     tl_script *script = builder->script;
@@ -126,10 +144,7 @@ static const tl_callee *callee_for_schema(tl_builder *builder, const char *schem
     if (callee) return callee;
     callee = tl_built(builder, TL_ARENA_NEW(&script->scratch, tl_callee, 1));
     if (!callee) return NULL;
-    /* PyTorch registers the built-in abs() of a tensor as an operator of its own. */
-    bool is_abs = strncmp(schema, "prim::abs(Tensor ", strlen("prim::abs(Tensor ")) == 0;
-    tl_status status = tl_resolve_schema(is_abs ? "aten::abs(Tensor self) -> Tensor" : schema,
-                                         callee, builder->err);
+    tl_status status = tl_resolve_schema(true_schema(schema), callee, builder->err);
     if (status == TL_ERR_UNSUPPORTED) callee->op = NULL;
     else if (!tl_builder_note(builder, status)) return NULL;
     bool is_kept = tl_map_set_name(&script->callees_by_schema, &script->scratch, schema, callee);

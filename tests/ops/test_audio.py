@@ -1,11 +1,16 @@
 """torchaudio's recursive filters, against their difference equations."""
 
+import contextlib
+import inspect
+import io
 import itertools
 
 import pytest
 import torch
-from comparison import assert_expression
+from comparison import assert_expression, compare
 from samples import layouts, sample
+
+import tvmlite
 
 
 def feed_back(signal, weights, out):
@@ -38,17 +43,24 @@ OPERATORS = {
 }
 
 
-@pytest.fixture(scope="module", autouse=True)
+@contextlib.contextmanager
+def registered(operators):
+    """torchaudio's schemas, so that the tests need no torchaudio."""
+    with torch.library._scoped_library("torchaudio", "FRAGMENT") as library:
+        for schema, function in operators.items():
+            analysis = "CONSERVATIVE" if "_0" in schema else ""
+            library.impl(library.define(schema, alias_analysis=analysis), function, "CPU")
+        yield
+
+
+@pytest.fixture
 def library():
-    """torchaudio's schemas, so that the tests need no torchaudio. It lives while they run."""
-    library = torch.library.Library("torchaudio", "FRAGMENT")
-    for schema, function in OPERATORS.items():
-        library.impl(library.define(schema), function, "CPU")
-    return library
+    with registered(OPERATORS):
+        yield
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_lfilter(dtype):
+def test_lfilter(library, dtype):
     for order, length in itertools.product([1, 2, 3, 6], [1, 30]):
         a, b = sample(2, 3, order, dtype=dtype) / (3 * order)
         for x in layouts(2, 3, length, dtype=dtype):
@@ -59,12 +71,44 @@ def test_lfilter(dtype):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_overdrive(dtype):
+def test_overdrive(library, dtype):
     source = "torch.ops.torchaudio._overdrive_core_loop(x, x.sin(), i, o, torch.zeros_like(x))"
     for x in layouts(3, 40, dtype=dtype):
         assert_expression(source, x=x, i=sample(3, dtype=dtype), o=sample(6, dtype=dtype)[::2])
 
 
-def test_an_output_that_is_too_short_is_an_error():
+def test_an_output_that_is_too_short_is_an_error(library):
     source = "torch.ops.torchaudio._lfilter_core_loop(x, a, x.clone())"
     assert_expression(source, x=sample(1, 2, 9), a=sample(2, 3), raises=True)
+
+
+def both_loops(x, a):
+    filtered, driven = torch.zeros(1, 2, 11), torch.zeros(2, 9)
+    torch.ops.torchaudio._lfilter_core_loop(x, a, filtered)
+    torch.ops.torchaudio._overdrive_core_loop(
+        x[0], x[0].sin(), torch.ones(2), torch.ones(2), driven
+    )
+    return filtered, driven
+
+
+def without_result(function):
+    def call(*args):
+        function(*args)
+
+    return call
+
+
+OLD_OPERATORS = {
+    "_lfilter_core_loop(Tensor _0, Tensor _1, Tensor _2) -> ()": without_result(feed_back),
+    "_overdrive_core_loop(Tensor _0, Tensor _1, Tensor _2, Tensor _3, Tensor _4)"
+    " -> ()": without_result(overdrive),
+}
+
+
+@pytest.mark.parametrize("operators", [OLD_OPERATORS, OPERATORS], ids=["until 2.9", "later"])
+def test_the_schemas_of_each_release_work_live_and_from_files(operators):
+    args = sample(1, 2, 9), sample(2, 3) / 9
+    with registered(operators):
+        scripted = torch.jit.CompilationUnit(inspect.getsource(both_loops)).both_loops
+        for source in (scripted, io.BytesIO(scripted.save_to_buffer())):
+            compare(tvmlite.compile(source)(*args), both_loops(*args))

@@ -74,7 +74,7 @@ static tl_status run_rows(tl_call *call, filter_job *job, tl_range_fn *on_floats
                          signal->dtype == TL_FLOAT32 ? on_floats : on_doubles, job);
     for (int i = 2; i < call->arg_count; i++) {
         if (packed[i] != tl_arg_tensor(call, i)) tl_copy_tensor(tl_arg_tensor(call, i), packed[i]);
-        call->results[i - 2] = tl_retain(call->args[i]);
+        if (call->result_count) call->results[i - 2] = tl_retain(call->args[i]);
     }
     return TL_OK;
 }
@@ -132,6 +132,13 @@ static const tl_op rows[] = {
         TL_DATA_DEPENDENT, run_feedback)},
     {TL_DIRECT(
         "torchaudio::_overdrive_core_loop(Tensor waveform, Tensor temp, Tensor(a!) last_in, Tensor(b!) last_out, Tensor(c!) output_waveform) -> (Tensor(a!), Tensor(b!), Tensor(c!))",
+        TL_DATA_DEPENDENT, run_overdrive)},
+    /* Up to torchaudio 2.9, these two return nothing. */
+    {TL_DIRECT(
+        "torchaudio::_lfilter_core_loop.void(Tensor input_signal_windows, Tensor a_coeff_flipped, Tensor(a!) padded_output_waveform) -> ()",
+        TL_DATA_DEPENDENT, run_feedback)},
+    {TL_DIRECT(
+        "torchaudio::_overdrive_core_loop.void(Tensor waveform, Tensor temp, Tensor(a!) last_in, Tensor(b!) last_out, Tensor(c!) output_waveform) -> ()",
         TL_DATA_DEPENDENT, run_overdrive)},
     {TL_DIRECT("torchaudio::_lfilter(Tensor waveform, Tensor a_coeffs, Tensor b_coeffs) -> Tensor",
                TL_DATA_DEPENDENT, run_lfilter)},
