@@ -16,7 +16,7 @@ NAMESPACES = ("aten", "prim", "profiler", "quantized", "torchvision")
 # A call of an operator that is not in the table is unsupported all the same, and is named. These
 # serve training or other hardware, so the types of their results would help nobody.
 LEFT_OUT = re.compile(
-    r"_backward|^aten::_(foreach|amp|test|cudnn|scaled_mm)_|MKLDNN|miopen"
+    r"(?<!::unfold)_backward|^aten::_(foreach|amp|test|cudnn|scaled_mm)_|MKLDNN|miopen"
     r"|^aten::(_?sparse|_?mkldnn|_?mps_|cudnn_(?!is)|slow_conv|thnn|_thnn|_slow)"
 )
 # PyTorch's compiler skips these.

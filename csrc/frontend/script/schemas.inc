@@ -3258,6 +3258,8 @@
 "unflatten.int(Tensor(a) self, int dim, int[] sizes) -> Tensor(a)\n"
 "unflatten_dense_tensors(Tensor flat, Tensor[] tensors) -> Tensor[]\n"
 "unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)\n"
+"unfold_backward(Tensor grad_in, int[] input_sizes, int dim, int size, int step) -> Tensor\n"
+"unfold_backward.out(Tensor grad_in, int[] input_sizes, int dim, int size, int step, *, Tensor(a!) out) -> Tensor(a!)\n"
 "unfold_copy(Tensor self, int dimension, int size, int step) -> Tensor\n"
 "unfold_copy.out(Tensor self, int dimension, int size, int step, *, Tensor(a!) out) -> Tensor(a!)\n"
 "uniform(Tensor self, float from=0., float to=1., *, Generator? generator=None) -> Tensor\n"
