@@ -7,7 +7,7 @@ import itertools
 
 import pytest
 import torch
-from comparison import assert_expression, compare
+from comparison import assert_expression, compare, compiled_expression
 from samples import layouts, sample
 
 import tvmlite
@@ -46,6 +46,7 @@ OPERATORS = {
 @contextlib.contextmanager
 def registered(operators):
     """torchaudio's schemas, so that the tests need no torchaudio."""
+    compiled_expression.cache_clear()  # its scripts hold the operators of an earlier registration
     with torch.library._scoped_library("torchaudio", "FRAGMENT") as library:
         for schema, function in operators.items():
             analysis = "CONSERVATIVE" if "_0" in schema else ""
