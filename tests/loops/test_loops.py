@@ -216,6 +216,16 @@ def test_an_unusual_line_is_called_and_named():
     ), explanation
 
 
+def test_a_result_may_go_to_a_tensor_of_its_shape():
+    def powers(a: Tensor, out: Tensor):
+        for t in range(1, out.size(0)):
+            torch.mv(a, out[t - 1], out=out[t])
+            out[t, 0] += out[t, 1] * 0.5 - out[t - 1, 2]
+
+    explanation = agree(powers, (randn(4, 4) / 4, randn(80, 4)))
+    assert COMPILED in explanation and "shape in place" not in explanation
+
+
 def test_a_loop_that_keeps_being_left_is_given_up():
     def reshaping(x: Tensor):
         for t in range(x.size(0)):

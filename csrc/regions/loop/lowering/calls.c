@@ -199,6 +199,7 @@ static bool reaches_beyond_call(const tl_node *node, int i) {
     const tl_operator *op = node->callee.op;
     if (op->row->flags & (TL_MAY_ALIAS | TL_MAY_WRITE | TL_SEES_IDENTITY)) return true;
     if (i == 0 && node->callee.form == TL_FORM_IN_PLACE) return true;
+    if (i >= op->first_out_arg && node->callee.form == TL_FORM_OUT) return true;
     /* A dict keeps its keys, though no schema says so. */
     bool changes_container = op->written_args && op->args[0].tags != 1U << TL_TAG_TENSOR;
     return changes_container || (i < op->arg_count && op->args[i].alias_set);
@@ -234,9 +235,27 @@ static void call_with_boxes(tl_lowering *state) {
     state->notes[node->id] = "not compiled, so it is called on real tensors, as in the bytecode";
 }
 
+/* Whether `out=` names a tensor that is known to have the result's shape already. */
+static bool fits_destination(tl_lowering *state) {
+    const tl_node *node = state->node;
+    const tl_operator *op = node->callee.op;
+    if (!op->row->plan || op->first_out_arg != op->arg_count ||
+        node->input_count != op->arg_count + 1)
+        return false;
+    tl_value *args = TL_LOWERING_NEW(state, tl_value, node->input_count), result;
+    for (int i = 0; i < node->input_count; i++)
+        if (!tl_stand_in_for(state, state->args[i], &args[i])) return false;
+    tl_value destination = args[op->arg_count];
+    return tl_is_tensor(destination) &&
+           tl_dry_run_as(state, (tl_callee){op, TL_FORM_PLAIN}, args, op->arg_count, &result) &&
+           tl_is_tensor(result) &&
+           tl_same_shape(&result.tensor->layout, &destination.tensor->layout);
+}
+
 void tl_lower_as_call(tl_lowering *state) {
     const tl_node *node = state->node;
-    if (node->callee.op->row->flags & TL_RESHAPES || node->callee.form == TL_FORM_OUT)
+    if (node->callee.op->row->flags & TL_RESHAPES ||
+        (node->callee.form == TL_FORM_OUT && !fits_destination(state)))
         tl_leave(state, "may change a tensor's shape in place, so the bytecode finishes the trip");
     else if (!state->seen->has_run[node->id] || state->table->homes[node->id].site < 0)
         tl_leave(state, NULL);

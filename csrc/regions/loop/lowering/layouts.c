@@ -163,14 +163,15 @@ bool tl_stand_in_for(tl_lowering *state, const tl_symbol *symbol, tl_value *valu
 
 static void release_value(void *value) { tl_release(*(tl_value *)value); }
 
-bool tl_dry_run(tl_lowering *state, const tl_value *args, tl_value *result) {
+bool tl_dry_run_as(tl_lowering *state, tl_callee callee, const tl_value *args, int count,
+                   tl_value *result) {
     const tl_node *node = state->node;
     if (node->output_count != 1 || node->payload) return false;
     tl_value *kept = TL_LOWERING_NEW(state, tl_value, 1);
     if (!tl_arena_defer(&state->unit->arena, release_value, kept)) tl_abandon(state, true);
     tl_error ignored;
     tl_exec exec = {.err = &ignored, .dry = true};
-    tl_status status = tl_invoke(node->callee, &exec, args, node->input_count, kept, 1);
+    tl_status status = tl_invoke(callee, &exec, args, count, kept, 1);
     tl_exec_release(&exec);
     *result = *kept;
     return status == TL_OK;

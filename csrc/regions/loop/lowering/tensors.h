@@ -59,7 +59,11 @@ tl_value tl_stand_in_list(tl_lowering *state, tl_tag tag, int count);
 bool tl_stand_in_for(tl_lowering *state, const tl_symbol *symbol, tl_value *value);
 /* The current node's only result, in a dry run; it lives as long as the unit. False if that raises.
  */
-bool tl_dry_run(tl_lowering *state, const tl_value *args, tl_value *result);
+bool tl_dry_run_as(tl_lowering *state, tl_callee callee, const tl_value *args, int count,
+                   tl_value *result);
+static inline bool tl_dry_run(tl_lowering *state, const tl_value *args, tl_value *result) {
+    return tl_dry_run_as(state, state->node->callee, args, state->node->input_count, result);
+}
 /* Its layout, if it is small and all is known but the numbers in the argument `data`, which may be
  * NULL. */
 bool tl_find_result(tl_lowering *state, const tl_var *data, tl_layout *layout);
