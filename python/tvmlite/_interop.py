@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tvmlite import _torch_memory
+from tvmlite import _quantized, _torch_memory
 from tvmlite._errors import UnsupportedError
 from tvmlite._export import objects
 
@@ -58,7 +58,7 @@ def option_numbers() -> dict[object, int]:
 def option_number(option: object) -> int:
     """The integer for a torch dtype, layout or memory format."""
     try:
-        return option_numbers()[option]
+        return _quantized.DTYPE_NUMBERS.get(str(option)) or option_numbers()[option]
     except KeyError:
         raise UnsupportedError(f"{option} is not supported") from None
 
@@ -82,7 +82,7 @@ def _refuse_tensor(tensor: Any, name: str) -> NoReturn:
     elif tensor.layout not in option_numbers():
         problem = f"has the layout {tensor.layout}: pass .to_dense() of it"
     elif tensor.is_quantized:
-        problem = "is quantized: pass .dequantize() of it"
+        problem = "is quantized to fewer than 8 bits: pass .dequantize() of it"
     elif tensor.dtype not in option_numbers():
         problem = f"has the dtype {tensor.dtype}, which is not supported: convert it with .to()"
     else:

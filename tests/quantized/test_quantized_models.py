@@ -1,6 +1,7 @@
 """Whole quantised models, by each of the routes that they can arrive on."""
 
 import pickle
+import re
 import struct
 
 import numpy as np
@@ -139,6 +140,15 @@ def test_traced():
     traced = torch.jit.trace(model, x)
     compare(tvmlite.compile(traced)(x), model(x))
     compare(load(saved(traced))(x), model(x))
+
+
+def test_an_old_file_declares_packed_parameters_as_tensors():
+    model, x = small_model()
+    records = records_of(saved(torch.jit.script(model)))
+    declaration = re.compile(rb"(_packed_params : )\S+PackedParamsBase")
+    old = {name: declaration.sub(rb"\1Tensor", contents) for name, contents in records.items()}
+    assert old != records
+    compare(load(zipped(old))(x), model(x))
 
 
 def test_weights_are_packed_once():

@@ -45,6 +45,12 @@ def test_quantizing_and_back(dtype):
     assert_operator(f"torch.quantize_per_tensor(x, s[0], z[1], {dtype})", x=x, s=scales, z=points)
 
 
+def test_a_dtype_is_an_argument():
+    x = torch.randn(5)
+    compiled, _ = both("torch.quantize_per_tensor(x, 0.1, 3, dtype)", x=x, dtype=0)
+    assert [compiled(x, dtype).dtype for dtype in DTYPES] == list(DTYPES)
+
+
 def test_what_is_beyond_the_grid_is_clamped():
     x = torch.tensor([float("nan"), float("inf"), -float("inf"), 1e30, -1e30] * 8)
     assert_operator(
@@ -199,6 +205,7 @@ def test_float16_linear():
         ((1, 12, 8, 9), (6, 4, 3, 2), "[1, 2], [1, 0], [2, 1], 3"),
         ((2, 72, 7, 6), (72, 1, 3, 3), "[2, 2], [1, 1], [1, 1], 72"),
         ((1, 4, 5, 6), (8, 1, 3, 3), "[1, 1], [1, 1], [1, 1], 4"),
+        ((1, 24, 5, 6), (24, 1, 3, 3), "[1, 1], [1, 1], [1, 1], 24"),
         ((2, 6, 20), (5, 6, 3), "[2], [1], [2], 1"),
         ((1, 64, 20), (64, 1, 7), "[1], [3], [1], 64"),
         ((1, 3, 4, 5, 6), (4, 3, 2, 3, 2), "[1, 2, 1], [1, 0, 1], [1, 1, 1], 1"),

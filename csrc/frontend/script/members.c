@@ -1,6 +1,7 @@
 /* The bodies of classes: fields, constants, the members of enums, methods and hooks. */
 #include "base/os/numbers.h"
 #include "frontend/script/compiler.h"
+#include "values/quantized.h"
 
 static tl_value new_string(tl_reader *reader, const char *text) {
     tl_value string = tl_none();
@@ -62,11 +63,25 @@ const tl_value *tl_find_enum_member(tl_reader *reader, tl_definition *class, tl_
 
 /* Fields and constants. */
 
+/* Up to PyTorch 1.5, a quantised layer declared its packed parameters as a tensor. */
+static const tl_type *true_type(tl_reader *reader, const char *class_name, const tl_field *field) {
+    if (field->type->kind != TL_TYPE_TENSOR || strcmp(field->name, "_packed_params") != 0 ||
+        !tl_after_prefix(class_name, "__torch__.torch.") || !strstr(class_name, ".quantized."))
+        return field->type;
+    const char *own_name = strrchr(class_name, '.');
+    const tl_definition *packed =
+        tl_find_definition(reader, !strstr(own_name, "Conv") ? TL_PACKED_LINEAR
+                                   : strstr(own_name, "3d")  ? TL_PACKED_CONV3D
+                                                             : TL_PACKED_CONV2D);
+    return packed ? packed->type : field->type;
+}
+
 void tl_add_field(tl_reader *reader, tl_definition *class, const char *name, const tl_type *type) {
     tl_field *field = &class->class->fields[class->class->field_count];
     *field = (tl_field){name, type};
     void **slot = name ? tl_reader_slot(reader, &class->fields, name, strlen(name)) : NULL;
     if (!slot) return;
+    field->type = true_type(reader, class->name, field);
     *slot = field;
     class->class->field_count++;
 }

@@ -1,4 +1,6 @@
 /* Packing a quantised layer's weights for the integer kernels. */
+#include <string.h>
+
 #include "base/alloc.h"
 #include "base/threads.h"
 #include "kernels/integer_winograd.h"
@@ -24,6 +26,31 @@ bool tl_is_depthwise_layer(const tl_quantized_layer *layer) {
     return layer->groups == layer->inputs && layer->groups == layer->outputs &&
            !layer->is_transposed && layer->groups >= tl_integer_depthwises()->least_channels &&
            taps_of(layer) <= TL_MOST_DEPTHWISE_TAPS;
+}
+
+/* Groups with few outputs share a panel, as one group in which each ignores the others' inputs.
+ * That takes no more multiplying, and their inputs are read in longer runs. */
+static int64_t groups_in_a_panel(const tl_quantized_layer *layer) {
+    int64_t count = tl_integer_products()->panel_width / (layer->outputs / layer->groups);
+    while (count > 1 && layer->groups % count != 0) count--;
+    return tl_is_depthwise_layer(layer) ? 1 : TL_MAX(count, 1);
+}
+
+static tl_status merge_groups(tl_call *call, const tl_quantized_layer *layer, int64_t count,
+                              tl_integer_weights *weights) {
+    int64_t inputs = layer->inputs / layer->groups, outputs = layer->outputs / layer->groups;
+    int64_t k = weights->k * count;
+    int8_t *rows = tl_scratch(call, weights->n, (size_t)k);
+    if (!rows) return TL_ERR_MEMORY;
+    for (int64_t j = 0; j < weights->n; j++) {
+        memset(rows + j * k, weights->zero_points[j], (size_t)k);
+        for (int64_t i = 0; i < weights->k; i += inputs)
+            memcpy(rows + j * k + i * count + j / outputs % count * inputs,
+                   weights->rows + j * weights->k + i, (size_t)inputs);
+    }
+    weights->rows = rows;
+    weights->k = k;
+    return TL_OK;
 }
 
 static bool suits_winograd(const tl_quantized_layer *layer) {
@@ -102,14 +129,16 @@ static tl_status read_weights(tl_call *call, const tl_quantized_layer *layer,
 static tl_status pack(tl_call *call, const tl_quantized_layer *layer, const tl_quantized *weight,
                       bool is_kept, integer_panels **out) {
     enum { BYTES_PER_THREAD = 1 << 16 };
-    packing_job job = {.group_outputs = layer->outputs / layer->groups};
+    int64_t merged = groups_in_a_panel(layer), groups = layer->groups / merged;
+    packing_job job = {.group_outputs = layer->outputs / groups};
     TL_TRY(read_weights(call, layer, weight, &job.weights));
+    if (merged > 1) TL_TRY(merge_groups(call, layer, merged, &job.weights));
     job.group_panels = tl_ceil_div(job.group_outputs, tl_integer_products()->panel_width);
     job.panel_bytes = tl_integer_products()->panel_bytes(job.weights.k);
     if (is_kept && suits_winograd(layer) && tl_fits_integer_winograd(&job.weights))
         job.winograd_bytes = tl_integer_winograds()->panel_bytes(layer->inputs);
     bool is_depthwise = tl_is_depthwise_layer(layer);
-    int64_t count = layer->groups * job.group_panels, bytes;
+    int64_t count = groups * job.group_panels, bytes;
     if (is_depthwise) bytes = tl_integer_depthwises()->filter_bytes(job.weights.n, job.weights.k);
     else if (!tl_checked_mul(count, job.panel_bytes + job.winograd_bytes, &bytes) ||
              bytes > INT64_MAX / 2)
@@ -188,12 +217,13 @@ tl_status tl_begin_integer_product(tl_call *call, const tl_quantized_layer *laye
     TL_REQUIRE(call, tl_numel(layer->shape) > 0, "a quantised layer's weight must not be empty");
     TL_TRY(tl_read_quantized(layer->weight, &weight, call->err));
     TL_TRY(find_panels(call, layer, &weight, &panels));
+    int64_t groups = layer->groups / groups_in_a_panel(layer);
     *product = (tl_integer_product){
         .window = {{TL_UNIT_AXIS, TL_UNIT_AXIS, TL_UNIT_AXIS}},
         .is_transposed = layer->is_transposed,
-        .groups = layer->groups,
-        .channels = layer->inputs / layer->groups,
-        .n = layer->outputs / layer->groups,
+        .groups = groups,
+        .channels = layer->inputs / groups,
+        .n = layer->outputs / groups,
         .panels = panels->data,
         .winograd_panels = panels->winograd,
         .has_weight_zero_points = panels->has_zero_points,
