@@ -137,7 +137,8 @@ STATEMENTS = """
     x[{R}].fill_({N}); y[{R}, {C}:].zero_(); y[{J}] = {V}.to(y.dtype);
     x[{J}, {J} % width] = {S}.to(x.dtype); mask[{R}] = {M};
     y[{R}, :{trip} % width] = {V}[:{trip} % width]; x[{R}, 1:] = x[{R}, :-1].clone();
-    torch.sum({X}[:2], 0, out={v}); torch.cumsum({V}, 0, out=y[{R}]);
+    torch.amax({X}.to(u.dtype) * 1, 0, out=u);
+    torch.amin({X}.to(y.dtype) * 1, 0, out=y[{R}]);
     torch.add({V}, {V}, out=y[{R}]); {v}.masked_fill_({M}, 0.0); {v}.copy_({V}); y[:, {C}] *= 0.5;
     k = {I} % 11; m = {I} % 100 - 50; k += 1; f = {F}; g = max(min({F}, 8.0), -8.0); flag = {B};
     state = {J}; ints.append({I} % 50); floats.append({F}); ints[{I} % 3] = {I} % 9;
