@@ -17,8 +17,9 @@ static size_t item_count(const tvmlite_value *value) {
 static void discard(const tvmlite_value *values, size_t count, int depth) {
     for (size_t i = 0; values && depth <= TL_MAX_NESTING && i < count; i++) {
         const tvmlite_tensor *tensor = &values[i].tensor;
-        if (values[i].kind == TVMLITE_KIND_TENSOR && tensor->release)
-            tensor->release(tensor->owner);
+        bool is_tensor = values[i].kind == TVMLITE_KIND_TENSOR ||
+                         values[i].kind == TVMLITE_KIND_TENSOR_REQUIRING_GRAD;
+        if (is_tensor && tensor->release) tensor->release(tensor->owner);
         discard(values[i].items, item_count(&values[i]), depth + 1);
     }
 }
@@ -99,6 +100,12 @@ static tl_status import_value(const tvmlite_value *value, tl_value *out, int dep
         REQUIRE(value->string, "has a string that is NULL");
         return tl_string_new(value->string, (int64_t)value->count, out, err);
     case TVMLITE_KIND_TENSOR: return import_tensor(&value->tensor, out, err);
+    case TVMLITE_KIND_TENSOR_REQUIRING_GRAD:
+        TL_TRY(import_tensor(&value->tensor, out, err));
+        REQUIRE(tl_dtype_is_inexact(out->tensor->layout.dtype),
+                "requires gradients, but is not floating");
+        out->tensor->requires_grad = true;
+        return TL_OK;
     case TVMLITE_KIND_LIST:
     case TVMLITE_KIND_TUPLE:
     case TVMLITE_KIND_DICT: return import_container(value, out, depth, err);

@@ -73,6 +73,9 @@ typedef enum tvmlite_kind {
     TVMLITE_KIND_LIST,    /* `count` values at `items` */
     TVMLITE_KIND_TUPLE,   /* likewise */
     TVMLITE_KIND_DICT,    /* `count` pairs at `items`, key and value in turn */
+    /* `tensor`, with PyTorch's requires_grad set, for a script that differentiates its argument
+     * without asking for that itself. It is never in a result. */
+    TVMLITE_KIND_TENSOR_REQUIRING_GRAD,
 } tvmlite_kind;
 
 /* A device is a string. An object is a dict of its fields, and so is an enum's member, with the
@@ -145,6 +148,21 @@ tvmlite_status tvmlite_call_cancellable(tvmlite_module *module, const char *meth
                                         const tvmlite_value *args, size_t count,
                                         bool (*should_stop)(void *data), void *data,
                                         tvmlite_value **result);
+
+/* What a call has noted in order to give gradients. It keeps nothing of the arguments, and outlives
+ * the result and the module. One thread at a time may use it. */
+typedef struct tvmlite_pullback tvmlite_pullback;
+
+/* As tvmlite_call, and gives the means to differentiate the result with respect to every floating
+ * tensor among the arguments. This is torch.func.vjp. A failure sets both pointers to NULL. */
+tvmlite_status tvmlite_vjp(tvmlite_module *module, const char *method, const tvmlite_value *args,
+                           size_t count, tvmlite_value **result, tvmlite_pullback **pullback);
+/* The gradients of the sum of `cotangent` times the result, as a result: a tuple with an item for
+ * each of the method's parameters, and None for all that is not a floating tensor. `cotangent` has
+ * the structure of the result. In it, None or a missing key stands for zeros, and a number for a
+ * 0-d tensor. It may be called any number of times. */
+tvmlite_status tvmlite_pull(tvmlite_pullback *pullback, const tvmlite_value *cotangent,
+                            tvmlite_value **gradients);
 
 /* The value under a string key. NULL if there is none, or if `dict` is NULL or no dict. */
 const tvmlite_value *tvmlite_find(const tvmlite_value *dict, const char *key);
@@ -228,6 +246,7 @@ tvmlite_status tvmlite_describe(tvmlite_module *module, tvmlite_description **de
 
 /* These accept NULL. */
 void tvmlite_free_description(tvmlite_description *description);
+void tvmlite_free_pullback(tvmlite_pullback *pullback);
 void tvmlite_free_result(tvmlite_value *result);
 void tvmlite_free(tvmlite_module *module);
 

@@ -38,7 +38,7 @@ tl_status tl_end_borrowing(tl_tensor *tensor, tl_error *err) {
     TL_TRY(tl_layout_like(&tensor->layout, TL_PRESERVE_FORMAT, &layout, err));
     TL_TRY(tl_tensor_new(&layout, &copy, err));
     tl_copy_tensor(copy, tensor);
-    tensor->is_argument = false;
+    tensor->is_argument = tensor->requires_grad = false;
     tl_status status = tl_tensor_rebind(tensor, copy, err);
     tl_tensor_release(copy);
     return status;

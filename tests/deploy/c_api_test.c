@@ -190,6 +190,36 @@ static tvmlite_status use_as_a_host(void) {
     return status;
 }
 
+/* Both outputs of this softmax are 1/2, where its slopes are 1/4 and -1/4. */
+static tvmlite_status differentiate(void) {
+    float a[] = {1, 2}, b[] = {0.5F, 0, 0, 0.25F}, weights[] = {1, 0};
+    const int64_t one_row[] = {1, 2};
+    int releases = 0;
+    const tvmlite_value args[] = {tensor(a, 2, one_row, &releases),
+                                  tensor(b, 2, (const int64_t[]){2, 2}, &releases)};
+    const tvmlite_value cotangent = tensor(weights, 2, one_row, NULL);
+    tvmlite_module *module;
+    tvmlite_value *result = NULL, *gradients = NULL;
+    tvmlite_pullback *pullback = NULL;
+    tvmlite_status status = tvmlite_load(newer_specimen, &module);
+    if (status == TVMLITE_OK) {
+        status = tvmlite_vjp(module, "multiply", args, 2, &result, &pullback);
+        CHECK(releases == 2);
+    }
+    tvmlite_free_result(result);
+    tvmlite_free(module);
+    b[0] = 9;
+    if (status == TVMLITE_OK) status = tvmlite_pull(pullback, &cotangent, &gradients);
+    tvmlite_free_pullback(pullback);
+    if (status == TVMLITE_OK) {
+        const float *of_a = gradients->items[0].tensor.data;
+        CHECK(gradients->count == 2 && fabs(of_a[0] - 0.125) + fabs(of_a[1] + 0.0625) < 1e-6);
+    }
+    tvmlite_free_result(gradients);
+    tl_pool_trim();
+    return status;
+}
+
 static void test_each_allocation_may_fail(tvmlite_status (*use)(void)) {
     CHECK(use() == TVMLITE_OK);
     int64_t live = tl_live_allocation_count();
@@ -285,6 +315,7 @@ int main(int argc, char **argv) {
     test_errors();
     test_each_allocation_may_fail(use_everything);
     test_each_allocation_may_fail(use_as_a_host);
+    test_each_allocation_may_fail(differentiate);
     test_many_callers();
     test_a_call_can_be_cancelled();
     return 0;

@@ -1,6 +1,5 @@
 """Checks an installed wheel with NumPy alone: `python installed.py`, in the wheel's environment."""
 
-import ctypes
 import gc
 import io
 import os
@@ -18,6 +17,23 @@ import tvmlite
 SPECIMEN = Path(__file__).with_name("version2.tvml")
 ROW = np.array([[0.5, 1, 2]], np.float32)
 THREADS, TURNS = 8, 300
+
+# It multiplies in float64, which opens OpenBLAS, and prints what is mapped.
+HOST = r"""
+#include <stdio.h>
+#include <tvmlite.h>
+int main(int argc, char **argv) {
+    static double zeros[64 * 64];
+    tvmlite_value x = {.kind = TVMLITE_KIND_TENSOR,
+                       .tensor = {zeros, TVMLITE_FLOAT64, 2, (int64_t[]){64, 64}}}, *y;
+    tvmlite_module *module;
+    if (tvmlite_load(argv[1], &module) ||
+        tvmlite_call(module, "multiply", (tvmlite_value[]){x, x}, 2, &y)) return 1;
+    printf("%s %g\n", tvmlite_version(), *(double *)y->tensor.data);
+    FILE *maps = fopen("/proc/self/maps", "r");
+    for (int c; (c = getc(maps)) != EOF;) putchar(c);
+}
+"""
 
 
 def pattern(*shape):
@@ -87,16 +103,14 @@ def check_the_command_line():
 
 
 def check_the_c_library():
-    folder, example = tvmlite.get_library_dir(), SPECIMEN.parents[2] / "examples/call_from_c.c"
+    folder = tvmlite.get_library_dir()
+    flags = [f"-I{tvmlite.get_include()}", f"-L{folder}", f"-Wl,-rpath,{folder}", "-ltvmlite"]
     with tempfile.TemporaryDirectory() as scratch:
-        program = Path(scratch, "call")
-        flags = [f"-I{tvmlite.get_include()}", f"-L{folder}", f"-Wl,-rpath,{folder}"]
-        subprocess.run(["cc", example, *flags, "-ltvmlite", "-o", program], check=True)
-        printed = subprocess.check_output([program, SPECIMEN, *map(str, ROW[0])], text=True)
-    np.testing.assert_allclose([list(map(float, printed.split()))], expected_row(), 1e-5)
-    version = ctypes.CDLL(os.path.join(folder, "libtvmlite.so")).tvmlite_version
-    version.restype = ctypes.c_char_p
-    assert version().decode() == tvmlite.__version__
+        program = Path(scratch, "host")
+        subprocess.run(["cc", "-xc", "-", *flags, "-o", program], input=HOST.encode(), check=True)
+        printed = subprocess.check_output([program, SPECIMEN], text=True)
+    assert printed.startswith(f"{tvmlite.__version__} {1 / 64}\n")
+    assert "tvmlite/.libs/libscipy_openblas" in printed
     assert os.path.exists(os.path.join(folder, "cmake/tvmlite/tvmlite-config.cmake"))
 
 

@@ -268,3 +268,36 @@ def test_copying_a_tensor():
     for to, words in [(target, "shape"), (source[::-1], "overlaps")]:
         with refused(words):
             check("copy_tensor", c.byref(tensor_of(to)), c.byref(tensor_of(source)))
+
+
+def slope(x):
+    return torch.autograd.grad([(x * x).sum()], [x])[0]
+
+
+def test_a_script_may_expect_its_argument_to_require_gradients():
+    module, x = Module(torch.jit.script(slope).save_to_buffer()), np.arange(3.0)
+    tracked = c_library.Value(c_library.REQUIRING_GRAD, tensor=tensor_of(x))
+    assert module.call(None, tracked).tolist() == [0, 2, 4]
+    with refused("require", "EXECUTION"):
+        module.call(None, x)
+    with refused("not floating"):
+        module.call(None, c_library.Value(tracked.kind, tensor=tensor_of(np.arange(3))))
+
+
+def test_gradients_of_a_result_with_a_structure(module, scripted):
+    x, weights = torch.randn(4, 3, requires_grad=True), torch.randn(2, 4)
+    (expected,) = torch.autograd.grad(scripted(x)["y"], x, weights)
+    result, pullback = c.POINTER(c_library.Value)(), c.c_void_p()
+    args = c_library.values_of([x.detach().numpy()])
+    check("vjp", module, None, args, c.c_size_t(1), c.byref(result), c.byref(pullback))
+
+    def pull(cotangent):
+        return c_library.result_of("pull", pullback, c_library.values_of([cotangent]))
+
+    of_x, of_scale = pull({"y": weights.numpy()})
+    np.testing.assert_allclose(of_x, expected, 1e-5, 1e-6)
+    assert of_scale is None and not pull({})[0].any()
+    with refused("needs a dict"):
+        pull(1.0)
+    library().tvmlite_free_pullback(pullback)
+    library().tvmlite_free_result(result)

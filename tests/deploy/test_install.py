@@ -8,6 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 import specimen
+import torch
 from c_library import ROOT, needs_library
 
 import tvmlite
@@ -87,3 +88,33 @@ def test_cmake(prefix, tmp_path):
     output_of("cmake", "--build", tmp_path / "build")
     check_example(tmp_path / "build/with_tvmlite", True)
     check_example(tmp_path / "build/with_static", False)
+
+
+class Crystal(torch.nn.Module):
+    """A potential in a periodic cell, which it has to invert."""
+
+    def __init__(self):
+        super().__init__()
+        self.cutoff = 2.5
+
+    def forward(self, positions, cell):
+        fractions = (positions[:, None] - positions[None]) @ torch.linalg.inv(cell)
+        squares = ((fractions - fractions.round()) @ cell).square().sum(-1)
+        return torch.exp(-squares / self.cutoff).sum()
+
+
+@needs("gfortran")
+def test_the_fortran_example(prefix, tmp_path):
+    model = torch.jit.script(Crystal())
+    model.save(tmp_path / "crystal.pt")
+    flags = ["-std=f2018", "-Wall", "-Werror", f"-J{tmp_path}", "-o", tmp_path / "forces"]
+    linking = [f"-L{prefix}/lib", "-ltvmlite", f"-Wl,-rpath,{prefix}/lib"]
+    output_of("gfortran", *flags, ROOT / "examples/forces.f90", *linking)
+    cell = (torch.eye(3) * 4 + torch.rand(3, 3)).double()
+    positions = (torch.rand(5, 3) * 4).double().requires_grad_()
+    numbers = " ".join(map(str, [5, *cell.flatten().tolist(), *positions.flatten().tolist()]))
+    command = [tmp_path / "forces", tmp_path / "crystal.pt"]
+    printed = subprocess.check_output(command, input=numbers.replace(" ", "\n") + "\n", text=True)
+    energy = model(positions, cell)
+    expected = [energy.item(), *torch.autograd.grad(-energy, positions)[0].flatten()]
+    np.testing.assert_allclose(np.array(printed.split(), float), expected, 1e-10, 1e-12)
