@@ -21,11 +21,18 @@ bool tl_wait(tl_condition *condition, tl_mutex *mutex, int64_t deadline_ns) {
 }
 
 bool tl_start_worker(void *(*work)(void *data), void *data) {
+    enum { LEAST_STACK = 1 << 20 }; /* musl's default is an eighth of that, and macOS's half */
+    pthread_attr_t attributes;
+    size_t stack_bytes;
+    if (pthread_attr_init(&attributes) != 0) return false;
+    if (pthread_attr_getstacksize(&attributes, &stack_bytes) != 0 || stack_bytes < LEAST_STACK)
+        pthread_attr_setstacksize(&attributes, LEAST_STACK);
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &previous);
     pthread_t thread;
-    bool started = pthread_create(&thread, NULL, work, data) == 0;
+    bool started = pthread_create(&thread, &attributes, work, data) == 0;
+    pthread_attr_destroy(&attributes);
     if (started) pthread_detach(thread);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     return started;

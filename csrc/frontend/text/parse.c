@@ -249,7 +249,7 @@ static void read_script(parser *p) {
 tl_status tl_parse_ir(const char *text, tl_script **out, tl_error *err) {
     tl_script *script = tl_script_new();
     if (!script) return tl_fail_memory(err);
-    parser p = {.reader = {text, text, {.script = script, .err = err}}};
+    parser p = {.reader = {.text = text, .at = text, .builder = {.script = script, .err = err}}};
     read_script(&p);
     if (tl_ir_is_readable(&p.reader)) *out = script;
     else tl_script_free(script);
