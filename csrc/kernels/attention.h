@@ -14,10 +14,12 @@ typedef enum tl_mask_kind {
     TL_MASK_HIDES, /* the same where one is true */
 } tl_mask_kind;
 
+/* What becomes of the scores before the softmax, in this order. */
 typedef struct tl_attention_rules {
     float scale;
-    tl_mask_kind mask;
-    float fill;
+    float cap;                     /* unless it is 0, a score x becomes cap * tanh(x) */
+    tl_mask_kind prior_mask, mask; /* a single one is `mask` */
+    float prior_fill, fill;
     bool causal;           /* query i sees the keys up to i */
     bool blind_rows_are_0; /* with every score -inf; otherwise they are NaN, as softmax has it */
 } tl_attention_rules;
@@ -31,8 +33,8 @@ typedef struct tl_head {
     tl_matrix key;                          /* depth by keys */
     tl_matrix value;                        /* keys by width */
     const float *packed_key, *packed_value; /* the same, packed; may be NULL */
-    const char *mask;
-    int64_t mask_stride; /* in elements */
+    const char *prior_mask, *mask;
+    int64_t prior_mask_stride, mask_stride; /* in elements */
     float *result;
     int64_t result_stride;
 } tl_head;

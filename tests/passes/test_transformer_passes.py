@@ -96,6 +96,11 @@ def test_einsums_that_are_not_attention(first, dim, second):
         "((q @ k.mT).masked_fill(mask, 2.0) * -0.5).softmax(-1) @ v",
         "torch.where(mask, q @ k.mT * 0.3, -1e9).softmax(-1) @ v",
         "torch.where(mask, -1e9, q @ k.mT).softmax(-1) @ v",
+        "(q @ k.mT / 3 + mask.float() + mask[..., :1].cumsum(0).float()).softmax(-1) @ v",
+        "((q @ k.mT).masked_fill(mask, 1.0) + mask[..., :1, None].float()[0]).softmax(-1) @ v",
+        "(((q @ k.mT).masked_fill(mask, 1.0) * 2).masked_fill(mask[0], -2.0) / 3).softmax(-1) @ v",
+        "(torch.tanh(q @ k.mT * 0.5 / 3) * 3 + mask.float()).softmax(-1) @ v",
+        'torch.einsum("bhqd,bhkd->bhqk", q, k).tanh().masked_fill(mask, -9.0).softmax(-1) @ v',
         "(q @ k.mT).float().softmax(-1).type_as(v) @ v",
         "(q @ k.mT).softmax(-1, dtype=torch.float32).to(q.dtype) @ v",
         "((q * 0.5).contiguous() @ (k.mT / 3).contiguous()).softmax(-1) @ v.clone()",
@@ -107,6 +112,16 @@ def test_other_spellings_of_attention(body):
     dtype = torch.float16 if "float" in body else torch.float64
     calls = [(q.to(dtype), k.to(dtype), v.to(dtype), mask), (q, k[:1], v[:1], mask[0])]
     sweep(f"return {body}", [*calls, (q[:, :, :1], k, v, mask)], "q k v mask")
+
+
+def test_a_sum_of_products_that_is_regrouped():
+    source = """
+        scores = torch.baddbmm(slopes, q, k.mT, alpha=0.3).view(2, 3, -1, 9)
+        return torch.bmm((scores + mask).softmax(-1).view(6, -1, 9), v)
+    """
+    q, k, v = randn(3, 6, 9, 8)
+    for slopes in (randn(6, 1, 9), randn(9, 9)):
+        assert work_of(source, q=q, k=k, v=v, slopes=slopes, mask=randn(2, 1, 9, 9))[0]
 
 
 def test_weights_that_are_rounded_are_not_fused_away():
@@ -127,7 +142,7 @@ REPEATS = [
     "attention",
     [
         "F.scaled_dot_product_attention(q, k, v, mask)",
-        "(q @ k.transpose(2, 3)).masked_fill(~mask, -math.inf).softmax(-1) @ v",
+        "(q @ k.mT + q.sum(-1, True) * mask).masked_fill(~mask, -math.inf).softmax(-1) @ v",
         'torch.einsum("bhqk,bhkd->bqhd", torch.einsum("bhqd,bhkd->bhqk", q, k).softmax(-1), v)',
     ],
 )

@@ -4,9 +4,25 @@
 
 #include "kernels/simd/statistics.h"
 
-static void fill_where(float *restrict scores, const uint8_t *restrict mask, int64_t count,
-                       bool where, float fill) {
-    for (int64_t j = 0; j < count; j++) scores[j] = (mask[j] != 0) == where ? fill : scores[j];
+/* `row` counts elements from `mask`. */
+static void apply_mask(float *restrict scores, int64_t count, tl_mask_kind kind, float fill,
+                       const char *mask, int64_t row) {
+    if (kind == TL_MASK_NONE) return;
+    if (kind == TL_MASK_ADDED) {
+        const float *restrict addends = (const float *)mask + row;
+        for (int64_t j = 0; j < count; j++) scores[j] += addends[j];
+        return;
+    }
+    const uint8_t *restrict flags = (const uint8_t *)mask + row;
+    bool hidden = kind == TL_MASK_HIDES;
+    const uint8_t *first = hidden ? flags : memchr(flags, 0, (size_t)count);
+    for (int64_t j = first ? first - flags : count; j < count; j++)
+        scores[j] = (flags[j] != 0) == hidden ? fill : scores[j];
+}
+
+/* Whether the product that makes the scores adds the mask too. */
+static bool mask_is_residual(const tl_attention_rules *rules) {
+    return rules->mask == TL_MASK_ADDED && rules->prior_mask == TL_MASK_NONE && rules->cap == 0;
 }
 
 /* The length of a mask's row without the `hidden` elements at its end, but `least` at least. */
@@ -54,9 +70,15 @@ static float exponentiate(float *scores, int64_t count, float peak) {
 static float weigh(const tl_head *head, int64_t query, float *scores, int64_t keys) {
     const tl_attention_rules *rules = &head->rules;
     int64_t seen = rules->causal ? TL_MIN(query + 1, keys) : keys;
-    if (rules->mask >= TL_MASK_KEEPS)
-        fill_where(scores, (const uint8_t *)head->mask + query * head->mask_stride, seen,
-                   rules->mask == TL_MASK_HIDES, rules->fill);
+    if (rules->cap != 0)
+        TL_FOR_VECTORS(seen,
+                       tl_store_lanes(scores + at,
+                                      tl_vf_tanh(tl_load_lanes(scores + at, lanes)) * rules->cap,
+                                      lanes));
+    apply_mask(scores, seen, rules->prior_mask, rules->prior_fill, head->prior_mask,
+               query * head->prior_mask_stride);
+    if (!mask_is_residual(rules))
+        apply_mask(scores, seen, rules->mask, rules->fill, head->mask, query * head->mask_stride);
     float peak = TL_FOR_THIS_ISA(tl_rows).extreme(scores, seen, false);
     if (rules->blind_rows_are_0 && peak == -INFINITY) seen = 0;
     if (seen < keys) memset(scores + seen, 0, (size_t)(keys - seen) * sizeof(float));
@@ -83,7 +105,7 @@ static void attend(const tl_head *head, int64_t first, int64_t count, float *roo
                     .b = head->key,
                     .c = scores,
                     .c_stride = keys};
-    if (head->rules.mask == TL_MASK_ADDED) {
+    if (mask_is_residual(&head->rules)) {
         gemm.epilogue.residual = (const float *)head->mask + first * head->mask_stride;
         gemm.epilogue.residual_stride = head->mask_stride;
     }

@@ -53,6 +53,12 @@ static const tl_layout *without_repeats(const tl_layout *layout, tl_layout *room
     return room;
 }
 
+static void plan_mask(tl_factor *mask, const tl_layout *layout, tl_mask_kind kind) {
+    if (kind != TL_MASK_NONE)
+        tl_plan_operand(mask, layout, kind == TL_MASK_ADDED ? TL_FLOAT32 : TL_BOOL,
+                        TL_CONTIGUOUS_ROWS);
+}
+
 void tl_plan_heads(tl_heads *heads, const tl_attention_layouts *layouts, tl_attention_rules rules) {
     tl_layout room;
     heads->rules = rules;
@@ -60,9 +66,8 @@ void tl_plan_heads(tl_heads *heads, const tl_attention_layouts *layouts, tl_atte
     tl_plan_operand(&heads->key, without_repeats(&layouts->key, &room), TL_FLOAT32, TL_ANY_STRIDES);
     tl_plan_operand(&heads->value, without_repeats(&layouts->value, &room), TL_FLOAT32,
                     TL_ANY_STRIDES);
-    if (rules.mask != TL_MASK_NONE)
-        tl_plan_operand(&heads->mask, &layouts->mask,
-                        rules.mask == TL_MASK_ADDED ? TL_FLOAT32 : TL_BOOL, TL_CONTIGUOUS_ROWS);
+    plan_mask(&heads->mask, &layouts->mask, rules.mask);
+    plan_mask(&heads->prior_mask, &layouts->prior_mask, rules.prior_mask);
 }
 
 typedef struct attention_job {
@@ -121,6 +126,10 @@ static void attend_part(void *context, int64_t task, int thread) {
                     .result_stride = query_stride(job, result)};
     int64_t first = task % job->parts * job->queries_per_part;
     int64_t end = TL_MIN(first + job->queries_per_part, job->queries);
+    if (plan->rules.prior_mask != TL_MASK_NONE) {
+        head.prior_mask = job->data.prior_mask + offset_of(job, &plan->prior_mask.layout, index);
+        head.prior_mask_stride = query_stride(job, &plan->prior_mask.layout);
+    }
     if (plan->rules.mask != TL_MASK_NONE) {
         head.mask = job->data.mask + offset_of(job, &plan->mask.layout, index);
         head.mask_stride = query_stride(job, &plan->mask.layout);
@@ -146,10 +155,12 @@ static bool splits_into(const tl_layout *layout, int64_t heads) {
 
 static int64_t heads_to_stack(const tl_heads *plan, const tl_layout *result) {
     int64_t shared = heads_in(&plan->key.layout), group = heads_in(result) / shared;
-    bool can_stack = group > 1 && rows_in(result) == 1 && !plan->rules.causal &&
-                     heads_in(&plan->value.layout) == shared && splits_into(result, group) &&
-                     splits_into(&plan->query.layout, group) &&
-                     (plan->rules.mask == TL_MASK_NONE || splits_into(&plan->mask.layout, group));
+    bool can_stack =
+        group > 1 && rows_in(result) == 1 && !plan->rules.causal &&
+        heads_in(&plan->value.layout) == shared && splits_into(result, group) &&
+        splits_into(&plan->query.layout, group) &&
+        (plan->rules.mask == TL_MASK_NONE || splits_into(&plan->mask.layout, group)) &&
+        (plan->rules.prior_mask == TL_MASK_NONE || splits_into(&plan->prior_mask.layout, group));
     return can_stack ? group : 1;
 }
 
@@ -201,6 +212,8 @@ tl_status tl_run_heads(tl_call *call, const tl_heads *heads, tl_attention_data d
     TL_TRY(tl_prepare_operand(call, &heads->value, &data.value));
     if (heads->rules.mask != TL_MASK_NONE)
         TL_TRY(tl_prepare_operand(call, &heads->mask, &data.mask));
+    if (heads->rules.prior_mask != TL_MASK_NONE)
+        TL_TRY(tl_prepare_operand(call, &heads->prior_mask, &data.prior_mask));
     if (result->layout.dtype != TL_FLOAT32 || result->layout.strides[last] != 1)
         TL_TRY(tl_contiguous_result(call, result, TL_FLOAT32, &result));
     return run_job(call, &(attention_job){.plan = heads, .data = data, .result = result});

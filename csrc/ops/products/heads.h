@@ -10,7 +10,7 @@
  */
 typedef struct tl_attention_layouts {
     tl_layout query, key, value; /* [batch..., tokens, features] */
-    tl_layout mask;              /* [batch..., queries, keys] */
+    tl_layout prior_mask, mask;  /* [batch..., queries, keys] */
 } tl_attention_layouts;
 
 /* Raises unless the three fit one another, and broadcasts them. `mask`, which may be NULL, must
@@ -24,14 +24,14 @@ tl_status tl_read_scaled_dot_product(const tl_value *args, tl_attention_layouts 
 
 typedef struct tl_heads {
     tl_attention_rules rules;
-    tl_factor query, key, value, mask;
+    tl_factor query, key, value, mask, prior_mask;
 } tl_heads;
 
 void tl_plan_heads(tl_heads *heads, const tl_attention_layouts *layouts, tl_attention_rules rules);
 
 /* Each operand's first element. */
 typedef struct tl_attention_data {
-    const char *query, *key, *value, *mask;
+    const char *query, *key, *value, *mask, *prior_mask;
 } tl_attention_data;
 
 /* Computes in float32. The result may have any strides. */

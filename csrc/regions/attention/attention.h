@@ -6,7 +6,7 @@
 #include "regions/region.h"
 
 enum { TL_QUERY, TL_KEY, TL_VALUE, TL_ATTENTION_OPERANDS };
-enum { TL_LONGEST_PREPARATION = 10 };
+enum { TL_LONGEST_PREPARATION = 10, TL_MOST_FACTORS = 2, TL_MOST_MASKS = 2 };
 
 /* How the queries, the keys or the values are made of a tensor from outside the region, by views,
  * copies and constant factors. None of them runs: the kernel reads that tensor where it lies. */
@@ -17,6 +17,18 @@ typedef struct tl_preparation {
     double factor;
 } tl_preparation;
 
+typedef struct tl_score_factor {
+    int slot; /* of a number, or of a constant 0-d tensor */
+    bool divides;
+} tl_score_factor;
+
+typedef struct tl_score_mask {
+    int slot;
+    tl_mask_kind kind;
+    float fill;
+    int factors_before; /* the others scale the fill too */
+} tl_score_mask;
+
 /* The payload of tl::attention. The ints are the recipe's slots, and -1 where there is none. */
 typedef struct tl_spelled_attention {
     const tl_recipe *recipe;
@@ -24,12 +36,11 @@ typedef struct tl_spelled_attention {
     /* Whether the last step is scaled_dot_product_attention, whose arguments say the rest. If not,
      * the region is softmax(query @ key, scaled and masked) @ value, with the keys as columns. */
     bool is_one_call;
-    int factor; /* a number, or a constant 0-d tensor */
-    bool divides;
-    bool scales_fill; /* whether the factor comes after the mask */
-    int mask;
-    tl_mask_kind mask_kind;
-    float fill;
+    int factor_count, mask_count;
+    tl_score_factor factors[TL_MOST_FACTORS];
+    tl_score_mask masks[TL_MOST_MASKS];
+    bool is_sum; /* whether the first product adds the first mask itself */
+    float cap;   /* as in tl_attention_rules */
     int64_t softmax_dim;
     bool blind_rows_are_0; /* as in tl_attention_rules */
     /* Whether there are views between the products, which are then both of 3 dims. They may give
@@ -48,9 +59,9 @@ typedef struct tl_spelled_attention {
 bool tl_see_through(const tl_preparation *preparation, const tl_value *slots, tl_layout *view);
 
 /* For a region with an einsum: views each tensor as a batch of matrices, as tl_arrange_heads takes
- * them. `mask`, which may be NULL, and `result` come in as their tensors' own layouts. False if the
- * equations are not those of attention. */
+ * them. `masks` and `result` come in as their tensors' own layouts. False if the equations are not
+ * those of attention. */
 bool tl_arrange_subscripts(tl_call *call, const tl_value *slots, tl_attention_layouts *layouts,
-                           tl_layout *mask, tl_layout *result, bool *keys_come_first);
+                           tl_layout *masks, tl_layout *result, bool *keys_come_first);
 
 #endif

@@ -49,6 +49,6 @@ void tl_explain_attention(tl_pass_context *context, const tl_node *call) {
     tl_pass_note(context, call, "attention is not fused because %s",
                  is_shared ? "its scores or weights are used elsewhere too, so they must be stored "
                              "whole; do not return or reuse them"
-                           : "more than one constant scale, one mask and a float32 softmax stand "
+                           : "more than two scales, a tanh, two masks and a float32 softmax stand "
                              "between its products; call scaled_dot_product_attention");
 }

@@ -1,6 +1,7 @@
-/* Finds attention spelled out: a product, perhaps scaled, perhaps masked, a softmax, and a second
- * product. Each value in between has one use, so the scores need never exist as a whole. It also
- * takes in the copies that prepare the operands, of that or of scaled_dot_product_attention. */
+/* Finds attention spelled out: a product, perhaps scaled, capped and masked, a softmax, and a
+ * second product. Each value in between has one use, so the scores need never exist as a whole. It
+ * also takes in the copies that prepare the operands, of that or of scaled_dot_product_attention.
+ */
 #include "regions/attention/attention.h"
 
 #include <float.h>
@@ -11,14 +12,17 @@
 #include "regions/matching.h"
 #include "regions/slots.h"
 
-enum { MOST_CASTS = 3, LONGEST_SPELLING = 10 + MOST_CASTS, NO_PRODUCT = -1 };
+enum {
+    MOST_CASTS = 3,
+    LONGEST_SPELLING = 10 + MOST_CASTS + TL_MOST_FACTORS + TL_MOST_MASKS,
+    NO_PRODUCT = -1
+};
 
 typedef struct spelling {
     tl_spelled_attention attention;
-    tl_var *operands[TL_ATTENTION_OPERANDS], *factor, *mask, *softmax_input, *softmax_result;
-    tl_var *equations[2];
+    tl_var *operands[TL_ATTENTION_OPERANDS], *softmax_input, *softmax_result;
+    tl_var *equations[2], *factors[TL_MOST_FACTORS], *masks[TL_MOST_MASKS];
     int casts;
-    bool is_sum; /* whether the first product adds the mask itself */
     int count;
     tl_node *nodes[LONGEST_SPELLING + TL_ATTENTION_OPERANDS * TL_LONGEST_PREPARATION];
     tl_var *scores; /* the output of the last node so far */
@@ -59,6 +63,18 @@ static void take_casts(spelling *found) {
     }
 }
 
+static void add_factor(spelling *found, tl_var *factor, bool divides) {
+    found->factors[found->attention.factor_count] = factor;
+    found->attention.factors[found->attention.factor_count++].divides = divides;
+}
+
+static void add_mask(spelling *found, tl_var *mask, tl_mask_kind kind, float fill) {
+    tl_spelled_attention *attention = &found->attention;
+    found->masks[attention->mask_count] = mask;
+    attention->masks[attention->mask_count++] =
+        (tl_score_mask){.kind = kind, .fill = fill, .factors_before = attention->factor_count};
+}
+
 static bool take_scores(spelling *found, tl_node *node) {
     if (take_einsum(found, node, 0)) {
         found->operands[TL_QUERY] = tl_input(node, 0);
@@ -72,53 +88,81 @@ static bool take_scores(spelling *found, tl_node *node) {
     found->operands[TL_QUERY] = tl_input(node, adds);
     found->operands[TL_KEY] = tl_input(node, adds + 1);
     if (adds) {
-        found->is_sum = true;
-        found->mask = tl_input(node, 0);
-        found->attention.mask_kind = TL_MASK_ADDED;
-        found->factor = tl_input(node, 4);
+        found->attention.is_sum = true;
+        add_factor(found, tl_input(node, 4), false);
+        add_mask(found, tl_input(node, 0), TL_MASK_ADDED, 0);
     }
     take(found, node);
     return true;
 }
 
-static void take_factor(spelling *found) {
-    tl_var *factor = tl_factor_of(found->next, found->scores, &found->attention.divides);
-    if (!factor || (!factor->is_constant && factor->type->kind == TL_TYPE_TENSOR)) return;
-    found->factor = factor;
-    found->attention.scales_fill = found->mask != NULL;
+/* A factor moves to the queries, so it cannot follow a cap or a mask that is added. */
+static bool take_factor(spelling *found) {
+    const tl_spelled_attention *attention = &found->attention;
+    bool divides, can_move = attention->factor_count < TL_MOST_FACTORS && attention->cap == 0;
+    for (int i = 0; i < attention->mask_count; i++)
+        can_move &= attention->masks[i].kind != TL_MASK_ADDED;
+    tl_var *factor = can_move ? tl_factor_of(found->next, found->scores, &divides) : NULL;
+    if (!factor || (!factor->is_constant && factor->type->kind == TL_TYPE_TENSOR)) return false;
+    add_factor(found, factor, divides);
     take(found, found->next);
+    return true;
 }
 
-static void take_filling(spelling *found, tl_var *mask, tl_mask_kind kind, const tl_var *fill) {
-    double number;
-    if (!fill->is_constant || !tl_as_real_factor(fill->constant, &number) ||
-        (isfinite(number) && fabs(number) > FLT_MAX))
-        return;
-    found->mask = mask;
-    found->attention.mask_kind = kind;
-    found->attention.fill = (float)number;
+static bool read_float(const tl_var *var, float *number) {
+    double wide;
+    if (!var || !var->is_constant || !tl_as_real_factor(var->constant, &wide) ||
+        (isfinite(wide) && fabs(wide) > FLT_MAX))
+        return false;
+    *number = (float)wide;
+    return true;
 }
 
-static void take_mask(spelling *found) {
+/* tanh, and perhaps a constant factor. */
+static bool take_cap(spelling *found) {
+    if (tl_role_of(found->next) != TL_ROLE_TANH || found->attention.cap != 0 ||
+        found->attention.mask_count > 0)
+        return false;
+    found->attention.cap = 1;
+    take(found, found->next);
+    bool divides;
+    float cap;
+    if (found->next && read_float(tl_factor_of(found->next, found->scores, &divides), &cap) &&
+        !divides && tl_is_moderate_factor(cap)) {
+        found->attention.cap = cap;
+        take(found, found->next);
+    }
+    return true;
+}
+
+static bool take_mask(spelling *found) {
     const tl_node *node = found->next;
-    found->mask = tl_added_to(node, found->scores);
-    if (found->mask) {
-        found->attention.mask_kind = TL_MASK_ADDED;
-    } else if (tl_is_plain(node, TL_ROLE_WHERE) && tl_input(node, 0) != found->scores) {
-        bool keeps = tl_input(node, 1) == found->scores;
-        take_filling(found, tl_input(node, 0), keeps ? TL_MASK_KEEPS : TL_MASK_HIDES,
-                     tl_input(node, keeps ? 2 : 1));
+    tl_var *mask = tl_added_to(node, found->scores);
+    tl_mask_kind kind = TL_MASK_ADDED;
+    const tl_var *fill = NULL;
+    if (tl_is_plain(node, TL_ROLE_WHERE) && tl_input(node, 0) != found->scores) {
+        kind = tl_input(node, 1) == found->scores ? TL_MASK_KEEPS : TL_MASK_HIDES;
+        mask = tl_input(node, 0);
+        fill = tl_input(node, kind == TL_MASK_KEEPS ? 2 : 1);
     } else if (TL_CALLS(node, "aten::masked_fill.Scalar", "aten::masked_fill_.Scalar",
                         "aten::masked_fill.Tensor", "aten::masked_fill_.Tensor") &&
                tl_input(node, 0) == found->scores) {
-        take_filling(found, tl_input(node, 1), TL_MASK_HIDES, tl_input(node, 2));
+        kind = TL_MASK_HIDES;
+        mask = tl_input(node, 1);
+        fill = tl_input(node, 2);
     }
-    if (found->mask) take(found, found->next);
+    float number = 0;
+    if (!mask || found->attention.mask_count == TL_MOST_MASKS ||
+        (fill && !read_float(fill, &number)))
+        return false;
+    add_mask(found, mask, kind, number);
+    take(found, found->next);
+    return true;
 }
 
 /* matmul, once it is decomposed, views its batch dims as one for bmm and then as several again. */
 static void take_views(spelling *found, int most) {
-    for (; most > 0 && found->attention.required_rank == 3 && !found->is_sum; most--) {
+    for (; most > 0 && found->attention.required_rank == 3; most--) {
         if (!tl_is_plain(found->next, TL_ROLE_RESHAPE) && !tl_is_plain(found->next, TL_ROLE_EXPAND))
             return;
         found->attention.regroups = found->attention.needs_replay = true;
@@ -166,12 +210,8 @@ static bool take_values(spelling *found) {
 static bool take_spelled(spelling *found, tl_node *node) {
     if (!take_scores(found, node)) return false;
     take_views(found, 1);
-    take_casts(found);
-    if (found->next && !found->mask) take_factor(found);
-    if (found->next && !found->mask) take_mask(found);
-    if (found->next && !found->factor && found->attention.mask_kind >= TL_MASK_KEEPS)
-        take_factor(found);
-    take_casts(found);
+    do take_casts(found);
+    while (found->next && (take_factor(found) || take_cap(found) || take_mask(found)));
     if (!found->next || !take_softmax(found)) return false;
     take_casts(found);
     take_views(found, 2);
@@ -276,8 +316,10 @@ static tl_status match_attention(tl_pass_context *context, const tl_aliases *ali
             attention->operands[i].slots[j] = tl_slot_of(region, attention->recipe, prepared[i][j]);
     for (int i = 0; i < 2; i++)
         attention->equations[i] = tl_slot_of(region, attention->recipe, found.equations[i]);
-    attention->factor = tl_slot_of(region, attention->recipe, found.factor);
-    attention->mask = tl_slot_of(region, attention->recipe, found.mask);
+    for (int i = 0; i < attention->factor_count; i++)
+        attention->factors[i].slot = tl_slot_of(region, attention->recipe, found.factors[i]);
+    for (int i = 0; i < attention->mask_count; i++)
+        attention->masks[i].slot = tl_slot_of(region, attention->recipe, found.masks[i]);
     attention->scores = tl_slot_of(region, attention->recipe, found.softmax_input);
     attention->weights = tl_slot_of(region, attention->recipe, found.softmax_result);
     tl_pass_note(context, node, "fused %d calls", found.count);

@@ -15,31 +15,48 @@ static bool read_matrices(const tl_call *call, const tl_value *slots, int operan
     return layout->dtype == TL_FLOAT32 && layout->rank >= 2;
 }
 
-static tl_status read_rules(tl_call *call, tl_attention_rules *rules) {
+/* Also copies the layouts of the masks. */
+static tl_status read_rules(tl_call *call, tl_attention_rules *rules, tl_layout *masks) {
     const tl_spelled_attention *spelled = call->payload;
-    double factor = 1;
-    if ((spelled->factor >= 0 &&
-         !tl_slot_number(call, spelled->recipe, spelled->factor, &factor)) ||
-        !tl_is_moderate_factor(factor))
-        return tl_decline(call, "its scale is not a real number between 1/1024 and 1024; scale the "
-                                "queries instead of the scores");
-    *rules = (tl_attention_rules){.scale = (float)(spelled->divides ? 1 / factor : factor),
-                                  .mask = spelled->mask_kind,
-                                  .fill = spelled->fill,
+    double scales[TL_MOST_FACTORS + 1]; /* the product of the factors from each on */
+    scales[spelled->factor_count] = 1;
+    for (int i = spelled->factor_count - 1; i >= 0; i--) {
+        double factor;
+        if (!tl_slot_number(call, spelled->recipe, spelled->factors[i].slot, &factor) ||
+            !tl_is_moderate_factor(factor))
+            return tl_decline(call,
+                              "its scale is not a real number between 1/1024 and 1024; scale the "
+                              "queries instead of the scores");
+        scales[i] = scales[i + 1] * (spelled->factors[i].divides ? 1 / factor : factor);
+    }
+    *rules = (tl_attention_rules){.scale = (float)scales[0],
+                                  .cap = spelled->cap,
                                   .blind_rows_are_0 = spelled->blind_rows_are_0};
-    if (spelled->scales_fill) rules->fill *= rules->scale;
-    if (spelled->mask < 0) return TL_OK;
-    const tl_tensor *mask = tl_slot_tensor(call, spelled->recipe, spelled->mask);
-    if (!mask || mask->layout.dtype != (rules->mask == TL_MASK_ADDED ? TL_FLOAT32 : TL_BOOL))
-        return tl_decline(call,
-                          "its mask has another dtype; add a float32 mask, or fill by a bool one");
+    for (int i = 0; i < spelled->mask_count; i++) {
+        const tl_score_mask *mask = &spelled->masks[i];
+        const tl_tensor *tensor = tl_slot_tensor(call, spelled->recipe, mask->slot);
+        if (!tensor || tensor->layout.dtype != (mask->kind == TL_MASK_ADDED ? TL_FLOAT32 : TL_BOOL))
+            return tl_decline(
+                call, "its mask has another dtype; add a float32 mask, or fill by a bool one");
+        tl_layout_assign(&masks[i], &tensor->layout);
+        rules->prior_mask = rules->mask;
+        rules->prior_fill = rules->fill;
+        rules->mask = mask->kind;
+        rules->fill = mask->fill * (float)scales[mask->factors_before];
+    }
     return TL_OK;
 }
 
-/* NULL if it has none. */
-static const tl_layout *mask_of(const tl_call *call) {
-    const tl_spelled_attention *spelled = call->payload;
-    return spelled->mask < 0 ? NULL : &tl_slot_tensor(call, spelled->recipe, spelled->mask)->layout;
+static tl_status arrange_heads(tl_call *call, tl_attention_layouts *layouts, const tl_layout *masks,
+                               tl_layout *result) {
+    int count = ((const tl_spelled_attention *)call->payload)->mask_count;
+    if (tl_arrange_heads(layouts, count ? &masks[count - 1] : NULL, false, result, call->err) ==
+            TL_OK &&
+        (count < 2 ||
+         tl_broadcast_to(masks, &layouts->mask, &layouts->prior_mask, call->err) == TL_OK))
+        return TL_OK;
+    return tl_decline(call,
+                      "the shapes of its queries, keys, values and mask do not fit one another");
 }
 
 static bool have_same_batch(const tl_layout *a, const tl_layout *b) {
@@ -63,7 +80,8 @@ static void split_batch(tl_layout *matrices, const tl_layout *scores) {
 }
 
 /* Declares the result, and arranges the three operands in the batch dims that the mask is for. */
-static tl_status regroup(tl_call *call, const tl_value *slots, tl_attention_layouts *layouts) {
+static tl_status regroup(tl_call *call, const tl_value *slots, tl_attention_layouts *layouts,
+                         tl_layout *masks) {
     const tl_spelled_attention *spelled = call->payload;
     const tl_layout *scores = &slots[spelled->scores].tensor->layout;
     const tl_layout *weights = &slots[spelled->weights].tensor->layout;
@@ -78,13 +96,17 @@ static tl_status regroup(tl_call *call, const tl_value *slots, tl_attention_layo
     split_batch(&layouts->query, scores);
     split_batch(&layouts->key, scores);
     split_batch(&layouts->value, scores);
+    if (!spelled->is_sum) return TL_OK;
+    tl_layout addend = masks[0];
+    TL_TRY(tl_broadcast_to(&addend, &product, masks, call->err));
+    split_batch(masks, scores);
     return TL_OK;
 }
 
 typedef struct spelled_plan {
     tl_heads heads;
     tl_layout result;                                     /* in the batch dims of the heads */
-    int mask;                                             /* its slot, or -1 */
+    int masks[TL_MOST_MASKS];                             /* their slots from the last on, or -1 */
     const tl_preparation *sources[TL_ATTENTION_OPERANDS]; /* an einsum may take the keys first */
 } spelled_plan;
 
@@ -98,7 +120,7 @@ static tl_status arrange_one_call(tl_call *call, const tl_value *slots, spelled_
     tl_value args[ARGUMENTS];
     for (int i = 0; i < ARGUMENTS; i++) args[i] = slots[step->inputs[i]];
     TL_TRY(tl_read_scaled_dot_product(args, layouts, rules, &plan->result, call->err));
-    plan->mask = rules->mask == TL_MASK_NONE ? -1 : step->inputs[MASK];
+    plan->masks[0] = rules->mask == TL_MASK_NONE ? -1 : step->inputs[MASK];
     tl_layout_assign(&plan->result, &slots[step->first_output].tensor->layout);
     tl_layout_assign(tl_plan_result(call, 0), &plan->result);
     return TL_OK;
@@ -107,7 +129,8 @@ static tl_status arrange_one_call(tl_call *call, const tl_value *slots, spelled_
 static tl_status arrange_spelled(tl_call *call, const tl_value *slots, spelled_plan *plan,
                                  tl_attention_layouts *layouts, tl_attention_rules *rules) {
     const tl_spelled_attention *spelled = call->payload;
-    TL_TRY(read_rules(call, rules));
+    tl_layout masks[TL_MOST_MASKS];
+    TL_TRY(read_rules(call, rules, masks));
     int rank = TL_MAX(layouts->query.rank, layouts->key.rank);
 
     if (spelled->required_rank &&
@@ -115,22 +138,19 @@ static tl_status arrange_spelled(tl_call *call, const tl_value *slots, spelled_p
          !have_same_batch(&layouts->query, &layouts->value)))
         return tl_raise(call, "the factors of mm and bmm do not broadcast");
     if (spelled->regroups) {
-        TL_TRY(regroup(call, slots, layouts));
+        TL_TRY(regroup(call, slots, layouts, masks));
         rank = layouts->query.rank;
     }
     if (spelled->softmax_dim != -1 && spelled->softmax_dim != rank - 1)
         return tl_decline(call, "its softmax is not over the last dim");
 
     /* The mask must fit the scores, which the values have no part in broadcasting. */
-    const tl_layout *mask = mask_of(call);
-    if (mask && !have_same_batch(&layouts->key, &layouts->value))
+    if (spelled->mask_count > 0 && !have_same_batch(&layouts->key, &layouts->value))
         return tl_decline(
             call,
             "it has a mask, and its keys and values have different batch dims; expand them alike");
     tl_transpose_matrices(&layouts->key);
-    if (tl_arrange_heads(layouts, mask, false, &plan->result, call->err) != TL_OK)
-        return tl_decline(
-            call, "the shapes of its queries, keys, values and mask do not fit one another");
+    TL_TRY(arrange_heads(call, layouts, masks, &plan->result));
     if (!spelled->regroups) tl_layout_assign(tl_plan_result(call, 0), &plan->result);
     return TL_OK;
 }
@@ -138,18 +158,17 @@ static tl_status arrange_spelled(tl_call *call, const tl_value *slots, spelled_p
 static tl_status arrange_einsum(tl_call *call, const tl_value *slots, spelled_plan *plan,
                                 tl_attention_layouts *layouts, tl_attention_rules *rules) {
     const tl_spelled_attention *spelled = call->payload;
-    TL_TRY(read_rules(call, rules));
-    tl_layout own_mask, *mask = spelled->mask < 0 ? NULL : &own_mask, contiguous;
-    if (mask) tl_layout_assign(mask, mask_of(call));
+    tl_layout masks[TL_MOST_MASKS], contiguous;
+    TL_TRY(read_rules(call, rules, masks));
     tl_layout_assign(&plan->result, &slots[spelled->recipe->results[0]].tensor->layout);
     tl_layout_assign(tl_plan_result(call, 0), &plan->result);
     bool keys_come_first;
     if (spelled->regroups ||
-        !tl_arrange_subscripts(call, slots, layouts, mask, &plan->result, &keys_come_first))
+        !tl_arrange_subscripts(call, slots, layouts, masks, &plan->result, &keys_come_first))
         return tl_decline(call, "its einsums are not those of attention, or a tensor is empty");
     plan->sources[TL_QUERY] = &spelled->operands[keys_come_first ? TL_KEY : TL_QUERY];
     plan->sources[TL_KEY] = &spelled->operands[keys_come_first ? TL_QUERY : TL_KEY];
-    return tl_arrange_heads(layouts, mask, false, &contiguous, call->err);
+    return arrange_heads(call, layouts, masks, &contiguous);
 }
 
 static tl_status plan_spelled(tl_call *call) {
@@ -158,7 +177,9 @@ static tl_status plan_spelled(tl_call *call) {
     const tl_value *slots = NULL;
     if (spelled->needs_replay) TL_TRY(tl_replay_recipe(call, spelled->recipe, &slots));
     TL_NEW_PLAN(call, spelled_plan, plan);
-    plan->mask = spelled->mask;
+    for (int i = 0; i < TL_MOST_MASKS; i++)
+        plan->masks[i] =
+            i < spelled->mask_count ? spelled->masks[spelled->mask_count - 1 - i].slot : -1;
     tl_attention_layouts layouts;
     tl_layout *each[] = {&layouts.query, &layouts.key, &layouts.value};
     for (int i = 0; i < TL_ATTENTION_OPERANDS; i++) {
@@ -198,9 +219,11 @@ static const char *data_of(const tl_call *call, int operand) {
 static tl_status run_spelled(tl_call *call) {
     const tl_spelled_attention *spelled = call->payload;
     const spelled_plan *plan = call->plan;
-    tl_attention_data data = {
-        data_of(call, TL_QUERY), data_of(call, TL_KEY), data_of(call, TL_VALUE),
-        plan->mask >= 0 ? tl_slot_tensor(call, spelled->recipe, plan->mask)->data : NULL};
+    const char *masks[TL_MOST_MASKS] = {0};
+    for (int i = 0; i < TL_MOST_MASKS && plan->masks[i] >= 0; i++)
+        masks[i] = tl_slot_tensor(call, spelled->recipe, plan->masks[i])->data;
+    tl_attention_data data = {data_of(call, TL_QUERY), data_of(call, TL_KEY),
+                              data_of(call, TL_VALUE), masks[0], masks[1]};
     tl_tensor *by_heads;
     TL_TRY(tl_tensor_alias(tl_result_tensor(call, 0), &by_heads, call->err));
     tl_layout_assign(&by_heads->layout, &plan->result);

@@ -83,7 +83,7 @@ static void view_as_heads(tl_layout *layout, const tl_layout *scores, int querie
 }
 
 bool tl_arrange_subscripts(tl_call *call, const tl_value *slots, tl_attention_layouts *layouts,
-                           tl_layout *mask, tl_layout *result, bool *keys_come_first) {
+                           tl_layout *masks, tl_layout *result, bool *keys_come_first) {
     const tl_spelled_attention *spelled = call->payload;
     const tl_layout *scores = &slots[spelled->scores].tensor->layout;
     tl_value factors[2][2] = {
@@ -112,10 +112,10 @@ bool tl_arrange_subscripts(tl_call *call, const tl_value *slots, tl_attention_la
     view_as_heads(&layouts->key, scores, queries, keys, keys, rank);
     view_as_heads(&layouts->value, scores, queries, keys, keys, rank);
     view_as_heads(result, scores, queries, keys, queries, rank);
-    if (!mask) return true;
-    tl_layout expanded;
-    if (tl_broadcast_to(mask, scores, &expanded, call->err) != TL_OK) return false;
-    view_as_heads(&expanded, scores, queries, keys, queries, keys);
-    *mask = expanded;
+    for (int i = 0; i < spelled->mask_count; i++) {
+        tl_layout own = masks[i];
+        if (tl_broadcast_to(&own, scores, &masks[i], call->err) != TL_OK) return false;
+        view_as_heads(&masks[i], scores, queries, keys, queries, keys);
+    }
     return true;
 }
