@@ -12,7 +12,7 @@ static const tl_simplification *const simplifications[] = {
     &tl_fold_constants, &tl_fold_branches, &tl_fold_type_tests, &tl_fold_tuples,
     &tl_split_tuples,   &tl_fold_lists,    &tl_fold_dicts,      &tl_fold_fields,
     &tl_fold_ranks,     &tl_fold_sizes,    &tl_fold_identities, &tl_fold_traced_sizes,
-    &tl_unroll_loops,   &tl_purify, &tl_select_early};
+    &tl_unroll_loops,   &tl_purify,        &tl_select_early};
 enum { SIMPLIFICATION_COUNT = TL_COUNT_OF(simplifications) };
 
 /* Each list ends with NULL. The first takes turns with the walk until nothing changes; that is
