@@ -3,7 +3,8 @@
     python exported_jobs.py FOLDER NAME
 
 runs one job on the files that exported_programs.py has left in FOLDER, in a process that cannot
-import PyTorch. It fails unless the results are PyTorch's, and prints the memory that it took.
+import PyTorch. It fails unless the results are PyTorch's. It prints the bytes of the weights, the
+resident bytes that loading and running added, and the programs in which a region declined.
 """
 
 from __future__ import annotations
@@ -78,10 +79,12 @@ def main() -> None:
     inputs = read_arrays(folder / "inputs.npz")
     before = resident_bytes()
     programs = {path.stem: tvmlite.load(path) for path in folder.glob("*.pt2")}
-    loaded = resident_bytes() - before
     for _ in range(2):
         assert_expected(folder, JOBS[name](inputs, **programs))
-    print(json.dumps({"loaded": loaded, "used": resident_bytes() - before}))
+    used = resident_bytes() - before
+    weights = int(inputs["weight_bytes"])
+    declined = [label for label, m in programs.items() if "as separate operators" in m.explain()]
+    print(json.dumps({"weights": weights, "used": used, "declined": declined}))
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch._inductor.config
+import transformers
 from exported_jobs import JOBS, Program, assert_expected, read_arrays
 from exported_programs import MODELS, FirstOutput, Model, Part, on_arrays, prepare
 from race import ROUNDS, Runner, one_round
@@ -152,21 +153,22 @@ def race(name: str, model: Model, folder: Path, peers: list[str], rounds: int) -
             except Exception as error:
                 report(f"{peer}, {setting}", error)
     best: dict[str, float] = {}
-    for (peer, _), seconds in median_times(runners, rounds).items():
+    for (peer, setting), seconds in median_times(runners, rounds).items():
+        if setting != peer:
+            print(f"  {peer}, {setting}: {seconds * 1e3:.1f} ms", file=sys.stderr)
         best[peer] = min(seconds, best.get(peer, seconds))
     return best
 
 
-def memory_share(name: str, model: Model, folder: Path) -> float:
+def memory_share(name: str, folder: Path) -> float:
     """Resident memory after the job has run, activations and all, over the bytes of the weights."""
     command = [sys.executable, Path(__file__).with_name("exported_jobs.py"), folder, name]
-    weights = {x for p in model.parts.values() for x in (*p.module.parameters(), *p.module.buffers())}
-    return json.loads(subprocess.check_output(command))["used"] / sum(x.nbytes for x in weights)
+    memory = json.loads(subprocess.check_output(command))
+    return float(memory["used"] / memory["weights"])
 
 
 def twins() -> dict[str, Part]:
     import torchvision
-    import transformers
 
     layer = torch.nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True)
     encoder = torch.nn.TransformerEncoder(layer, 4, enable_nested_tensor=False)
@@ -211,6 +213,7 @@ def main() -> int:
     parser.add_argument("--goal", type=float, default=0, help="the geometric mean to reach")
     options = parser.parse_intermixed_args()
     warnings.filterwarnings("ignore")
+    transformers.logging.disable_progress_bar()
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(options.folder.resolve() / "inductor")
     torch._inductor.config.freezing = True
     torch.set_num_threads(options.threads)
@@ -225,7 +228,7 @@ def main() -> int:
         if not options.rounds:
             continue
         cells = "".join(f"{times.get(peer, np.nan) * 1e3:13.1f}" for peer in peers)
-        share = memory_share(name, model, options.folder)
+        share = memory_share(name, options.folder)
         holds &= len(times) == len(peers) and share <= 1.25
         own = times.pop("tvmlite", np.nan)
         ratios.append(min(times.values()) / own)

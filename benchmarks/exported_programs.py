@@ -30,8 +30,8 @@ PASSAGES = [
     "A compiler turns a program into another that does the same, and people expect it to be quick. "
     "It reads the source, checks it, improves it in many small steps, and at last writes out "
     "instructions for a machine, which may be a real processor or an imagined one.",
-    "The tide came in over the flats an hour before dawn, and by the time that the village woke the "
-    "boats were all afloat and pulling at their ropes.",
+    "The tide came in over the flats an hour before dawn, and by the time that the village woke "
+    "the boats were all afloat and pulling at their ropes.",
     "She read the letter twice before she answered it, and then left the answer lying on the table "
     "in the hall for a week, where everyone who came to the house could see the address.",
 ]
@@ -236,7 +236,9 @@ def prepare(folder: Path, name: str, model: Model) -> None:
         return
     folder.mkdir(parents=True, exist_ok=True)
     inputs = {label: np.asarray(value) for label, value in model.inputs.items()}
-    np.savez(folder / "inputs.npz", **inputs)
+    modules = [part.module for part in model.parts.values()]
+    weights = {x for module in modules for x in (*module.parameters(), *module.buffers())}
+    np.savez(folder / "inputs.npz", weight_bytes=sum(x.nbytes for x in weights), **inputs)
     for label, part in model.parts.items():
         torch.export.save(part.export(), folder / f"{label}.pt2")
     programs = {label: on_arrays(part.module.eval()) for label, part in model.parts.items()}

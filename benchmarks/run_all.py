@@ -15,6 +15,7 @@ COMMANDS = [
     "silero.py",
     "minilm.py",
     "potentials.py",
+    "exported_models.py ../build/exported",
     "overhead.py",
     "reorder.py",
     "network_costs.py",
