@@ -16,6 +16,7 @@ import os
 import statistics
 import subprocess
 import sys
+import timeit
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -33,6 +34,7 @@ import tvmlite
 
 # Each setting of a peer, with a program for each part of the model.
 Settings = Iterator[tuple[str, dict[str, Program]]]
+TURNS = 100
 
 
 def keeping_its_past(decoder: Program, part: Part) -> Program:
@@ -182,8 +184,9 @@ def twins() -> dict[str, Part]:
     }
 
 
-def race_twins(folder: Path, rounds: int) -> bool:
-    """Whether each exported model is within 5% of its twin, which is traced if it has to be."""
+def race_twins(folder: Path) -> bool:
+    """Whether each exported model is within 5% of its twin, which is traced if it has to be.
+    The two share their threads, so they can take turns call by call."""
     folder.mkdir(parents=True, exist_ok=True)
     ratios = []
     print(f"\n{'ms':10}{'scripted':>13}{'exported':>13}{'ratio':>13}")
@@ -197,7 +200,8 @@ def race_twins(folder: Path, rounds: int) -> bool:
         args = [x.numpy() for x in part.args]
         runners = {path: functools.partial(tvmlite.load(path), *args) for path in paths}
         np.testing.assert_allclose(*(run() for run in runners.values()), atol=1e-4)
-        scripted, exported = median_times(runners, max(rounds, 1)).values()
+        turns = [[timeit.timeit(run, number=1) for run in runners.values()] for _ in range(TURNS)]
+        scripted, exported = np.median(turns, axis=0)
         ratios.append(exported / scripted)
         print(f"{name:10}{scripted * 1e3:13.2f}{exported * 1e3:13.2f}{ratios[-1]:13.2f}")
     return max(ratios) <= 1.05
@@ -238,7 +242,7 @@ def main() -> int:
         print(f"over the fastest peer: geometric mean {mean:.2f}x, lowest {min(ratios):.2f}x")
         holds &= mean >= options.goal and min(ratios) >= min(options.goal, 1)
     if "twins" in options.names:
-        holds &= race_twins(options.folder / "twins", options.rounds)
+        holds &= race_twins(options.folder / "twins")
     return int(not holds)
 
 

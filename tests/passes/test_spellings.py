@@ -101,6 +101,7 @@ SAFE = (
     "{}return torch.where(blind.logical_not(), torch.full_like(y, 0), y)"
 )
 REPEATED = "n = x.size(0); return x.reshape(n, 1, 3).bmm(torch.ones(3, 2).expand({}, 3, 2))"
+HEADS = "y = x.flatten().view(x.numel(), 1).transpose(0, 1); "
 INFINITY = "float('-inf')"
 
 
@@ -120,6 +121,11 @@ INFINITY = "float('-inf')"
         (LAYER + "return x * (y + 3).clamp(0).clamp(None, 6) / 6", "hardswish", False),
         (LAYER + "return (y + 3).clamp(0).clamp(None, 6) / 6", "hardsigmoid", True),
         (LAYER + "return (y + 3).clamp(0, 1).clamp(None, 6) / 6", "hardsigmoid", False),
+        ("return x.contiguous()[0].view(-1, 1) * 2", "reshape", True),
+        ("return x.contiguous()[:, 0].view(-1, 1) * 2", "reshape", False),
+        (HEADS + "return y.view(1, 1, x.numel())", "reshape", True),
+        (HEADS + "return y.view(1, x.numel(), 1)", "reshape", False),
+        (HEADS + "return y.view(1, 1, x.numel(), 1)", "reshape", False),
         (REPEATED.format("n"), "matmul", True),
         (REPEATED.format("x.numel() // x.size(1)"), "matmul", False),
         (SAFE.format(INFINITY, -1, ""), "_safe_softmax", True),

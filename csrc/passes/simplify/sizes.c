@@ -1,5 +1,5 @@
 /* Answers `x.size(d)` with a constant, or with the int that x was made to have, by following x back
- * to where that dim came from. */
+ * to where that dim came from. It also makes a `view` that fits any strides a `reshape`. */
 #include "passes/simplify/simplify.h"
 
 /* How many definitions deep it looks. */
@@ -111,7 +111,40 @@ static tl_var *size_of(tl_simplifier *s, axis a, int depth_left) {
     return tl_keeps_sizes(node) ? size_of(s, (axis){first, a.dim}, depth_left) : NULL;
 }
 
+/* Views. A view raises for some strides, so the copy that gave its input those must stay. A reshape
+ * does the same without that demand. nn.MultiheadAttention has both kinds below after one copy. */
+
+static bool is_item_of_contiguous(const tl_var *tensor) {
+    const tl_node *select = tl_defined_by(tensor, "aten::select.int");
+    const tl_node *copy = select ? tl_defined_by(tl_input(select, 0), "aten::contiguous") : NULL;
+    return copy && tl_is_constant_int(tl_input(select, 1), 0) &&
+           tl_is_constant_int(tl_input(copy, 1), TL_CONTIGUOUS_FORMAT);
+}
+
+static bool only_adds_first_dim(tl_simplifier *s, const tl_node *view) {
+    const tl_var *input = tl_input(view, 0), *sizes = tl_input(view, 1);
+    int rank = rank_of(s, input);
+    if (!tl_made_by(input, TL_ROLE_TRANSPOSE) || rank < 0) return false;
+    const tl_var *first = listed_size(s, sizes, 0, false);
+    if (!first || !tl_is_constant_int(first, 1) || listed_size(s, sizes, rank + 1, false))
+        return false;
+    for (int d = 0; d < rank; d++) {
+        const tl_var *own = size_of(s, (axis){input, d}, MOST_DEPTH);
+        const tl_var *wanted = listed_size(s, sizes, d + 1, false);
+        if (!own || !wanted || !tl_same_var(own, wanted)) return false;
+    }
+    return true;
+}
+
+static void relax_view(tl_simplifier *s, tl_node *view) {
+    tl_var *input = tl_input(view, 0);
+    if (!tl_may_be_reshaped(s->aliases, input) &&
+        (is_item_of_contiguous(input) || only_adds_first_dim(s, view)))
+        TL_RETARGET(s->context, view, "aten::reshape", input, tl_input(view, 1));
+}
+
 static bool fold_size(tl_simplifier *s, tl_node *node) {
+    if (TL_CALLS(node, "aten::view")) relax_view(s, node);
     if (tl_role_of(node) != TL_ROLE_SIZE || !tl_is_constant_of(tl_input(node, 1), TL_TAG_INT))
         return false;
     int64_t dim = tl_input(node, 1)->constant.i;
