@@ -29,7 +29,7 @@ static double attended(const tl_head *head, int64_t query, int64_t feature) {
 
 static bool attention_is_right(int64_t queries, int64_t keys, int64_t depth, tl_mask_kind mask,
                                bool packs) {
-    int64_t width = depth + 3;
+    int64_t width = depth % 16 == 0 ? 4 * depth : depth + 3;
     enum { QUERY, KEY, VALUE, MASK, RESULT, ROOM, PACKED_KEY, PACKED_VALUE, COUNT };
     const int64_t counts[COUNT] = {queries * depth,
                                    keys * depth,
@@ -44,7 +44,11 @@ static bool attention_is_right(int64_t queries, int64_t keys, int64_t depth, tl_
     char *bytes = (char *)(at[MASK].data + counts[MASK]) - counts[MASK];
     for (int64_t i = 0; mask == TL_MASK_KEEPS && i < counts[MASK]; i++)
         bytes[i] = (char)(next_random_float() > 0);
-    tl_head head = {.rules = {0.5F, mask, -INFINITY, mask == TL_MASK_NONE, true},
+    tl_head head = {.rules = {.scale = 0.5F,
+                              .mask = mask,
+                              .fill = -INFINITY,
+                              .causal = mask == TL_MASK_NONE,
+                              .blind_rows_are_0 = true},
                     .keys = keys,
                     .depth = depth,
                     .width = width,
@@ -117,9 +121,10 @@ int main(void) {
                 failures += !gates_are_right(cell, sizes[i]);
             for (size_t j = 0; j < TL_COUNT_OF(sizes); j++)
                 for (tl_mask_kind mask = TL_MASK_NONE; mask <= TL_MASK_KEEPS; mask++)
-                    for (int packs = 0; packs < 2; packs++)
-                        failures += !attention_is_right(3 + 9 * (int64_t)(j % 2), sizes[i],
-                                                        sizes[j], mask, packs);
+                    for (int64_t queries = 3; queries <= 12; queries += 3)
+                        for (int packs = 0; packs < 2; packs++)
+                            failures +=
+                                !attention_is_right(queries, sizes[i], sizes[j], mask, packs);
         }
         if (failures > before)
             printf("%s: %d wrong\n", tl_isa_name(tl_active_isa), failures - before);

@@ -183,7 +183,7 @@ def test_a_copy_is_taken_before_its_source_is_written():
 @pytest.mark.parametrize("unused", [0.0, math.nan, math.inf])
 @pytest.mark.parametrize("seen", [0, 1, 70, 200])
 def test_the_hidden_end_of_a_cache(unused, seen):
-    q, (k, v) = randn(1, 4, 1, 8), randn(2, 1, 2, 200, 8)
+    q, (k, v) = randn(1, 4, 1, 64), randn(2, 1, 2, 200, 64)
     v[0, 1, -1, 3] = unused
     source = "return F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)"
     if seen or not unused:
