@@ -232,7 +232,7 @@ static bool take_one_call(spelling *found, tl_node *node) {
 
 static bool reorders(const tl_node *node) {
     return tl_is_plain(node, TL_ROLE_EXPAND) || tl_is_plain(node, TL_ROLE_PERMUTE) ||
-           tl_is_plain(node, TL_ROLE_TRANSPOSE);
+           tl_is_plain(node, TL_ROLE_TRANSPOSE) || (node && TL_CALLS(node, "aten::mT"));
 }
 
 /* Whether it gives the same elements in the same shape and dtype. */
