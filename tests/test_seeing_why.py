@@ -176,8 +176,8 @@ def test_explain_says_why_attention_is_not_fused():
         weights = (x @ x.t() / 2).softmax(-1)
         return weights @ x, weights
 
-    def capped(x: Tensor):
-        return (x @ x.t()).tanh().softmax(-1) @ x
+    def squared(x: Tensor):
+        return (x @ x.t()).square().softmax(-1) @ x
 
     assert "used elsewhere" in missed(returns_weights)
-    assert "scaled_dot_product_attention" in missed(capped)
+    assert "scaled_dot_product_attention" in missed(squared)
