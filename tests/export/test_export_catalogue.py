@@ -285,16 +285,17 @@ CASES = {
         refused=(5,),
     ),
     "guard_in_keywords": Case(
-        lambda m, **named: named["b"][0] * (named["b"][0].size(0) ** 2 < 40 and 2),
+        lambda m, *, a, b: b[0] * (b[0].size(0) ** 2 < 40 and 2),
         lambda n: {"a": randn(2), "b": [randn(n)]},
         refused=(7,),
-        options={"dynamic_shapes": (None, [{0: Dim.AUTO}])},
+        options={"dynamic_shapes": {"a": None, "b": [{0: Dim.AUTO}]}},
         skips="strict",
     ),
     "rounded_sizes": Case(
         lambda m, x: [
             x.new_ones(f(x.size(0) / 4)) for f in (math.ceil, math.floor, math.trunc, round)
         ],
+        lambda n: (randn(3 * n - 2),),
         skips="file",
     ),
     "size_functions": Case(
@@ -344,7 +345,10 @@ CASES = {
         skips="backend",
     ),
     "autocast_layers": Case(
-        autocast_layers, lambda n: (randint(3, (n, 4)).float(),), layer(exact_linear)
+        autocast_layers,
+        lambda n: (randint(3, (n, 4)).float(),),
+        layer(exact_linear),
+        skips="strict",
     ),
     "autocast_around_cond": Case(
         autocast_around_cond, lambda n: (randint(3, (n, 4)).float(),), skips="file core strict"

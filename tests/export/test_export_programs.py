@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pytest
 import torch
+from archive_files import load
 from comparison import compare
 from exporting import assert_program_matches, assert_runs_alike, export, module_of, saved
 from torch import nn, randn
@@ -163,6 +164,31 @@ def test_what_a_container_holds_beside_tensors_is_checked_and_given_back():
             module(*arguments)
     with pytest.raises(tvmlite.ExecutionError, match=r"mode must be 'DOUBLE'.* not 'PLAIN'"):
         module(*given[:2], Mode.PLAIN)
+
+
+@dataclasses.dataclass
+class Cache:
+    """Its context is as that of the DynamicCache of transformers."""
+
+    keys: Any
+    windows: Any
+
+
+pytree.register_pytree_node(
+    Cache,
+    lambda cache: ([cache.keys], [["keys"], cache.windows]),
+    lambda children, context: Cache(children[0], context[1]),
+    serialized_type_name="tests.Cache",
+    flatten_with_keys_fn=lambda c: ([(pytree.GetAttrKey("keys"), c.keys)], [["keys"], c.windows]),
+)
+
+
+def test_a_container_that_a_file_returns_can_be_passed_back():
+    step = module_of(lambda m, cache: Cache(cache.keys + 1, cache.windows))
+    program = torch.export.export(step, (cache := Cache(torch.zeros(1), [None, 4]),))
+    program.example_inputs = None
+    module = load(saved(program))
+    assert module(module(cache)) == Cache(torch.full((1,), 2.0), [None, 4])
 
 
 def test_control_flow_by_the_command_line(tmp_path):

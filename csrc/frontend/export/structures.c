@@ -47,7 +47,8 @@ static void read_object(const char *name, const tl_json *context, const char *co
     const tl_json *fields = tl_json_item(context, 0), *unset = tl_json_item(context, 1);
     out->kind = TL_STRUCTURE_OBJECT;
     out->class_name = name;
-    if (are_names(fields, out->count) && are_names(unset, tl_json_count(unset))) {
+    if (tl_json_count(context) == 2 && are_names(fields, out->count) &&
+        are_names(unset, tl_json_count(unset))) {
         out->keys = fields;
         out->unset = unset;
     } else if (are_names(context, out->count)) {

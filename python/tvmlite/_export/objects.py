@@ -94,15 +94,18 @@ def remembered_context(cls: type, context: object) -> Any:
     return dumped
 
 
+def _are_names(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(name, str) for name in value)
+
+
 def _field_names(dumped: Any) -> list[str] | None:
     """The names of the children, if that is what the context says. As `read_object` in C."""
     try:
         context = json.loads(dumped) if isinstance(dumped, str) else dumped
     except ValueError:
         return None
-    is_pair = isinstance(context, list) and len(context) == 2 and isinstance(context[0], list)
-    names = context[0] if is_pair else context
-    return names if isinstance(names, list) and all(isinstance(n, str) for n in names) else None
+    is_pair = isinstance(context, list) and len(context) == 2 and all(map(_are_names, context))
+    return context[0] if is_pair else context if _are_names(context) else None
 
 
 def rebuild(name: str, fields: dict[str, Any]) -> object:
