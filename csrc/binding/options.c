@@ -15,9 +15,12 @@ static bool read_names(PyObject *tuple, tl_arena *arena, const char *const **nam
 static bool read_options(PyObject *tuple, tl_arena *arena, tl_build_options *options) {
     PyObject *disabled, *methods, *mutable_paths;
     int optimize, is_strict;
-    if (!PyArg_Parse(tuple, "(pOOOp)", &optimize, &disabled, &methods, &mutable_paths, &is_strict))
+    const char *weights;
+    if (!PyArg_Parse(tuple, "(pOOOpz)", &optimize, &disabled, &methods, &mutable_paths, &is_strict,
+                     &weights))
         return false;
-    *options = (tl_build_options){.passes = {.optimize = optimize}, .is_lenient = !is_strict};
+    *options = (tl_build_options){
+        .passes = {.optimize = optimize}, .is_lenient = !is_strict, .weights = weights};
     return read_names(disabled, arena, &options->passes.disabled,
                       &options->passes.disabled_count) &&
            (methods == Py_None ||

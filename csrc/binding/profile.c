@@ -1,4 +1,5 @@
 #include "binding/profile.h"
+#include "analysis/operator_facts.h"
 
 #include "analysis/effects.h"
 #include "base/alloc.h"
@@ -111,7 +112,8 @@ void tl_log_event(void *data, const tl_profile_event *event) {
 
 static const tl_node *node_of_step(const tl_node *region, int step) {
     const tl_node *node = region->blocks[0]->first;
-    while (step-- > 0) node = node->next;
+    /* The widening of a narrow weight is no step. */
+    while (tl_role_of(node) == TL_ROLE_WIDENING || step-- > 0) node = node->next;
     return node;
 }
 

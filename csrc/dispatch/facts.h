@@ -106,6 +106,7 @@ typedef enum tl_role {
     TL_ROLE_EINSUM,         /* (equation, tensors) */
     TL_ROLE_LINEAR,         /* (input, weight, bias) */
     TL_ROLE_EMBEDDING,      /* (weight, indices) */
+    TL_ROLE_WIDENING,       /* (strips): a weight from its narrow form; it is never folded */
     TL_ROLE_CONVOLUTION,    /* (input, weight, bias); tl_read_convolution reads the rest */
     TL_ROLE_SOFTMAX,        /* (input, dim), and perhaps `dtype` or `half_to_float` */
     TL_ROLE_ATTENTION,      /* the arguments of scaled_dot_product_attention */

@@ -75,7 +75,9 @@ static tl_status apply_options(tl_module *module, const tl_build_options *option
 tl_status tl_build_module(tl_module *module, const tl_build_options *options, tl_instance **out,
                           tl_error *err) {
     tl_status status = apply_options(module, options, err);
-    if (status == TL_OK) return tl_compile_module(module, &options->passes, out, err);
+    tl_options passes = options->passes;
+    passes.weights = options->weights;
+    if (status == TL_OK) return tl_compile_module(module, &passes, out, err);
     tl_module_free(module);
     return status;
 }

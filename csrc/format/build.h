@@ -13,6 +13,8 @@ typedef struct tl_build_options {
     int mutable_count;
     /* Whether what is unsupported raises only when a call reaches it. */
     bool is_lenient;
+    /* NULL, or the width to narrow weights to: "float16", "bfloat16", "int8" or "int4". */
+    const char *weights;
 } tl_build_options;
 
 #define TL_DEFAULT_BUILD_OPTIONS ((tl_build_options){.passes = {.optimize = true}})

@@ -6,6 +6,7 @@
 #define TL_KERNELS_CONVOLUTION_H
 
 #include "kernels/affine.h"
+#include "kernels/strips.h"
 
 typedef enum tl_filter_form {
     /* [group][panel of outputs][block of inputs][tap][input][output] */
@@ -30,6 +31,10 @@ typedef struct tl_filter {
     int64_t block; /* input channels */
     const float *weights;
     const float *bias; /* followed by zeros, up to a whole panel */
+    /* In place of `weights`: narrow ones in PyTorch's order, and a factor for each output, laid out
+     * as the bias is. They are widened into the workspace for each convolution. */
+    const tl_strips *strips;
+    const float *factors;
 } tl_filter;
 
 /* All but the weights and the bias. The window's `in` and `out` do not count; no size is 0. */
@@ -41,6 +46,8 @@ int64_t tl_bias_floats(const tl_filter *filter);
 /* From contiguous weights in PyTorch's order. `scale` multiplies each output channel's weights, and
  * may be NULL. */
 void tl_pack_filter(tl_filter *filter, float *packed, const float *weights, const double *scale);
+/* Whether it may have `strips`, and is large enough for that to be worth the time. */
+bool tl_may_stay_narrow(const tl_filter *filter);
 /* A NULL bias is zeros. */
 void tl_pack_bias(tl_filter *filter, float *packed, const float *bias);
 
@@ -77,6 +84,8 @@ bool tl_is_pointwise(const tl_filter *filter, const tl_window *window);
 typedef struct tl_workspace {
     char *data;
     size_t bytes;
+    float *widened; /* for a narrow filter */
+    size_t widened_bytes;
 } tl_workspace;
 void tl_workspace_release(tl_workspace *workspace);
 

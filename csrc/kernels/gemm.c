@@ -12,6 +12,7 @@ enum {
     MULTIPLY_ADDS_PER_SPARE_TASK = 1 << 20,
     ROWS_THAT_REPAY_READING_B = 64,
     ROWS_THAT_REPAY_PACKING_B = 128,
+    COLUMNS_THAT_REPAY_ROUNDING = 512,
     MULTIPLY_ADDS_WORTH_A_POLL = 1 << 20,
     MOST_MULTIPLY_ADDS_AT_ONCE = 1 << 30,
 };
@@ -22,7 +23,8 @@ tl_gemm tl_gemm_block(const tl_gemm *whole, int64_t row, int64_t rows, int64_t c
     block.m = TL_MIN(rows, whole->m - row);
     block.n = TL_MIN(columns, whole->n - column);
     block.a += row * whole->a_stride;
-    if (block.packed_b) block.packed_b = tl_packed_panel(whole, column);
+    if (block.packing != TL_PACKED_FLOAT32) block.first_column += column;
+    else if (block.packed_b) block.packed_b = tl_packed_panel(whole, column);
     else block.b.data += column * whole->b.column_stride;
     block.c += row * whole->c_stride + column;
     block.epilogue = tl_epilogue_at(&whole->epilogue, row, column);
@@ -91,6 +93,13 @@ static block_grid divide(const tl_gemm *gemm, int threads, int64_t blocks) {
     if (grid.down > 1 || gemm->m >= TL_MIN(gemm->n, least_rows * threads))
         grid.down = tl_round_up(grid.down, threads);
     grid.across = TL_MIN(tl_ceil_div(blocks, grid.down), grid.panels);
+    /* With integer weights each block rounds its rows of A anew. */
+    if (tl_is_integer_packing(gemm->packing) && gemm->m > 1) {
+        int64_t most =
+            TL_MAX(gemm->n / COLUMNS_THAT_REPAY_ROUNDING, tl_ceil_div(threads, grid.down));
+        grid.across = TL_MIN(grid.across, most);
+        blocks = TL_MIN(blocks, TL_MAX(grid.down * grid.across, threads));
+    }
     grid.down = TL_MIN(TL_MAX(grid.down, tl_ceil_div(blocks, grid.across)),
                        tl_ceil_div(gemm->m, kernels->tile_rows));
     return grid;

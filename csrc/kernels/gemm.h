@@ -3,13 +3,14 @@
  * A is read where it lies, a few rows at a time. B is read in panels of `panel_width` columns, each
  * stored row after row with its missing columns zero. Constant weights are packed so once; any
  * other B is packed piece by piece on the stack, or read in place when A has too few rows to repay
- * that. Nothing here allocates or fails. */
+ * that. Constant weights may also be in the narrower strips of strips.h. Nothing here allocates or
+ * fails. */
 #ifndef TL_KERNELS_GEMM_H
 #define TL_KERNELS_GEMM_H
 
 #include "base/checked.h"
 #include "kernels/activation.h"
-#include "kernels/isa.h"
+#include "kernels/strips.h"
 
 /* The floats of A that stay in L2 while the panels go by. */
 enum { TL_BLOCK_OF_A = 56 * 1024 };
@@ -28,24 +29,16 @@ typedef struct tl_epilogue {
     tl_activation activation;
 } tl_epilogue;
 
-/* How the elements of a packed B are stored. Weights that were trained or published in 16 bits lose
- * nothing in them, and a product that waits for memory then takes half the time. The arithmetic is
- * always float32. */
-typedef enum tl_packing { TL_PACKED_FLOAT32 = 0, TL_PACKED_BFLOAT16, TL_PACKED_FLOAT16 } tl_packing;
-
-static inline int64_t tl_packed_size(tl_packing packing) {
-    return packing == TL_PACKED_FLOAT32 ? sizeof(float) : sizeof(uint16_t);
-}
-
 /* A is m by k, B is k by n and C is m by n; any size may be 0. Within a row of A or C the elements
  * are adjacent. C overlaps neither A nor B. */
 typedef struct tl_gemm {
     int64_t m, n, k;
     const float *a;
     int64_t a_stride;
-    const void *packed_b; /* from `pack` or `pack_as`; if NULL, `b` is read */
+    const void *packed_b; /* panels from `pack`, or strips; if NULL, `b` is read */
     tl_packing packing;
-    int64_t unused_rows;   /* how many more than k were packed */
+    int64_t unused_rows;  /* of panels: how many more than k were packed */
+    int64_t first_column; /* of strips: where B starts in them */
     tl_matrix b;
     float *c;
     int64_t c_stride;
@@ -60,10 +53,6 @@ typedef struct tl_gemm_kernels {
     /* Fills tl_packed_count(k, n) floats, best aligned to TL_ALIGNMENT. The panel that starts at
      * column j lies at packed + j * k. */
     void (*pack)(float *packed, const tl_matrix *b, int64_t k, int64_t n);
-    /* The same for `b` times `scale`, in elements of any packing. It gives up, and says false, at the
-     * first element that the packing would change. */
-    bool (*pack_as)(void *packed, tl_packing packing, const tl_matrix *b, float scale, int64_t k,
-                    int64_t n);
     /* The whole product on the calling thread, blocked for its caches. */
     void (*multiply)(const tl_gemm *gemm);
 } tl_gemm_kernels;
@@ -73,10 +62,9 @@ static inline int64_t tl_packed_count(int64_t k, int64_t n) {
     return k * tl_round_up(n, tl_gemms()->panel_width);
 }
 
-/* The panel of a packed B that starts at this column. */
-static inline const void *tl_packed_panel(const tl_gemm *gemm, int64_t column) {
-    int64_t offset = column * (gemm->k + gemm->unused_rows);
-    return (const char *)gemm->packed_b + offset * tl_packed_size(gemm->packing);
+/* The panel that starts at this column of a B that is packed in float32. */
+static inline const float *tl_packed_panel(const tl_gemm *gemm, int64_t column) {
+    return (const float *)gemm->packed_b + column * (gemm->k + gemm->unused_rows);
 }
 
 /* The epilogue of the part of C that starts at this row and column. */
@@ -94,7 +82,7 @@ tl_gemm tl_gemm_block(const tl_gemm *whole, int64_t row, int64_t rows, int64_t c
 /* The multiply-adds that take as long as a product does: with very few rows, it waits for B,
  * however wide the vectors are. */
 static inline double tl_gemm_work(int64_t m, int64_t n, int64_t k) {
-    return (double)TL_MAX(m, tl_gemms()->panel_width / 4) * (double)n * (double)k;
+    return (double)TL_MAX(m, tl_gemms()->panel_width / 2) * (double)n * (double)k;
 }
 /* How many threads that much work repays; 1 at least. */
 int tl_threads_for_work(double multiply_adds);

@@ -9,6 +9,7 @@ typedef struct tl_options {
     bool optimize;
     int disabled_count;
     const char *const *disabled; /* names of passes */
+    const char *weights;         /* as in tl_build_options; a program does not keep it */
 } tl_options;
 
 bool tl_pass_is_enabled(const tl_options *options, const char *name);
@@ -21,6 +22,9 @@ const char *tl_rewrite_name(int index);
 /* The folding that every compile does: attributes that no method writes become constants and leave
  * the root, constants propagate, and dead branches go. Folding again changes no meaning. */
 tl_status tl_fold_module(tl_module *module, tl_error *err);
+
+/* Lets go of the nodes and constants that rewriting has taken out of its graph. */
+tl_status tl_compact_method(tl_method *method, tl_error *err);
 
 /* Optimizes `graph`, a clone of a folded method's. What each pass did, and why each clone stayed,
  * is added to `report` as lines of "pass: what". */

@@ -110,6 +110,7 @@ int tl_slot_of(const tl_node *region, const tl_recipe *recipe, const tl_var *var
 const tl_tensor *tl_weight_matrix(tl_value value) {
     if (!tl_is_tensor(value)) return NULL;
     const tl_layout *layout = &value.tensor->layout;
-    return layout->dtype == TL_FLOAT32 && layout->rank == 2 && tl_numel(layout) > 0 ? value.tensor
-                                                                                    : NULL;
+    bool packs =
+        tl_dtype_computed(layout->dtype) == TL_FLOAT32 || tl_narrow_behind(value.tensor->storage);
+    return packs && layout->rank == 2 && tl_numel(layout) > 0 ? value.tensor : NULL;
 }

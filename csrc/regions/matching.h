@@ -31,7 +31,7 @@ bool tl_can_gather_tree(const tl_aliases *aliases, tl_node **nodes, int count, c
 /* The recipe's slot for a variable that a step of the region reads; -1 for NULL. */
 int tl_slot_of(const tl_node *region, const tl_recipe *recipe, const tl_var *var);
 
-/* The tensor, if `value` is a float32 matrix that is not empty; otherwise NULL. */
+/* The tensor, if `value` is a matrix that can be packed and is not empty; otherwise NULL. */
 const tl_tensor *tl_weight_matrix(tl_value value);
 
 #endif

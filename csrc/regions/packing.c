@@ -22,9 +22,13 @@ bool tl_may_fold_scale(const tl_module *module, const void *data) {
 static void free_packed(void *weights) { tl_free(((tl_packed_weights *)weights)->packed); }
 
 tl_packed_weights *tl_intern_weights(tl_module *module, tl_packed_weights weights) {
-    const double form[] = {(double)weights.k, (double)weights.n, (double)weights.matrix.row_stride,
-                           (double)weights.matrix.column_stride, weights.scale};
-    void **place = tl_packed_copy(module, weights.matrix.data, form, sizeof form);
+    const double form[] = {(double)weights.k,
+                           (double)weights.n,
+                           (double)weights.row_stride,
+                           (double)weights.column_stride,
+                           weights.scale,
+                           weights.dtype};
+    void **place = tl_packed_copy(module, weights.data, form, sizeof form);
     if (!place || *place) return place ? *place : NULL;
     tl_packed_weights *copy = TL_ARENA_NEW(&module->arena, tl_packed_weights, 1);
     if (!copy || !tl_arena_defer(&module->arena, free_packed, copy)) return NULL;

@@ -1,6 +1,7 @@
 #include "regions/region.h"
 
 #include "analysis/effects.h"
+#include "analysis/operator_facts.h"
 #include "values/containers.h"
 
 bool tl_is_check(const tl_node *node) {
@@ -163,6 +164,8 @@ const tl_node *tl_main_node(const tl_node *region) {
     if (op->main_node) return op->main_node(region);
     const tl_block *block = region->blocks[0];
     for (const tl_node *node = block->first; node != block->yield; node = node->next)
-        if (node->kind != TL_NODE_CALL || !tl_node_has_flag(node, TL_METADATA_ONLY)) return node;
+        if (node->kind != TL_NODE_CALL ||
+            !(tl_node_has_flag(node, TL_METADATA_ONLY) || tl_role_of(node) == TL_ROLE_WIDENING))
+            return node;
     return block->first;
 }

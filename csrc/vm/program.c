@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "ir/inspect.h"
 #include "passes/autograd.h"
+#include "passes/folding/narrowing.h"
 #include "vm/autograd/method.h"
 #include "vm/instance.h"
 
@@ -34,7 +35,7 @@ static bool keep_options(tl_program *program, const tl_options *options) {
             tl_arena_string(&program->arena, options->disabled[i], strlen(options->disabled[i]));
         if (!names[i]) return false;
     }
-    program->options = (tl_options){options->optimize, options->disabled_count, names};
+    program->options = (tl_options){options->optimize, options->disabled_count, names, NULL};
     return names != NULL;
 }
 
@@ -62,6 +63,7 @@ static tl_status optimize_method(tl_program *program, tl_compiled_method *compil
     if (!graph) return tl_fail_memory(err);
     compiled->optimized = graph;
     tl_text report = {0};
+    tl_text_put(&report, compiled->report);
     tl_status status =
         compiled->uses_autograd
             ? tl_optimize_recordable(program->module, graph, &program->options, &report, err)
@@ -75,7 +77,6 @@ static tl_status optimize_method(tl_program *program, tl_compiled_method *compil
 static tl_status compile_method(tl_program *program, tl_compiled_method *compiled, tl_error *err) {
     const tl_block *folded = compiled->method->graph->body;
     compiled->optimized = compiled->method->graph;
-    compiled->report = "";
     compiled->unsupported_count = find_unsupported(folded, NULL, 0);
     if (compiled->unsupported_count > 0) {
         const tl_node **found =
@@ -100,6 +101,23 @@ static tl_status verify_method(const tl_method *method, tl_error *err) {
     return tl_fail(err, TL_ERR_FORMAT, "the graph of %s does not fit its signature", method->name);
 }
 
+/* Starts each method's report. */
+static tl_status narrow_program(tl_program *program, const char *weights, tl_error *err) {
+    tl_packing packing;
+    TL_TRY(tl_packing_named(weights, &packing, err));
+    tl_text *reports = TL_ARENA_NEW(&program->arena, tl_text, program->method_count);
+    if (!reports) return tl_fail_memory(err);
+    tl_status status = tl_narrow_weights(program->module, packing, reports, err);
+    for (int i = 0; i < program->method_count; i++) {
+        const char *report =
+            tl_arena_string(&program->arena, tl_text_string(&reports[i]), reports[i].length);
+        if (status == TL_OK && (reports[i].failed || !report)) status = tl_fail_memory(err);
+        program->methods[i].report = report;
+        tl_text_release(&reports[i]);
+    }
+    return status;
+}
+
 static tl_status compile_program(tl_program *program, const tl_options *options, tl_error *err) {
     tl_module *module = program->module;
     program->methods = TL_ARENA_NEW(&program->arena, tl_compiled_method, module->method_count);
@@ -109,6 +127,7 @@ static tl_status compile_program(tl_program *program, const tl_options *options,
     tl_freeze(module->enum_members);
     for (int i = 0; i < module->method_count; i++) {
         const tl_method *method = program->methods[i].method = &module->methods[i];
+        program->methods[i].report = "";
         TL_TRY(verify_method(method, err));
         for (int k = 0; k < method->argument_count; k++)
             tl_freeze(method->arguments[k].default_value);
@@ -116,6 +135,8 @@ static tl_status compile_program(tl_program *program, const tl_options *options,
         if (!program->methods[i].converted) return tl_fail_memory(err);
     }
     TL_TRY(tl_fold_module(module, err));
+    TL_TRY(tl_check_narrow_weights(module, err));
+    if (options->weights) TL_TRY(narrow_program(program, options->weights, err));
     for (int i = 0; i < module->method_count; i++)
         TL_TRY(compile_method(program, &program->methods[i], err));
     return TL_OK;

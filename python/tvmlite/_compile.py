@@ -45,6 +45,7 @@ def compile(
     methods: Iterable[str] | None = None,
     mutable: Iterable[str] = (),
     strict: bool = True,
+    weights: str | None = None,
 ) -> Module:
     """Compiles a PyTorch model, for every shape and dtype.
 
@@ -59,11 +60,13 @@ def compile(
         mutable: Dotted paths of attributes that stay assignable. Any other that the program never
             writes is a constant. The path of a submodule stands for all of its attributes.
         strict: If false, a missing operator raises only when a call reaches it.
+        weights: "float16", "bfloat16", "int8" or "int4", to round the layers' constant weights to
+            that width. The module is then smaller and often faster, and less exact.
 
     Raises:
         UnsupportedError: Lists every operator that is missing, with its source line.
     """
-    options = checked_options(optimize, disable, methods, mutable, strict)
+    options = checked_options(optimize, disable, methods, mutable, strict, weights)
     if is_path_or_file(model):
         return _new_module(read_instance(cast(PathOrFile, model), options))
     if (program := exported_program_of(model)) is not None:
@@ -86,6 +89,7 @@ def load(
     methods: Iterable[str] | None = None,
     mutable: Iterable[str] = (),
     strict: bool = True,
+    weights: str | None = None,
 ) -> Module:
     """Opens a model from a path or a binary file. This needs no PyTorch.
 
@@ -97,5 +101,5 @@ def load(
         FormatError: The file is damaged, truncated, too new or of another kind.
         UnsupportedError: Lists every operator that is missing, with its source line.
     """
-    options = checked_options(optimize, disable, methods, mutable, strict)
+    options = checked_options(optimize, disable, methods, mutable, strict, weights)
     return _new_module(read_instance(file, options))

@@ -9,7 +9,9 @@ _Self = TypeVar("_Self")
 class Instance: ...
 
 # (optimize, disabled passes, methods, mutable attributes, strict)
-Options: TypeAlias = tuple[bool, tuple[str, ...], tuple[str, ...] | None, tuple[str, ...], bool]
+Options: TypeAlias = tuple[
+    bool, tuple[str, ...], tuple[str, ...] | None, tuple[str, ...], bool, str | None
+]
 # (file, line, that line's text, the submodule's path)
 Source: TypeAlias = tuple[str | None, int, str | None, str | None]
 # (id, name, type, the text of a constant)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from tvmlite import _core
 
+WIDTHS = ("float16", "bfloat16", "int8", "int4")
+
 
 def passes() -> list[str]:
     """The names that `compile` accepts in `disable`, in the order that the passes run."""
@@ -19,6 +21,7 @@ class Options(NamedTuple):
     methods: tuple[str, ...] | None = None
     mutable: tuple[str, ...] = ()
     strict: bool = True
+    weights: str | None = None
 
 
 def _names(option: str, names: Iterable[str]) -> tuple[str, ...]:
@@ -36,9 +39,12 @@ def checked_options(
     methods: Iterable[str] | None,
     mutable: Iterable[str],
     strict: bool,
+    weights: str | None,
 ) -> Options:
     disabled = _names("disable", disable)
     if unknown := [name for name in disabled if name not in passes()]:
         raise ValueError(f"no pass is named {unknown[0]!r}; there are {', '.join(passes())}")
+    if weights is not None and weights not in WIDTHS:
+        raise ValueError(f"weights must be None or one of {', '.join(WIDTHS)}, not {weights!r}")
     chosen = None if methods is None else _names("methods", methods)
-    return Options(optimize, disabled, chosen, _names("mutable", mutable), strict)
+    return Options(optimize, disabled, chosen, _names("mutable", mutable), strict, weights)

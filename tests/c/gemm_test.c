@@ -6,9 +6,8 @@
 #include "base/threads.h"
 #include "guarded.h"
 #include "kernels/gemm.h"
-#include "kernels/half.h"
 
-typedef enum b_form { PACKED, AS_BFLOAT16, AS_FLOAT16, BY_ROWS, BY_COLUMNS, SCATTERED, B_FORM_COUNT } b_form;
+typedef enum b_form { PACKED, BY_ROWS, BY_COLUMNS, SCATTERED, B_FORM_COUNT } b_form;
 typedef enum ending { PLAIN, BIAS_CLAMP, RESIDUAL_TANH, ACCUMULATE, ENDING_COUNT } ending;
 
 static int64_t span(int64_t rows, int64_t row_stride, int64_t columns, int64_t column_stride) {
@@ -26,23 +25,6 @@ static double expected_at(const tl_gemm *gemm, const float *residual, int64_t i,
     return kind == TL_ACTIVATION_TANH ? tanh(sum) : sum;
 }
 
-/* Rounds B, with some elements so small that they are subnormal in float16, and packs it. */
-static bool packs_only_when_rounded(const tl_gemm *gemm, float *b, void *packed) {
-    int64_t count = span(gemm->k, gemm->b.row_stride, gemm->n, gemm->b.column_stride);
-    for (int64_t i = 0; i < count; i++) {
-        float x = i % 5 ? b[i] : b[i] * 1e-5F;
-        b[i] = gemm->packing == TL_PACKED_BFLOAT16 ? tl_bfloat16_to_float(tl_bfloat16_from_float(x))
-                                                   : tl_float16_to_float(tl_float16_from_float(x));
-    }
-    if (count > 0) {
-        float last = b[count - 1];
-        b[count - 1] = nextafterf(last, 2);
-        if (tl_gemms()->pack_as(packed, gemm->packing, &gemm->b, 1, gemm->k, gemm->n)) return false;
-        b[count - 1] = last;
-    }
-    return tl_gemms()->pack_as(packed, gemm->packing, &gemm->b, 1, gemm->k, gemm->n);
-}
-
 static bool product_is_right(int64_t m, int64_t n, int64_t k, b_form form, ending end) {
     tl_gemm gemm = {.m = m, .n = n, .k = k, .a_stride = k + 3, .c_stride = n + 1};
     gemm.b.row_stride = form == BY_ROWS ? n + 2 : form == SCATTERED ? 2 * n : 1;
@@ -50,8 +32,7 @@ static bool product_is_right(int64_t m, int64_t n, int64_t k, b_form form, endin
     int64_t c_count = span(m, gemm.c_stride, n, 1);
     guarded_floats a = guarded_random_floats(span(m, gemm.a_stride, k, 1));
     guarded_floats b = guarded_random_floats(span(k, gemm.b.row_stride, n, gemm.b.column_stride));
-    gemm.packing = form == AS_BFLOAT16 ? TL_PACKED_BFLOAT16 : form == AS_FLOAT16 ? TL_PACKED_FLOAT16 : TL_PACKED_FLOAT32;
-    guarded_floats packed = guarded_random_floats(form < BY_ROWS ? tl_packed_count(k, n) * tl_packed_size(gemm.packing) / 4 : 0);
+    guarded_floats packed = guarded_random_floats(form == PACKED ? tl_packed_count(k, n) : 0);
     guarded_floats bias = guarded_random_floats(n);
     guarded_floats before = guarded_random_floats(c_count);
     guarded_floats c = guarded_random_floats(c_count);
@@ -64,10 +45,6 @@ static bool product_is_right(int64_t m, int64_t n, int64_t k, b_form form, endin
         gemm.packed_b = packed.data;
     }
     bool right = true;
-    if (gemm.packing != TL_PACKED_FLOAT32) {
-        right = packs_only_when_rounded(&gemm, b.data, packed.data);
-        gemm.packed_b = packed.data;
-    }
     const tl_epilogue epilogues[ENDING_COUNT] = {
         [BIAS_CLAMP] = {bias.data, NULL, 0, {.kind = TL_ACTIVATION_CLAMP, .low = -1, .high = 2}},
         [RESIDUAL_TANH] = {bias.data, before.data, gemm.c_stride, {.kind = TL_ACTIVATION_TANH}},

@@ -143,3 +143,47 @@ void tl_pack_bias(tl_filter *filter, float *packed, const float *bias) {
     if (bias) memcpy(packed, bias, (size_t)(filter->groups * filter->outputs) * sizeof(float));
     filter->bias = packed;
 }
+
+bool tl_may_stay_narrow(const tl_filter *filter) {
+    enum { FEWEST_WEIGHTS = 1 << 15 };
+    return filter->form == TL_FILTER_GENERAL && !filter->transposed && filter->groups == 1 &&
+           filter->inputs * filter->outputs * filter->taps >= FEWEST_WEIGHTS;
+}
+
+static void widen_panels(void *context, int64_t begin, int64_t end) {
+    enum { RUN = 8 }; /* divides the width of a panel, and that of a strip */
+    _Alignas(64) float rows[TL_GROUP_DEPTH][TL_STRIP_WIDTH];
+    const packing_job *job = context;
+    const tl_filter *filter = &job->filter;
+    const int64_t width = tl_gemms()->panel_width, taps = filter->taps, k = filter->inputs * taps;
+    const int64_t runs = TL_MIN(width, TL_STRIP_WIDTH) / RUN;
+    for (int64_t output = begin * width; output < end * width; output += runs * RUN) {
+        float *panel = job->packed + output / width * width * k + output % width;
+        float factors[TL_STRIP_WIDTH];
+        memcpy(factors, filter->factors + output, (size_t)(runs * RUN) * sizeof(float));
+        for (int64_t first = 0, row = 0; first < filter->inputs; first += filter->block) {
+            int64_t depth = TL_MIN(filter->block, filter->inputs - first);
+            for (int64_t input = 0; input < depth; input++)
+                for (int64_t tap = 0; tap < taps; tap++, row++) {
+                    if (row % TL_GROUP_DEPTH == 0)
+                        tl_strip_coder()->widen(rows[0], filter->strips, output / TL_STRIP_WIDTH,
+                                                row / TL_GROUP_DEPTH);
+                    const float *from = rows[row & (TL_GROUP_DEPTH - 1)] + output % TL_STRIP_WIDTH;
+                    float *to = panel + (first * taps + tap * depth + input) * width;
+                    for (int64_t run = 0; run < runs * RUN; run += RUN) {
+                        float scaled[RUN];
+                        for (int j = 0; j < RUN; j++) scaled[j] = from[run + j] * factors[run + j];
+                        memcpy(to + run, scaled, sizeof scaled);
+                    }
+                }
+        }
+    }
+}
+
+void tl_widen_filter(const tl_filter *filter, float *packed) {
+    packing_job job = {.filter = *filter};
+    job.packed = packed;
+    int64_t panels = tl_ceil_div(filter->outputs, tl_gemms()->panel_width);
+    tl_parallel_for(panels, FLOATS_PER_THREAD / (weight_floats(filter) / panels) + 1, widen_panels,
+                    &job);
+}

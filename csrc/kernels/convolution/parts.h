@@ -133,4 +133,7 @@ typedef struct tl_winograd_kernels {
 } tl_winograd_kernels;
 TL_DECLARE_KERNELS(tl_winograd_kernels, tl_winograd)
 
+/* Fills tl_filter_floats from a filter's strips. */
+void tl_widen_filter(const tl_filter *filter, float *packed);
+
 #endif

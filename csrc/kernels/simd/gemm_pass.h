@@ -12,7 +12,7 @@
 #ifndef TL_KERNELS_SIMD_GEMM_PASS_H
 #define TL_KERNELS_SIMD_GEMM_PASS_H
 
-#include "kernels/simd/tile.h"
+#include "kernels/simd/strips.h"
 
 enum {
     TL_PANEL_ROW_BYTES = TL_PANEL_WIDTH * sizeof(float),
@@ -84,13 +84,6 @@ TL_INLINE void tl_finish_pass_tile(const tl_panel_pass *pass, int rows, int vect
 void tl_pack_panel(float *panel, const float *from, int64_t row_stride, int64_t column_stride,
                    int64_t depth, int columns);
 
-/* The vector that starts at element `at` of a packed panel. */
-TL_INLINE tl_vf tl_load_packed(tl_packing packing, const void *panel, int64_t at) {
-    if (packing == TL_PACKED_FLOAT32) return tl_vf_load((const float *)panel + at);
-    const uint16_t *halves = (const uint16_t *)panel + at;
-    return packing == TL_PACKED_BFLOAT16 ? tl_vf_load_bfloat16(halves) : tl_vf_load_float16(halves);
-}
-
 static inline const float *tl_element_of_b(const tl_gemm *gemm, int64_t row, int64_t column) {
     return gemm->b.data + row * gemm->b.row_stride + column * gemm->b.column_stride;
 }
@@ -108,8 +101,15 @@ static inline void tl_pack_for_pass(tl_panel_pass *pass, int64_t k, float *room)
 #define tl_multiply_panel TL_FOR_THIS_ISA(tl_multiply_panel)
 void tl_multiply_panel(tl_panel_pass *pass, int64_t first, int64_t end);
 
-/* The ways, for a product that is not empty. The first two are in gemm_tiles.c, and the others in
- * gemm_thin.c. */
+/* The size of the fewest equal parts of at most about `most`, as a multiple of `unit`. */
+static inline int64_t tl_even_part(int64_t total, int64_t most, int64_t unit) {
+    return total <= most ? total : tl_round_up(tl_ceil_div(total, tl_ceil_div(total, most)), unit);
+}
+
+/* The ways, for a product that is not empty. The first is in gemm_integers.c, the next two are in
+ * gemm_tiles.c, and the others in gemm_thin.c. */
+#define tl_multiply_integers TL_FOR_THIS_ISA(tl_multiply_integers)
+void tl_multiply_integers(const tl_gemm *gemm);
 #define tl_multiply_packed TL_FOR_THIS_ISA(tl_multiply_packed)
 void tl_multiply_packed(const tl_gemm *gemm);
 #define tl_multiply_packing TL_FOR_THIS_ISA(tl_multiply_packing)

@@ -10,9 +10,19 @@ enum { IN_PLACE_DEPTH = 32, DOT_DEPTH = 4096 };
 enum { PANELS_AT_ONCE = 4, ROW_WIDTH = PANELS_AT_ONCE * TL_PANEL_WIDTH };
 
 /* Long sums are taken in parts, which keeps their rounding errors small. */
-TL_INLINE void multiply_row_by_panels(tl_vf *totals, const float *a, const void *const *panels,
-                                      tl_packing packing, int64_t depth) {
+TL_INLINE void multiply_row_by_panels(tl_vf *totals, const tl_gemm *gemm, tl_packing packing,
+                                      int64_t column) {
     enum { VECTORS = PANELS_AT_ONCE * TL_TILE_VECTORS, LONGEST_SUM = 128 };
+    const float *a = gemm->a, *panels[PANELS_AT_ONCE];
+    tl_strip_panel strips[PANELS_AT_ONCE];
+    int64_t depth = gemm->k, last_panel = (gemm->n - 1) / TL_PANEL_WIDTH * TL_PANEL_WIDTH;
+    TL_UNROLL
+    for (int64_t i = 0; i < PANELS_AT_ONCE; i++) {
+        /* Past the end the last panel is read again, and its sums are dropped. */
+        int64_t first = TL_MIN(column + i * TL_PANEL_WIDTH, last_panel);
+        if (packing == TL_PACKED_FLOAT32) panels[i] = tl_packed_panel(gemm, first);
+        else strips[i] = tl_panel_of_strips(gemm, first);
+    }
     TL_UNROLL
     for (int i = 0; i < VECTORS; i++) totals[i] = (tl_vf){0};
     for (int64_t begin = 0; begin < depth; begin += LONGEST_SUM) {
@@ -21,8 +31,11 @@ TL_INLINE void multiply_row_by_panels(tl_vf *totals, const float *a, const void 
             tl_vf x = tl_vf_splat(a[k]);
             TL_UNROLL
             for (int64_t i = 0; i < VECTORS; i++) {
-                int64_t at = k * TL_PANEL_WIDTH + i % TL_TILE_VECTORS * TL_LANES;
-                sums[i] = tl_vf_fma(x, tl_load_packed(packing, panels[i / TL_TILE_VECTORS], at), sums[i]);
+                int64_t panel = i / TL_TILE_VECTORS, v = i % TL_TILE_VECTORS;
+                tl_vf b = packing == TL_PACKED_FLOAT32
+                              ? tl_vf_load(panels[panel] + k * TL_PANEL_WIDTH + v * TL_LANES)
+                              : tl_load_halves(packing, &strips[panel], v, k);
+                sums[i] = tl_vf_fma(x, b, sums[i]);
             }
         }
         TL_UNROLL
@@ -37,17 +50,12 @@ void tl_multiply_packed_by_row(const tl_gemm *gemm) {
     int64_t last_panel = (gemm->n - 1) / TL_PANEL_WIDTH * TL_PANEL_WIDTH;
     for (int64_t done = 0; done < gemm->n; done += ROW_WIDTH) {
         int64_t column = gemm->backwards ? last_panel / ROW_WIDTH * ROW_WIDTH - done : done;
-        /* Past the end the last panel is read again, and its sums are dropped. */
-        const void *panels[PANELS_AT_ONCE];
-        TL_UNROLL
-        for (int64_t i = 0; i < PANELS_AT_ONCE; i++)
-            panels[i] = tl_packed_panel(gemm, TL_MIN(column + i * TL_PANEL_WIDTH, last_panel));
         tl_vf sums[ROW_WIDTH / TL_LANES];
         if (gemm->packing == TL_PACKED_FLOAT32)
-            multiply_row_by_panels(sums, gemm->a, panels, TL_PACKED_FLOAT32, gemm->k);
+            multiply_row_by_panels(sums, gemm, TL_PACKED_FLOAT32, column);
         else if (gemm->packing == TL_PACKED_BFLOAT16)
-            multiply_row_by_panels(sums, gemm->a, panels, TL_PACKED_BFLOAT16, gemm->k);
-        else multiply_row_by_panels(sums, gemm->a, panels, TL_PACKED_FLOAT16, gemm->k);
+            multiply_row_by_panels(sums, gemm, TL_PACKED_BFLOAT16, column);
+        else multiply_row_by_panels(sums, gemm, TL_PACKED_FLOAT16, column);
         if (column + ROW_WIDTH > gemm->n) {
             tl_finish_sums((const float *)sums, 1, (int)(gemm->n - column), gemm->c + column, 0,
                            &epilogue, 0, column);

@@ -16,8 +16,17 @@ enum {
 void tl_finish_sums(const float *sums, int rows, int columns, float *c, int64_t c_stride,
                     const tl_epilogue *epilogue, int64_t row, int64_t column) {
     tl_epilogue part = tl_epilogue_at(epilogue, row, column);
-    for (int j = 0; j < columns; j += TL_LANES) {
-        int count = TL_MIN(columns - j, TL_LANES);
+    int j = 0;
+    for (; j + TL_LANES <= columns; j += TL_LANES) {
+        tl_vf bias = part.bias ? tl_vf_load(part.bias + j) : (tl_vf){0};
+        for (int64_t r = 0; r < rows; r++) {
+            tl_vf sum = tl_vf_load(sums + r * TL_PANEL_WIDTH + j) + bias;
+            if (part.residual) sum += tl_vf_load(part.residual + r * part.residual_stride + j);
+            tl_vf_store(c + r * c_stride + j, sum);
+        }
+    }
+    if (j < columns) {
+        int count = columns - j;
         tl_vf bias = part.bias ? tl_vf_load_first(part.bias + j, count) : (tl_vf){0};
         for (int64_t r = 0; r < rows; r++) {
             tl_vf sum = tl_vf_load(sums + r * TL_PANEL_WIDTH + j) + bias;
@@ -98,16 +107,11 @@ void tl_multiply_panel(tl_panel_pass *pass, int64_t first, int64_t end) {
 
 /* The whole product: for each block of A that fits L2, each pass, and in it each panel. */
 
-/* The size of the fewest equal parts of at most about `most`, as a multiple of `unit`. */
-static int64_t even_part(int64_t total, int64_t most, int64_t unit) {
-    return total <= most ? total : tl_round_up(tl_ceil_div(total, tl_ceil_div(total, most)), unit);
-}
-
 /* Over a small B, a few tiles' worth, so that the block of A stays in L1. */
 static int64_t rows_in_block(const tl_gemm *gemm, int64_t depth) {
     enum { TILES_OVER_SMALL_B = 4 };
     if (gemm->k * gemm->n <= TL_SMALL_B) return (int64_t)TILES_OVER_SMALL_B * TL_TILE_ROWS;
-    return even_part(gemm->m, TL_BLOCK_OF_A / depth, TL_TILE_ROWS);
+    return tl_even_part(gemm->m, TL_BLOCK_OF_A / depth, TL_TILE_ROWS);
 }
 
 /* The tiles that cover `rows` rows share the fetching of the next panel evenly. */
@@ -118,23 +122,39 @@ static uintptr_t lookahead_stride(int64_t rows, int64_t panel_row_bytes) {
                              tl_ceil_div(TL_DEPTH_UNROLL * panel_row_bytes, fetching_tiles));
 }
 
-/* The rows of a panel as floats: where they lie, or widened into `room`. */
-static const float *floats_of(const void *rows, tl_packing packing, int64_t depth, float *room) {
-    if (packing == TL_PACKED_FLOAT32) return rows;
-    for (int64_t i = 0; i < depth * TL_PANEL_WIDTH; i += TL_LANES)
-        tl_vf_store(room + i, tl_load_packed(packing, rows, i));
-    return room;
+TL_INLINE void widen_rows(tl_packing packing, tl_strip_panel panel, int64_t k, int64_t depth,
+                          float *room) {
+    for (int64_t row = 0; row < depth; row++) {
+        TL_UNROLL
+        for (int64_t v = 0; v < TL_TILE_VECTORS; v++)
+            tl_vf_store(room + row * TL_PANEL_WIDTH + v * TL_LANES,
+                        tl_load_halves(packing, &panel, v, k + row));
+    }
+}
+
+/* Points the pass at its panel from row `k` on, which is widened into `room` if it is in 16 bits.
+ * Returns where those rows are stored. */
+static const void *read_packed_panel(tl_panel_pass *pass, int64_t k, float *room) {
+    const tl_gemm *gemm = pass->gemm;
+    if (gemm->packing == TL_PACKED_FLOAT32)
+        return pass->panel = tl_packed_panel(gemm, pass->column) + k * TL_PANEL_WIDTH;
+    tl_strip_panel panel = tl_panel_of_strips(gemm, pass->column);
+    if (gemm->packing == TL_PACKED_BFLOAT16)
+        widen_rows(TL_PACKED_BFLOAT16, panel, k, pass->depth, room);
+    else widen_rows(TL_PACKED_FLOAT16, panel, k, pass->depth, room);
+    pass->panel = room;
+    return (const uint16_t *)panel.strip + k * TL_STRIP_WIDTH;
 }
 
 void tl_multiply_packed(const tl_gemm *gemm) {
     _Alignas(64) float room[TL_STACK_DEPTH * TL_PANEL_WIDTH];
     int64_t deepest = 2 * gemm->m <= TL_TILE_ROWS ? 2 * PACKED_DEPTH : PACKED_DEPTH;
     if (gemm->packing != TL_PACKED_FLOAT32) deepest = TL_STACK_DEPTH;
-    int64_t most_depth = even_part(gemm->k, deepest, TL_DEPTH_UNROLL);
+    int64_t most_depth = tl_even_part(gemm->k, deepest, TL_DEPTH_UNROLL);
     int64_t block_rows = rows_in_block(gemm, most_depth);
     int64_t last_column = (gemm->n - 1) / TL_PANEL_WIDTH * TL_PANEL_WIDTH;
     int64_t packed_rows = gemm->k + gemm->unused_rows;
-    int64_t row_bytes = TL_PANEL_WIDTH * tl_packed_size(gemm->packing);
+    int64_t row_bytes = TL_PANEL_ROW_BYTES / (gemm->packing == TL_PACKED_FLOAT32 ? 1 : 2);
     int64_t to_next_panel = (gemm->backwards ? -packed_rows : packed_rows) * row_bytes;
     for (int64_t row = 0; row < gemm->m; row += block_rows) {
         int64_t end = TL_MIN(row + block_rows, gemm->m);
@@ -144,8 +164,7 @@ void tl_multiply_packed(const tl_gemm *gemm) {
             for (int64_t done = 0; done < gemm->n; done += TL_PANEL_WIDTH) {
                 int64_t column = gemm->backwards ? last_column - done : done;
                 tl_move_to_panel(&pass, column);
-                const char *rows = (const char *)tl_packed_panel(gemm, column) + k * row_bytes;
-                pass.panel = floats_of(rows, gemm->packing, pass.depth, room);
+                const void *rows = read_packed_panel(&pass, k, room);
                 /* A single tile fetches ahead only if B comes from beyond L2. */
                 pass.ahead = (tl_lookahead){(uintptr_t)pass.panel, 0};
                 if (end - row > TL_TILE_ROWS || gemm->k * gemm->n > LARGE_B)
@@ -158,8 +177,8 @@ void tl_multiply_packed(const tl_gemm *gemm) {
 
 void tl_multiply_packing(const tl_gemm *gemm) {
     _Alignas(64) float room[TL_STACK_DEPTH * TL_PANEL_WIDTH];
-    int64_t most_depth = even_part(gemm->k, TL_STACK_DEPTH, TL_DEPTH_UNROLL);
-    int64_t block_rows = even_part(gemm->m, TL_BLOCK_OF_A / most_depth, TL_TILE_ROWS);
+    int64_t most_depth = tl_even_part(gemm->k, TL_STACK_DEPTH, TL_DEPTH_UNROLL);
+    int64_t block_rows = tl_even_part(gemm->m, TL_BLOCK_OF_A / most_depth, TL_TILE_ROWS);
     for (int64_t row = 0; row < gemm->m; row += block_rows)
         for (int64_t k = 0; k < gemm->k; k += most_depth) {
             tl_panel_pass pass = tl_start_pass(gemm, k, most_depth);

@@ -113,18 +113,19 @@ TL_INLINE tl_vf tl_vf_load_bfloat16(const uint16_t *from) {
     return (tl_vf)(tl_vu_load_halves(from) << 16);
 }
 
-/* For finite numbers. */
 TL_INLINE tl_vf tl_vf_load_float16(const uint16_t *from) {
 #if defined(TL_VEC_AVX512)
     return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
 #elif defined(TL_VEC_AVX2)
     return _mm256_cvtph_ps(_mm_loadu_si128((const void *)from));
+#elif defined(TL_VEC_NEON)
+    return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
 #else
     /* The exponent biases differ by 112, and a subnormal counts units of 2^-24. */
     tl_vu halves = tl_vu_load_halves(from);
     tl_vi magnitude = (tl_vi)(halves & 0x7fff), is_subnormal = magnitude < 0x400;
     tl_vi subnormal = (tl_vi)(__builtin_convertvector(magnitude, tl_vf) * 0x1p-24F);
-    tl_vi normal = (magnitude << 13) + (112 << 23);
+    tl_vi normal = ((magnitude << 13) + (112 << 23)) | ((magnitude >= 0x7c00) & 0x7f800000);
     return (tl_vf)((is_subnormal & subnormal) | (~is_subnormal & normal) |
                    (tl_vi)((halves & 0x8000) << 16));
 #endif

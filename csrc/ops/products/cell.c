@@ -24,9 +24,9 @@ tl_status tl_check_affine(tl_call *call, tl_dtype dtype, tl_value weight, tl_val
 
 tl_status tl_prepare_affine(tl_call *call, tl_cell_layer *layer, tl_value weight, tl_value bias) {
     tl_dtype dtype = tl_dtype_computed(weight.tensor->layout.dtype);
-    TL_TRY(tl_contiguous_as(call, weight.tensor, dtype, &layer->weight));
+    layer->weight = weight.tensor;
     TL_TRY(tl_contiguous_as(call, bias.tensor, dtype, &layer->bias));
-    if (dtype == TL_FLOAT64) return TL_OK;
+    if (dtype == TL_FLOAT64) return tl_contiguous_as(call, weight.tensor, dtype, &layer->weight);
     layer->gemm = (tl_gemm){.a_stride = layer->weight->layout.sizes[1],
                             .c_stride = layer->weight->layout.sizes[0],
                             .epilogue.bias = layer->bias ? (const float *)layer->bias->data : NULL};
@@ -43,7 +43,7 @@ static tl_gemm gemm_of(const tl_cell_layer *layer, int64_t rows, const char *fro
 
 void tl_apply_affine(const tl_cell_layer *layer, int64_t rows, const char *from, char *to) {
     const tl_layout *weight = &layer->weight->layout;
-    if (weight->dtype == TL_FLOAT32) {
+    if (weight->dtype != TL_FLOAT64) {
         tl_gemm gemm = gemm_of(layer, rows, from, to);
         tl_gemm_parallel(&gemm);
         return;

@@ -8,8 +8,9 @@
 
 /* A linear layer. */
 typedef struct tl_cell_layer {
-    const tl_tensor *weight, *bias; /* contiguous */
-    tl_gemm gemm;                   /* for float32 */
+    const tl_tensor *weight; /* contiguous if it is float64; any other is read through `gemm` */
+    const tl_tensor *bias;   /* contiguous */
+    tl_gemm gemm;
 } tl_cell_layer;
 
 /* `dtype` is that of the operator's tensors, and `bias` may be None. */

@@ -18,23 +18,34 @@ static tl_value dense(tl_call *call, tl_value input, const tl_value *parameters,
     tl_layout layout = input.tensor->layout;
     const tl_layout *weight = &parameters[0].tensor->layout;
     const tl_tensor *bias = parameters[1].tensor;
-    bool fuses = call->status == TL_OK && layout.rank == 3 && is_contiguous_float32(input) &&
-                 weight->dtype == TL_FLOAT32 && weight->rank == 2 &&
-                 weight->sizes[1] == layout.sizes[2] && is_contiguous_float32(parameters[1]) &&
-                 bias->layout.rank == 1 && bias->layout.sizes[0] == weight->sizes[0];
+    bool fuses = call->status == TL_OK && layout.rank == 3 &&
+                 tl_dtype_computed(layout.dtype) == TL_FLOAT32 && weight->dtype == layout.dtype &&
+                 weight->rank == 2 && weight->sizes[1] == layout.sizes[2] &&
+                 bias->layout.dtype == layout.dtype && bias->layout.rank == 1 &&
+                 bias->layout.sizes[0] == weight->sizes[0];
     if (fuses) layout.sizes[2] = weight->sizes[0];
-    if (!fuses || (tl_is_tensor(residual) && !(is_contiguous_float32(residual) &&
-                                               tl_same_shape(&residual.tensor->layout, &layout)))) {
-        tl_value sum = TL_DO(call, "linear", input, parameters[0], parameters[1]);
+    /* A 16-bit sum is rounded before anything is done with it. */
+    bool fuses_all = tl_is_tensor(residual)
+                         ? layout.dtype == TL_FLOAT32 && is_contiguous_float32(residual) &&
+                               tl_same_shape(&residual.tensor->layout, &layout)
+                         : layout.dtype == TL_FLOAT32 || activation == TL_ACTIVATION_NONE;
+    if (!fuses || !fuses_all) {
+        tl_value sum = fuses ? dense(call, input, parameters, tl_none(), TL_ACTIVATION_NONE)
+                             : TL_DO(call, "linear", input, tl_plain_weight(call, parameters[0]),
+                                     parameters[1]);
         if (tl_is_tensor(residual)) sum = TL_DO(call, "add_.Tensor", sum, residual);
         if (activation == TL_ACTIVATION_NONE) return sum;
         return TL_DO(call, activation == TL_ACTIVATION_GELU ? "gelu" : "relu", sum);
     }
 
+    const tl_tensor *rows = input.tensor;
+    call->status = tl_contiguous_as(call, rows, TL_FLOAT32, &rows);
+    if (call->status == TL_OK) call->status = tl_contiguous_as(call, bias, TL_FLOAT32, &bias);
+    layout.dtype = TL_FLOAT32;
     tl_set_contiguous(&layout);
     tl_value result = tl_make_tensor(call, &layout);
     tl_gemm gemm = {.m = tl_size_product(&layout, 0, 2),
-                    .a = (const float *)input.tensor->data,
+                    .a = (const float *)rows->data,
                     .a_stride = weight->sizes[1],
                     .c = (float *)result.tensor->data,
                     .c_stride = layout.sizes[2],
@@ -46,7 +57,7 @@ static tl_value dense(tl_call *call, tl_value input, const tl_value *parameters,
                                  .activation = {.kind = activation, .high = INFINITY}}};
     if (call->status == TL_OK) call->status = tl_use_weight(call, parameters[0].tensor, &gemm);
     if (call->status == TL_OK) tl_gemm_parallel(&gemm);
-    return result;
+    return tl_cast(call, result, weight->dtype);
 }
 
 typedef struct multi_head {
@@ -94,13 +105,14 @@ static void project_inputs(tl_call *call, const multi_head *attention, tl_value 
     tl_value all =
         is_self ? dense(call, *inputs[0], attention->parameters, tl_none(), TL_ACTIVATION_NONE)
                 : tl_none();
+    tl_value weight = is_self ? tl_none() : tl_plain_weight(call, attention->parameters[0]);
     for (int i = 0; i < 3; i++) {
         tl_value start = tl_int(i * attention->features);
         tl_value part =
             is_self
                 ? TL_DO(call, "narrow", all, tl_int(2), start, size)
                 : TL_DO(call, "linear", *inputs[i],
-                        TL_DO(call, "narrow", attention->parameters[0], tl_int(0), start, size),
+                        TL_DO(call, "narrow", weight, tl_int(0), start, size),
                         TL_DO(call, "narrow", attention->parameters[1], tl_int(0), start, size));
         projected[i] = split_heads(call, part, attention->heads);
     }
@@ -147,8 +159,9 @@ static tl_value mix(tl_call *call, const tl_value *projected, tl_value mask, boo
     tl_attention_layouts layouts = {
         .query = *query, .key = projected[1].tensor->layout, .value = projected[2].tensor->layout};
     tl_attention_rules rules = {.scale = (float)scale, .fill = -INFINITY};
-    tl_attention_data data = {projected[0].tensor->data, projected[1].tensor->data,
-                              projected[2].tensor->data, NULL};
+    tl_attention_data data = {.query = projected[0].tensor->data,
+                              .key = projected[1].tensor->data,
+                              .value = projected[2].tensor->data};
     if (tl_is_tensor(mask)) {
         rules.mask = TL_MASK_HIDES;
         data.mask = mask.tensor->data;

@@ -202,3 +202,41 @@ tl_status tl_fold_with_catalogue(tl_module *module, tl_status (*fold)(tl_module 
     tl_arena_release(&c.arena);
     return status;
 }
+
+static tl_status trim_entry(tl_value entry, const tl_dict *storages, tl_value held, tl_error *err) {
+    tl_value parts;
+    TL_TRY(tl_dict_new(&parts, err));
+    tl_status status = tl_gather_parts(*tl_entry_value(entry), parts.dict, err);
+    bool costs = false;
+    const tl_dict_entry *part;
+    for (int64_t at = 0; (part = tl_dict_next(parts.dict, &at));)
+        costs |= tl_dict_find(storages, part->key) && !tl_dict_find(held.dict, part->key);
+    tl_release(parts);
+    if (costs) let_go(entry.list);
+    return status;
+}
+
+static tl_status trim_entries(tl_value page, const tl_dict *storages, tl_value held,
+                              tl_error *err) {
+    const tl_dict_entry *field;
+    for (int64_t at = 0; (field = tl_dict_next(page.object->fields, &at));) {
+        bool is_new_page =
+            field->value.tag == TL_TAG_OBJECT && !has_address(held, field->value.object);
+        if (tl_entry_value(field->value)) TL_TRY(trim_entry(field->value, storages, held, err));
+        if (!is_new_page) continue;
+        TL_TRY(tl_dict_set(held.dict, tl_address_key(field->value.object), tl_none(), err));
+        TL_TRY(trim_entries(field->value, storages, held, err));
+    }
+    return TL_OK;
+}
+
+tl_status tl_trim_catalogue(tl_module *module, const tl_dict *storages, tl_error *err) {
+    if (module->catalogue.tag != TL_TAG_OBJECT) return TL_OK;
+    tl_value held; /* by the program; and the pages that are done */
+    TL_TRY(tl_dict_new(&held, err));
+    tl_status status = tl_gather_parts(module->root, held.dict, err);
+    if (status == TL_OK) status = tl_gather_constants(module, held.dict, err);
+    if (status == TL_OK) status = trim_entries(module->catalogue, storages, held, err);
+    tl_release(held);
+    return status;
+}

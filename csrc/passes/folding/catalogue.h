@@ -17,6 +17,10 @@ enum { TL_ALWAYS_KEPT_BYTES = 4096 };
 tl_status tl_fold_with_catalogue(tl_module *module, tl_status (*fold)(tl_module *, tl_error *),
                                  tl_error *err);
 
+/* Lets go of the values that hold any of these storages, a dict by address, unless the program
+ * still needs that storage. */
+tl_status tl_trim_catalogue(tl_module *module, const tl_dict *storages, tl_error *err);
+
 /* NULL for what is no entry, since a file may hold anything. */
 static inline const tl_type *tl_entry_type(tl_value entry) {
     bool is_entry = entry.tag == TL_TAG_TUPLE && entry.list->count > 0 &&

@@ -12,7 +12,8 @@
 enum { MOST_ROUNDS = 32 };
 
 static const tl_simplification *const always_on[] = {&tl_fold_constants, &tl_fold_branches,
-                                                     &tl_fold_type_tests, &tl_fold_tuples};
+                                                     &tl_fold_type_tests, &tl_fold_tuples,
+                                                     &tl_fold_split_sizes};
 
 static tl_status fold_in_rounds(tl_module *module, tl_folded_calls *folded, tl_error *err) {
     bool changed = true;
@@ -74,7 +75,7 @@ static tl_status give_up(tl_graph *graph, tl_error *err) {
 }
 
 /* A clone holds none of the nodes and constants that were dropped. */
-static tl_status compact(tl_method *method, tl_error *err) {
+tl_status tl_compact_method(tl_method *method, tl_error *err) {
     tl_graph *clone = tl_graph_clone(method->graph);
     if (!clone) return tl_fail_memory(err);
     tl_graph_free(method->graph);
@@ -114,7 +115,8 @@ static tl_status fold_module(tl_module *module, tl_error *err) {
         }
         if (any) TL_TRY(fold_until_stable(module, err));
     }
-    for (int m = 0; m < module->method_count; m++) TL_TRY(compact(&module->methods[m], err));
+    for (int m = 0; m < module->method_count; m++)
+        TL_TRY(tl_compact_method(&module->methods[m], err));
     return TL_OK;
 }
 

@@ -149,7 +149,7 @@ static bool fold_call(tl_simplifier *s, tl_node *node) {
         if (input->is_undefined || (!input->is_constant && !ignores_input(node, i))) return false;
         needs_stand_in |= !input->is_constant;
     }
-    if (!tl_node_is_pure(node)) return false;
+    if (!tl_node_is_pure(node) || tl_role_of(node) == TL_ROLE_WIDENING) return false;
     tl_tensor *stand_in = NULL;
     if (needs_stand_in &&
         tl_tensor_new(&(tl_layout){.dtype = TL_FLOAT32}, &stand_in, s->context->err) != TL_OK)

@@ -33,7 +33,7 @@ typedef struct tl_simplification {
 extern const tl_simplification tl_fold_constants, tl_fold_branches, tl_fold_type_tests,
     tl_fold_tuples, tl_split_tuples, tl_fold_lists, tl_fold_dicts, tl_fold_fields, tl_fold_ranks,
     tl_fold_sizes, tl_fold_identities, tl_fold_traced_sizes, tl_unroll_loops, tl_purify,
-    tl_select_early;
+    tl_select_early, tl_fold_split_sizes;
 
 /* One walk, with those of `rules` that are not NULL. Adds the changes that each made to its entry
  * of `change_counts`, unless that is NULL. */

@@ -131,6 +131,13 @@ static int read_convolution(const network_builder *builder, int s, tl_layer *lay
     if (!source->shared) return -1;
     source->filter_floats = source->shared->has_packer ? 0 : tl_filter_floats(&layer->filter);
     source->floats = tl_bias_floats(&layer->filter);
+    const tl_narrow_weight *narrow =
+        tl_narrow_behind(tl_weight_of(source->node)->constant.tensor->storage);
+    if (narrow && tl_may_stay_narrow(&layer->filter)) {
+        layer->filter.strips = &narrow->strips;
+        source->filter_floats = 0;
+        source->floats *= 2;
+    }
     source->shared->has_packer = true;
     return s;
 }

@@ -4,10 +4,12 @@
  * from it, until a node that is no layer needs one of its results or has an effect. Its layers
  * write nothing but their own results, so they can all wait for the last. */
 #include "analysis/effects.h"
+#include "analysis/operator_facts.h"
 #include "base/alloc.h"
 #include "regions/explaining.h"
 #include "regions/network/layers.h"
 #include "regions/region.h"
+#include "regions/stand_ins.h"
 
 enum { MOST_NODES = 4096 };
 
@@ -148,6 +150,12 @@ static tl_status find_networks(tl_pass_context *context) {
     return status;
 }
 
+static bool is_convolution(const tl_node *call) { return tl_role_of(call) == TL_ROLE_CONVOLUTION; }
+
+static tl_status form_networks(tl_pass_context *context) {
+    return tl_match_with_stand_ins(context, is_convolution, find_networks);
+}
+
 /* A pass of its own so that it can be switched off: it rounds differently, by an amount that
  * depends on the largest inputs nearby. */
 static tl_status allow_winograd(tl_pass_context *context) {
@@ -160,7 +168,7 @@ static tl_status allow_winograd(tl_pass_context *context) {
 }
 
 static const tl_pass *const passes[] = {
-    &(const tl_pass){"convolutional_networks", find_networks},
+    &(const tl_pass){"convolutional_networks", form_networks},
     &(const tl_pass){"winograd", allow_winograd},
     NULL,
 };

@@ -30,8 +30,8 @@ static bool has_constant_parameters(const tl_node *node) {
         if (!tl_input(node, i)->is_constant ||
             !fits_parameter(tl_input(node, i)->constant, &node->callee.op->args[i]))
             return false;
-        if (tensor && (tensor->layout.dtype != TL_FLOAT32 || !tl_is_dense(&tensor->layout) ||
-                       tl_numel(&tensor->layout) == 0))
+        if (tensor && (tensor->layout.dtype != TL_FLOAT32 || tl_numel(&tensor->layout) == 0 ||
+                       !(tl_is_dense(&tensor->layout) || tl_narrow_behind(tensor->storage))))
             return false;
     }
     return true;
@@ -193,7 +193,11 @@ bool tl_pack_convolution(const tl_node *node, int folds, tl_filter *filter, floa
         shifts[c] = (float)whole.shift;
     }
     const float *weights = (const float *)weight->data;
-    if (copied) {
+    const tl_narrow_weight *narrow = tl_narrow_behind(weight->storage);
+    if (copied && narrow) {
+        tl_widen_weight(narrow, TL_FLOAT32, shifts + channels);
+        weights = shifts + channels;
+    } else if (copied) {
         tl_layout contiguous = weight->layout;
         tl_set_contiguous(&contiguous);
         tl_copy_elements(&contiguous, shifts + channels, &weight->layout, weight->data);
@@ -201,6 +205,13 @@ bool tl_pack_convolution(const tl_node *node, int folds, tl_filter *filter, floa
     }
     if (packed) tl_pack_filter(filter, packed, weights, scales);
     tl_pack_bias(filter, packed_bias, shifts);
+    if (filter->strips) {
+        float *factors = packed_bias + tl_bias_floats(filter);
+        for (int64_t c = 0; c < tl_bias_floats(filter); c++)
+            factors[c] = c < channels ? (float)scales[c] : 0;
+        filter->factors = factors;
+    }
+    tl_evict_storage(weight->storage);
     tl_free(scales);
     return true;
 }

@@ -25,7 +25,8 @@ typedef struct tl_shared_filter {
 /* These two fold `folds` successive foldable readers in. NULL or false means no memory. */
 tl_shared_filter *tl_share_filter(tl_module *module, const tl_node *node, int folds,
                                   const tl_filter *filter);
-/* Fills tl_filter_floats of `packed`, unless that is NULL, and tl_bias_floats of `packed_bias`. */
+/* Fills tl_filter_floats of `packed`, unless that is NULL, and tl_bias_floats of `packed_bias`:
+ * twice that, with its factors, if the filter has strips. */
 bool tl_pack_convolution(const tl_node *node, int folds, tl_filter *filter, float *packed,
                          float *packed_bias);
 /* Whether each weight is a whole number of 256ths, as in a filter that counts, or a binomial one.

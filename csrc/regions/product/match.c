@@ -13,6 +13,7 @@
 #include "regions/matching.h"
 #include "regions/product/dense.h"
 #include "regions/slots.h"
+#include "regions/stand_ins.h"
 
 enum { MOST_LAYER_NODES = 6, FARTHEST_SIBLING = 32 };
 
@@ -34,16 +35,20 @@ typedef struct matched_layer {
 static const tl_tensor *constant_bias(const matched_layer *layer, const tl_var *var) {
     if (!tl_is_constant_of(var, TL_TAG_TENSOR)) return NULL;
     const tl_layout *layout = &var->constant.tensor->layout;
-    bool fits =
-        layout->dtype == TL_FLOAT32 && layout->rank == 1 && layout->sizes[0] == layer->weights.n;
+    bool fits = layout->dtype == layer->weights.dtype && layout->rank == 1 &&
+                layout->sizes[0] == layer->weights.n;
     return fits ? var->constant.tensor : NULL;
+}
+
+static float element_of(const tl_tensor *vector, int64_t i) {
+    return (float)tl_load_as_float(vector->layout.dtype,
+                                   vector->data + i * vector->layout.strides[0] *
+                                                      tl_dtype_size(vector->layout.dtype));
 }
 
 static bool is_small(const tl_tensor *vector) {
     for (int64_t i = 0; i < vector->layout.sizes[0]; i++)
-        if (!(fabsf(((const float *)vector->data)[i * vector->layout.strides[0]]) <=
-              TL_LARGEST_FOLDED))
-            return false;
+        if (!(fabsf(element_of(vector, i)) <= TL_LARGEST_FOLDED)) return false;
     return true;
 }
 
@@ -86,7 +91,7 @@ static bool take_factor(const tl_module *module, matched_layer *layer, const tl_
     double factor;
     if (!var || layer->residual || !var->is_constant ||
         !tl_as_real_factor(var->constant, &factor) || !tl_is_moderate_factor(factor) ||
-        !tl_may_fold_scale(module, layer->weights.matrix.data))
+        tl_narrow_behind(layer->weights.storage) || !tl_may_fold_scale(module, layer->weights.data))
         return false;
     layer->bias_changes[layer->count].factor = divides ? 1 / factor : factor;
     layer->weights.scale *= (float)layer->bias_changes[layer->count].factor;
@@ -118,10 +123,12 @@ static void extend(const tl_module *module, const tl_aliases *aliases, matched_l
         longer.nodes[layer->count] = node;
         longer.bias_changes[layer->count].factor = 1;
         tl_var *addend = tl_added_to(node, last->outputs[0]);
-        bool matches = addend ? take_addend(&longer, addend)
-                              : ((allowed & VIEWS) && regroups_rows(layer, node)) ||
-                                    take_factor(module, &longer, node, last->outputs[0]) ||
-                                    tl_match_activation(node, &longer.activation);
+        bool matches = (allowed & VIEWS) && regroups_rows(layer, node);
+        /* In other dtypes, each operator's result is rounded to that dtype. */
+        if (!matches && layer->weights.dtype == TL_FLOAT32)
+            matches = addend ? take_addend(&longer, addend)
+                             : take_factor(module, &longer, node, last->outputs[0]) ||
+                                   tl_match_activation(node, &longer.activation);
         longer.count++;
         if (!matches || (longer.residual && !(allowed & RESIDUAL)) ||
             !tl_can_gather(aliases, longer.nodes, longer.count))
@@ -170,7 +177,7 @@ static bool fold_bias(tl_pass_context *context, const matched_layer *layer, cons
         }
         for (int64_t j = 0; bias && j < layer->weights.n; j++) {
             bias[j] *= (float)layer->bias_changes[i].factor;
-            if (addend) bias[j] += ((const float *)addend->data)[j * addend->layout.strides[0]];
+            if (addend) bias[j] += element_of(addend, j);
         }
     }
     *folded = bias;
@@ -231,7 +238,8 @@ static tl_status match_ahead(tl_pass_context *context, const tl_aliases *aliases
     tl_node *node = tl_sole_user(select);
     matched_layer layer;
     if (!node || !match_product(node, &layer) || layer.input != select->outputs[0] ||
-        layer.residual || tl_facts_of(node).dims != 0 || !selects_item(aliases, select))
+        layer.residual || layer.weights.dtype != TL_FLOAT32 || tl_facts_of(node).dims != 0 ||
+        !selects_item(aliases, select))
         return TL_OK;
     extend(context->module, aliases, &layer, 0);
     tl_node *nodes[1 + MOST_LAYER_NODES] = {select};
@@ -254,8 +262,17 @@ static tl_status match_layers(tl_pass_context *context, const tl_aliases *aliase
     return make_region(context, layers, count, NULL);
 }
 
-static tl_status fuse_linear(tl_pass_context *context) {
+static bool is_product(const tl_node *call) {
+    tl_role role = tl_role_of(call);
+    return role == TL_ROLE_LINEAR || role == TL_ROLE_PRODUCT || role == TL_ROLE_SUM_OF_PRODUCT;
+}
+
+static tl_status match_products(tl_pass_context *context) {
     return tl_match_calls(context, match_layers);
+}
+
+static tl_status fuse_linear(tl_pass_context *context) {
+    return tl_match_with_stand_ins(context, is_product, match_products);
 }
 
 static const tl_pass *const passes[] = {&(const tl_pass){"fuse_linear", fuse_linear},

@@ -1,27 +1,19 @@
 /* Gives the recurrent, transformer and quantised operators their constant weights in packed form.
  * The calls stay as they are, and find the weights in their payload. */
 #include "ops/quantized/layers.h"
+#include "passes/folding/narrowing.h"
 #include "regions/matching.h"
-
-/* The constants that input `i` stands for, if it is for weights: itself, or the items of a list. */
-static int64_t constants_of(const tl_node *node, int i, const tl_value **values) {
-    const tl_var *var = tl_input(node, i);
-    if (!(tl_facts_of(node).weights >> i & 1)) return 0;
-    *values = &var->constant;
-    if (!tl_is_constant_of(var, TL_TAG_LIST)) return var->is_constant;
-    *values = var->constant.list->items;
-    return var->constant.list->count;
-}
+#include "regions/stand_ins.h"
 
 static tl_status attach_weights(tl_pass_context *context, tl_node *node) {
     const tl_value *values = NULL;
     int64_t most = 0;
-    for (int i = 0; i < node->input_count; i++) most += 2 * constants_of(node, i, &values);
+    for (int i = 0; i < node->input_count; i++) most += 2 * tl_constant_weights(node, i, &values);
     tl_weight_set *set = TL_ARENA_NEW(&context->graph->arena, tl_weight_set, 1);
     if (set) set->at = TL_ARENA_NEW(&context->graph->arena, tl_packed_weights *, (size_t)most);
     if (!set || !set->at) return tl_fail_memory(context->err);
     for (int i = 0; i < node->input_count; i++) {
-        int64_t count = constants_of(node, i, &values);
+        int64_t count = tl_constant_weights(node, i, &values);
         for (int64_t j = 0; j < count; j++) {
             const tl_tensor *weight = tl_weight_matrix(values[j]);
             tl_packed_weights found[2];
@@ -38,10 +30,14 @@ static tl_status attach_weights(tl_pass_context *context, tl_node *node) {
     return TL_OK;
 }
 
-static tl_status pack_weights(tl_pass_context *context) {
+static bool reads_packed_weights(const tl_node *node) {
+    return tl_has_trait(node, TL_READS_PACKED_WEIGHTS);
+}
 
+static tl_status pack_weights(tl_pass_context *context) {
+    TL_TRY(tl_give_stand_ins(context, reads_packed_weights));
     TL_EACH_NODE(node, context->graph->body)
-    if (tl_has_trait(node, TL_READS_PACKED_WEIGHTS)) TL_TRY(attach_weights(context, node));
+    if (reads_packed_weights(node)) TL_TRY(attach_weights(context, node));
     return TL_OK;
 }
 

@@ -11,6 +11,7 @@ typedef struct dense_plan {
     bool has_residual; /* only the first layer can */
     tl_factor residual;
     bool reorders; /* its residual gives the first result another dim order */
+    bool converts; /* the results are not float32, as the arithmetic is */
     tl_gemm gemms[];
 } dense_plan;
 
@@ -23,10 +24,11 @@ static tl_status plan_dense(tl_call *call) {
     dense_plan *plan =
         tl_plan_alloc(call, sizeof(dense_plan) + (size_t)dense->layer_count * sizeof(tl_gemm));
     if (!plan) return TL_ERR_MEMORY;
-    if (input->dtype != TL_FLOAT32) return tl_decline(call, "its input is not float32");
+    if (input->dtype != dense->layers[0].weights->dtype)
+        return tl_decline(call, "its input and its weight have different dtypes");
     if (tl_numel(input) == 0) return tl_decline(call, "its input is empty");
     tl_plan_rows(&plan->input, input, TL_FLOAT32);
-    if (plan->input.copied)
+    if (plan->input.copied && input->dtype == TL_FLOAT32)
         tl_note_detour(
             call,
             "its input is copied first, as its strides do not make it one matrix of contiguous rows; pass it contiguous, with the features last in memory");
@@ -36,10 +38,10 @@ static tl_status plan_dense(tl_call *call) {
         tl_layout *result = tl_plan_result(call, i);
         tl_layout_assign(result, &slots[recipe->results[i]].tensor->layout);
         /* A residual may have promoted the product, or broadcast it. */
-        if (result->dtype != TL_FLOAT32)
+        if (result->dtype != input->dtype)
             return tl_decline(
                 call,
-                "the tensor added to its product has a wider dtype than float32; convert that with .float()");
+                "the tensor added to its product has a wider dtype; convert that to the product's");
         int last = result->rank - 1;
         if (last < 0 || result->sizes[last] != layer->weights->n ||
             tl_size_product(result, 0, last) != plan->input.layout.sizes[0])
@@ -56,6 +58,7 @@ static tl_status plan_dense(tl_call *call) {
     }
 
     const tl_layout *first = tl_plan_result(call, 0);
+    plan->converts = input->dtype != TL_FLOAT32;
     plan->reorders = !tl_is_contiguous(first);
     if (plan->reorders)
         tl_note_detour(
@@ -90,7 +93,7 @@ static tl_status run_dense(tl_call *call) {
                          &plan->gemms[0].epilogue.residual));
     for (int i = 0; i < dense->layer_count; i++) {
         tl_tensor *result = tl_result_tensor(call, i);
-        if (i == 0 && plan->reorders)
+        if (plan->converts || (i == 0 && plan->reorders))
             TL_TRY(tl_contiguous_result(call, result, TL_FLOAT32, &result));
         plan->gemms[i].a = input;
         plan->gemms[i].c = (float *)result->data;

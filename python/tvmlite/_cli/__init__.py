@@ -12,6 +12,7 @@ from typing import NoReturn
 import tvmlite
 from tvmlite._cli import commands
 from tvmlite._cli.terminal import say
+from tvmlite._options import WIDTHS
 
 _FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
 _STATUS = (
@@ -67,12 +68,31 @@ def _parser() -> argparse.ArgumentParser:
             metavar="ATTRIBUTE",
             help="keep an attribute assignable; may be repeated",
         )
-    check.set_defaults(no_strict=False, no_optimize=True, disable=[])
+    check.add_argument(
+        "inputs",
+        nargs="*",
+        metavar="INPUT",
+        help=f"to also compare the error, size and speed of each width of weights: {_INPUTS}",
+    )
+    check.add_argument(
+        "--weights",
+        action="append",
+        choices=WIDTHS,
+        dest="widths",
+        help="compare just this width; may be repeated. With no inputs, only sizes are compared",
+    )
+    check.add_argument(
+        "--seconds", type=float, default=1.0, help="how long to time each width; default: 1"
+    )
+    check.set_defaults(weights=None, no_strict=False, no_optimize=True, disable=[])
     for each in (compile_, run, inspect, bench):
         each.add_argument(
             "--no-strict",
             action="store_true",
             help="let a missing operator raise only if a call reaches it",
+        )
+        each.add_argument(
+            "--weights", choices=WIDTHS, help="round the weights to this width, which is lossy"
         )
         each.add_argument("--no-optimize", action="store_true", help="only fold dead branches")
         each.add_argument(
@@ -85,6 +105,7 @@ def _parser() -> argparse.ArgumentParser:
 
     for each in (run, bench):
         each.add_argument("inputs", nargs="*", metavar="INPUT", help=_INPUTS)
+    for each in (check, run, bench):
         each.add_argument("--threads", type=int, metavar="N", help="default: every core")
     for each in (run, bench, inspect):
         each.add_argument("--method", default="forward", metavar="NAME", help="default: forward")

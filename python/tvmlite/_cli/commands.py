@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import statistics
-import time
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 import tvmlite
 from tvmlite import _core
+from tvmlite._cli.calls import call_times, target_of
 from tvmlite._cli.terminal import progress, say
 from tvmlite._cli.values import flatten, read_inputs, write_result
+from tvmlite._cli.widths import compare_widths
 from tvmlite._display.summary import value_text
 from tvmlite._display.tables import counted, size_text, time_text
-from tvmlite._module import find_method, instance_of
+from tvmlite._module import instance_of
 
 
 def _load(options: Namespace, methods: list[str] | None = None) -> tvmlite.Module:
@@ -26,6 +27,7 @@ def _load(options: Namespace, methods: list[str] | None = None) -> tvmlite.Modul
             methods=methods,
             mutable=options.mutable,
             strict=not options.no_strict,
+            weights=options.weights,
         )
 
 
@@ -34,14 +36,11 @@ def _prepare_call(
 ) -> tuple[tvmlite.Module | tvmlite.Method, list[Any], dict[str, Any]]:
     if options.threads is not None:
         tvmlite.set_num_threads(options.threads)
-    module = _load(options)
-    method = find_method(module, options.method)
-    # Calling the module runs its hooks too.
-    return module if options.method == "forward" else method, *read_inputs(options.inputs)
+    return target_of(_load(options), options.method), *read_inputs(options.inputs)
 
 
 def check(options: Namespace) -> int:
-    """List every operator of a model that tvmlite lacks."""
+    """List every operator of a model that tvmlite lacks, and compare widths of weights."""
     try:
         module = _load(options, options.methods)
     except tvmlite.UnsupportedError as error:
@@ -55,6 +54,9 @@ def check(options: Namespace) -> int:
             working.append(f"{name}()")
     if working:
         say(f"{options.model}: every operator in {', '.join(working)} is supported")
+    if working and (options.inputs or options.widths):
+        del module, instance
+        say(compare_widths(options))
     return 0 if working else 1
 
 
@@ -103,13 +105,8 @@ def inspect(options: Namespace) -> int:
 def bench(options: Namespace) -> int:
     """Time a method, calling it again and again with the same arguments."""
     target, args, kwargs = _prepare_call(options)
-    times: list[float] = []
     with progress(f"Timing {options.method}"):
-        end = time.perf_counter() + options.seconds
-        while len(times) < 2 or time.perf_counter() < end:
-            start = time.perf_counter()
-            target(*args, **kwargs)
-            times.append(time.perf_counter() - start)
+        times = call_times(lambda: target(*args, **kwargs), options.seconds)
     first, *later = times
     say(
         f"{options.method}: median {time_text(statistics.median(later))}, "
