@@ -105,7 +105,8 @@ FORMS = {
         ~math.atan2({F}, {F})
     """,
     "B": """
-        {I} {test} {I}; {F} {test} {F}; bool({S} {test} {S}); bool({S} {test} {N}); (not {B});
+        {I} {test} {I}; {F} {test} {F}; bool({S} {test} {S}); bool({S} {test} {N});
+        (not ({B}));
         ({B} and {B}); ({B} or {B}); bool({M}.any()); bool({M}.all()); bool(mask[{R}, {C}]);
         bool({S})
     """,
