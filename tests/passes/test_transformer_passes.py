@@ -160,7 +160,7 @@ def test_repeated_heads_are_not_copied(repeat, attention):
     "repeat",
     [
         "X.repeat_interleave(2, 2)",
-        "X.repeat_interleave(2, 3)",
+        "X.clone().mul(3).repeat_interleave(2, 3)",
         "X.transpose(1, 2).reshape(2, 2, 6, 4)",
         "X.transpose(2, 3).reshape(2, 2, 6, 4)",
         "X.permute(1, 0, 2, 3).reshape(1, 4, 6, 4)",
@@ -170,7 +170,7 @@ def test_repeated_heads_are_not_copied(repeat, attention):
 def test_copies_that_rearrange(repeat):
     operands = ", ".join(repeat.replace("X", name) for name in "qkv")
     q, k, v = randn(3, 2, 2, 6, 4)
-    work_of(f"return F.scaled_dot_product_attention({operands})", q=q, k=k, v=v)
+    assert work_of(f"return F.scaled_dot_product_attention({operands})", q=q, k=k, v=v)[0]
 
 
 def test_a_copy_is_taken_before_its_source_is_written():

@@ -9,7 +9,8 @@ enum { TL_QUERY, TL_KEY, TL_VALUE, TL_ATTENTION_OPERANDS };
 enum { TL_LONGEST_PREPARATION = 10, TL_MOST_FACTORS = 2, TL_MOST_MASKS = 2 };
 
 /* How the queries, the keys or the values are made of a tensor from outside the region, by views,
- * copies and constant factors. None of them runs: the kernel reads that tensor where it lies. */
+ * copies and constant factors. They run only if the kernel cannot read that tensor where it lies.
+ */
 typedef struct tl_preparation {
     int length;
     /* From the operand itself back to the tensor from outside, which is at `length`. */
@@ -55,8 +56,13 @@ typedef struct tl_spelled_attention {
 } tl_spelled_attention;
 
 /* Turns `view`, a layout in the memory of the prepared operand, into the same elements of the
- * tensor from outside. Its batch dims may be split further. False if no strides can say that. */
+ * tensor from outside. Its batch dims may be split further. False, with `view` as it was, if no
+ * strides can say that. */
 bool tl_see_through(const tl_preparation *preparation, const tl_value *slots, tl_layout *view);
+
+/* Replaces the tensor from outside with the operand, which lives until the call ends. */
+tl_status tl_run_preparation(tl_call *call, const tl_recipe *recipe,
+                             const tl_preparation *preparation, tl_value *tensor);
 
 /* For a region with an einsum: views each tensor as a batch of matrices, as tl_arrange_heads takes
  * them. `masks` and `result` come in as their tensors' own layouts. False if the equations are not

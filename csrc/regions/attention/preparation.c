@@ -10,6 +10,7 @@
  *
  * The copy's dim of 9 heads runs across two dims of the source, and is split into those. */
 #include "regions/attention/attention.h"
+#include "regions/slots.h"
 
 /* One shape, with the strides that each dim has in the copy and in its source. */
 typedef struct paired_dims {
@@ -73,6 +74,8 @@ static bool translate(const paired_dims *dims, tl_layout *view) {
 }
 
 bool tl_see_through(const tl_preparation *preparation, const tl_value *slots, tl_layout *view) {
+    tl_layout seen;
+    tl_layout_assign(&seen, view);
     for (int i = 0; i < preparation->length; i++) {
         const tl_tensor *made = slots[preparation->slots[i]].tensor;
         const tl_tensor *source = slots[preparation->slots[i + 1]].tensor;
@@ -80,8 +83,24 @@ bool tl_see_through(const tl_preparation *preparation, const tl_value *slots, tl
         paired_dims dims;
         if (source->layout.dtype != TL_FLOAT32 || tl_numel(&made->layout) == 0 ||
             tl_numel(view) == 0 || !pair_dims(&made->layout, &source->layout, &dims) ||
-            !translate(&dims, view))
+            !translate(&dims, &seen))
             return false;
     }
+    tl_layout_assign(view, &seen);
     return true;
+}
+
+tl_status tl_run_preparation(tl_call *call, const tl_recipe *recipe,
+                             const tl_preparation *preparation, tl_value *tensor) {
+    tl_value *args = tl_scratch(call, recipe->most_inputs, sizeof *args);
+    if (!args) return TL_ERR_MEMORY;
+    const tl_recipe_step *step = recipe->steps;
+    for (int i = preparation->length - 1; i >= 0; i--) {
+        while (step->first_output != preparation->slots[i]) step++;
+        args[0] = *tensor;
+        for (int j = 1; j < step->input_count; j++)
+            args[j] = tl_slot_value(call, recipe, step->inputs[j]);
+        TL_TRY(tl_replay_step(call, step, args, tensor));
+    }
+    return TL_OK;
 }

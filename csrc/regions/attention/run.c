@@ -108,6 +108,7 @@ typedef struct spelled_plan {
     tl_layout result;                                     /* in the batch dims of the heads */
     int masks[TL_MOST_MASKS];                             /* their slots from the last on, or -1 */
     const tl_preparation *sources[TL_ATTENTION_OPERANDS]; /* an einsum may take the keys first */
+    bool prepares[TL_ATTENTION_OPERANDS]; /* whether the copies must be made after all */
 } spelled_plan;
 
 /* These three declare the result, and fill in all but the plan's `heads`. */
@@ -196,12 +197,10 @@ static tl_status plan_spelled(tl_call *call) {
     else TL_TRY(arrange_einsum(call, slots, plan, &layouts, &rules));
     if (slots && !tl_steps_make_float32(spelled->recipe, slots))
         return tl_decline(call, "its scores or weights are cast to another dtype than float32");
-    for (int i = 0; slots && i < TL_ATTENTION_OPERANDS; i++)
-        if (!tl_see_through(plan->sources[i], slots, each[i]))
-            return tl_decline(
-                call,
-                "its queries, keys or values are empty, converted, or reshaped across tokens or features");
-    rules.scale = (float)(rules.scale * operands[TL_QUERY].factor * operands[TL_KEY].factor);
+    for (int i = 0; i < TL_ATTENTION_OPERANDS; i++) {
+        plan->prepares[i] = slots && !tl_see_through(plan->sources[i], slots, each[i]);
+        if (!plan->prepares[i]) rules.scale = (float)(rules.scale * plan->sources[i]->factor);
+    }
     tl_plan_heads(&plan->heads, &layouts, rules);
     if (plan->heads.query.copied)
         tl_note_detour(
@@ -210,10 +209,14 @@ static tl_status plan_spelled(tl_call *call) {
     return TL_OK;
 }
 
-static const char *data_of(const tl_call *call, int operand) {
-    const tl_spelled_attention *spelled = call->payload;
-    const tl_preparation *preparation = ((const spelled_plan *)call->plan)->sources[operand];
-    return tl_slot_tensor(call, spelled->recipe, preparation->slots[preparation->length])->data;
+static tl_status find_data(tl_call *call, int operand, const char **data) {
+    const tl_recipe *recipe = ((const tl_spelled_attention *)call->payload)->recipe;
+    const spelled_plan *plan = call->plan;
+    const tl_preparation *preparation = plan->sources[operand];
+    tl_value tensor = tl_slot_value(call, recipe, preparation->slots[preparation->length]);
+    if (plan->prepares[operand]) TL_TRY(tl_run_preparation(call, recipe, preparation, &tensor));
+    *data = tensor.tensor->data;
+    return TL_OK;
 }
 
 static tl_status run_spelled(tl_call *call) {
@@ -222,8 +225,10 @@ static tl_status run_spelled(tl_call *call) {
     const char *masks[TL_MOST_MASKS] = {0};
     for (int i = 0; i < TL_MOST_MASKS && plan->masks[i] >= 0; i++)
         masks[i] = tl_slot_tensor(call, spelled->recipe, plan->masks[i])->data;
-    tl_attention_data data = {data_of(call, TL_QUERY), data_of(call, TL_KEY),
-                              data_of(call, TL_VALUE), masks[0]};
+    tl_attention_data data = {.mask = masks[0]};
+    TL_TRY(find_data(call, TL_QUERY, &data.query));
+    TL_TRY(find_data(call, TL_KEY, &data.key));
+    TL_TRY(find_data(call, TL_VALUE, &data.value));
     tl_tensor *by_heads;
     TL_TRY(tl_tensor_alias(tl_result_tensor(call, 0), &by_heads, call->err));
     tl_layout_assign(&by_heads->layout, &plan->result);
