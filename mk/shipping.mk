@@ -55,8 +55,8 @@ CROSS_CC = $(ZIG) cc -target $* -g0 -fno-sanitize=all -isystem $(CURDIR)/$(ZLIB_
 cross-%: $(TOOLS)/installed $(ZLIB_FOLDER)/zlib.h
 	mkdir -p build/$*
 	$(CROSS_CC) -fPIC -c tests/deploy/zlib_stand_in.c -o build/$*/zlib.o
-	$(MAKE_CORE) BUILD=../build/$* CC='$(CROSS_CC)' AR='$(ZIG) ar' OPTIMIZE=-O0 EXTRA_FLAGS=-Werror \
-	    ZLIB=../build/$*/zlib.o library
+	$(MAKE_CORE) BUILD=../build/$* CC='$(CROSS_CC)' AR='$(ZIG) ar' OPTIMIZE=-O0 \
+	    EXTRA_FLAGS='-Werror -Wno-missing-field-initializers' ZLIB=../build/$*/zlib.o library
 	$(CROSS_CC) -Ibuild/$*/stage/include examples/call_from_c.c build/$*/stage/lib/libtvmlite.a \
 	    build/$*/zlib.o -o build/$*/call_from_c
 
