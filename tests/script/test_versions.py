@@ -194,6 +194,22 @@ def test_a_trace_from_a_gpu_runs_on_the_cpu():
     compare_programs(load(archive), traced, (IMAGE,))
 
 
+def mixed_precision(x):
+    with torch.autocast("cuda", torch.float16):
+        return x @ x.t()
+
+
+def mixed_precision_as_it_was_spelled(x):
+    with torch.cuda.amp.autocast():
+        return x @ x.t()
+
+
+@pytest.mark.parametrize("function", [mixed_precision, mixed_precision_as_it_was_spelled])
+def test_an_autocast_for_a_gpu_does_nothing(function):
+    assert_file_matches(saved(function), (WAVES,))
+    compare_programs(tvmlite.compile(function), torch.jit.script(function), (WAVES,))
+
+
 def test_convolutions_that_were_fused_for_cudnn():
     window = "[1, 1], [1, 1], [1, 1], 1"
     body = f"""

@@ -36,10 +36,15 @@ static void call_exit(tl_linker *linker, const tl_open_with *with) {
                             TL_VARS(with->object, none, none, none));
 }
 
-/* An autocast that is switched off does nothing. */
+/* An autocast does nothing if it is switched off, or is for another device than the CPU. */
 static void refuse_autocast(tl_linker *linker, const tl_map *fields) {
     tl_var *is_enabled = tl_map_find_name(fields, "_enabled");
-    if (!is_enabled) return;
+    const tl_var *device = tl_map_find_name(fields, "device");
+    if (device && tl_defined_by(device, "prim::unchecked_cast"))
+        device = tl_input(device->producer, 0);
+    bool is_elsewhere = device && tl_is_constant_of(device, TL_TAG_STRING) &&
+                        !tl_string_is(device->constant.string, "cpu");
+    if (!is_enabled || is_elsewhere) return;
     tl_node *when = tl_begin_when(linker, is_enabled);
     tl_build_unsupported(&linker->builder, "torch.autocast", NULL, NULL, 0);
     tl_end_when(linker, when, NULL, NULL, NULL);
