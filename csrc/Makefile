@@ -14,9 +14,10 @@ FLAGS = -std=c11 -D_GNU_SOURCE -pthread -fPIC -fvisibility=hidden -ffp-contract=
 ZLIB ?= -lz
 LIBRARIES = -lm -ldl $(ZLIB)
 
+IS_CLANG := $(findstring clang,$(shell $(CC) --version 2>/dev/null))
 # GCC's -O2 vectorises only loops without a remainder unless it is told otherwise.
 VECTORIZE := -ftree-vectorize -fno-trapping-math \
-             $(if $(findstring clang,$(shell $(CC) --version)),,-fvect-cost-model=dynamic)
+             $(if $(IS_CLANG),,-fvect-cost-model=dynamic)
 
 TARGET := $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null))
 MACHINE := $(firstword $(TARGET))
@@ -33,7 +34,8 @@ ISA_FLAGS_wide = -DTL_VEC_WIDE -Wno-psabi
 DOT_ISAS = $(ISAS_$(MACHINE):%=%_dot)
 ISA_FLAGS_avx2_dot = $(ISA_FLAGS_avx2) -DTL_VEC_DOT -mavxvnni
 ISA_FLAGS_avx512_dot = $(ISA_FLAGS_avx512) -DTL_VEC_DOT -mavx512vnni
-ISA_FLAGS_neon_dot = $(ISA_FLAGS_neon) -DTL_VEC_DOT -march=armv8.2-a+dotprod
+# Zig's clang takes no -march of Arm's.
+ISA_FLAGS_neon_dot = $(ISA_FLAGS_neon) -DTL_VEC_DOT $(if $(IS_CLANG),-Xclang -target-feature -Xclang +dotprod,-march=armv8.2-a+dotprod)
 ifdef WIDE
 ISAS += wide
 FLAGS += -DTL_WITH_WIDE_ISA

@@ -39,6 +39,8 @@ static tl_status read_options(const tvmlite_option *given, size_t count, tl_aren
             mutable_paths[options->mutable_count++] = option->value;
         } else if (strcmp(option->name, "methods") == 0) {
             methods[options->link.method_count++] = option->value;
+        } else if (strcmp(option->name, "weights") == 0) {
+            options->weights = option->value;
         } else if (strcmp(option->name, "strict") == 0) {
             TL_TRY(read_flag(option, &is_strict, err));
         } else if (strcmp(option->name, "optimize") == 0) {
@@ -49,7 +51,7 @@ static tl_status read_options(const tvmlite_option *given, size_t count, tl_aren
         } else {
             return tl_fail(
                 err, TL_ERR_ARGUMENT,
-                "no option is named '%s'; there are: mutable methods strict optimize disable",
+                "no option is named '%s'; there are: mutable methods weights strict optimize disable",
                 option->name);
         }
     }

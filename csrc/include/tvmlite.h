@@ -112,6 +112,7 @@ tvmlite_status tvmlite_load(const char *path, tvmlite_module **module);
  *
  *   "mutable"   the dotted path of an attribute or a submodule that is to stay assignable
  *   "methods"   the name of a method; only those that are named are compiled
+ *   "weights"   "float16", "bfloat16", "int8" or "int4": the width to narrow weights to; lossy
  *   "strict"    "false" lets an unsupported operator fail only the calls that reach it
  *   "optimize"  "false" only folds dead branches
  *   "disable"   the name of a pass to leave out */

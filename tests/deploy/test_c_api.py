@@ -231,12 +231,21 @@ def test_options(contents):
         (("speed", "high"), "no option is named 'speed'"),
         (("strict", "no"), "'true' or 'false'"),
         (("disable", "all"), "no pass is named 'all'"),
+        (("weights", "int3"), "int8"),
         (("mutable", "width"), "no such attribute"),
     ]:
         with refused(words):
             Module(contents, option)
     with refused("", "FORMAT"):
         Module(contents[:-30])
+
+
+def test_weights_are_narrowed_as_in_python(tmp_path):
+    torch.jit.script(torch.nn.Linear(256, 256)).save(path := tmp_path / "linear.pt")
+    x = torch.randn(2, 256).numpy()
+    narrowed = Module(path, ("weights", "int4")).call(None, x)
+    np.testing.assert_array_equal(narrowed, tvmlite.load(path, weights="int4")(x))
+    assert not np.allclose(narrowed, Module(path).call(None, x), atol=1e-3)
 
 
 def test_saving_replaces_a_file_whole_or_not_at_all(module, tmp_path):
