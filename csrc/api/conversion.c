@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "frontend/link/link.h"
+#include "values/quantized.h"
 #include "values/scalar.h"
 #include "values/walk.h"
 #include "vm/attributes.h"
@@ -55,7 +56,8 @@ static tl_status convert_fields(const tl_module *module, const tl_dict *fields, 
         TL_TRY(convert_entry(module, field, tl_simple_type(TL_TYPE_STRING),
                              type ? type : tl_simple_type(TL_TYPE_ANY), out->object->fields, err));
     }
-    return TL_OK;
+    status = tl_check_quantized_object(*out, err);
+    return status == TL_OK || status == TL_ERR_MEMORY ? status : TL_DECLINED;
 }
 
 static const tl_value *item_named(const tl_dict *dict, const char *name) {
@@ -129,6 +131,9 @@ tl_status tl_convert_value(const tl_module *module, tl_value value, const tl_typ
     case TL_TYPE_DICT:
         return is_dict ? convert_dict(module, value.dict, type, out, err) : TL_DECLINED;
     case TL_TYPE_UNION: return convert_to_any_member(module, value, type, out, err);
+    case TL_TYPE_TENSOR:
+        if (!is_dict) return TL_DECLINED;
+        return convert_fields(module, value.dict, TL_TAG_OBJECT, TL_QUANTIZED_CLASS, out, err);
     case TL_TYPE_OBJECT:
         if (!is_dict || !type->name) return TL_DECLINED;
         return convert_fields(module, value.dict, TL_TAG_OBJECT, type->name, out, err);

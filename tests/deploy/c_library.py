@@ -15,7 +15,12 @@ needs_library = pytest.mark.skipif(
 
 STATUSES = ("OK", "EXECUTION", "UNSUPPORTED", "ARGUMENT", "FORMAT", "IO", "MEMORY", "INTERNAL")
 NONE, BOOL, INT, FLOAT, COMPLEX, STRING, TENSOR, LIST, TUPLE, DICT, REQUIRING_GRAD = range(11)
-DTYPES = {4: np.dtype("int64"), 6: np.dtype("float32"), 7: np.dtype("float64")}
+DTYPES = {
+    0: np.dtype("uint8"),
+    4: np.dtype("int64"),
+    6: np.dtype("float32"),
+    7: np.dtype("float64"),
+}
 
 
 def structure(**fields):

@@ -310,3 +310,22 @@ def test_gradients_of_a_result_with_a_structure(module, scripted):
         pull(1.0)
     library().tvmlite_free_pullback(pullback)
     library().tvmlite_free_result(result)
+
+
+class Quantizer(torch.nn.Module):
+    def forward(self, x):
+        return torch.quantize_per_tensor(x, 0.5, 3, torch.quint8)
+
+    @torch.jit.export
+    def restore(self, x):
+        return x.dequantize()
+
+
+def test_a_quantized_tensor_is_a_dict_both_ways():
+    module = Module(torch.jit.script(Quantizer()).save_to_buffer())
+    parts = module.call("forward", np.array([-1, 2], np.float32))
+    assert (parts["integers"].tolist(), parts["scale"], parts["zero_point"]) == ([1, 7], 0.5, 3)
+    assert module.call("restore", parts).tolist() == [-1, 2]
+    for wrong in ({}, parts | {"zero_point": 300}):
+        with refused("'x' as Tensor"):
+            module.call("restore", wrong)
