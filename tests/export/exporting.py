@@ -22,6 +22,7 @@ from tvmlite._options import Options
 logging.getLogger("torch._export.serde.serialize").setLevel(logging.ERROR)
 # pytest listens to a logger that does not propagate, and PyTorch then writes out every trace.
 logging.getLogger("torch.__trace").propagate = True
+logging.getLogger("torch.__trace").handlers.clear()
 
 
 def module_of(forward, **attributes):

@@ -29,7 +29,10 @@ def seeds():
         if "file" in case.skips:
             continue
         program = export(case.module(), case.calls(), **case.options)
-        for stage, form in (("exported", program), ("core", program.run_decompositions())):
+        forms = {"exported": program}
+        if "core" not in case.skips:
+            forms["core"] = program.run_decompositions()
+        for stage, form in forms.items():
             records = {
                 key: compact(content) if key.endswith(".json") else content
                 for key, content in records_of(saved(form)).items()
