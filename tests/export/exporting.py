@@ -3,6 +3,7 @@
 import copy
 import io
 import logging
+import pickle
 
 import pytest
 import torch
@@ -87,6 +88,7 @@ def assert_runs_alike(ours, theirs, calls, refused=(), strides=True):
 def assert_program_matches(program, calls, refused=(), through_file=True, strides=True):
     """Gives the module that was compiled from the live program."""
     compiled = [tvmlite.compile(program)] + ([load(saved(program))] if through_file else [])
+    compiled.append(pickle.loads(pickle.dumps(compiled[0])))  # which is a .tvml file
     for ours in compiled:
         theirs = copy.deepcopy(program.module())  # module() shares its state with the program
         assert_runs_alike(ours, theirs, calls, refused, strides)

@@ -53,10 +53,10 @@ tl_vars tl_align_batches(tl_importer *in, tl_vars tensors, bool promotes) {
     tl_vars levels = tl_new_vars(in, tensors.count), aligned = tl_new_vars(in, tensors.count);
     for (int i = 0; i < levels.count; i++)
         levels.at[i] = tl_build_int(builder, levels_of(in, tensors.at[i]));
-    tl_node *node = tl_import_node(
-        in, "tl::align_batches",
-        TL_VARS(tl_import_list(in, TL_INT_TYPE, levels), tl_build_bool(builder, promotes)));
-    tl_build_inputs(builder, node, tensors.at, tensors.count);
+    tl_node *node = tl_import_node(in, "tl::align_batches",
+                                   TL_VARS(tl_import_list(in, TL_TENSOR_TYPE, tensors),
+                                           tl_import_list(in, TL_INT_TYPE, levels),
+                                           tl_build_bool(builder, promotes)));
     for (int i = 0; i < aligned.count; i++)
         aligned.at[i] = tl_build_output(builder, node, TL_TENSOR_TYPE);
     return tl_import_failed(in) ? (tl_vars){0} : aligned;

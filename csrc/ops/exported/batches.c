@@ -2,7 +2,7 @@
 #include "dispatch/compose.h"
 #include "values/promotion.h"
 
-enum { LEVELS, PROMOTES, FIRST_OPERAND, MOST_OPERANDS = TL_MAX_RANK };
+enum { OPERANDS, LEVELS, PROMOTES, MOST_OPERANDS = TL_MAX_RANK };
 
 /* The dtype that a call on one item of each operand would compute in. */
 static tl_dtype dtype_of_items(const tl_value *operands, const int *ranks, int count) {
@@ -25,15 +25,16 @@ static bool competes(tl_dtype dtype, tl_dtype common) {
 /* Gives each batch a dim for every level, and then as many dims as the largest item has, so that
  * broadcasting pairs the right ones. */
 static tl_status align_batches(tl_call *call) {
-    const tl_value *operands = call->args + FIRST_OPERAND;
-    int count = call->arg_count - FIRST_OPERAND, ranks[MOST_OPERANDS] = {0}, rank = 0;
+    const tl_value *operands = tl_arg_list(call, OPERANDS)->items;
+    int count = call->result_count, ranks[MOST_OPERANDS] = {0}, rank = 0;
     tl_ints levels;
     TL_TRY(tl_arg_ints(call, LEVELS, &levels));
-    TL_REQUIRE(call, levels.count == count && call->result_count == count && count <= MOST_OPERANDS,
+    TL_REQUIRE(call,
+               levels.count == count && tl_arg_list(call, OPERANDS)->count == count &&
+                   count <= MOST_OPERANDS,
                "expected levels and a result for each operand");
     uint32_t all = 0;
     for (int i = 0; i < count; i++) {
-        TL_REQUIRE(call, tl_is_tensor(operands[i]), "expected tensors");
         ranks[i] = operands[i].tensor->layout.rank - __builtin_popcount((uint32_t)levels.at[i]);
         TL_REQUIRE(call, ranks[i] >= 0, "a batch has fewer dimensions than levels");
         rank = TL_MAX(rank, ranks[i]);
@@ -88,8 +89,8 @@ static tl_status join_batch(tl_call *call) {
 }
 
 static const tl_op rows[] = {
-    {TL_DIRECT("tl::align_batches(int[] levels, bool promotes, ...) -> ...", TL_MAY_ALIAS,
-               align_batches)},
+    {TL_DIRECT("tl::align_batches(Tensor[] operands, int[] levels, bool promotes) -> ...",
+               TL_MAY_ALIAS, align_batches)},
     {TL_DIRECT("tl::join_batch(Tensor[] items) -> Tensor", TL_MAY_ALIAS | TL_SEES_LAYOUT,
                join_batch)},
 };
