@@ -125,7 +125,9 @@ static const tl_node *charged_node(const work *done) {
 /* Views, and arithmetic on numbers, are not worth naming. */
 static void add_fused(PyObject **names, const tl_node *node, const tl_node *charged) {
     bool is_named = node != charged && node->kind == TL_NODE_CALL && node->output_count > 0 &&
-                    tl_is_tensor_var(node->outputs[0]) && !tl_node_has_flag(node, TL_METADATA_ONLY);
+                    tl_is_tensor_var(node->outputs[0]) &&
+                    !tl_node_has_flag(node, TL_METADATA_ONLY) &&
+                    tl_role_of(node) != TL_ROLE_WIDENING;
     if (*names && is_named && !tl_append_new(*names, tl_list_node_name(node))) Py_CLEAR(*names);
 }
 

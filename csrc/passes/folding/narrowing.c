@@ -313,6 +313,25 @@ static tl_status visit_layers(narrower *n, tl_text *reports,
     return TL_OK;
 }
 
+/* A question that reads no element can be asked of one zero, expanded. */
+static tl_status answer_from_shape(narrower *n, tl_node *node, const tl_dict *narrowed) {
+    if (!(tl_asks_for_shape(node) || TL_CALLS(node, "prim::requires_grad", "aten::is_leaf")) ||
+        !tl_is_constant_of(tl_input(node, 0), TL_TAG_TENSOR))
+        return TL_OK;
+    const tl_tensor *wide = tl_input(node, 0)->constant.tensor;
+    if (!tl_dict_find(narrowed, tl_address_key(wide->storage))) return TL_OK;
+    tl_layout layout = wide->layout;
+    memset(layout.strides, 0, sizeof layout.strides);
+    tl_tensor *shape;
+    TL_TRY(tl_tensor_new(&layout, &shape, n->context.err));
+    memset(shape->data, 0, (size_t)shape->storage->bytes);
+    shape->requires_grad = wide->requires_grad;
+    tl_var *var = constant_of(&n->context, TL_OK, tl_tensor_value(shape), NULL);
+    if (!var) return tl_fail_memory(n->context.err);
+    tl_set_input(node, 0, var);
+    return TL_OK;
+}
+
 /* The graphs and the catalogue are all that hold the wide weights. */
 static tl_status let_go_of_sources(narrower *n, tl_dict *narrowed) {
     tl_module *module = n->context.module;
@@ -320,8 +339,11 @@ static tl_status let_go_of_sources(narrower *n, tl_dict *narrowed) {
         if (n->matrices[i]->bytes)
             TL_TRY(tl_dict_set(narrowed, tl_address_key(n->matrices[i]->storage), tl_none(),
                                n->context.err));
-    for (int m = 0; m < module->method_count; m++)
+    for (int m = 0; m < module->method_count; m++) {
+        n->context.graph = module->methods[m].graph;
+        TL_EACH_NODE(node, n->context.graph->body) TL_TRY(answer_from_shape(n, node, narrowed));
         TL_TRY(tl_compact_method(&module->methods[m], n->context.err));
+    }
     return tl_trim_catalogue(module, narrowed, n->context.err);
 }
 
