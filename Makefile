@@ -89,7 +89,7 @@ fuzz-loops: build
 	    $(PYTHON) -m pytest -q -s tests/loops/test_generated_loops.py
 
 test-exported: build
-	$(PYTHON) -m pytest -q -m slow tests/export
+	$(PYTHON) -m pytest -q -m slow tests/export tests/quantized
 
 zoo: zoo-build
 	$(ZOO_PYTHON) -m pytest -q -m slow tests/zoo tests/test_opinfo.py tests/gradients

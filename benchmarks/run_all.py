@@ -12,6 +12,7 @@ COMMANDS = [
     "limit.py",
     "operators.py",
     "operators.py --more",
+    "quantized_models.py",
     "silero.py",
     "minilm.py",
     "potentials.py",

@@ -5,9 +5,8 @@
 
 #include "passes/folding/catalogue.h"
 #include "values/borrow.h"
+#include "values/quantized.h"
 #include "vm/attributes.h"
-
-static bool has_attributes(tl_value value) { return value.tag == TL_TAG_OBJECT; }
 
 /* Names that start with '#' are the graph's tensor constants, which no attribute stands for. */
 static bool list_paths(const tl_object *object, PyObject *prefix, int depth, PyObject *paths) {
@@ -15,7 +14,7 @@ static bool list_paths(const tl_object *object, PyObject *prefix, int depth, PyO
     for (int64_t at = 0; depth < TL_MAX_NESTING && (entry = tl_dict_next(object->fields, &at));) {
         const char *name = entry->key.string->bytes;
         if (name[0] == '#') continue;
-        bool is_owner = has_attributes(entry->value);
+        bool is_owner = tl_has_attributes(entry->value);
         PyObject *path = PyUnicode_FromFormat(is_owner ? "%U%s." : "%U%s", prefix, name);
         bool listed = path && (is_owner ? list_paths(entry->value.object, path, depth + 1, paths)
                                         : PyList_Append(paths, path) == 0);
@@ -63,7 +62,7 @@ static PyObject *attribute_names(PyObject *Py_UNUSED(self), PyObject *args) {
     PyObject *names = PyList_New(0);
     const tl_dict_entry *field;
     for (int64_t at = 0;
-         names && has_attributes(page) && (field = tl_dict_next(page.object->fields, &at));)
+         names && tl_has_attributes(page) && (field = tl_dict_next(page.object->fields, &at));)
         if (!tl_append_new(names, tl_str_or_none(field->key.string->bytes))) Py_CLEAR(names);
     return names;
 }

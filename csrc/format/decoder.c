@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "frontend/archive/spill.h"
+#include "frontend/packed_state.h"
 
 void tl_decoder_release(tl_decoder *d) {
     for (int64_t i = 0; i < d->shared_count; i++) tl_release(d->shared[i].value);
@@ -343,7 +344,8 @@ static tl_status get_object(tl_decoder *d, tl_tag tag, tl_decoded_value *entry) 
     TL_TRY(get_string(d, &class_name));
     TL_TRY(tl_object_new(tag, class_name.string, &entry->value, d->err));
     TL_TRY(get_entries(d, entry->value.object->fields, true, &entry->bulk));
-    if (tag != TL_TAG_ENUM) return TL_OK;
+    if (tag != TL_TAG_ENUM)
+        return tl_blame_the_file(tl_check_quantized_object(entry->value, d->err), d->err);
     const tl_value *name = tl_object_field(entry->value.object, "name");
     if (!name || name->tag != TL_TAG_STRING || !tl_object_field(entry->value.object, "value"))
         return tl_fail_damaged(d->err, "a member of an enum lacks its name or its value");

@@ -5,6 +5,7 @@
 
 #include "base/os/numbers.h"
 #include "ir/inspect.h"
+#include "passes/integer_layers.h"
 #include "passes/simplify/simplify.h"
 
 /* What runs at each node of the simplifying walk, in this order. */
@@ -19,8 +20,9 @@ enum { SIMPLIFICATION_COUNT = TL_COUNT_OF(simplifications) };
  * done before the second, and again after it. */
 static const tl_pass *const cleaning_passes[] = {&tl_remove_dead_code, &tl_share_subexpressions,
                                                  NULL};
-static const tl_pass *const moving_passes[] = {&tl_lower_copies, &tl_merge_copies,
-                                               &tl_remove_clones, &tl_hoist_invariants, NULL};
+static const tl_pass *const moving_passes[] = {&tl_fuse_integer_layers, &tl_lower_copies,
+                                               &tl_merge_copies,        &tl_remove_clones,
+                                               &tl_hoist_invariants,    NULL};
 static const tl_pass *const *const stages[] = {cleaning_passes, moving_passes};
 enum { MOST_ROUNDS = 8 };
 

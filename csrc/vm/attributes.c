@@ -1,6 +1,7 @@
 #include "vm/attributes.h"
 
 #include "passes/folding/catalogue.h"
+#include "values/quantized.h"
 #include "values/walk.h"
 
 static bool reads_field(const tl_node *node, const tl_object *owner, const tl_string *name) {
@@ -33,7 +34,7 @@ tl_attribute tl_find_attribute(const tl_instance *instance, const char *path) {
     const tl_type *type = tl_entry_type(entry);
     tl_object *owner;
     tl_dict_entry *field = tl_field_at(tl_instance_state(instance), path, &owner);
-    if ((field ? field->value : entry).tag == TL_TAG_OBJECT)
+    if (tl_has_attributes(field ? field->value : entry))
         return (tl_attribute){.kind = TL_ATTRIBUTE_OBJECT};
     if (field) {
         const tl_type *as_read =

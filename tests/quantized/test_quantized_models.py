@@ -182,6 +182,27 @@ def test_quantised_tensors_cross_the_boundary():
         compiled(got)
 
 
+def test_a_quantised_attribute_is_one_value():
+    scripted, x = torch.jit.script(Scales()), quantized(4)
+    compiled = tvmlite.compile(scripted, mutable=["factor"])
+    np.testing.assert_array_equal(compiled.factor.integers, scripted.factor.int_repr())
+    compiled.factor = scripted.factor = quantized(4, scale=0.25)
+    assert_within(pickle.loads(pickle.dumps(compiled))(x), scripted(x))
+
+
+class Rectifies(Scales):
+    def forward(self, x: Tensor):
+        return self.factor.dequantize() + self.factor.relu_().dequantize() + x
+
+
+def test_a_quantised_attribute_that_is_written_is_state():
+    scripted, x = torch.jit.script(Rectifies()), torch.zeros(4)
+    scripted.factor = quantized(4, zero_point=200)
+    compiled = load(saved(scripted))
+    for _ in range(2):
+        compare(compiled(x), scripted(x))
+
+
 def with_pickle_edited(archive, old, new):
     records = records_of(archive)
     assert records["data.pkl"].count(old) == 1

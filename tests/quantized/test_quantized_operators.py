@@ -132,6 +132,20 @@ def test_arithmetic(name):
             assert_operator(f"ops.{name}(a, c)", a=quantized(5, 7, dtype=dtype), c=number)
 
 
+def test_results_into_out():
+    source = """
+        out = torch._empty_affine_quantized([2, 5], scale=0.1, zero_point=7, dtype=13)
+        ops.add_relu(a, b, out=out)
+        return out, ops.mul_out(a, b, torch.empty_like(out))
+    """
+    assert_operator(source, AT_TIES, a=quantized(2, 5), b=quantized(2, 5, scale=0.01))
+
+
+def test_views_with_a_scale_for_each_channel():
+    source = "w[1], w[1:3], w[::2, 1:], w.unsqueeze(0), w[None].squeeze(0)"
+    assert_operator(source, strides=False, w=weight(4, 3, 2, per_channel=True, symmetric=False))
+
+
 def test_joining_tensors_of_different_scales():
     a, b = quantized(2, 3, 4, 5), quantized(2, 6, 4, 5, scale=0.021, zero_point=99)
     source = (
@@ -142,7 +156,7 @@ def test_joining_tensors_of_different_scales():
     assert_operator(source, steps=1, a=a, b=b)
 
 
-@pytest.mark.parametrize("dtype", DTYPES[:2])
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_pooling(dtype):
     flat = """
         return (F.max_pool2d(x, 3, 2, 1), F.max_pool2d(x, [2, 3], 1, 0, 2, True),
@@ -152,7 +166,7 @@ def test_pooling(dtype):
     """
     for channels in (3, 70):
         for x in images(2, channels, 7, 8, dtype=dtype):
-            assert_operator(flat, steps=AT_TIES, x=x)
+            assert_operator(flat, steps=AT_TIES or dtype == torch.qint32, x=x)
     source = "F.avg_pool3d(x, 2), F.adaptive_avg_pool3d(x, [2, 2, 3]), F.max_pool3d(x, 2)"
     for x in images(2, 3, 4, 5, 6, dtype=dtype):
         assert_operator(source, steps=1, strides=False, x=x)
@@ -235,6 +249,8 @@ def test_transposed_and_dynamic_convolution(image, kernel, options):
     x, w = quantized(*image, top=127), weight(*kernel)
     assert_operator(f"{packing}{name}(x, p, 0.1, 100)", x=x, w=w)
     assert_operator(f"{packing}{name}_dynamic(x, p, True)", x=torch.randn(image), w=w)
+    asked = (f"ops.conv_transpose2d_{option}(p)" for option in ("stride", "padding", "groups"))
+    assert_operator(packing + ", ".join(asked), w=w)
     assert_operator(f"{packing}{name}_unpack(p)", strides=False, w=w)
 
 

@@ -290,6 +290,17 @@ static tl_status run_from_integers(tl_call *call) {
     return tl_return(call, tl_make_quantized(call, integers, affine));
 }
 
+static tl_status run_empty(tl_call *call) {
+    enum { DTYPE = 1, DEVICE = 3, SCALE = 5, FORMAT = 7 };
+    tl_affine affine;
+    TL_TRY(read_dtype(call, DTYPE, &affine.dtype));
+    TL_TRY(tl_check_device(call, DEVICE));
+    TL_TRY(tl_arg_affine(call, SCALE, affine.dtype, &affine));
+    tl_value integers = TL_DO(call, "empty.memory_format", call->args[0], tl_int(affine.dtype),
+                              tl_none(), tl_none(), tl_none(), call->args[FORMAT]);
+    return tl_return(call, tl_make_quantized(call, integers, affine));
+}
+
 /* Dequantising. */
 
 tl_value tl_widen_bytes(tl_call *call, tl_value integers, tl_affine affine) {
@@ -395,6 +406,8 @@ static const tl_op rows[] = {
          "aten::_make_per_channel_quantized_tensor(Tensor self, Tensor scale, Tensor zero_point, int axis) -> Tensor",
          TL_DATA_DEPENDENT, run_from_integers),
      .variant = 1},
+    ROW("_empty_affine_quantized(int[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, float scale=1., int zero_point=0, MemoryFormat? memory_format=0) -> Tensor",
+        run_empty),
     DEQUANTIZE("self(QTensor self) -> Tensor"),
     DEQUANTIZE("tensors(QTensor[] tensors) -> Tensor[]"),
     DEQUANTIZE("any(Any tensors) -> Any"),

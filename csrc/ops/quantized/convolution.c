@@ -3,7 +3,7 @@
 #include "ops/quantized/layers.h"
 
 /* A row's variant is its number of spatial dims and these. */
-enum { DIMS = 3, RECTIFIES = 4, IS_TRANSPOSED = 8 };
+enum { DIMS = 3, RECTIFIES = 4, IS_TRANSPOSED = 8, FIRST_OPTION = 16 };
 
 static tl_status read_layer(tl_call *call, int i, tl_quantized_layer *layer) {
     return tl_read_quantized_layer(call->args[i], TL_MAX(call->op->variant & DIMS, 2), layer,
@@ -96,6 +96,18 @@ static tl_status run_unpack(tl_call *call) {
     return tl_return_items(call, TL_TUPLE(call, tl_quantized_from(call, &weight), bias));
 }
 
+typedef enum option { STRIDE, PADDING, DILATION, OUTPUT_PADDING, GROUPS, TRANSPOSE } option;
+
+static tl_status run_option(tl_call *call) {
+    tl_quantized_layer layer;
+    TL_TRY(read_layer(call, 0, &layer));
+    const int64_t *lists[] = {layer.stride, layer.padding, layer.dilation, layer.output_padding};
+    option asked = (option)(call->op->variant / FIRST_OPTION);
+    return tl_return(call, asked == GROUPS      ? tl_int(layer.groups)
+                           : asked == TRANSPOSE ? tl_int(layer.is_transposed)
+                                                : tl_make_ints(call, lists[asked], layer.dims));
+}
+
 #define OUTPUT "float output_scale, int output_zero_point) -> Tensor"
 #define ROW(schema, flags, run, variant_, ...)                                                     \
     { TL_DIRECT("quantized::" schema, flags, run), .variant = (variant_), __VA_ARGS__ }
@@ -125,7 +137,20 @@ static tl_status run_unpack(tl_call *call) {
     ROW(name "(QTensor qx, QTensor qaccum, " TL_PACKED_CONV2D " packed_weight, " OUTPUT, TL_PURE,  \
         run_and_add, variant, TL_PACKS(1 << 2))
 
+#define OPTION(name, n, type, asked)                                                               \
+    ROW(name "(" TL_PACKED_CONV##n##D " packed_weights) -> " type, TL_PURE, run_option,            \
+        (n) | (asked)*FIRST_OPTION, )
+#define OPTIONS(name, n)                                                                           \
+    OPTION(name "_stride", n, "int[]", STRIDE), OPTION(name "_padding", n, "int[]", PADDING),      \
+        OPTION(name "_dilation", n, "int[]", DILATION),                                            \
+        OPTION(name "_output_padding", n, "int[]", OUTPUT_PADDING),                                \
+        OPTION(name "_groups", n, "int", GROUPS), OPTION(name "_transpose", n, "int", TRANSPOSE)
+
 static const tl_op rows[] = {
+    OPTIONS("conv2d", 2),
+    OPTIONS("conv3d", 3),
+    OPTIONS("conv_transpose2d", 2),
+    OPTIONS("conv_transpose3d", 3),
     LAYERS(1, "", TL_PACKED_CONV2D),
     LAYERS(2, ".new", TL_PACKED_CONV2D),
     LAYERS(3, ".new", TL_PACKED_CONV3D),

@@ -302,6 +302,24 @@ static tl_status run_cat(tl_call *call) {
                                            : joined);
 }
 
+/* The row's data names the operator that takes the grid of `out` in its place. */
+static tl_status run_into_out(tl_call *call) {
+    const tl_value *args = call->args;
+    tl_value integers;
+    tl_affine affine;
+    TL_TRY(tl_read_affine(call, args[2], &integers, &affine));
+    tl_value result = TL_DO(call, call->op->data, args[0], args[1], tl_float(affine.scale),
+                            tl_int(affine.zero_point));
+    TL_DO(call, "copy_", args[2], result);
+    return tl_return(call, args[2]);
+}
+
+#define INTO_OUT(name, overload, arguments)                                                        \
+    {                                                                                              \
+        TL_DIRECT("quantized::" name overload "(" arguments ", QTensor(a!) out) -> Tensor(a!)",    \
+                  TL_PURE, run_into_out),                                                          \
+            .data = "quantized::" name                                                             \
+    }
 #define ROW(schema, run, variant_)                                                                 \
     { TL_DIRECT(schema " -> Tensor", TL_PURE, run), .variant = (variant_) }
 #define AND_RECTIFIED(name, rest, run, variant)                                                    \
@@ -314,8 +332,12 @@ static tl_status run_cat(tl_call *call) {
                   TL_PURE, run),                                                                   \
             .variant = (variant_), TL_FACTS(TL_BROADCAST, TL_UNKNOWN_DTYPE)                        \
     }
+#define OF_TWO_INTO_OUT(name)                                                                      \
+    INTO_OUT(name, ".out", "QTensor qa, QTensor qb"),                                              \
+        INTO_OUT(name, "_out", "QTensor qa, QTensor qb")
 #define ARITHMETIC(name, of_tensors, with_number)                                                  \
-    OF_TENSORS(name, of_tensors, 0), OF_TENSORS(name "_relu", of_tensors, RECTIFIES),              \
+    OF_TWO_INTO_OUT(name), OF_TWO_INTO_OUT(name "_relu"), OF_TENSORS(name, of_tensors, 0),         \
+        OF_TENSORS(name "_relu", of_tensors, RECTIFIES),                                           \
         AND_RECTIFIED(name, ".Scalar(QTensor qa, Scalar b)", with_number, 0),                      \
         AND_RECTIFIED(name, ".Scalar2(Scalar b, QTensor qa)", with_number, 0),                     \
         AND_RECTIFIED(name "_scalar", "(QTensor qa, Scalar b)", with_number, 0),                   \
@@ -333,6 +355,8 @@ static const tl_op rows[] = {
     ARITHMETIC("add", run_add, run_add_number),
     ARITHMETIC("mul", run_multiply, run_multiply_number),
     AND_RECTIFIED("cat", "(QTensor[] qx, int dim, float? scale, int? zero_point)", run_cat, 0),
+    INTO_OUT("cat", "_out", "QTensor[] qx, int dim"),
+    INTO_OUT("cat_relu", "_out", "QTensor[] qx, int dim"),
     ROW("quantized::clamp(QTensor qx, Scalar? min=None, Scalar? max=None)", run_clamp, 0),
     {TL_DIRECT("quantized::relu6(QTensor qx, bool inplace=False) -> Tensor",
                TL_MAY_WRITE | TL_MAY_ALIAS, run_relu6)},

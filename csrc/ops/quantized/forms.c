@@ -10,6 +10,14 @@ enum { MOST_ARGUMENTS = 16 };
 
 static const tl_operator *operator_of(const tl_call *call) { return call->site->callee.op; }
 
+static bool lists(const char *names, const char *qualified) {
+    const char *name = strstr(qualified, "::") + 2;
+    size_t length = strlen(name);
+    for (const char *at = names; (at = strstr(at + 1, name));)
+        if (at[-1] == ' ' && at[length] == ' ') return true;
+    return false;
+}
+
 static bool writes_input(const tl_call *call) {
     return call->site->callee.form == TL_FORM_IN_PLACE || operator_of(call)->written_args & 1;
 }
@@ -41,13 +49,44 @@ static tl_value requantized(tl_call *call, tl_quantized parts, tl_value integers
     return tl_quantized_from(call, &parts);
 }
 
+/* For a view of a tensor with a scale for each channel. The same view of the channels' numbers,
+ * spread over the tensor, shows where they went. */
+static tl_status view_channels(tl_call *call, tl_quantized parts) {
+    tl_layout layout = parts.integers->layout;
+    int64_t sizes[TL_MAX_RANK];
+    for (int d = 0; d < layout.rank; d++) sizes[d] = d == parts.axis ? layout.sizes[d] : 1;
+    tl_value numbers = TL_DO(call, "arange", tl_int(layout.sizes[parts.axis]));
+    numbers = TL_DO(call, "view", numbers, tl_make_ints(call, sizes, layout.rank));
+    numbers = call_on(
+        call, TL_DO(call, "expand", numbers, tl_make_ints(call, layout.sizes, layout.rank)));
+    parts.integers = call_on(call, tl_tensor_value(parts.integers)).tensor;
+    TL_TRY(call->status);
+    layout = numbers.tensor->layout;
+    TL_REQUIRE(call, tl_numel(&layout) > 0,
+               "the view of a tensor that is quantised per channel is empty");
+    parts.axis = TL_PER_TENSOR;
+    for (int d = layout.rank - 1; d >= 0; d--) {
+        if (layout.sizes[d] > 1 && layout.strides[d] != 0) parts.axis = d;
+        else numbers = TL_DO(call, "select.int", numbers, tl_int(d), tl_int(0));
+    }
+    tl_value *vectors[] = {&parts.scale, &parts.zero_point};
+    for (int i = 0; i < 2; i++) {
+        *vectors[i] = TL_DO(call, "take", *vectors[i], numbers);
+        if (parts.axis == TL_PER_TENSOR) *vectors[i] = TL_DO(call, "item", *vectors[i]);
+    }
+    return tl_return(call, tl_quantized_from(call, &parts));
+}
+
 /* The operator only moves or picks elements. With `keeps_channels` it does not even move them. */
 static tl_status on_integers(tl_call *call, int keeps_channels) {
     tl_quantized parts;
     TL_TRY(tl_read_quantized(call->args[0], &parts, call->err));
     bool is_question =
         call->result_count == 1 && strncmp(operator_of(call)->results[0].type, "Tensor", 6) != 0;
-    if (parts.axis != TL_PER_TENSOR && !keeps_channels && !is_question)
+    bool moves_channels = parts.axis != TL_PER_TENSOR && !keeps_channels && !is_question;
+    if (moves_channels && lists(" select slice narrow squeeze unsqueeze ", operator_of(call)->name))
+        return view_channels(call, parts);
+    if (moves_channels)
         return tl_refuse(call, "%s is not supported on tensors that are quantised per channel",
                          operator_of(call)->name);
     tl_value all = call_on(call, tl_tensor_value(parts.integers)), first = first_of(call, all);
@@ -153,7 +192,7 @@ static const form forms[] = {
     {" adaptive_avg_pool2d _adaptive_avg_pool2d ", pool, 2 | ADAPTS},
     {" avg_pool2d ", pool, 2 | AVERAGES},
     {" cat concat concatenate stack ", join, 0},
-    {" clone contiguous clone_dim_order settle_strides require_rank detach alias to cpu data dropout "
+    {" clone empty_like contiguous clone_dim_order settle_strides require_rank detach alias to cpu data dropout "
      "feature_dropout ",
      on_integers, true},
     {" flatten unflatten reshape reshape_as view_as _reshape_alias chunk split split_with_sizes narrow "
@@ -177,14 +216,6 @@ static const form forms[] = {
     {" adaptive_avg_pool1d ", pool, 1 | ADAPTS},
     {" adaptive_avg_pool3d _adaptive_avg_pool3d ", pool, 3 | ADAPTS},
 };
-
-static bool lists(const char *names, const char *qualified) {
-    const char *name = strstr(qualified, "::") + 2;
-    size_t length = strlen(name);
-    for (const char *at = names; (at = strstr(at + 1, name));)
-        if (at[-1] == ' ' && at[length] == ' ') return true;
-    return false;
-}
 
 static form form_of(const tl_operator *op) {
     tl_role role = op->row->facts.role;

@@ -47,13 +47,32 @@ static tl_status pool_bytes(tl_call *call, tl_quantized_pooling *job, const tl_t
     return TL_OK;
 }
 
+/* float64 holds every int32. `args` start with the integers. */
+static tl_value pool_in_doubles(tl_call *call, int kind, tl_value *args, tl_affine affine) {
+    static const char *const names[][TL_AXES] = {
+        {"max_pool1d", "max_pool2d", "max_pool3d"},
+        {"avg_pool1d", "avg_pool2d", "avg_pool3d"},
+        {"adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d"}};
+    const char *name = names[kind & TL_POOL_ADAPTS     ? 2
+                             : kind & TL_POOL_AVERAGES ? 1
+                                                       : 0][(kind & TL_POOLED_DIMS) - 1];
+    tl_value zero_point = tl_int(affine.zero_point);
+    args[0] = TL_DO(call, "sub_.Scalar", tl_cast(call, args[0], TL_FLOAT64), zero_point);
+    tl_value steps = TL_DO(call, "round_", tl_do(call, name, args, call->arg_count));
+    return tl_make_quantized(
+        call, tl_cast(call, TL_DO(call, "add_.Scalar", steps, zero_point), TL_INT32), affine);
+}
+
 static tl_status pool(tl_call *call, int kind, tl_value *result) {
     enum { MOST_ARGUMENTS = 7 };
     tl_value args[MOST_ARGUMENTS];
     tl_affine affine;
     for (int i = 0; i < call->arg_count; i++) args[i] = call->args[i];
     TL_TRY(tl_read_affine(call, call->args[0], &args[0], &affine));
-    if (affine.dtype == TL_INT32) return tl_refuse(call, "pooling qint32 tensors is not supported");
+    if (affine.dtype == TL_INT32) {
+        *result = pool_in_doubles(call, kind, args, affine);
+        return call->status;
+    }
     tl_call plain = *call;
     plain.args = args;
     tl_quantized_pooling job = {.zero_point = (int32_t)affine.zero_point};

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "ir/script.h"
 #include "values/mapping.h"
+#include "values/quantized.h"
 #include "values/walk.h"
 
 /* An entry that has a value until folding shows whether to keep it. It owns its name, and
@@ -41,7 +42,7 @@ static tl_status note_reads(cataloguer *c, const tl_graph *graph) {
         if (!owner || !tl_is_constant_of(tl_input(node, 1), TL_TAG_STRING)) continue;
         const tl_value *field = tl_dict_find(owner->fields, tl_input(node, 1)->constant);
         if (!field) continue;
-        if (field->tag == TL_TAG_OBJECT) objects[node->outputs[0]->id] = field->object;
+        if (tl_has_attributes(*field)) objects[node->outputs[0]->id] = field->object;
         else TL_TRY(tl_dict_set(c->reads.dict, tl_address_key(field), tl_none(), c->err));
     }
     return TL_OK;
@@ -111,7 +112,7 @@ static tl_status fill_page(cataloguer *c, const tl_object *object, tl_value earl
         const tl_value *found = tl_dict_find(page->fields, field->key);
         tl_value known = found ? *found : tl_none(), inner;
         const tl_type *type = declared_type(class, field->key.string, &next_field);
-        if (field->value.tag != TL_TAG_OBJECT) {
+        if (!tl_has_attributes(field->value)) {
             TL_TRY(add_draft(c, object, field, type ? type : tl_entry_type(known), page));
         } else {
             TL_TRY(page_of(c, field->value, known, depth + 1, &inner));

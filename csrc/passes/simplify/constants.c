@@ -2,6 +2,7 @@
  * reached. */
 #include "base/alloc.h"
 #include "dispatch/exec.h"
+#include "passes/integer_layers.h"
 #include "passes/simplify/simplify.h"
 
 /* A result may be this large. A larger one is worth keeping only in place of its inputs. */
@@ -149,7 +150,9 @@ static bool fold_call(tl_simplifier *s, tl_node *node) {
         if (input->is_undefined || (!input->is_constant && !ignores_input(node, i))) return false;
         needs_stand_in |= !input->is_constant;
     }
-    if (!tl_node_is_pure(node) || tl_role_of(node) == TL_ROLE_WIDENING) return false;
+    if (!tl_node_is_pure(node) || tl_role_of(node) == TL_ROLE_WIDENING ||
+        tl_feeds_integer_layer(node))
+        return false;
     tl_tensor *stand_in = NULL;
     if (needs_stand_in &&
         tl_tensor_new(&(tl_layout){.dtype = TL_FLOAT32}, &stand_in, s->context->err) != TL_OK)
