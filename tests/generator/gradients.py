@@ -60,6 +60,9 @@ class GradientWriter(Writer):
         self.unread += [self.tensor(), self.tensor()]
         for name in sorted(set(self.unread)):
             self.consume(name)
+        if self.attributes is not None and self.mode != "vjp":
+            # Beside weights, tvmlite lets an output pass that requires no gradient.
+            self.put("total = total + torch.zeros([]).requires_grad_(True)")
         if self.mode == "vjp":
             end = "return total"
         else:

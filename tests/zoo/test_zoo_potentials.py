@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from comparison import compare, to_numpy
+from comparison import compare, map_tensors, to_numpy
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 ROOT = Path(__file__).parents[2]
-MODELS = runpy.run_path(str(ROOT / "benchmarks" / "potential_models.py"))
+MODELS = runpy.run_path(str(ROOT / "benchmarks" / "potential_models.py"), run_name="potentials")
 WITHOUT_PYTORCH = 'import sys\nsys.modules["torch"] = None\n'
 CALLS = """
 import pickle, tvmlite
@@ -42,11 +42,16 @@ def compare_files(name, dtype, folder, *options):
     frames = [(*arguments(count, dtype, seed), *options) for seed, count in enumerate((21, 64, 2))]
     (folder / "frames").write_bytes(pickle.dumps(to_numpy(frames)))
     run_without_pytorch(CALLS, folder)
+
+    def as_computed(tensor):
+        """Both models widen some energies that they have computed in float32."""
+        return torch.as_tensor(tensor).to(dtype)
+
     reference = torch.jit.load(folder / "model.pt")
     with torch.jit.optimized_execution(False):
         want = [reference(*args) for args in frames]
     for got in pickle.loads((folder / "results").read_bytes()):
-        compare(got, want, strides=False)
+        compare(*map_tensors(as_computed, (got, want)), strides=False)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])

@@ -223,7 +223,8 @@ static tl_status run_view_positions(tl_call *call) {
             call,
             "a view that reaches outside its base, or whose base is expanded, cannot be differentiated by its strides");
     tl_copy_tensor(base, numbers.tensor);
-    return tl_return(call, tl_keep(call, tl_tensor_value(view)));
+    call->results[0] = tl_tensor_value(view);
+    return tl_arg_bool(call, 1) ? tl_check_no_internal_overlap(view, call->err) : TL_OK;
 }
 
 /* Small helpers. */
@@ -294,7 +295,7 @@ static const tl_op rows[] = {
     {TL_DIRECT("tl::positions(int[] sizes) -> Tensor", TL_DATA_DEPENDENT, run_positions)},
     {TL_DIRECT("tl::positions.list(int[][] sizes) -> Tensor[]", TL_DATA_DEPENDENT,
                run_list_positions)},
-    {TL_DIRECT("tl::view_positions(int[] geometry) -> Tensor", TL_DATA_DEPENDENT | TL_MAY_OVERLAP,
+    {TL_DIRECT("tl::view_positions(int[] geometry, bool was_written=False) -> Tensor", TL_DATA_DEPENDENT | TL_MAY_OVERLAP,
                run_view_positions)},
     {TL_DIRECT("tl::move_back(Tensor grad, Tensor positions, int[] sizes) -> Tensor", TL_PURE,
                run_move_back)},

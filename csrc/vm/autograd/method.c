@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "passes/autograd.h"
+#include "passes/folding/catalogue.h"
 #include "values/walk.h"
 #include "vm/autograd/regions.h"
 #include "vm/autograd/tape.h"
@@ -153,23 +154,19 @@ void tl_return_program(tl_differentiable *method, tl_derived_program *program) {
 
 /* Methods. */
 
-static bool reads_weights(const tl_graph *graph) {
-    TL_EACH_NODE(node, graph->body) {
-        for (int i = 0; i < node->input_count; i++) {
-            const tl_var *input = tl_input(node, i);
-            if (tl_is_constant_of(input, TL_TAG_TENSOR) &&
-                input->constant.tensor->layout.rank > 0 &&
-                tl_dtype_is_inexact(input->constant.tensor->layout.dtype))
-                return true;
-        }
-    }
+/* Whether an entry of the catalogue is a tensor, or an object with one among its attributes. */
+static bool holds_weights(tl_value entry, int depth) {
+    const tl_type *type = tl_entry_type(entry);
+    if (entry.tag != TL_TAG_OBJECT) return type && type->kind == TL_TYPE_TENSOR;
+    const tl_dict_entry *field;
+    for (int64_t at = 0; depth < TL_MAX_NESTING && (field = tl_dict_next(entry.object->fields, &at));)
+        if (holds_weights(field->value, depth + 1)) return true;
     return false;
 }
 
 static tl_status prepare(tl_differentiable *method, const tl_compiled_method *compiled,
                          tl_error *err) {
     const tl_graph *folded = compiled->method->graph;
-    method->has_weights = reads_weights(folded);
     if (compiled->uses_autograd) return TL_OK;
     const char *loss = tl_lost_gradient_modes(folded);
     if (loss)
@@ -187,6 +184,7 @@ tl_status tl_differentiable_of(const tl_program *program, tl_compiled_method *co
     tl_differentiable *made = tl_calloc(1, sizeof *made);
     if (!made) return tl_fail_memory(err);
     made->options = &program->options;
+    made->has_weights = holds_weights(program->module->catalogue, 0);
     tl_status status = prepare(made, compiled, err);
     if (status == TL_OK && __atomic_compare_exchange_n(&compiled->differentiable, method, made,
                                                        false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))

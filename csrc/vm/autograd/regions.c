@@ -5,8 +5,6 @@
 #include "analysis/effects.h"
 #include "vm/autograd/tape.h"
 
-/* Smaller elementwise work gains less from fusion than noting it apart costs. */
-enum { LEAST_FUSED_ELEMENTS = 2048 };
 enum { MOST_VARS = 256, MOST_INPUTS = 16 };
 
 /* The places that the node's derivative may read. */
@@ -163,16 +161,6 @@ static bool has_history(tl_value value) {
     return history && (history->origin.step || (history->base && history->base->origin.step));
 }
 
-static bool is_small_elementwise(const tl_node *region, const tl_value *args) {
-    TL_EACH_NODE(node, region->blocks[0]) {
-        if (node->kind == TL_NODE_CALL && tl_facts_of(node).weights) return false;
-    }
-    for (int i = 0; i < region->input_count; i++)
-        if (tl_is_tensor(args[i]) && tl_numel(&args[i].tensor->layout) >= LEAST_FUSED_ELEMENTS)
-            return false;
-    return true;
-}
-
 static tl_status decline(tl_site *site, tl_exec *exec, const char *reason) {
     return tl_decline(&(tl_call){.exec = exec, .site = site}, reason);
 }
@@ -193,10 +181,7 @@ static __attribute__((noinline)) tl_status record_region(const tl_node *region, 
     r.count = 0;
     if (is_tracked) {
         const char *obstacle = NULL;
-        if (is_small_elementwise(region, args))
-            obstacle =
-                "its tensors are too small to gain from fusion while they are differentiated";
-        else TL_TRY(find_obstacle(&r, &obstacle, exec->err));
+        TL_TRY(find_obstacle(&r, &obstacle, exec->err));
         if (obstacle) return decline(site, exec, obstacle);
     }
     exec->recorder = NULL;

@@ -108,7 +108,7 @@ tl_status tl_view_rule(tl_view_event event, const tl_gradient_rule **rule, tl_er
     static const tl_operator events[] = {EVENT("a view", 2), EVENT("a write to a view", 3)};
     static const char *const formulas[] = {
         "base: tl::move_back(grad, tl::view_positions(geometry), shape(base))",
-        "at = tl::view_positions(geometry) - 1; view: take(grad, at);"
+        "at = tl::view_positions(geometry, true) - 1; view: take(grad, at);"
         "base: put(grad, at, new_zeros(grad, size(at)))"};
     static const tl_gradient_rule *known[TL_COUNT_OF(events)];
     *rule = __atomic_load_n(&known[event], __ATOMIC_ACQUIRE);

@@ -145,6 +145,7 @@ static tl_status attach(tl_tape *tape, tl_tensor *view, tl_history *base, bool f
     history->base = base;
     history->generation = base->generation - follows_strides;
     history->is_fragile = is_fragile;
+    history->version = view->storage->version;
     return TL_OK;
 }
 
@@ -220,9 +221,10 @@ tl_status tl_origin_of(tl_tape *tape, const tl_tensor *tensor, tl_edge *origin, 
     *origin = (tl_edge){0};
     if (!history) return TL_OK;
     const tl_history *base = history->base;
+    if (history->is_fragile && base->origin.step && history->version != tensor->storage->version)
+        return raise_fragile(err, "or its base has been");
     if (base && history->generation != base->generation && base->origin.step &&
         tl_dtype_is_inexact(tensor->layout.dtype)) {
-        if (history->is_fragile) return raise_fragile(err, "or its base has been");
         if (tensor->layout.dtype != base->layout.dtype)
             return tl_fail(err, TL_ERR_UNSUPPORTED,
                            "a view with another dtype than its base cannot be differentiated");
