@@ -101,6 +101,7 @@ enum {
     SMALL_CLASSES = FINE_CLASSES + 4 * 7,
     THREAD_CACHE_BYTES = 4 << 20,
     SHARED_CACHE_BYTES = 192 << 20,
+    WIDE_CACHE_BYTES = 1 << 30,
     SHARED_CACHE_BLOCKS = 256,
     WORTH_RETURNING_BYTES = 8 << 20,
     LONGEST_IDLE_NS = TL_NS_PER_SECOND,
@@ -137,6 +138,7 @@ static struct {
     _Atomic int64_t next_trim_ns;
     size_t released_bytes; /* to malloc, since it was last told to return its free pages */
     bool is_dormant;       /* from a trim until the next request */
+    _Atomic bool is_wide;
     int count;
     struct {
         void *block;
@@ -234,8 +236,8 @@ static __attribute__((noinline)) void free_large(void *block, size_t bytes) {
     bytes = class_of(bytes).bytes;
     tl_run_once(&hooks_once, install_hooks);
     lock_shared();
-    while (shared.count == SHARED_CACHE_BLOCKS || shared.bytes + bytes > SHARED_CACHE_BYTES)
-        release_oldest();
+    size_t limit = shared.is_wide ? WIDE_CACHE_BYTES : SHARED_CACHE_BYTES;
+    while (shared.count == SHARED_CACHE_BLOCKS || shared.bytes + bytes > limit) release_oldest();
     shared.blocks[shared.count].block = block;
     shared.blocks[shared.count].freed_ns = tl_rough_now_ns();
     shared.blocks[shared.count++].bytes = bytes;
@@ -268,7 +270,12 @@ void tl_pool_free(void *block, size_t bytes) {
     cache->room -= size.bytes;
 }
 
+void tl_pool_widen(void) {
+    if (!atomic_load_explicit(&shared.is_wide, memory_order_relaxed)) shared.is_wide = true;
+}
+
 void tl_pool_trim(void) {
+    shared.is_wide = false;
     empty_thread_cache(&local);
     tl_run_once(&hooks_once, install_hooks);
     trim_freed_before(INT64_MAX, true);

@@ -22,6 +22,9 @@ bool tl_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
  * shapes never reaches malloc. Any thread may free a block, giving the size that was asked for. */
 void *tl_pool_alloc(size_t bytes);
 void tl_pool_free(void *block, size_t bytes);
+/* Lets the shared cache grow larger until the next trim. A backward pass frees all that the forward
+ * pass has kept, and the next call wants it again. */
+void tl_pool_widen(void);
 /* Gives the shared cache and this thread's back to the system. Large blocks that are freed later go
  * there too, until one is asked for again. */
 void tl_pool_trim(void);

@@ -1,7 +1,8 @@
 /* Finishes a tiling: decides how its shape is cut into tiles, and where each value's tile lies.
  *
  *   1. Dims that every stream walks as one are merged, so a contiguous tensor becomes a single row.
- *   2. A tile spans dims 0 and 1. The dim that suits it best becomes dim 1.
+ *   2. A tile spans dims 0 and 1. The dim that suits it best becomes dim 1, after two very short
+ *      dims have been joined into dim 0.
  *   3. A stream whose tile is contiguous is direct: the tile ops use it where it lies.
  *   4. Runs of simple tile ops become chains (chains.c), whose inner values stay in registers.
  *   5. Every other value gets a buffer, and tiles are made as large as lets those fit in L1. */
@@ -13,6 +14,7 @@ enum {
     UNBUFFERED_TILE = 8192, /* only a unit of work for threads */
     SHORT_ROW = 96,         /* below it, gathering rows costs less than a tile for each */
     TRANSPOSED_ROW = 32,
+    MOST_PIECES = 8,
     THREAD_COST = 128 << 10, /* the least that is worth handing to another thread */
 };
 
@@ -22,6 +24,13 @@ typedef struct row_shape {
     bool is_whole;  /* that is all of dim 0 */
     bool is_alone;  /* a tile has a single row */
 } row_shape;
+
+static int64_t widest_element(const tl_tiling *tiling) {
+    int64_t widest = 1;
+    for (int v = 0; v < tiling->value_count; v++)
+        widest = TL_MAX(widest, tl_dtype_size(tiling->values[v].dtype));
+    return widest;
+}
 
 /* The dims. */
 
@@ -63,6 +72,21 @@ static void make_second_dim(tl_tiling *tiling, int dim) {
     }
 }
 
+/* So the streams that are contiguous stay direct, and only what is broadcast is gathered. */
+static void join_short_dims(tl_tiling *tiling) {
+    if (tiling->rank < 3 || tiling->sizes[0] >= SHORT_ROW || tiling->sizes[1] > MOST_PIECES) return;
+    int64_t length = tiling->sizes[0] * tiling->sizes[1];
+    if (length >= SHORT_ROW ||
+        2 * length * widest_element(tiling) * tiling->value_count > WORKING_SET)
+        return;
+    tiling->piece = tiling->sizes[0];
+    tiling->sizes[0] = length;
+    for (int s = 0; s < tiling->stream_count; s++)
+        tiling->streams[s].piece_stride = tiling->streams[s].strides[1];
+    tiling->rank--;
+    for (int d = 1; d < tiling->rank; d++) move_dim(tiling, d, d + 1);
+}
+
 /* Picks the dim that joins the innermost in a tile, and returns the longest row that a tile should
  * have: a short one if a stream runs across the rows, to move it by transposing. */
 static int64_t choose_second_dim(tl_tiling *tiling) {
@@ -77,6 +101,7 @@ static int64_t choose_second_dim(tl_tiling *tiling) {
             return TRANSPOSED_ROW;
         }
     }
+    join_short_dims(tiling);
     for (int d = 2; d < tiling->rank && tiling->sizes[0] * tiling->sizes[1] < SHORT_ROW; d++)
         if (tiling->sizes[d] > tiling->sizes[1]) make_second_dim(tiling, d);
     return INT64_MAX;
@@ -93,7 +118,7 @@ static row_shape choose_rows(tl_tiling *tiling) {
 /* The places of values. */
 
 static bool has_contiguous_tiles(const tl_tiling *tiling, const tl_stream *stream, row_shape rows) {
-    if (stream->strides[0] != stream->size) return false;
+    if (stream->strides[0] != stream->size || tl_has_pieces(tiling, stream)) return false;
     return rows.is_alone ||
            (rows.is_whole && stream->strides[1] == tiling->sizes[0] * stream->size);
 }
@@ -132,7 +157,8 @@ static void place_streams(tl_tiling *tiling, row_shape rows) {
         else if (any_shared && writes > 1) direct = direct && !is_stored_as_read(tiling, s);
         stream->is_direct = direct;
         value->is_placed |= direct;
-        value->is_single = !stream->is_written && rows.is_alone && stream->strides[0] == 0;
+        value->is_single =
+            !stream->is_written && rows.is_alone && stream->strides[0] == 0 && !tiling->piece;
         value->needs_memory = true;
         value->last_use = TL_LIVES_ON;
     }
@@ -187,9 +213,7 @@ static int assign_buffers(tl_tiling *tiling) {
 static int64_t size_tiles(tl_tiling *tiling, int buffers) {
     tiling->buffer_bytes = 0;
     if (buffers == 0) return UNBUFFERED_TILE;
-    int64_t widest = 1, elements = LONGEST_TILE;
-    for (int v = 0; v < tiling->value_count; v++)
-        widest = TL_MAX(widest, tl_dtype_size(tiling->values[v].dtype));
+    int64_t widest = widest_element(tiling), elements = LONGEST_TILE;
     while (elements * widest * buffers > WORKING_SET) elements /= 2;
     /* The odd cache line keeps buffers from falling into the same sets. */
     tiling->buffer_bytes = elements * widest + 64;
@@ -225,7 +249,7 @@ static void cut_into_tiles(tl_tiling *tiling, row_shape rows, int64_t elements) 
 }
 
 void tl_tiling_finish(tl_tiling *tiling) {
-    tiling->tile_count = 0;
+    tiling->tile_count = tiling->piece = 0;
     for (int d = 0; d < tiling->rank; d++)
         if (tiling->sizes[d] == 0) return;
     row_shape rows = choose_rows(tiling);

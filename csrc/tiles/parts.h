@@ -21,6 +21,7 @@ typedef struct tl_stream {
     uint8_t value, size;
     bool is_written, is_shared;
     bool is_direct;               /* the value's slot points into it */
+    int64_t piece_stride;         /* see tl_tiling.piece */
     int64_t strides[TL_MAX_RANK]; /* bytes */
 } tl_stream;
 
@@ -55,8 +56,11 @@ struct tl_tiling {
     bool is_direct;       /* every stream is */
     int64_t cost;         /* of an element, in units of one float32 addition */
     int64_t buffer_bytes; /* from one buffer to the next */
-    int64_t tile[2];      /* a tile's extent along dims 0 and 1 */
-    int64_t tiles[2];     /* and how many there are along them */
+    /* If not 0, dim 0 is two short dims in one: pieces of this length, each stream's a
+     * `piece_stride` apart. A tile then holds all of it. */
+    int64_t piece;
+    int64_t tile[2];  /* a tile's extent along dims 0 and 1 */
+    int64_t tiles[2]; /* and how many there are along them */
     int64_t tile_count, tiles_per_thread;
     tl_stream *streams;
     tl_uniform *uniforms;
@@ -67,6 +71,12 @@ struct tl_tiling {
     /* While building: each dim's place in a layout, counted from its end. */
     int8_t axes[TL_MAX_RANK];
 };
+
+/* Whether the stream's stride along dim 0 holds only within each piece. */
+static inline bool tl_has_pieces(const tl_tiling *tiling, const tl_stream *stream) {
+    return tiling->piece &&
+           stream->piece_stride != tl_wrapping_mul(stream->strides[0], tiling->piece);
+}
 
 enum { TL_LINKS_PER_OP = 4 };
 /* Decides which tile ops go into chains, and gives final values to `is_single` and `needs_memory`.

@@ -60,6 +60,21 @@ static inline bool run_ops(const tl_tiling *tiling, char *const *slots, int64_t 
     return true;
 }
 
+/* Gathers a tile of the stream into `buffer`, or scatters it if the stream is written. */
+static inline void move_tile(const tl_tiling *tiling, const tl_stream *stream, char *buffer,
+                             char *place, int64_t count, int64_t rows) {
+    tl_move_fn *move = tl_mover(stream->size);
+    tl_plane packed = {stream->size, count * stream->size},
+             strided = {stream->strides[0], stream->strides[1]};
+    int64_t length = tl_has_pieces(tiling, stream) ? tiling->piece : count;
+    for (int64_t at = 0;; place += stream->piece_stride) {
+        if (stream->is_written)
+            move(place, strided, buffer + at * stream->size, packed, length, rows);
+        else move(buffer + at * stream->size, packed, place, strided, length, rows);
+        if ((at += length) >= count) return;
+    }
+}
+
 static bool run_tile(const tl_tiling *tiling, workspace *work, int64_t count, int64_t rows) {
     bool scatters = false;
     for (int s = 0; s < tiling->stream_count; s++) {
@@ -69,9 +84,7 @@ static bool run_tile(const tl_tiling *tiling, workspace *work, int64_t count, in
         } else if (stream->is_written) {
             scatters = true;
         } else if (work->gathered[s] != work->places[s] || (count != tiling->tile[0] && rows > 1)) {
-            tl_mover(stream->size)(work->slots[stream->value],
-                                   (tl_plane){stream->size, count * stream->size}, work->places[s],
-                                   (tl_plane){stream->strides[0], stream->strides[1]}, count, rows);
+            move_tile(tiling, stream, work->slots[stream->value], work->places[s], count, rows);
             work->gathered[s] =
                 count == tiling->tile[0] && rows == tiling->tile[1] ? work->places[s] : NULL;
         }
@@ -81,10 +94,7 @@ static bool run_tile(const tl_tiling *tiling, workspace *work, int64_t count, in
         const tl_stream *stream = &tiling->streams[s];
         if (stream->is_written && !stream->is_direct &&
             work->places[s] != work->slots[stream->value])
-            tl_mover(stream->size)(work->places[s],
-                                   (tl_plane){stream->strides[0], stream->strides[1]},
-                                   work->slots[stream->value],
-                                   (tl_plane){stream->size, count * stream->size}, count, rows);
+            move_tile(tiling, stream, work->slots[stream->value], work->places[s], count, rows);
     }
     return true;
 }

@@ -344,3 +344,13 @@ def test_prelu_and_glu(shape):
     check_all("F.prelu(x, w)", ({"x": x, "w": sample(torch.float32, w)} for w in [(), (1,), (4,)]))
     for dim in (1, -1):
         assert_expression("F.glu(x, dim)", x=x, dim=dim, raises=SOMETIMES)
+
+
+@pytest.mark.parametrize("inner", [(4, 8), (3, 5), (8, 11), (2, 1, 3)])
+def test_broadcasts_over_two_short_dims(inner):
+    x = torch.randn(70, *inner)
+    rows, columns = x[..., :1].double(), x[:, :1].clone()
+    assert_expression(
+        "x * rows + columns, (rows > columns) & (x > 0)", x=x, rows=rows, columns=columns
+    )
+    assert_expression("x[:, :, 1:].mul_(y[:, :, :1]).add_(1)", x=x, y=x.clone())

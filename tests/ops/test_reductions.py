@@ -207,3 +207,9 @@ def test_scans_of_several_pieces(dtype):
         assert_expression("x.cumsum(0), x.t().cumsum(1, dtype=x.dtype)", x=x)
         if not dtype.is_complex:
             assert_expression("x.cummax(0), x.t().cummin(1), x.float().logcumsumexp(0)", x=x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.float16])
+def test_products_of_many_short_lines(dtype):
+    x = (torch.rand(2, 600, 3) + 0.5).to(dtype)
+    assert_expression("x.prod(0), x.prod(2), x.prod(0, dtype=torch.float32)", x=x)

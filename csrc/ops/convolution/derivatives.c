@@ -3,7 +3,7 @@
 
 /* size() keeps the input, as PyTorch does, where shape() would not. */
 #define CONVOLUTION(is_transposed)                                                                              \
-    "input: tl::convolve_back(grad, weight, size(input), stride, padding, dilation, groups, " is_transposed    \
+    "input: tl::convolve_back(grad, weight, size(input), stride, padding, dilation, groups, " is_transposed     \
     ");"                                                                                                        \
     "weight: tl::filter_gradient(grad, input, shape(weight), stride, padding, dilation, groups, " is_transposed \
     ");"                                                                                                        \

@@ -111,6 +111,20 @@ static void multiply_reals(const tl_reduction *reduction, const void *elements,
     partial->real = tl_folds_of(reduction->reads)->product(elements, partial->count);
 }
 
+static void multiply_real_columns(const tl_reduction *reduction, const tl_column_block *block,
+                                  tl_line_results to) {
+    double products[TL_MAX_COLUMNS], row[TL_MAX_COLUMNS];
+    tl_dtype dtype = reduction->input_dtype;
+    tl_caster()->run(products, TL_FLOAT64, block->data, dtype, block->width);
+    for (int64_t i = 1; i < block->length; i++) {
+        tl_caster()->run(row, TL_FLOAT64,
+                         (const char *)block->data + i * block->stride * tl_dtype_size(dtype),
+                         dtype, block->width);
+        for (int64_t c = 0; c < block->width; c++) products[c] *= row[c];
+    }
+    tl_caster()->run(to.first, reduction->request.dtypes[0], products, TL_FLOAT64, block->width);
+}
+
 static void finish_product(const tl_reduction *reduction, const tl_partial *partial,
                            tl_line_results to) {
     tl_store_complex(reduction->request.dtypes[0], to.first, partial->count ? partial->real : 1,
@@ -130,9 +144,9 @@ static const tl_reducer FLOAT_NUMBER_SUM = {TL_FLOAT32, sum_numbers, tl_add_part
 static const tl_reducer DOUBLE_NUMBER_SUM = {TL_FLOAT64, sum_numbers, tl_add_partials, finish_sum,
                                              NULL};
 static const tl_reducer FLOAT_PRODUCT = {TL_FLOAT32, multiply_reals, multiply_partials,
-                                         finish_product, NULL};
+                                         finish_product, multiply_real_columns};
 static const tl_reducer DOUBLE_PRODUCT = {TL_FLOAT64, multiply_reals, multiply_partials,
-                                          finish_product, NULL};
+                                          finish_product, multiply_real_columns};
 static const tl_reducer COMPLEX_PRODUCT = {TL_COMPLEX128, multiply_elements, multiply_partials,
                                            finish_product, NULL};
 static const tl_reducer INTEGER_PRODUCT = {TL_INT64, multiply_elements, multiply_partials,

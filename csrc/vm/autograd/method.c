@@ -159,7 +159,8 @@ static bool holds_weights(tl_value entry, int depth) {
     const tl_type *type = tl_entry_type(entry);
     if (entry.tag != TL_TAG_OBJECT) return type && type->kind == TL_TYPE_TENSOR;
     const tl_dict_entry *field;
-    for (int64_t at = 0; depth < TL_MAX_NESTING && (field = tl_dict_next(entry.object->fields, &at));)
+    for (int64_t at = 0;
+         depth < TL_MAX_NESTING && (field = tl_dict_next(entry.object->fields, &at));)
         if (holds_weights(field->value, depth + 1)) return true;
     return false;
 }

@@ -1,4 +1,5 @@
 /* Makes a call, and notes on the tape what it means for gradients. */
+#include "base/alloc.h"
 #include "values/copy.h"
 #include "values/walk.h"
 #include "vm/autograd/tape.h"
@@ -405,6 +406,7 @@ tl_status tl_record_done_call(tl_site *site, tl_exec *exec, const tl_value *args
 }
 
 tl_tape tl_tape_start(struct tl_differentiable *method, tl_value state) {
+    tl_pool_widen();
     return (tl_tape){.recorder = {tl_record_call},
                      .is_enabled = true,
                      .first_part = INT64_MAX,

@@ -65,7 +65,7 @@ typedef struct tl_history {
     /* A view that PyTorch cannot connect to its base again: one of the many that split gives, or
      * one that was made with gradients off. */
     bool is_fragile;
-    uint32_t version; /* of a view's storage, when the view was made */
+    uint32_t version;                        /* of a view's storage, when the view was made */
     struct tl_history *next, **link_to_this; /* among those whose tensor lives */
     const char *data;                        /* of a base, with its layout; otherwise NULL */
     tl_layout layout;
