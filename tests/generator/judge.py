@@ -73,6 +73,16 @@ def is_unspecified(program):
     return mode.found
 
 
+def loses_an_error_when_loaded(program):
+    """torch.jit.load drops a write that nothing can see, which torch.jit.script may have kept."""
+    scripted, loaded = program.scripted(), load_in_torch(saved(program.scripted()))
+    for call in program.calls:
+        before, after = (run_in_torch(each, *twin(call)) for each in (scripted, loaded))
+        if isinstance(before, Exception) and not isinstance(after, Exception):
+            return True
+    return False
+
+
 def compare_runs(program, through_file):
     scripted = program.scripted()
     build = functools.partial(tvmlite.compile, scripted)
@@ -106,6 +116,6 @@ def check(program, through_file=False):
     try:
         return compare_runs(program, through_file)
     except AssertionError:
-        if is_unspecified(program):
+        if is_unspecified(program) or (through_file and loses_an_error_when_loaded(program)):
             return False
         raise
