@@ -146,7 +146,7 @@ def test_16_bit_models_are_packed(case, dtype):
     with torch.no_grad():
         assert error_of(compiled(x), model(x)) < 4 * torch.finfo(dtype).eps
     assert "aten::linear declined" not in compiled.explain()
-    assert isinstance(model, nn.Sequential) or "not packed" not in compiled.explain()
+    assert "not packed" not in compiled.explain()
 
 
 @pytest.mark.parametrize("dtype", HALVES)
@@ -165,6 +165,32 @@ def test_16_bit_models_round_after_each_operator(dtype, rows):
     model.weight.data[0, 0] = torch.inf
     x = torch.randint(1, 20, (rows, 300)).to(dtype)
     assert torch.equal(tvmlite.compile(model)(x), model(x))
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+def test_16_bit_networks_round_after_each_layer(dtype):
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.wide, self.deep = nn.Conv2d(64, 64, 3, padding=1), nn.Conv2d(64, 64, 3, groups=64)
+
+        def forward(self, x):
+            y = torch.relu(self.wide(x) * 0.3 + x)
+            return torch.cat([self.deep(nn.functional.pad(y.floor(), (1, 1, 1, 1))), y], 1)
+
+    model = Block().to(dtype)
+    for parameter in model.parameters():
+        parameter.data = torch.randint(-3, 4, parameter.shape).to(dtype)
+    x = torch.randint(-20, 20, (2, 64, 6, 5)).to(dtype)
+
+    def convolve(layer, x):
+        return copy.deepcopy(layer).float()(x.float()).to(dtype)
+
+    y = torch.relu(convolve(model.wide, x) * 0.3 + x)
+    want = torch.cat([convolve(model.deep, nn.functional.pad(y.floor(), (1, 1, 1, 1))), y], 1)
+    compiled = tvmlite.compile(model)
+    assert torch.equal(compiled(x), want)
+    assert "tl::convolutional_network" in compiled.ir() and "declined" not in compiled.explain()
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64])

@@ -20,17 +20,13 @@ static const char *find_state(const tl_var *var, int distance) {
 
 const char *tl_state_behind(const tl_var *var) { return find_state(var, 0); }
 
-/* The first tensor in a constant whose dtype the call cannot pack; or NULL. */
-static const tl_tensor *find_other_dtype(const tl_node *call, tl_value value) {
-    if (tl_is_tensor(value)) {
-        tl_dtype dtype = value.tensor->layout.dtype;
-        if (tl_role_of(call) != TL_ROLE_CONVOLUTION) dtype = tl_dtype_computed(dtype);
-        return dtype == TL_FLOAT32 ? NULL : value.tensor;
-    }
+/* The first tensor in a constant whose dtype is never packed; or NULL. */
+static const tl_tensor *find_other_dtype(tl_value value) {
+    if (tl_is_tensor(value))
+        return tl_dtype_computed(value.tensor->layout.dtype) == TL_FLOAT32 ? NULL : value.tensor;
     const tl_tensor *found = NULL;
     for (int64_t i = 0; value.tag == TL_TAG_LIST && !found && i < value.list->count; i++)
-        if (tl_is_tensor(value.list->items[i]))
-            found = find_other_dtype(call, value.list->items[i]);
+        if (tl_is_tensor(value.list->items[i])) found = find_other_dtype(value.list->items[i]);
     return found;
 }
 
@@ -38,7 +34,7 @@ bool tl_explain_weight(tl_pass_context *context, const tl_node *call, const tl_v
                        const char *noun) {
     const char *name = call->callee.op->name;
     if (weight->is_constant) {
-        const tl_tensor *tensor = find_other_dtype(call, weight->constant);
+        const tl_tensor *tensor = find_other_dtype(weight->constant);
         if (tensor)
             tl_pass_note(context, call,
                          "%s is not packed because its %s is %s; "

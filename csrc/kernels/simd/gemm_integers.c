@@ -77,6 +77,39 @@ static void round_rows(const tl_panel_pass *pass, int64_t first, const tl_strip_
     }
 }
 
+static void finish_panel(tl_panel_pass *pass, const float *sums, int64_t row, int64_t rows,
+                         int64_t column) {
+    const tl_gemm *gemm = pass->gemm;
+    tl_move_to_panel(pass, column);
+    tl_finish_sums(sums, (int)rows, pass->columns, gemm->c + row * gemm->c_stride + column,
+                   gemm->c_stride, &pass->epilogue, row, column);
+}
+
+/* Each stream has a share of the columns, so that it runs on from one strip into the next. */
+static void take_row_past_panels(tl_panel_pass *pass, const tl_strip_product *product,
+                                 int64_t row) {
+    int64_t n = pass->gemm->n;
+    int64_t share = tl_round_up(tl_ceil_div(n, TL_MOST_STREAMS), TL_PANEL_WIDTH);
+    for (int64_t first = 0; first < share; first += TL_PANEL_WIDTH) {
+        tl_strip_panel panels[TL_MOST_STREAMS];
+        int count = 0;
+        for (int64_t column = first; column < n; column += share)
+            panels[count++] = tl_panel_of_strips(pass->gemm, column);
+        tl_strip_sums()->multiply_row(product, panels, count);
+        for (int64_t i = 0; i < count; i++)
+            finish_panel(pass, product->sums + i * TL_PANEL_WIDTH, row, 1, first + i * share);
+    }
+}
+
+static void take_rows_past_panels(tl_panel_pass *pass, const tl_strip_product *product,
+                                  int64_t row) {
+    for (int64_t column = 0; column < pass->gemm->n; column += TL_PANEL_WIDTH) {
+        tl_strip_panel panel = tl_panel_of_strips(pass->gemm, column);
+        tl_strip_sums()->multiply_rows(product, &panel);
+        finish_panel(pass, product->sums, row, product->rows, column);
+    }
+}
+
 static int64_t depth_of_passes(const tl_gemm *gemm) {
     int64_t groups = gemm->m == 1                      ? BYTES_OF_A / sizeof(tl_short_group)
                      : gemm->packing == TL_PACKED_INT8 ? TL_PASS_GROUPS_OF_INT8
@@ -106,13 +139,8 @@ void tl_multiply_integers(const tl_gemm *gemm) {
                 .row_scales = row_scales,
                 .sums = sums};
             round_rows(&pass, row, &product, rounded, row_scales);
-            for (int64_t column = 0; column < gemm->n; column += TL_PANEL_WIDTH) {
-                tl_move_to_panel(&pass, column);
-                product.panel = tl_panel_of_strips(gemm, column);
-                tl_strip_sums()->multiply(&product);
-                tl_finish_sums(sums, (int)rows, pass.columns, c + column, gemm->c_stride,
-                               &pass.epilogue, row, column);
-            }
+            if (rows == 1) take_row_past_panels(&pass, &product, row);
+            else take_rows_past_panels(&pass, &product, row);
         }
         if (gemm->epilogue.activation.kind != TL_ACTIVATION_NONE)
             tl_activate_rows(&gemm->epilogue.activation, c, gemm->c_stride, rows, gemm->n);

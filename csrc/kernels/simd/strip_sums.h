@@ -29,20 +29,23 @@ static inline int64_t tl_strip_tile_height(int64_t rows_left) {
     return rows_left >= TL_STRIP_TILE_ROWS ? TL_STRIP_TILE_ROWS : TL_MIN(rows_left, 2);
 }
 
-/* Rounded rows of A by one panel of B, over some of the groups. */
+/* Rounded rows of A by panels of B, over some of the groups. */
 typedef struct tl_strip_product {
     tl_packing packing;
-    tl_strip_panel panel;
     int64_t codes_offset; /* of the first group */
     int64_t first_group, groups;
     int64_t rows;
     const void *a;           /* [tile][group][row] */
     const float *row_scales; /* for short groups */
-    float *sums;             /* [row][TL_PANEL_WIDTH], aligned */
+    float *sums;             /* [panel][row][TL_PANEL_WIDTH], aligned */
 } tl_strip_product;
 
+/* One row waits for B, which comes faster as several streams. */
+enum { TL_MOST_STREAMS = 4 };
+
 typedef struct tl_strip_sum_kernels {
-    void (*multiply)(const tl_strip_product *product);
+    void (*multiply_row)(const tl_strip_product *product, const tl_strip_panel *panels, int count);
+    void (*multiply_rows)(const tl_strip_product *product, const tl_strip_panel *panel);
 } tl_strip_sum_kernels;
 TL_DECLARE_INTEGER_KERNELS(tl_strip_sum_kernels, tl_strip_sums)
 

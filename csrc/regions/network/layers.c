@@ -119,8 +119,10 @@ static int read_convolution(const network_builder *builder, int s, tl_layer *lay
     layer->filter = tl_describe_filter(&shape.window, shape.transposed, shape.groups, shape.inputs,
                                        shape.outputs);
     layer->must_be_exact = tl_has_round_weights(source->node);
+    const tl_tensor *weight = tl_weight_of(source->node)->constant.tensor;
+    /* In 16 bits, the result is rounded before anything follows. */
     bool may_fold =
-        tl_may_fold_scale(builder->module, tl_weight_of(source->node)->constant.tensor->data);
+        weight->layout.dtype == TL_FLOAT32 && tl_may_fold_scale(builder->module, weight->data);
     for (const tl_node *reader;
          may_fold && (reader = tl_foldable_reader(builder->nodes[s]->outputs[0], &shape));
          source->folds++) {
@@ -128,13 +130,12 @@ static int read_convolution(const network_builder *builder, int s, tl_layer *lay
         builder->is_folded[s] = true;
     }
     source->shared = tl_share_filter(builder->module, source->node, source->folds, &layer->filter);
-    if (!source->shared) return -1;
+    if (!source->shared ||
+        !tl_keep_filter_narrow(builder->module, source->node, source->shared, &layer->filter))
+        return -1;
     source->filter_floats = source->shared->has_packer ? 0 : tl_filter_floats(&layer->filter);
     source->floats = tl_bias_floats(&layer->filter);
-    const tl_narrow_weight *narrow =
-        tl_narrow_behind(tl_weight_of(source->node)->constant.tensor->storage);
-    if (narrow && tl_may_stay_narrow(&layer->filter)) {
-        layer->filter.strips = &narrow->strips;
+    if (layer->filter.strips) {
         source->filter_floats = 0;
         source->floats *= 2;
     }

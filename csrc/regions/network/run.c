@@ -1,6 +1,7 @@
 /* The operator of a convolutional network's region. */
 #include "base/threads.h"
 #include "dispatch/compose.h"
+#include "ops/convolution/images.h"
 #include "regions/network/plan.h"
 #include "values/copy.h"
 
@@ -141,7 +142,35 @@ static void export_image(const network_run *run, int image) {
                          address_of(run, image));
 }
 
+/* Room for an image in float32, until the call's temporaries are released. */
+static tl_pixels floats_for(const network_run *run, int image, tl_layout *layout) {
+    tl_layout_assign(layout, &run->plan->images[image].layout);
+    layout->dtype = TL_FLOAT32;
+    tl_set_pixel_strides(layout, 1, layout->sizes[1]);
+    return (tl_pixels){tl_scratch(run->call, tl_numel(layout), sizeof(float)), layout->sizes[1]};
+}
+
+/* The images of a 16-bit network keep their dtype, so each layer rounds as it does in PyTorch. */
+static tl_status convolve_halves(network_run *run, const tl_stage *stage) {
+    const tl_planned_image *images = run->plan->images;
+    size_t mark = tl_mark(run->call);
+    tl_convolution convolution = stage->convolution;
+    tl_layout in, out;
+    convolution.in = floats_for(run, stage->input, &in);
+    convolution.out = floats_for(run, stage->output, &out);
+    if (!convolution.in.data || !convolution.out.data) return TL_ERR_MEMORY;
+    tl_copy_elements(&in, convolution.in.data, &images[stage->input].layout,
+                     address_of(run, stage->input));
+    if (!tl_convolve(&convolution, &run->workspace)) return tl_fail_memory(run->call->err);
+    tl_copy_elements(&images[stage->output].layout, address_of(run, stage->output), &out,
+                     convolution.out.data);
+    tl_release_to_mark(run->call, mark);
+    return TL_OK;
+}
+
 static tl_status run_convolution(network_run *run, const tl_stage *stage) {
+    if (run->plan->images[stage->input].layout.dtype != TL_FLOAT32)
+        return convolve_halves(run, stage);
     tl_convolution convolution = stage->convolution;
     convolution.in = pixels_of(run, stage->input);
     convolution.residual = pixels_of(run, stage->residual);

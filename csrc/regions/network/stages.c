@@ -93,8 +93,8 @@ static tl_status plan_convolution(tl_call *call, const tl_network_plan *plan, co
     const tl_layer *layer = stage->layer;
     const tl_layout *input = layout_of(plan, stage->input);
     const tl_layout *output = layout_of(plan, stage->output);
-    if (input->dtype != TL_FLOAT32 || output->dtype != TL_FLOAT32)
-        return tl_decline(call, "the input of a convolution is not float32");
+    if (tl_dtype_computed(input->dtype) != TL_FLOAT32 || output->dtype != input->dtype)
+        return tl_decline(call, "the input of a convolution does not have its weight's dtype");
     if (input->rank != layer->dims + 2)
         return tl_decline(
             call, "the input of a convolution has no batch dim; add one with .unsqueeze(0)");
@@ -110,6 +110,7 @@ static tl_status plan_convolution(tl_call *call, const tl_network_plan *plan, co
         axis->out = output->sizes[2 + d];
     }
     absorb_padding(plan, slots, stage);
+    if (!suits_kernels(input)) return TL_OK;
     if (tl_is_pointwise(&layer->filter, &convolution->window)) absorb_prologue(plan, stage);
     if (layer->filter.form == TL_FILTER_DEPTHWISE && layer->filter.outputs == 1)
         absorb_expansion(plan, stage);

@@ -23,14 +23,15 @@ static bool fits_parameter(tl_value value, const tl_parameter *parameter) {
     return parameter->tags >> value.tag & 1;
 }
 
-/* Whether every input after the first is a constant that fits, and each tensor dense float32. */
-static bool has_constant_parameters(const tl_node *node) {
+/* Whether every input after the first is a constant that fits, and each tensor dense and of this
+ * dtype. */
+static bool has_constant_parameters(const tl_node *node, tl_dtype dtype) {
     for (int i = 1; i < node->input_count; i++) {
         const tl_tensor *tensor = constant_tensor(node, i);
         if (!tl_input(node, i)->is_constant ||
             !fits_parameter(tl_input(node, i)->constant, &node->callee.op->args[i]))
             return false;
-        if (tensor && (tensor->layout.dtype != TL_FLOAT32 || tl_numel(&tensor->layout) == 0 ||
+        if (tensor && (tensor->layout.dtype != dtype || tl_numel(&tensor->layout) == 0 ||
                        !(tl_is_dense(&tensor->layout) || tl_narrow_behind(tensor->storage))))
             return false;
     }
@@ -38,7 +39,11 @@ static bool has_constant_parameters(const tl_node *node) {
 }
 
 bool tl_is_constant_convolution(const tl_node *node, tl_convolution_shape *shape) {
-    if (!tl_is_plain(node, TL_ROLE_CONVOLUTION) || !has_constant_parameters(node)) return false;
+    if (!tl_is_plain(node, TL_ROLE_CONVOLUTION)) return false;
+    const tl_tensor *weight = constant_tensor(node, TL_CONVOLUTION_WEIGHT);
+    if (!weight || tl_dtype_computed(weight->layout.dtype) != TL_FLOAT32 ||
+        !has_constant_parameters(node, weight->layout.dtype))
+        return false;
     tl_value args[MOST_ARGS] = {0};
     for (int i = 1; i < node->input_count; i++) args[i] = tl_input(node, i)->constant;
     tl_error ignored;
@@ -47,7 +52,7 @@ bool tl_is_constant_convolution(const tl_node *node, tl_convolution_shape *shape
 }
 
 int64_t tl_constant_norm_channels(const tl_node *node) {
-    if (!TL_CALLS(node, "aten::batch_norm") || !has_constant_parameters(node) ||
+    if (!TL_CALLS(node, "aten::batch_norm") || !has_constant_parameters(node, TL_FLOAT32) ||
         tl_input(node, NORM_TRAINING)->constant.i || !constant_tensor(node, NORM_MEAN) ||
         !constant_tensor(node, NORM_VARIANCE))
         return 0;
@@ -57,6 +62,12 @@ int64_t tl_constant_norm_channels(const tl_node *node) {
         if (tensor && (tensor->layout.rank != 1 || tensor->layout.sizes[0] != channels)) return 0;
     }
     return channels;
+}
+
+/* Of a dense tensor, in the order of its memory. */
+static float element_of(const tl_tensor *tensor, int64_t i) {
+    tl_dtype dtype = tensor->layout.dtype;
+    return (float)tl_load_as_float(dtype, tensor->data + i * tl_dtype_size(dtype));
 }
 
 /* x * scale + shift, for one channel. */
@@ -153,7 +164,7 @@ tl_node *tl_foldable_reader(const tl_var *image, const tl_convolution_shape *sha
 /* The convolution's bias and then `folds` successive foldable readers, as one map. */
 static channel_map folded_map(const tl_node *node, int folds, int64_t channel) {
     const tl_tensor *bias = constant_tensor(node, TL_CONVOLUTION_BIAS);
-    channel_map whole = {1, bias ? ((const float *)bias->data)[channel] : 0};
+    channel_map whole = {1, bias ? element_of(bias, channel) : 0};
     for (int i = 0; i < folds; i++) {
         node = sole_reader(node->outputs[0]);
         channel_map map = map_of(node, channel);
@@ -178,11 +189,41 @@ tl_shared_filter *tl_share_filter(tl_module *module, const tl_node *node, int fo
     return place ? *place : NULL;
 }
 
+static const tl_strips *pack_halves(tl_module *module, const tl_tensor *weight) {
+    tl_strips *strips = TL_ARENA_NEW(&module->arena, tl_strips, 1);
+    if (!strips) return NULL;
+    *strips = (tl_strips){.packing = weight->layout.dtype == TL_FLOAT16 ? TL_PACKED_FLOAT16
+                                                                        : TL_PACKED_BFLOAT16,
+                          .k = tl_size_product(&weight->layout, 1, weight->layout.rank),
+                          .n = weight->layout.sizes[0]};
+    char *data = tl_malloc_aligned(
+        (size_t)(tl_strip_count(strips->n) * tl_strip_bytes(strips->packing, strips->k)));
+    tl_narrowing outcome;
+    tl_error ignored;
+    if (!data || !tl_arena_defer(&module->arena, tl_free, data) ||
+        tl_pack_as(strips->packing, &(tl_weight_source){weight->layout, weight->data, 1},
+                   TL_NOT_FINITE, data, &outcome, &ignored) != TL_OK)
+        return NULL;
+    strips->data = data;
+    return strips;
+}
+
+bool tl_keep_filter_narrow(tl_module *module, const tl_node *node, tl_shared_filter *shared,
+                           tl_filter *filter) {
+    const tl_tensor *weight = constant_tensor(node, TL_CONVOLUTION_WEIGHT);
+    const tl_narrow_weight *narrow = tl_narrow_behind(weight->storage);
+    if (!tl_may_stay_narrow(filter) || (!narrow && weight->layout.dtype == TL_FLOAT32)) return true;
+    if (!shared->strips) shared->strips = narrow ? &narrow->strips : pack_halves(module, weight);
+    filter->strips = shared->strips;
+    return filter->strips != NULL;
+}
+
 bool tl_pack_convolution(const tl_node *node, int folds, tl_filter *filter, float *packed,
                          float *packed_bias) {
     const tl_tensor *weight = constant_tensor(node, TL_CONVOLUTION_WEIGHT);
     int64_t channels = filter->groups * filter->outputs;
-    int64_t copied = !packed || tl_is_contiguous(&weight->layout) ? 0 : tl_numel(&weight->layout);
+    bool is_usable = weight->layout.dtype == TL_FLOAT32 && tl_is_contiguous(&weight->layout);
+    int64_t copied = !packed || is_usable ? 0 : tl_numel(&weight->layout);
     double *scales =
         tl_malloc((size_t)channels * sizeof(double) + (size_t)(channels + copied) * sizeof(float));
     if (!scales) return false;
@@ -199,6 +240,7 @@ bool tl_pack_convolution(const tl_node *node, int folds, tl_filter *filter, floa
         weights = shifts + channels;
     } else if (copied) {
         tl_layout contiguous = weight->layout;
+        contiguous.dtype = TL_FLOAT32;
         tl_set_contiguous(&contiguous);
         tl_copy_elements(&contiguous, shifts + channels, &weight->layout, weight->data);
         weights = shifts + channels;
@@ -219,7 +261,7 @@ bool tl_pack_convolution(const tl_node *node, int folds, tl_filter *filter, floa
 bool tl_has_round_weights(const tl_node *node) {
     const tl_tensor *weight = constant_tensor(node, TL_CONVOLUTION_WEIGHT);
     for (int64_t i = 0, count = tl_numel(&weight->layout); i < count; i++) {
-        float scaled = ((const float *)weight->data)[i] * 256;
+        float scaled = element_of(weight, i) * 256;
         if (scaled != floorf(scaled)) return false;
     }
     return true;

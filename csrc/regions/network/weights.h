@@ -7,7 +7,8 @@
 #include "ops/convolution/convolution.h"
 #include "regions/network/network.h"
 
-/* Whether the node is a valid convolution in float32, with constants for all but its input. */
+/* Whether the node is a valid convolution in 32 or 16 bits, with constants for all but its input.
+ */
 bool tl_is_constant_convolution(const tl_node *node, tl_convolution_shape *shape);
 /* The channels of a batch norm by constant float32 statistics; 0 for any other node. */
 int64_t tl_constant_norm_channels(const tl_node *node);
@@ -20,11 +21,15 @@ tl_node *tl_foldable_reader(const tl_var *image, const tl_convolution_shape *sha
 typedef struct tl_shared_filter {
     bool has_packer; /* some layer has undertaken to set `weights` */
     const float *weights;
+    const tl_strips *strips; /* in their place */
 } tl_shared_filter;
 
-/* These two fold `folds` successive foldable readers in. NULL or false means no memory. */
+/* `folds` counts the successive foldable readers to fold in. NULL or false means no memory. */
 tl_shared_filter *tl_share_filter(tl_module *module, const tl_node *node, int folds,
                                   const tl_filter *filter);
+/* Gives the filter strips, if its weights have fewer than 32 bits and it may. */
+bool tl_keep_filter_narrow(tl_module *module, const tl_node *node, tl_shared_filter *shared,
+                           tl_filter *filter);
 /* Fills tl_filter_floats of `packed`, unless that is NULL, and tl_bias_floats of `packed_bias`:
  * twice that, with its factors, if the filter has strips. */
 bool tl_pack_convolution(const tl_node *node, int folds, tl_filter *filter, float *packed,
