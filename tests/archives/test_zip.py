@@ -1,9 +1,11 @@
 """Archives as other tools zip them again, damaged ones, and those beyond a limit."""
 
+import functools
 import io
 import os
 import struct
 import zipfile
+from pathlib import Path
 
 import pytest
 import torch
@@ -138,3 +140,18 @@ def test_large_tensors_are_the_modules_own(tmp_path, monkeypatch, has_temporary_
     for _ in range(2):
         compare(module(x), model(x))
     compare(torch.tensor(module.layer.weight), model.layer.weight.data)
+
+
+def mapped_kilobytes():
+    return int(Path("/proc/self/status").read_text().split("RssFile:")[1].split()[0])
+
+
+@pytest.mark.parametrize(
+    "make", [torch.nn.Linear, functools.partial(torch.nn.Conv2d, kernel_size=1)]
+)
+def test_a_weight_is_not_resident_beside_its_packed_copy(make):
+    model = torch.nn.Sequential(*(make(2048, 2048) for _ in range(2)))
+    archive, x = saved(model), torch.ones(1, 2048, 1, 1)
+    before, module = mapped_kilobytes(), load(archive)
+    module(x.flatten(1) if make is torch.nn.Linear else x)
+    assert mapped_kilobytes() - before < 16 << 10  # of 32 MiB
