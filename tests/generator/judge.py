@@ -73,14 +73,8 @@ def is_unspecified(program):
     return mode.found
 
 
-def loses_an_error_when_loaded(program):
-    """torch.jit.load drops a write that nothing can see, which torch.jit.script may have kept."""
-    scripted, loaded = program.scripted(), load_in_torch(saved(program.scripted()))
-    for call in program.calls:
-        before, after = (run_in_torch(each, *twin(call)) for each in (scripted, loaded))
-        if isinstance(before, Exception) and not isinstance(after, Exception):
-            return True
-    return False
+def count_writes(scripted):
+    return len(re.findall(r"aten::\w*[a-z]_\(", str(scripted.graph)))
 
 
 def compare_runs(program, through_file):
@@ -88,7 +82,11 @@ def compare_runs(program, through_file):
     build = functools.partial(tvmlite.compile, scripted)
     if through_file:
         archive = saved(scripted)
-        scripted, build = load_in_torch(archive), functools.partial(load, archive)
+        loaded, build = load_in_torch(archive), functools.partial(load, archive)
+        # torch.jit.load drops the writes that it takes for dead, some of which raise or can be
+        # seen. The file still has them, and so has the program that was saved.
+        if count_writes(loaded) >= count_writes(scripted):
+            scripted = loaded
     modules = {optimize: build(optimize=optimize) for optimize in (False, True)}
     returned = []
     for index, call in enumerate(program.calls):
@@ -116,6 +114,6 @@ def check(program, through_file=False):
     try:
         return compare_runs(program, through_file)
     except AssertionError:
-        if is_unspecified(program) or (through_file and loses_an_error_when_loaded(program)):
+        if is_unspecified(program):
             return False
         raise
