@@ -1,5 +1,8 @@
 /* An exported program spells a quantised layer as a float one, with its input and its weight
- * dequantised, and perhaps with a clamp and a quantise after it. That becomes tl::integer_layer. */
+ * dequantised, and perhaps with a clamp and a quantise after it. That becomes tl::integer_layer.
+ *
+ * A script's quantised convolution takes in its clamp too, since PyTorch fuses only a plain ReLU.
+ */
 #include "passes/integer_layers.h"
 
 #include <math.h>
@@ -311,10 +314,23 @@ static bool visit(tl_observers *observers, tl_node *node) {
     return ignores_strides;
 }
 
+static void take_in_clamp(tl_pass_context *context, tl_node *node) {
+    double bounds[2];
+    tl_node *clamp = TL_CALLS(node, "quantized::conv2d.new") ? only_user(node) : NULL;
+    if (clamp && read_bounds(clamp, bounds) &&
+        TL_RETARGET(context, node, "tl::clamped_conv2d", tl_input(node, 0), tl_input(node, 1),
+                    tl_input(node, 2), tl_input(node, 3),
+                    tl_new_constant(context, tl_float(bounds[0]), NULL),
+                    tl_new_constant(context, tl_float(bounds[1]), NULL)))
+        tl_replace_node(context, clamp, node->outputs[0]);
+}
+
 static tl_status fuse_layers(tl_pass_context *context) {
     bool has_layers = false;
-    TL_EACH_NODE(node, context->graph->body)
-    has_layers = has_layers || find_layer(node, &(match){0});
+    TL_EACH_NODE(node, context->graph->body) {
+        take_in_clamp(context, node);
+        has_layers = has_layers || find_layer(node, &(match){0});
+    }
     if (!has_layers) return TL_OK;
     tl_aliases *aliases;
     tl_observers observers;

@@ -1,6 +1,8 @@
 """Whole quantised models, by each of the routes that they can arrive on."""
 
+import os
 import pickle
+import random
 import re
 import struct
 
@@ -9,7 +11,7 @@ import pytest
 import torch
 from archive_files import load, records_of, saved, zipped
 from comparison import compare, run_in_torch, to_numpy
-from quantizing import assert_within, eagerly, quantized, with_fx
+from quantizing import assert_within, eagerly, quantized, weight, with_fx
 from torch import Tensor, nn
 from torch.ao import quantization
 from torch.ao.nn.quantized import FloatFunctional
@@ -127,6 +129,25 @@ def test_static(thread_count):
     assert_close(model, x, tolerance=model(x).abs().max().item() / 40)
 
 
+def test_wide_convolutions(thread_count):
+    """Large enough for Winograd's method and for several threads, and exact all the same."""
+    layer = torch.ao.nn.intrinsic.quantized.ConvReLU2d(32, 64, 3, padding=1)
+    layer.set_weight_bias(weight(64, 32, 3, 3, per_channel=True), torch.randn(64))
+    layer.scale, layer.zero_point = 0.2, 5
+    scripted, x = torch.jit.script(nn.Sequential(layer)), quantized(2, 32, 19, 22, top=127)
+    assert_within(tvmlite.compile(scripted)(x), scripted(x))
+
+
+def test_a_convolution_takes_in_its_clamp():
+    x = torch.randn(2, 3, 6, 6) * 9
+    model = with_fx(nn.Sequential(nn.Conv2d(3, 5, 3), nn.Hardtanh(-1.0, 2.5, inplace=True)), x)
+    scripted = torch.jit.script(model)
+    fused, plain = (tvmlite.compile(scripted, disable=off) for off in ([], ["integer_layers"]))
+    assert "tl::clamped_conv2d" in fused.ir() and "hardtanh" in plain.ir()
+    assert torch.equal(fused(x), plain(x))
+    compare(fused(x), scripted(x))
+
+
 def small_model():
     layers = nn.Conv1d(2, 3, 3, padding=1, padding_mode="reflect"), nn.ConvTranspose1d(3, 2, 2, 2)
     model = quantization.QuantWrapper(nn.Sequential(*layers, nn.Linear(8, 3)))
@@ -236,3 +257,20 @@ def test_bad_shapes_in_a_file(frozen):
         edited = b"(K\x0ct".join(b"(K\x0dt".join(half) for half in (parts[:i], parts[i:]))
         with pytest.raises(tvmlite.FormatError):
             load(zipped(records | {name: edited}))
+
+
+def test_edited_files_raise_or_run():
+    model, x = small_model()
+    frozen = torch.jit.freeze(torch.jit.script(model))
+    records, outcomes = records_of(saved(frozen)), set()
+    names = [name for name in records if name.startswith("constants")]
+    for _ in range(int(os.environ.get("QUANTIZED_EDITS", "300"))):
+        name = random.choice([*names, *["constants.pkl"] * len(names)])
+        edited = bytearray(records[name])
+        edited[random.randrange(len(edited))] = random.choice([0, 1, 2, 3, 9, 127, 255])
+        try:
+            load(zipped(records | {name: bytes(edited)}))(x)
+            outcomes.add(None)
+        except (tvmlite.Error, MemoryError) as error:
+            outcomes.add(type(error))
+    assert {None, tvmlite.FormatError} <= outcomes

@@ -32,6 +32,19 @@ static tl_status run_static(tl_call *call) {
     return tl_return(call, tl_make_quantized(call, result, affine));
 }
 
+/* What passes/integer_layers.c makes of a layer and the clamp after it. */
+static tl_status run_clamped(tl_call *call) {
+    tl_value result;
+    tl_affine affine;
+    TL_TRY(tl_read_affine(call, call->args[0], &result, &affine));
+    TL_TRY(tl_arg_affine(call, 2, affine.dtype, &affine));
+    tl_layer_output output = tl_output_on(affine, false);
+    output.grid.lowest = (int32_t)tl_nearest_integer(tl_arg_float(call, 4), affine);
+    output.grid.highest = (int32_t)tl_nearest_integer(tl_arg_float(call, 5), affine);
+    TL_TRY(convolve(call, call->args[0], 1, output, &result));
+    return tl_return(call, tl_make_quantized(call, result, affine));
+}
+
 static tl_status run_and_add(tl_call *call) {
     tl_value result;
     tl_affine affine;
@@ -159,6 +172,10 @@ static const tl_op rows[] = {
     OLD_STATIC("conv3d", TL_PACKED_CONV3D, 3),
     OLD_STATIC("conv3d_relu", TL_PACKED_CONV3D, 3 | RECTIFIES),
     PACKING("conv", TL_PACKED_CONV2D, "", 2),
+    {TL_DIRECT(
+         "tl::clamped_conv2d(QTensor input, Any packed, float scale, int zero_point, float low, float high) -> Tensor",
+         TL_PURE, run_clamped),
+     .variant = 2, TL_PACKS(1 << 1)},
     AND_ADD("conv2d_add", 2),
     AND_ADD("conv2d_add_relu", 2 | RECTIFIES),
 };

@@ -25,7 +25,7 @@ static void clamp_range(void *context, int64_t begin, int64_t end) {
                            job->lowest, job->highest);
 }
 
-static int64_t integer_for(double bound, tl_affine affine) {
+int64_t tl_nearest_integer(double bound, tl_affine affine) {
     double steps = rintf((float)bound * (1 / (float)affine.scale)) + (double)affine.zero_point;
     return (int64_t)fmax(fmin(steps, (double)tl_highest_integer(affine.dtype)),
                          (double)tl_lowest_integer(affine.dtype));
@@ -36,7 +36,7 @@ tl_value tl_clamp_quantized(tl_call *call, tl_value value, double low, double hi
     tl_affine affine;
     call->status = tl_read_affine(call, value, &integers, &affine);
     if (call->status != TL_OK) return value;
-    int64_t lowest = integer_for(low, affine), highest = integer_for(high, affine);
+    int64_t lowest = tl_nearest_integer(low, affine), highest = tl_nearest_integer(high, affine);
     if (!in_place) integers = tl_in_suggested_format(call, integers);
     const tl_layout *layout = &integers.tensor->layout;
     tl_value result = integers;

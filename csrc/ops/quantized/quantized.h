@@ -41,6 +41,8 @@ tl_value tl_widen_bytes(tl_call *call, tl_value integers, tl_affine affine);
 tl_value tl_quantize(tl_call *call, tl_value floats, tl_affine affine, bool rectifies);
 /* Any value but a quantised tensor stays as it is. */
 tl_value tl_dequantize(tl_call *call, tl_value value);
+/* The integer that a bound is quantised to. */
+int64_t tl_nearest_integer(double bound, tl_affine affine);
 /* The same tensor with its integers clamped: in place, or else as a copy. */
 tl_value tl_clamp_quantized(tl_call *call, tl_value value, double low, double high, bool in_place);
 
