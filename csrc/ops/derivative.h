@@ -61,6 +61,13 @@ extern const tl_derivative tl_convolution_derivatives[], tl_elementwise_derivati
     tl_indexing_derivatives[], tl_linalg_derivatives[], tl_loss_derivatives[],
     tl_product_derivatives[], tl_reduction_derivatives[], tl_shape_derivatives[];
 
+/* Whether its one holder may write each element, and nothing else would change. */
+static inline bool tl_owns_its_memory(const tl_tensor *tensor) {
+    const tl_storage *storage = tensor->storage;
+    return tl_has_one_holder(&tensor->counted) && !storage->release && !storage->is_shared &&
+           storage->references == 1 && tl_is_dense(&tensor->layout);
+}
+
 /* For an operator (Tensor? sum, int[] sizes, Tensor grad, ...) that adds to `sum`: a tensor with
  * that value which it may write, or zeros for None. */
 tl_value tl_writable_sum(tl_call *call);

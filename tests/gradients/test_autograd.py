@@ -58,6 +58,11 @@ SAME = {
         table.t_().unsqueeze_(0)
         table[0, 2] = 5
         return grad(table.cos(), x, True) + grad(early.exp(), x)""",
+    "gradients can be written": """
+        seeds: List[Optional[Tensor]] = [torch.ones_like(x)]
+        slope = torch.autograd.grad([x * 1], [x], seeds)[0]
+        assert slope is not None
+        return grad(x.mean(), x).add_(1), slope.mul_(3), seeds""",
     "a write under no_grad": """
         y = x * 3
         with torch.no_grad():
@@ -218,3 +223,15 @@ def test_any_allocation_may_fail(name):
             break
         successes += 1
     assert successes > 20
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_a_backward_program_that_has_become_machine_code(name):
+    module, x = tvmlite.compile(of_x(SAME[name])), np.linspace(-1, 2, 12).reshape(4, 3)
+    want = module(x.copy())
+    previous = _core.set_warm_up_trips(0)
+    try:
+        for _ in range(4):
+            compare(module(x.copy()), want, strides=False)
+    finally:
+        _core.set_warm_up_trips(previous)

@@ -91,3 +91,18 @@ def test_second_derivatives(expression):
 def test_distances_of_many_points_to_themselves():
     points = torch.randint(9, (30, 3)).double()
     assert_same_vjp(script_of("return torch.cdist(x, x)", "x: Tensor"), points)
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (2, 5, 3), (2, 4)])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "u, s, v = torch.linalg.svd(x, False)\nreturn u @ v, s",
+        "u, s, v = torch.linalg.svd(x)\nreturn u[..., :2] ** 2, v[..., :2, :] ** 2",
+        "u, s, v = torch.svd(x)\nreturn u @ v.mT",
+        "s, v = torch.linalg.eigh(x @ x.mT + torch.arange(x.size(-2)).diag())\nreturn s, v * v",
+    ],
+)
+def test_spectra_whatever_the_signs_of_their_vectors(lines, shape):
+    torch.manual_seed(0)
+    assert_same_vjp(script_of(lines, "x: Tensor"), torch.randn(shape, dtype=torch.float64))

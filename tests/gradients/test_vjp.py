@@ -128,3 +128,17 @@ def test_nothing_is_leaked():
         return _core.live_allocation_count()
 
     assert live_after_a_run() == live_after_a_run()
+
+
+def test_narrow_weights_are_differentiated_as_they_are():
+    model = nn.Sequential(nn.Linear(256, 256), nn.Tanh(), nn.Linear(256, 64)).eval()
+    module, x = tvmlite.compile(model, weights="bfloat16"), torch.randn(3, 256)
+    for layer in model[::2]:
+        layer.weight.data = layer.weight.bfloat16().float()
+    assert_same_vjp(model, x, module=module)
+
+
+def test_a_quantised_tensor_is_refused():
+    body = "return torch.quantize_per_tensor(x, 0.1, 0, torch.qint8).dequantize()"
+    with pytest.raises(tvmlite.UnsupportedError, match="quantised"):
+        tvmlite.vjp(tvmlite.compile(script_of(body, "x: Tensor")), np.ones(2, np.float32))

@@ -5,6 +5,16 @@
 #define LOG_DETERMINANT(g) "self: " AS_MATRIX(g) " * mT(linalg_inv_ex(self))"
 #define DISTANCES "d = [-1]; g = unsqueeze(grad, -1); r = unsqueeze(result, -1);"
 #define SPECTRUM(left, values, right) "matmul(" left " * unsqueeze(" values ", -2), " right ")"
+/* Only the longer side has a part that lies outside the singular vectors. */
+#define SINGULAR_VECTORS(right, right_grad)                                                        \
+    "k = size(result1, -1); u = narrow(result, -1, 0, k); gu = narrow(grad, -1, 0, k);"            \
+    "v = narrow(" right ", -2, 0, k); gv = narrow(" right_grad ", -2, 0, k);"                      \
+    "s = unsqueeze(result1, -2); inverse = where(s == 0, 0, 1 / s);"                               \
+    "a = matmul(mT(u), gu); b = matmul(v, mT(gv)); turn = (a - mT(a)) * s + mT(s) * (b - mT(b));"  \
+    "inner = turn / where(turn == 0, 1, s * s - mT(s * s)) + diag_embed(grad1);"                   \
+    "tall = (gu - matmul(u, a)) * (inverse * (size(u, -2) > k));"                                  \
+    "wide = (gv - matmul(mT(b), v)) * (mT(inverse) * (size(v, -1) > k));"                          \
+    "self: matmul(matmul(u, inner) + tall, v) + matmul(u, wide)"
 
 const tl_derivative tl_linalg_derivatives[] = {
     {"einsum tensordot kron cross linalg_cross linalg_vecdot trace chain_matmul linalg_multi_dot vander "
@@ -64,6 +74,8 @@ const tl_derivative tl_linalg_derivatives[] = {
      "v = result1; p = matmul(mT(v), grad1); gaps = unsqueeze(result, -2) - unsqueeze(result, -1);"
      "inner = where(p == mT(p), 0, 0.5 * (p - mT(p)) / where(p == mT(p), 1, gaps)) + diag_embed(grad);"
      "self: matmul(v, matmul(inner, mT(v)))"},
+    {"linalg_svd", SINGULAR_VECTORS("result2", "grad2")},
+    {"svd", SINGULAR_VECTORS("mT(result2)", "mT(grad2)")},
     {"linalg_svdvals",
      "self: " SPECTRUM("linalg_svd(self, false)", "grad", "linalg_svd(self, false)@2")},
     {"pinverse linalg_pinv",

@@ -57,6 +57,7 @@ const tl_derivative tl_shape_derivatives[] = {
      SAME "; other: none"},
     {"copy",
      "self: zeros_like(grad); src: tl::fit_source(grad, shape(src)); other: tl::fit_source(grad, shape(other))"},
+    {"tl::clone_dim_order", SAME},
     {"tl::write_back", "self: zeros_like(grad); source: grad"},
     {"fill zero", "self: zeros_like(grad); value: sum(grad)"},
     {"empty_like zeros_like ones_like full_like new_empty new_zeros new_ones new_full new_empty_strided "
@@ -94,11 +95,8 @@ const tl_derivative tl_shape_derivatives[] = {
 tl_value tl_writable_sum(tl_call *call) {
     tl_value sum = call->args[0], grad = call->args[2];
     if (tl_is_none(sum)) return TL_DO(call, "new_zeros", grad, call->args[1]);
-    const tl_storage *storage = sum.tensor->storage;
-    bool is_ours = call->site->dying_args & 1 && !call->exec->dry &&
-                   tl_has_one_holder(sum.counted) && sum.tensor != grad.tensor &&
-                   !storage->release && !storage->is_shared && storage->references == 1 &&
-                   tl_is_dense(&sum.tensor->layout);
+    bool is_ours = call->site->dying_args & 1 && !call->exec->dry && sum.tensor != grad.tensor &&
+                   tl_owns_its_memory(sum.tensor);
     return is_ours ? sum : TL_DO(call, "clone", sum);
 }
 

@@ -116,7 +116,7 @@ tl_status tl_take_program(tl_differentiable *method, const tl_program_request *r
                           tl_derived_program **program, tl_error *err) {
     /* Where the steps differ from call to call, or are very many, optimizing pays only for a
      * program that is wanted a second time. */
-    enum { HOPEFUL_PROGRAMS = 8, MOST_HOPEFUL_STEPS = 4096 };
+    enum { HOPEFUL_PROGRAMS = 8, MOST_HOPEFUL_STEPS = 4096, MOST_KEPT_STEPS = 16384 };
     uint64_t hash = hash_of(request);
     tl_derived_program *kept = take_kept(method, request, hash);
     *program = kept;
@@ -129,6 +129,7 @@ tl_status tl_take_program(tl_differentiable *method, const tl_program_request *r
     tl_derived_program *made = *program = new_program(tl_graph_new(), request->key_length);
     if (!made) return tl_fail_memory(err);
     made->is_optimized = optimizes;
+    made->is_worth_keeping = request->step_count <= MOST_KEPT_STEPS;
     made->hash = hash;
     made->key_length = request->key_length;
     memcpy(made->key, request->key, request->key_length * sizeof(uint64_t));
@@ -138,6 +139,10 @@ tl_status tl_take_program(tl_differentiable *method, const tl_program_request *r
 }
 
 void tl_return_program(tl_differentiable *method, tl_derived_program *program) {
+    if (!program->is_worth_keeping) {
+        free_program(program);
+        return;
+    }
     uint64_t hash = program->hash;
     for (int i = 0; i < TL_KEPT_PROGRAMS; i++) {
         tl_derived_program *none = NULL;

@@ -13,6 +13,7 @@ typedef struct tl_derived_program {
     tl_graph *graph;
     tl_code *code;
     bool is_optimized;
+    bool is_worth_keeping; /* false if its plans would hold too much memory */
     uint64_t hash;
     size_t key_length;
     uint64_t key[];

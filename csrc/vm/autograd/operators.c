@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
-#include "dispatch/compose.h"
+#include "ops/derivative.h"
 #include "vm/autograd/backward.h"
 
 static tl_status origin_of(const tl_call *call, tl_value tensor, tl_edge *origin) {
@@ -103,6 +103,17 @@ static tl_status start_pass(tl_call *call, int flags, tl_backward *pass) {
     return TL_OK;
 }
 
+/* The script may write them, and ours share memory in other places than PyTorch's do. */
+static tl_status separate_gradients(tl_call *call, tl_list *gradients) {
+    for (tl_value *item = gradients->items; item < gradients->items + gradients->count; item++) {
+        if (!tl_is_tensor(*item) || tl_owns_its_memory(item->tensor)) continue;
+        tl_value copy = tl_retain(TL_DO(call, "clone", *item));
+        tl_release(*item);
+        *item = copy;
+    }
+    return call->status;
+}
+
 static tl_status take_gradients(tl_call *call, tl_backward *pass) {
     const tl_list *inputs = tl_arg_list(call, 1);
     bool allows_unused = tl_arg_bool(call, 5);
@@ -126,7 +137,7 @@ static tl_status take_gradients(tl_call *call, tl_backward *pass) {
                    " appears to not have been used in the "
                    "graph. Set allow_unused=True if this is the desired behavior",
                    i);
-    return TL_OK;
+    return separate_gradients(call, call->results[0].list);
 }
 
 static tl_status add_retaining_results(tl_backward *pass, tl_step *step, void *data) {

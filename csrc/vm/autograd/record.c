@@ -76,6 +76,10 @@ static tl_status save(const recording *r, tl_entry *entry, int place, tl_value v
         entry->version += place >= arg_count_of(r) && value.tensor == r->destination;
         return tl_bare_alias(value.tensor, &entry->saved, r->exec->err);
     }
+    /* A pullback may go to another thread, so it shares no count with the state. */
+    if (value.tag == TL_TAG_STRING && !value.counted->frozen)
+        return tl_string_new(value.string->bytes, value.string->length, &entry->saved,
+                             r->exec->err);
     if (value.tag != TL_TAG_LIST || entry->is_constant) {
         entry->saved = tl_retain(value);
         return TL_OK;
@@ -234,6 +238,10 @@ static tl_status clone_destination(const recording *r, tl_value *clone) {
 }
 
 static tl_status note_step(recording *r) {
+    for (int i = 0; i < r->site->result_count; i++)
+        if (r->results[i].tag == TL_TAG_OBJECT && holds_tensors(r, arg_count_of(r) + i))
+            return tl_fail(r->exec->err, TL_ERR_UNSUPPORTED,
+                           "a quantised or nested tensor cannot be differentiated");
     tl_step *step = NULL;
     tl_status status = make_step(r, &step);
     count_writes(r);

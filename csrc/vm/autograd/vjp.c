@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "ops/derivative.h"
 #include "values/copy.h"
 #include "values/walk.h"
 #include "vm/autograd/backward.h"
@@ -277,10 +278,7 @@ static tl_status deliver_gradient(void *data, tl_value *number, tl_value *gradie
         for (int i = 0; i < layout->rank; i++) zeros.layout.strides[i] = 0;
         return copy_as(&zeros, layout, gradient, err);
     }
-    const tl_storage *storage = found.tensor->storage;
-    if (!tl_has_one_holder(found.counted) || storage->is_shared || storage->release ||
-        storage->references > 1 || !tl_is_dense(&found.tensor->layout))
-        return copy_as(found.tensor, layout, gradient, err);
+    if (!tl_owns_its_memory(found.tensor)) return copy_as(found.tensor, layout, gradient, err);
     *gradient = tl_retain(found);
     return TL_OK;
 }
