@@ -78,7 +78,7 @@ def test_many_samples(op):
         "torch.det(x) * torch.inverse(x + 4 * torch.eye(3))",
         "F.glu(F.layer_norm(x, [3]).repeat(1, 2)).amax(0) + F.silu(x).sort(1)[0][:, 0]",
         "F.avg_pool2d(torch.conv2d(x[None, None], x[None, None, :2, :2], None, 1, 1), 2)",
-        "x ** x.abs().detach().round() + x.abs() ** x + F.softplus(x) * F.celu(x, 0.5)",
+        "x ** x.abs().detach().round() + x.abs() ** x + F.softplus(x) * F.celu(x, 0.1)",
     ],
 )
 def test_second_derivatives(expression):

@@ -127,7 +127,9 @@ const tl_derivative tl_elementwise_derivatives[] = {
     {"softplus", "x = self * beta; self: where(x > threshold, grad, grad * sigmoid(x))"},
     {"elu",
      "self: grad * scale * where(self > 0, 1, exp(clamp_max(self, 0) * input_scale) * (alpha * input_scale))"},
-    {"celu", SLOPE("exp(clamp_max(self, 0) / alpha)")},
+    /* PyTorch rounds this divisor to float32. */
+    {"celu", "k = 1 / Float(scalar_tensor(alpha, 6));" SLOPE(
+                 "where(self > 0, 1, exp(clamp_max(self, 0) * k) * (alpha * k))")},
     {"selu",
      SLOPE(
          "1.0507009873554805 * where(self > 0, 1, exp(clamp_max(self, 0)) * 1.6732632423543772)")},

@@ -4,6 +4,7 @@
 #include "kernels/blas.h"
 #include "kernels/gemm.h"
 #include "kernels/plain_product.h"
+#include "kernels/small_product.h"
 
 enum {
     /* In multiply-adds: what is worth a thread. */
@@ -62,6 +63,8 @@ static void multiply_block(const tl_product *plan, const tl_plain_product *p) {
                         p->n, plan->line_stride);
     } else if (is_tiny(p) || !tl_dtype_is_inexact(plan->dtype)) {
         loops->multiply(p);
+    } else if (plan->dtype == TL_FLOAT64 && tl_is_small_product(plan->m, plan->n, plan->k)) {
+        tl_small_products()->multiply(p);
     } else if (!tl_blas_gemm(plan->dtype, p->m, p->n, p->k, for_blas(p->a, p->m, p->k),
                              for_blas(p->b, p->k, p->n), p->c, p->c_stride)) {
         if (plan->dtype == TL_FLOAT32) {
