@@ -81,6 +81,14 @@ def test_state_and_arguments_are_written_as_sizes_change(compilations):
     assert ours(randn(4, 2))[1].data_ptr() == model.table[1].data_ptr()
 
 
+def test_a_loop_may_read_the_tensor_that_it_starts_from(compilations):
+    def forward(m, x):
+        return torch.while_loop(lambda a: a.sum() < 9, lambda a: (a + x,), (x,))
+
+    model = module_of(forward)
+    assert_runs_alike(compiled(model), model, [(torch.ones(2),)])
+
+
 def test_a_graph_that_needs_gradients_is_left_to_pytorch(compilations):
     model = nn.Linear(2, 1)
     with pytest.warns(UserWarning, match=r"needs gradients.*torch\.no_grad"):

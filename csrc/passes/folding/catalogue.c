@@ -162,11 +162,11 @@ static tl_status settle_constant(cataloguer *c, const draft *constant) {
 
 static tl_status settle_drafts(cataloguer *c) {
     TL_TRY(tl_gather_parts(c->module->root, c->held.dict, c->err));
-    for (const draft *d = c->drafts; d < c->drafts + c->draft_count; d++)
+    for (const draft *d = c->drafts; d && d < c->drafts + c->draft_count; d++)
         if (has_address(c->held, d->owner) && tl_dict_find(d->owner->fields, d->name))
             let_go(d->entry);
     TL_TRY(tl_gather_constants(c->module, c->held.dict, c->err));
-    for (const draft *d = c->drafts; d < c->drafts + c->draft_count; d++)
+    for (const draft *d = c->drafts; d && d < c->drafts + c->draft_count; d++)
         if (d->entry->count > 1) TL_TRY(settle_constant(c, d));
     return TL_OK;
 }

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
 
 from tvmlite import _core
@@ -93,6 +93,32 @@ def _obstacle(graph: GraphModule) -> str | None:
     return None
 
 
+def _part_loop_operands(graph: GraphModule) -> None:
+    """Copies a tensor that a while_loop both starts from and reads, which AOT Autograd refuses."""
+    for module in graph.modules():
+        if not isinstance(module, GraphModule):
+            continue
+        for loop in module.graph.find_nodes(
+            op="call_function", target=torch.ops.higher_order.while_loop
+        ):
+            if loop.kwargs:  # They name the operands that it writes.
+                continue
+            initial, extra = loop.args[2:4]
+            with module.graph.inserting_before(loop):
+                parted = [
+                    module.graph.call_method("clone", (value,))
+                    if value in extra and _is_tensor(value)
+                    else value
+                    for value in initial
+                ]
+            loop.update_arg(2, tuple(parted))
+            module.recompile()
+
+
+def _is_tensor(value: object) -> bool:
+    return isinstance(value, Node) and isinstance(value.meta.get("example_value"), torch.Tensor)
+
+
 def compile_graph(
     graph: GraphModule,
     example_inputs: Sequence[Any],
@@ -119,4 +145,5 @@ def compile_graph(
         bw_compiler=lambda aten_graph, inputs: _boxed(aten_graph),
         keep_inference_input_mutations=True,
     )
+    _part_loop_operands(graph)
     return to_aten(graph, example_inputs)
