@@ -157,7 +157,8 @@ static tl_status run_scaled_dot_product(tl_call *call) {
         return compose_scaled_dot_product(call);
     tl_attention_data data = {tl_arg_tensor(call, QUERY)->data, tl_arg_tensor(call, KEY)->data,
                               tl_arg_tensor(call, VALUE)->data,
-                              tl_has_arg(call, MASK) ? tl_arg_tensor(call, MASK)->data : NULL};
+                              tl_has_arg(call, MASK) ? tl_arg_tensor(call, MASK)->data : NULL,
+                              NULL};
     return tl_run_heads(call, call->plan, data, result);
 }
 

@@ -73,7 +73,6 @@ void tl_plan_heads(tl_heads *heads, const tl_attention_layouts *layouts, tl_atte
 typedef struct attention_job {
     const tl_heads *plan;
     tl_attention_data data;
-    const char *prior_mask;
     const tl_tensor *result;
     int64_t head_count, queries;
     /* The heads of one query each that are taken as the queries of one head, or else 1. They share
@@ -128,7 +127,7 @@ static void attend_part(void *context, int64_t task, int thread) {
     int64_t first = task % job->parts * job->queries_per_part;
     int64_t end = TL_MIN(first + job->queries_per_part, job->queries);
     if (plan->rules.prior_mask != TL_MASK_NONE) {
-        head.prior_mask = job->prior_mask + offset_of(job, &plan->prior_mask.layout, index);
+        head.prior_mask = job->data.prior_mask + offset_of(job, &plan->prior_mask.layout, index);
         head.prior_mask_stride = query_stride(job, &plan->prior_mask.layout);
     }
     if (plan->rules.mask != TL_MASK_NONE) {
@@ -200,8 +199,8 @@ static tl_status run_job(tl_call *call, attention_job *job) {
     return TL_OK;
 }
 
-tl_status tl_run_twice_masked_heads(tl_call *call, const tl_heads *heads, tl_attention_data data,
-                                    const char *prior_mask, tl_tensor *result) {
+tl_status tl_run_heads(tl_call *call, const tl_heads *heads, tl_attention_data data,
+                       tl_tensor *result) {
     int last = result->layout.rank - 1;
     if (tl_numel(&result->layout) == 0) return TL_OK;
     if (rows_in(&heads->key.layout) == 0) {
@@ -214,10 +213,8 @@ tl_status tl_run_twice_masked_heads(tl_call *call, const tl_heads *heads, tl_att
     if (heads->rules.mask != TL_MASK_NONE)
         TL_TRY(tl_prepare_operand(call, &heads->mask, &data.mask));
     if (heads->rules.prior_mask != TL_MASK_NONE)
-        TL_TRY(tl_prepare_operand(call, &heads->prior_mask, &prior_mask));
+        TL_TRY(tl_prepare_operand(call, &heads->prior_mask, &data.prior_mask));
     if (result->layout.dtype != TL_FLOAT32 || result->layout.strides[last] != 1)
         TL_TRY(tl_contiguous_result(call, result, TL_FLOAT32, &result));
-    return run_job(
-        call,
-        &(attention_job){.plan = heads, .data = data, .prior_mask = prior_mask, .result = result});
+    return run_job(call, &(attention_job){.plan = heads, .data = data, .result = result});
 }

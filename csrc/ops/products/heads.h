@@ -31,15 +31,11 @@ void tl_plan_heads(tl_heads *heads, const tl_attention_layouts *layouts, tl_atte
 
 /* Each operand's first element. */
 typedef struct tl_attention_data {
-    const char *query, *key, *value, *mask;
+    const char *query, *key, *value, *mask, *prior_mask;
 } tl_attention_data;
 
 /* Computes in float32. The result may have any strides. */
-tl_status tl_run_twice_masked_heads(tl_call *call, const tl_heads *heads, tl_attention_data data,
-                                    const char *prior_mask, tl_tensor *result);
-static inline tl_status tl_run_heads(tl_call *call, const tl_heads *heads, tl_attention_data data,
-                                     tl_tensor *result) {
-    return tl_run_twice_masked_heads(call, heads, data, NULL, result);
-}
+tl_status tl_run_heads(tl_call *call, const tl_heads *heads, tl_attention_data data,
+                       tl_tensor *result);
 
 #endif

@@ -225,14 +225,14 @@ static tl_status run_spelled(tl_call *call) {
     const char *masks[TL_MOST_MASKS] = {0};
     for (int i = 0; i < TL_MOST_MASKS && plan->masks[i] >= 0; i++)
         masks[i] = tl_slot_tensor(call, spelled->recipe, plan->masks[i])->data;
-    tl_attention_data data = {.mask = masks[0]};
+    tl_attention_data data = {.mask = masks[0], .prior_mask = masks[1]};
     TL_TRY(find_data(call, TL_QUERY, &data.query));
     TL_TRY(find_data(call, TL_KEY, &data.key));
     TL_TRY(find_data(call, TL_VALUE, &data.value));
     tl_tensor *by_heads;
     TL_TRY(tl_tensor_alias(tl_result_tensor(call, 0), &by_heads, call->err));
     tl_layout_assign(&by_heads->layout, &plan->result);
-    tl_status status = tl_run_twice_masked_heads(call, &plan->heads, data, masks[1], by_heads);
+    tl_status status = tl_run_heads(call, &plan->heads, data, by_heads);
     tl_release(tl_tensor_value(by_heads));
     return status;
 }
