@@ -9,7 +9,7 @@ from tvmlite._options import checked_options
 
 
 def compile_ir(text, *, optimize=True, disable=()):
-    options = checked_options(optimize, disable, None, (), True)
+    options = checked_options(optimize, disable, None, (), True, None)
     return make_module(_core.compile(textwrap.dedent(text).encode(), options))
 
 

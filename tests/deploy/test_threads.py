@@ -95,14 +95,18 @@ def interrupt(call):
     """How long `call` went on after Ctrl-C, in this thread's own time so that load cannot count."""
     clock, sent = time.pthread_getcpuclockid(threading.get_ident()), []
 
-    def press():
+    def press(start):
+        for _ in range(100):  # until the call is under way, or seems to be waiting
+            time.sleep(0.005)
+            if time.clock_gettime(clock) > start + 0.02:
+                break
         sent.append(time.clock_gettime(clock))
         signal.raise_signal(signal.SIGINT)
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.02, press).start()
+            threading.Thread(target=press, args=[time.clock_gettime(clock)]).start()
             call()
     finally:
         signal.signal(signal.SIGINT, previous)

@@ -24,4 +24,5 @@ def test_rewrite(path):
 
 def test_every_pass_has_a_file():
     covered = {path.stem.partition(".")[0] for path in FILES}
+    covered.add("integer_layers")  # it needs constant weights, so tests/quantized has its tests
     assert covered == set(tvmlite.passes()) - set(REGION_PASSES)

@@ -48,7 +48,8 @@ def test_the_table_has_the_overloads_of_the_installed_pytorch():
 
 def test_the_table_has_every_operator_of_ours():
     names = {schema_table.name_of(schema) for schema, *_ in _core.operators()}
-    names = {name for name in names if not name.startswith("prims::")}  # only exports call these
+    only_in_exports = ("prims::", "quantized_decomposed::")
+    names = {name for name in names if not name.startswith(only_in_exports)}
     theirs = {name for name in names if torch._C._jit_get_schemas_for_operator(name)}
     missing = {name.removeprefix("aten::") for name in theirs} - set(schema_table.read_table())
     # These have a syntax of their own.

@@ -23,12 +23,12 @@ TORCHVISION = {
 }
 
 
-def assert_nearer_than_floats(scripted, exact, x):
+def assert_nearer_than_floats(scripted, exact, x, share=0.01):
     """One step at a tie grows through a network, here only to a share of what quantising costs."""
     results = load(saved(scripted))(x), reference(scripted, x), reference(scripted, shuffled(x))
     got, want, other = (next(tensors_in(result)) for result in results)
     assert not torch.equal(want, other)
-    assert (got - want).norm() <= 0.1 * (exact - want).norm()
+    assert (got - want).norm() <= share * (exact - want).norm()
 
 
 @pytest.mark.parametrize("name", TORCHVISION)
@@ -43,7 +43,9 @@ def test_torchvision(name):
         activations, quantization.default_per_channel_weight_observer
     )
     reference(quantization.prepare(model, inplace=True), x)
-    assert_nearer_than_floats(torch.jit.script(quantization.convert(model)), exact, x)
+    # One block of Inception has results that differ by a step, and it ends at a share of 0.033.
+    share = 0.05 if name == "inception_v3" else 0.01
+    assert_nearer_than_floats(torch.jit.script(quantization.convert(model)), exact, x, share)
 
 
 class Encodes(torch.nn.Module):
