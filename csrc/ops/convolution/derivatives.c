@@ -1,17 +1,18 @@
 /* The derivatives of convolution, pooling and resizing. */
 #include "ops/derivative.h"
 
+/* clang-format off */
 /* size() keeps the input, as PyTorch does, where shape() would not. */
-#define CONVOLUTION(is_transposed)                                                                              \
-    "input: tl::convolve_back(grad, weight, size(input), stride, padding, dilation, groups, " is_transposed     \
-    ");"                                                                                                        \
-    "weight: tl::filter_gradient(grad, input, shape(weight), stride, padding, dilation, groups, " is_transposed \
-    ");"                                                                                                        \
+#define CONVOLUTION(is_transposed) \
+    "input: tl::convolve_back(grad, weight, size(input), stride, padding, dilation, groups, " \
+    is_transposed ");" \
+    "weight: tl::filter_gradient(grad, input, shape(weight), stride, padding, dilation, groups, " \
+    is_transposed ");" \
     "bias: sum(flatten(movedim(grad, 1 - (rank(weight) - rank(input)), 0), 1), [1])"
 /* `indices` count through the last `dims` dims. */
-#define PICKED(indices, dims)                                                                      \
-    "self: reshape(scatter_add(flatten(new_zeros(grad, shape(self)), -" dims                       \
-    "), -1, flatten(" indices ", -" dims "), flatten(grad, -" dims ")), shape(self))"
+#define PICKED(indices, dims) \
+    "self: reshape(scatter_add(flatten(new_zeros(grad, shape(self)), -" dims "), -1, flatten(" \
+    indices ", -" dims "), flatten(grad, -" dims ")), shape(self))"
 #define MAX_POOL(dims)                                                                             \
     {"max_pool" dims "d",                                                                          \
      PICKED("max_pool" dims                                                                        \
@@ -33,7 +34,7 @@
         "max_unpool" dims "d", "self: reshape(gather(flatten(grad, -" dims                         \
                                "), -1, flatten(indices, -" dims ")), shape(self))"                 \
     }
-#define INTERPOLATED(taps, scales)                                                                 \
+#define INTERPOLATED(taps, scales) \
     "self: tl::spread_samples(grad, shape(self), " taps ", align_corners, " scales ")"
 
 const tl_derivative tl_convolution_derivatives[] = {
@@ -63,10 +64,12 @@ const tl_derivative tl_convolution_derivatives[] = {
     {"upsample_trilinear3d", INTERPOLATED("2", "[scales_d, scales_h, scales_w]")},
     {"upsample_bicubic2d", INTERPOLATED("4", "[scales_h, scales_w]")},
 
-    {"conv_tbc affine_grid_generator tl::convolve_back tl::filter_gradient tl::spread_windows tl::spread_samples",
+    {"conv_tbc affine_grid_generator tl::convolve_back tl::filter_gradient tl::spread_windows "
+     "tl::spread_samples",
      TL_BY_PARTS},
     {0},
 };
+/* clang-format on */
 
 enum { MOST_DIMS = 3 };
 

@@ -1,18 +1,19 @@
 /* The derivatives of elementwise operators. */
 #include "ops/derivative.h"
 
+/* clang-format off */
 #define SLOPE(expression) "self: grad * (" expression ")"
 #define WHERE(condition) "where(" condition ", grad, 0)"
 #define FLAT "self: zeros_like(grad)"
 /* Of two equal operands, each gets half. */
-#define EXTREME(beats)                                                                             \
-    "g = where(self == other, grad / 2, grad);"                                                    \
-    "self: where(other " beats " self, 0, g); other: where(self " beats " other, 0, g)"
-#define EXTREME_OF_NUMBERS(matches)                                                                \
-    "wins = (self " matches " other) | isnan(other);"                                              \
-    "self: where(wins, grad, 0); other: where(wins, 0, grad)"
-#define X_LOG(logarithm, argument, pole)                                                           \
-    "self: grad * where((self == 0) & (other <= " pole "), 0, " logarithm "(other));"              \
+#define EXTREME(beats) \
+    "g = where(self == other, grad / 2, grad); self: where(other " beats " self, 0, g);" \
+    "other: where(self " beats " other, 0, g)"
+#define EXTREME_OF_NUMBERS(matches) \
+    "wins = (self " matches " other) | isnan(other); self: where(wins, grad, 0);" \
+    "other: where(wins, 0, grad)"
+#define X_LOG(logarithm, argument, pole) \
+    "self: grad * where((self == 0) & (other <= " pole "), 0, " logarithm "(other));" \
     "other: grad * self / " argument
 #define PI "3.141592653589793"
 #define LOG_2 "0.6931471805599453"
@@ -30,17 +31,20 @@ const tl_derivative tl_elementwise_derivatives[] = {
     {"remainder", "self: grad; other: -grad * div(self, other, 'floor')"},
     {"fmod", "self: grad; other: -grad * div(self, other, 'trunc')"},
     {"pow.Tensor_Scalar float_power.Tensor_Scalar",
-     "self: exponent == 0 ? zeros_like(grad) : grad * (exponent * pow(to(self, dtype(result)), exponent - 1))"},
+     "self: exponent == 0 ? zeros_like(grad)"
+     " : grad * (exponent * pow(to(self, dtype(result)), exponent - 1))"},
     {"pow.Scalar float_power.Scalar",
-     "g = grad * (result * log(self * 1.0)); exponent: self == 0 ? where(exponent >= 0, 0, grad * result * -inf) : g"},
+     "g = grad * (result * log(self * 1.0));"
+     "exponent: self == 0 ? where(exponent >= 0, 0, grad * result * -inf) : g"},
     {"pow float_power",
      "x = to(self, dtype(result));"
      "self: where(exponent == 0, 0, grad * (exponent * pow(x, exponent - 1)));"
      "exponent: grad * where((self == 0) & (exponent >= 0), 0, result * log(x))"},
     {"square", SLOPE("2 * self")},
     {"addcmul", "self: grad; tensor1: grad * (tensor2 * value); tensor2: grad * (tensor1 * value)"},
-    {"addcdiv", "self: grad; tensor1: grad * (value / tensor2);"
-                "tensor2: -grad * (value * tensor1 / (tensor2 * tensor2))"},
+    {"addcdiv",
+     "self: grad; tensor1: grad * (value / tensor2);"
+     "tensor2: -grad * (value * tensor1 / (tensor2 * tensor2))"},
     {"lerp", "self: grad * (1 - weight); end: grad * weight; weight: grad * (end - self)"},
     {"ldexp", "self: ldexp(grad, other); other: grad * result * " LOG_2},
     {"_add_relu", TL_BY_PARTS},
@@ -82,8 +86,9 @@ const tl_derivative tl_elementwise_derivatives[] = {
     {"hypot", "self: grad * (self / result); other: grad * (other / result)"},
     {"logaddexp", "self: grad / (1 + exp(other - self)); other: grad / (1 + exp(self - other))"},
     {"logaddexp2", "self: grad / (1 + exp2(other - self)); other: grad / (1 + exp2(self - other))"},
-    {"atan2 arctan2", "r = self * self + other * other; g = grad * where(r == 0, 0, 1 / r);"
-                      "self: g * other; other: -g * self"},
+    {"atan2 arctan2",
+     "r = self * self + other * other; g = grad * where(r == 0, 0, 1 / r); self: g * other;"
+     "other: -g * self"},
 
     /* selection.c */
     {"where.self where.ScalarOther where.ScalarSelf",
@@ -96,12 +101,10 @@ const tl_derivative tl_elementwise_derivatives[] = {
     {"fmax", EXTREME_OF_NUMBERS(">=")},
     {"fmin", EXTREME_OF_NUMBERS("<=")},
     {"clamp clip clamp_min clamp_max",
-     "g = given(min) ? " WHERE(
-         "self >= min") " : grad; self: given(max) ? where(self <= max, g, 0) : g;"
-                        "min: " WHERE(
-                            "given(max) ? (self < min) & (min < max) : self < min") ";"
-                                                                                    "max: " WHERE(
-                                                                                        "given(min) ? (self > max) | (max < min) : self > max")},
+     "g = given(min) ? " WHERE("self >= min") " : grad;"
+     "self: given(max) ? where(self <= max, g, 0) : g;"
+     "min: " WHERE("given(max) ? (self < min) & (min < max) : self < min") ";"
+     "max: " WHERE("given(min) ? (self > max) | (max < min) : self > max")},
     {"nan_to_num", SLOPE("isfinite(self)")},
 
     /* activation.c */
@@ -121,18 +124,20 @@ const tl_derivative tl_elementwise_derivatives[] = {
     {"mish", "t = tanh(softplus(self));" SLOPE("t + self * sigmoid(self) * (1 - t * t)")},
     {"log_sigmoid", SLOPE("sigmoid(-self)")},
     {"gelu",
-     "k = 0.7978845608028654; x2 = self * self; t = tanh(k * self * (1 + 0.044715 * x2));" SLOPE(
-         "approximate == 'tanh' ? 0.5 * (1 + t + self * (1 - t * t) * k * (1 + 0.134145 * x2))"
-         " : 0.5 * (1 + erf(self * 0.7071067811865476) + self * k * exp(-0.5 * x2))")},
+     "k = 0.7978845608028654; x2 = self * self; t = tanh(k * self * (1 + 0.044715 * x2));"
+     SLOPE("approximate == 'tanh' ? 0.5 * (1 + t + self * (1 - t * t) * k * (1 + 0.134145 * x2))"
+           " : 0.5 * (1 + erf(self * 0.7071067811865476) + self * k * exp(-0.5 * x2))")},
     {"softplus", "x = self * beta; self: where(x > threshold, grad, grad * sigmoid(x))"},
     {"elu",
-     "self: grad * scale * where(self > 0, 1, exp(clamp_max(self, 0) * input_scale) * (alpha * input_scale))"},
+     "self: grad * scale * where(self > 0, 1, exp(clamp_max(self, 0) * input_scale) * (alpha * "
+     "input_scale))"},
     /* PyTorch rounds this divisor to float32. */
-    {"celu", "k = 1 / Float(scalar_tensor(alpha, 6));" SLOPE(
-                 "where(self > 0, 1, exp(clamp_max(self, 0) * k) * (alpha * k))")},
+    {"celu",
+     "k = 1 / Float(scalar_tensor(alpha, 6));"
+     SLOPE("where(self > 0, 1, exp(clamp_max(self, 0) * k) * (alpha * k))")},
     {"selu",
-     SLOPE(
-         "1.0507009873554805 * where(self > 0, 1, exp(clamp_max(self, 0)) * 1.6732632423543772)")},
+     SLOPE("1.0507009873554805"
+           " * where(self > 0, 1, exp(clamp_max(self, 0)) * 1.6732632423543772)")},
     {"hardshrink softshrink", "self: where((self >= -lambd) & (self <= lambd), 0, grad)"},
     {"prelu rrelu glu", TL_BY_PARTS},
 
@@ -154,15 +159,18 @@ const tl_derivative tl_elementwise_derivatives[] = {
     {"special_i0e", SLOPE("special_i1e(self) - sgn(self) * result")},
     {"special_i1",
      "x = where(self == 0, 1, self);" SLOPE("where(self == 0, 0.5, i0(x) - result / x)")},
-    {"special_i1e", "x = where(self == 0, 1, self);" SLOPE(
-                        "where(self == 0, 0.5, special_i0e(x) - result * (sgn(x) + 1 / x))")},
+    {"special_i1e",
+     "x = where(self == 0, 1, self);"
+     SLOPE("where(self == 0, 0.5, special_i0e(x) - result * (sgn(x) + 1 / x))")},
     {"logit special_logit",
      "g = grad / (self * (1 - self));"
-     "self: given(eps) ? where((self < eps) | (self > 1 - eps), 0, g) : where((self < 0) | (self > 1), inf - inf, g)"},
+     "self: given(eps) ? where((self < eps) | (self > 1 - eps), 0, g)"
+     " : where((self < 0) | (self > 1), inf - inf, g)"},
     {"xlogy.Scalar_Other special_xlogy.other_scalar",
      "self: grad * (other > 0 ? log(other * 1.0) : xlogy(to(self != 0, dtype(result)), other))"},
     {"special_xlog1py.other_scalar",
-     "self: grad * (other > -1 ? log1p(other * 1.0) : special_xlog1py(to(self != 0, dtype(result)), other))"},
+     "self: grad * (other > -1 ? log1p(other * 1.0)"
+     " : special_xlog1py(to(self != 0, dtype(result)), other))"},
     {"xlogy special_xlogy", X_LOG("log", "other", "0")},
     {"special_xlog1py", X_LOG("log1p", "(other + 1)", "-1")},
     {"special_zeta", "other: grad * -self * special_zeta(self + 1, other)"},
@@ -172,3 +180,4 @@ const tl_derivative tl_elementwise_derivatives[] = {
      "other: -grad * exp((self - 1) * log(other) - other - lgamma(self))"},
     {0},
 };
+/* clang-format on */

@@ -1,6 +1,7 @@
 /* The derivatives of indexing. */
 #include "ops/derivative.h"
 
+/* clang-format off */
 /* A scatter's source may be larger than its index. */
 #define SCATTER_SOURCE(g) "src: tl::pad_to(gather(" g ", dim, index), shape(src))"
 #define ROWS_OF(g) "reshape(index_select(" g ", dim, index), shape(source))"
@@ -19,8 +20,9 @@ const tl_derivative tl_indexing_derivatives[] = {
     {"gather", "self: tl::add_along(sum, shape(self), grad, dim, index)"},
     {"index_add", "self: grad; source: " ROWS_OF("grad") " * alpha"},
     {"index_copy", "self: index_fill(grad, dim, index, 0); source: " ROWS_OF("grad")},
-    {"index_fill", "self: index_fill(grad, dim, index, 0);"
-                   "value: sum(grad * index_fill(zeros_like(grad), dim, index, 1))"},
+    {"index_fill",
+     "self: index_fill(grad, dim, index, 0);"
+     "value: sum(grad * index_fill(zeros_like(grad), dim, index, 1))"},
     {"scatter.src scatter.value", "self: scatter(grad, dim, index, 0);" SCATTER_SOURCE("grad")},
     {"scatter_add", "self: grad;" SCATTER_SOURCE("grad")},
     {"scatter_reduce",
@@ -29,26 +31,29 @@ const tl_derivative tl_indexing_derivatives[] = {
      "mine = extreme ? to(self == result, dtype(result)) : own;"
      "theirs = extreme ? to(used == gather(result, dim, index), dtype(result)) : ones_like(used);"
      "g = reduce == 'sum' ? grad : reduce == 'prod' ? refuse('its reduction is a product')"
-     " : grad / clamp_min(scatter_add(mine, dim, index, theirs), 1);"
-     "self: g * mine * own; src: tl::pad_to(gather(g, dim, index) * theirs, shape(src))"},
+     " : grad / clamp_min(scatter_add(mine, dim, index, theirs), 1); self: g * mine * own;"
+     "src: tl::pad_to(gather(g, dim, index) * theirs, shape(src))"},
 
     /* embedding.c, flat.c and repeats.c */
     {"embedding",
      "rows = ravel(indices); g = reshape(grad, [numel(rows), size(grad, -1)]);"
-     "weight: scale_grad_by_freq ? refuse('it scales by frequency')"
-     " : tl::add_to_rows(sum, shape(weight), where(unsqueeze(rows, 1) == padding_idx, 0, g), 0, rows)"},
+     "weight: scale_grad_by_freq ? refuse('it scales by frequency') : tl::add_to_rows(sum, "
+     "shape(weight), where(unsqueeze(rows, 1) == padding_idx, 0, g), 0, rows)"},
     {"take", "self: put(new_zeros(grad, shape(self)), index, grad, true)"},
-    {"put", "self: accumulate ? grad : put(grad, index, new_zeros(grad, shape(index)));"
-            "source: reshape(take(grad, index), shape(source))"},
+    {"put",
+     "self: accumulate ? grad : put(grad, index, new_zeros(grad, shape(index)));"
+     "source: reshape(take(grad, index), shape(source))"},
     {"masked_select combinations repeat_interleave.self_Tensor repeat_interleave.self_int",
      TL_MOVES_ELEMENTS},
     {"masked_scatter",
      "self: sum_to_size(where(mask, 0, grad), shape(self));"
-     "source: reshape(tl::pad_to(masked_select(grad, mask), [tl::count(shape(source), tl::dims(rank(source), none))]), shape(source))"},
+     "source: reshape(tl::pad_to(masked_select(grad, mask), [tl::count(shape(source), "
+     "tl::dims(rank(source), none))]), shape(source))"},
 
     {"tl::add_at tl::add_to_rows tl::add_along tl::pad_to", TL_BY_PARTS},
     {0},
 };
+/* clang-format on */
 
 static tl_status run_add_at(tl_call *call) {
     return tl_return(call, TL_DO(call, "index_put_", tl_writable_sum(call), call->args[3],

@@ -3,11 +3,12 @@
 
 #include "ops/derivative.h"
 
+/* clang-format off */
 #define ADDEND "self: sum_to_size(grad * beta, shape(self));"
-#define FACTORS(product, a, b, scale)                                                              \
+#define FACTORS(product, a, b, scale) \
     a ": " product "(grad, mT(" b "))" scale "; " b ": " product "(mT(" a "), grad)" scale
 /* Sums over all dims but the last, which are one in `a` and in `b`. */
-#define OVER_ROWS(a, b)                                                                            \
+#define OVER_ROWS(a, b) \
     "mm(t(flatten(unsqueeze(" a ", 0), 0, -2)), flatten(unsqueeze(" b ", 0), 0, -2))"
 
 const tl_derivative tl_product_derivatives[] = {
@@ -22,25 +23,27 @@ const tl_derivative tl_product_derivatives[] = {
      "column = unsqueeze(grad, -1); row = unsqueeze(grad, -2);"
      "self: rank(other) == 1 ? (rank(self) == 1 ? grad : column) * other"
      " : rank(other) == 2 ? matmul(grad, t(other))"
-     " : sum_to_size(rank(self) == 1 ? squeeze(matmul(other, column), -1) : matmul(grad, mT(other)), shape(self));"
+     " : sum_to_size(rank(self) == 1 ? squeeze(matmul(other, column), -1)"
+     " : matmul(grad, mT(other)), shape(self));"
      "other: rank(self) == 1 ? (rank(other) == 1 ? grad * self : unsqueeze(self, -1) * row)"
-     " : rank(other) == 2 ? " OVER_ROWS(
-         "self",
-         "grad") " : sum_to_size(rank(other) == 1 ? squeeze(matmul(row, self), -2) : matmul(mT(self), grad), shape(other))"},
+     " : rank(other) == 2 ? " OVER_ROWS("self", "grad")
+     " : sum_to_size(rank(other) == 1 ? squeeze(matmul(row, self), -2)"
+     " : matmul(mT(self), grad), shape(other))"},
     {"linear",
      "input: rank(weight) == 1 ? unsqueeze(grad, -1) * weight : matmul(grad, weight);"
-     "weight: rank(weight) == 1 ? sum_to_size(unsqueeze(grad, -1) * input, shape(weight)) : " OVER_ROWS(
-         "grad", "input") ";"
-                          "bias: sum_to_size(grad, shape(bias))"},
-    {"addr", ADDEND
-     "vec1: mv(grad, to(vec2, dtype(result))) * alpha; vec2: mv(t(grad), to(vec1, dtype(result))) * alpha"},
+     "weight: rank(weight) == 1 ? sum_to_size(unsqueeze(grad, -1) * input, shape(weight)) : "
+     OVER_ROWS("grad", "input") "; bias: sum_to_size(grad, shape(bias))"},
+    {"addr",
+     ADDEND "vec1: mv(grad, to(vec2, dtype(result))) * alpha;"
+     "vec2: mv(t(grad), to(vec1, dtype(result))) * alpha"},
     {"vdot addbmm outer ger inner bilinear tl::attention_weights tl::match_heads", TL_BY_PARTS},
 
     {"scaled_dot_product_attention tl::scaled_dot_product_attention",
      "s = given(scale) ? scale : 1 / sqrt(size(query, -1));"
-     "k = enable_gqa ? tl::match_heads(key, query) : key; v = enable_gqa ? tl::match_heads(value, query) : value;"
-     "p = dropout_p == 0 ? tl::attention_weights(matmul(query, mT(k)) * s, attn_mask, is_causal) : refuse('it has dropout');"
-     "gp = matmul(grad, mT(v)) * p; g = gp - p * sum(gp, [-1], true);"
+     "k = enable_gqa ? tl::match_heads(key, query) : key;"
+     "v = enable_gqa ? tl::match_heads(value, query) : value;"
+     "p = dropout_p == 0 ? tl::attention_weights(matmul(query, mT(k)) * s, attn_mask, is_causal)"
+     " : refuse('it has dropout'); gp = matmul(grad, mT(v)) * p; g = gp - p * sum(gp, [-1], true);"
      "gk = matmul(mT(g), query) * s; gv = matmul(mT(p), grad);"
      "query: sum_to_size(matmul(g, k) * s, shape(query));"
      "key: sum_to_size(enable_gqa ? tl::match_heads(gk, key) : gk, shape(key));"
@@ -48,6 +51,7 @@ const tl_derivative tl_product_derivatives[] = {
      "attn_mask: sum_to_size(g, shape(attn_mask))"},
     {0},
 };
+/* clang-format on */
 
 static tl_status run_attention_weights(tl_call *call) {
     tl_value scores = call->args[0], mask = call->args[1];

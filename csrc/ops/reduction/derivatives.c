@@ -1,6 +1,7 @@
 /* The derivatives of reductions, scans and norms, and of sorting. */
 #include "ops/derivative.h"
 
+/* clang-format off */
 /* `d` lists the reduced dims, and KEPT puts them back with length 1. */
 #define DIMS "d = tl::dims(rank(self), dim);"
 #define KEPT(tensor) "tl::keep_dims(" tensor ", d, keepdim)"
@@ -8,9 +9,9 @@
 #define COUNT "tl::count(shape(self), d)"
 /* The elements that equal the result share its gradient. */
 #define SHARED(g, is_extreme) "where(" is_extreme ", " g " / sum(" is_extreme ", d, true), 0)"
-#define PICKED(g, indices)                                                                         \
+#define PICKED(g, indices) \
     "self: rank(self) == 0 ? grad : tl::add_along(sum, shape(self), " g ", dim, " indices ")"
-#define FREEDOM                                                                                    \
+#define FREEDOM \
     "n = " COUNT " - (given(unbiased) ? (unbiased ? 1 : 0) : given(correction) ? correction : 1);" \
     "c = self - mean(self, d, true);"
 #define VARIANCE "g * c * (2.0 / prim::max(n * 1.0, 0.0))"
@@ -20,31 +21,31 @@
 #define SUM_FROM_END(x) "flip(cumsum(flip(" x ", [dim]), dim), [dim])"
 /* For a layer that scales `x` to variance 1 over the dims `d`: `n` is the result, and `dx` the
  * gradient of `x` if `g` is that of `n`. */
-#define STANDARDIZED                                                                               \
-    "c = x - mean(x, d, true); s = rsqrt(mean(c * c, d, true) + eps); n = c * s;"                  \
+#define STANDARDIZED \
+    "c = x - mean(x, d, true); s = rsqrt(mean(c * c, d, true) + eps); n = c * s;" \
     "dx = s * (g - mean(g, d, true) - n * mean(g * n, d, true));"
 #define CONSTANT_STATISTICS "result1: none; result2: none"
-#define LAST_DIMS                                                                                  \
-    "d = tl::last_dims(len(normalized_shape)); x = input; g = given(weight) ? grad * weight : grad;"
-#define LAST_AFFINE                                                                                \
-    "weight: sum_to_size(grad * n, shape(weight)); bias: sum_to_size(grad, shape(bias));" CONSTANT_STATISTICS
+#define LAST_DIMS \
+    "d = tl::last_dims(len(normalized_shape)); x = input;" \
+    "g = given(weight) ? grad * weight : grad;"
+#define LAST_AFFINE \
+    "weight: sum_to_size(grad * n, shape(weight)); bias: sum_to_size(grad, shape(bias));" \
+    CONSTANT_STATISTICS
 #define BY_CHANNEL(tensor) "tl::by_channel(" tensor ", rank(input))"
 #define CHANNEL_SUM(tensor) "sum(" tensor ", tl::dims_but_channels(rank(input)))"
 #define WEIGHTED "(given(weight) ? grad * " BY_CHANNEL("weight") " : grad)"
-#define GROUPS(tensor, count)                                                                      \
+#define GROUPS(tensor, count) \
     "flatten(unflatten(" tensor ", 1, [" count ", floordiv(size(input, 1), " count ")]), 2)"
-#define GROUP_NORM(count, more)                                                                    \
-    "d = [2]; x = " GROUPS("input", count) "; g = " GROUPS(                                        \
-        WEIGHTED, count) ";" STANDARDIZED "input: reshape(dx" more                                 \
-                         ", shape(input)); weight: " CHANNEL_SUM(                                  \
-                             "grad * reshape(n, shape(input))") "; bias: " CHANNEL_SUM("grad")
-#define BATCH_NORM(trains)                                                                         \
-    "d = tl::dims_but_channels(rank(input)); x = input; g = " WEIGHTED ";" STANDARDIZED            \
-    "fixed = " BY_CHANNEL(                                                                         \
-        "rsqrt(running_var + eps)") "; input: " trains " ? dx : g * fixed;"                        \
-                                    "weight: sum(grad * (" trains " ? n : (x - " BY_CHANNEL(       \
-                                        "running_mean") ") * fixed), d);"                          \
-                                                        "bias: sum(grad, d); running_mean: none; running_var: none;" CONSTANT_STATISTICS
+#define GROUP_NORM(count, more) \
+    "d = [2]; x = " GROUPS("input", count) "; g = " GROUPS(WEIGHTED, count) ";" \
+    STANDARDIZED "input: reshape(dx" more ", shape(input));" \
+    "weight: " CHANNEL_SUM("grad * reshape(n, shape(input))") "; bias: " CHANNEL_SUM("grad")
+#define BATCH_NORM(trains) \
+    "d = tl::dims_but_channels(rank(input)); x = input; g = " WEIGHTED ";" \
+    STANDARDIZED "fixed = " BY_CHANNEL("rsqrt(running_var + eps)") ";" \
+    "input: " trains " ? dx : g * fixed;" \
+    "weight: sum(grad * (" trains " ? n : (x - " BY_CHANNEL("running_mean") ") * fixed), d);" \
+    "bias: sum(grad, d); running_mean: none; running_var: none;" CONSTANT_STATISTICS
 
 const tl_derivative tl_reduction_derivatives[] = {
     /* sums.c, extremes.c, logsumexp.c and variance.c */
@@ -73,11 +74,11 @@ const tl_derivative tl_reduction_derivatives[] = {
     /* scans.c, softmax.c and differences.c */
     {"cumsum", "self: rank(self) == 0 ? grad : " SUM_FROM_END("grad")},
     {"cumprod",
-     "x = to(self, dtype(result)); zeros = cumsum(x == 0, dim); is_first = (x == 0) & (zeros == 1);"
-     "self: rank(self) == 0 ? grad : where(zeros == 0, " SUM_FROM_END(
-         "grad * result") " / where(x == 0, 1, x),"
-                          " where(is_first, " SUM_FROM_END(
-                              "grad * cumprod(where(is_first, x + 1, x), dim)") ", 0))"},
+     "x = to(self, dtype(result)); zeros = cumsum(x == 0, dim);"
+     "is_first = (x == 0) & (zeros == 1);"
+     "self: rank(self) == 0 ? grad : where(zeros == 0, " SUM_FROM_END("grad * result")
+     " / where(x == 0, 1, x), where(is_first, "
+     SUM_FROM_END("grad * cumprod(where(is_first, x + 1, x), dim)") ", 0))"},
     {"logcumsumexp",
      "size = log(abs(grad)) - result;"
      "gains = flip(logcumsumexp(flip(where(grad > 0, size, -inf), [dim]), dim), [dim]);"
@@ -92,14 +93,16 @@ const tl_derivative tl_reduction_derivatives[] = {
 
     /* layer_norm.c, group_norm.c and convolution/batch_norm.c */
     {"layer_norm native_layer_norm", LAST_DIMS STANDARDIZED "input: dx;" LAST_AFFINE},
-    {"rms_norm _fused_rms_norm", LAST_DIMS
-     "e = given(eps) ? eps : dtype(input) == 7 ? 2.220446049250313e-16 : 1.1920928955078125e-7;"
-     "s = rsqrt(mean(x * x, d, true) + e); n = x * s; input: s * (g - n * mean(g * n, d, true));" LAST_AFFINE},
+    {"rms_norm _fused_rms_norm",
+     LAST_DIMS "e = given(eps) ? eps : dtype(input) == 7 ? 2.220446049250313e-16"
+     " : 1.1920928955078125e-7; s = rsqrt(mean(x * x, d, true) + e); n = x * s;"
+     "input: s * (g - n * mean(g * n, d, true));" LAST_AFFINE},
     {"group_norm", GROUP_NORM("num_groups", "")},
     {"native_group_norm",
      GROUP_NORM("group",
                 " + (unsqueeze(grad1, 2) - unsqueeze(grad2, 2) * s * s * n) / size(x, 2)")},
-    {"batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training _batch_norm_no_update",
+    {"batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training "
+     "_batch_norm_no_update",
      BATCH_NORM("training")},
     {"_batch_norm_with_update", BATCH_NORM("true")},
 
@@ -107,6 +110,7 @@ const tl_derivative tl_reduction_derivatives[] = {
     {"tl::product_of_others", TL_BY_PARTS},
     {0},
 };
+/* clang-format on */
 
 static tl_status return_dims(tl_call *call, int64_t rank, uint32_t chosen) {
     int64_t dims[TL_MAX_RANK];

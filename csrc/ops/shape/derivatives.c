@@ -3,12 +3,13 @@
 #include "ops/derivative.h"
 #include "values/copy.h"
 
+/* clang-format off */
 #define SAME "self: grad"
 #define RESHAPED "self: reshape(grad, shape(self))"
 #define JOINED(joiner) "self: " joiner "(grad, dim)"
 /* `part` is the view that the second argument was written to. */
-#define SCATTERED(name, arguments)                                                                 \
-    "self: " name "_scatter(grad, new_zeros(grad, shape(src)), " arguments ");"                    \
+#define SCATTERED(name, arguments) \
+    "self: " name "_scatter(grad, new_zeros(grad, shape(src)), " arguments ");" \
     "src: " name "(grad, " arguments ")"
 
 const tl_derivative tl_shape_derivatives[] = {
@@ -18,8 +19,8 @@ const tl_derivative tl_shape_derivatives[] = {
     {"alias alias_copy lift_fresh lift_fresh_copy resolve_conj resolve_neg conj _conj real", SAME},
     {"as_strided as_strided_ t_ transpose_ swapdims_ swapaxes_ squeeze_ unsqueeze_", TL_BY_STRIDES},
     {"view.dtype view_copy.dtype", TL_NO_GRADIENT},
-    {"view view_copy _unsafe_view _reshape_alias reshape flatten unflatten ravel squeeze squeeze_copy "
-     "atleast_1d atleast_2d atleast_3d _reshape_from_tensor tl::keep_dims",
+    {"view view_copy _unsafe_view _reshape_alias reshape flatten unflatten ravel squeeze "
+     "squeeze_copy atleast_1d atleast_2d atleast_3d _reshape_from_tensor tl::keep_dims",
      RESHAPED},
     {"view_as reshape_as", RESHAPED "; other: none"},
     {"unsqueeze unsqueeze_copy", "self: squeeze(grad, dim)"},
@@ -35,13 +36,13 @@ const tl_derivative tl_shape_derivatives[] = {
     {"diagonal diagonal_copy linalg_diagonal",
      "self: diagonal_scatter(new_zeros(grad, shape(self)), grad, offset, dim1, dim2)"},
     {"narrow narrow_copy",
-     "self: tl::add_to_range(sum, shape(self), grad, dim, is_tensor(start) ? Int(start) : start, length)"},
-    {"broadcast_tensors meshgrid atleast_1d.Sequence atleast_2d.Sequence "
-     "atleast_3d.Sequence",
+     "self: tl::add_to_range(sum, shape(self), grad, dim, is_tensor(start) ? Int(start)"
+     " : start, length)"},
+    {"broadcast_tensors meshgrid atleast_1d.Sequence atleast_2d.Sequence atleast_3d.Sequence",
      TL_BY_PARTS},
     {"unfold unfold_copy", TL_MOVES_ELEMENTS},
-    {"split split_copy unsafe_split split_with_sizes split_with_sizes_copy unsafe_split_with_sizes "
-     "chunk unsafe_chunk tensor_split",
+    {"split split_copy unsafe_split split_with_sizes split_with_sizes_copy "
+     "unsafe_split_with_sizes chunk unsafe_chunk tensor_split",
      JOINED("cat")},
     {"unbind unbind_copy", JOINED("stack")},
     {"vsplit", "self: cat(grad, 0)"},
@@ -52,20 +53,23 @@ const tl_derivative tl_shape_derivatives[] = {
     {"diagonal_scatter", SCATTERED("diagonal", "offset, dim1, dim2")},
 
     /* copies.c, creation.c and dropout.c, and random/ */
-    {"clone contiguous to _to_copy as_tensor cpu cuda pin_memory _pin_memory to_dense type_as _cast_Half "
-     "_cast_Float _cast_Double _cast_Byte _cast_Char _cast_Short _cast_Int _cast_Long",
+    {"clone contiguous to _to_copy as_tensor cpu cuda pin_memory _pin_memory to_dense type_as "
+     "_cast_Half _cast_Float _cast_Double _cast_Byte _cast_Char _cast_Short _cast_Int _cast_Long",
      SAME "; other: none"},
     {"copy",
-     "self: zeros_like(grad); src: tl::fit_source(grad, shape(src)); other: tl::fit_source(grad, shape(other))"},
+     "self: zeros_like(grad); src: tl::fit_source(grad, shape(src));"
+     "other: tl::fit_source(grad, shape(other))"},
     {"tl::clone_dim_order", SAME},
     {"tl::write_back", "self: zeros_like(grad); source: grad"},
     {"fill zero", "self: zeros_like(grad); value: sum(grad)"},
-    {"empty_like zeros_like ones_like full_like new_empty new_zeros new_ones new_full new_empty_strided "
-     "rand_like randn_like randint_like _no_grad_zero_ _no_grad_fill_ _no_grad_normal_ _no_grad_uniform_ "
-     "_no_grad_embedding_renorm_ tl::positions tl::view_positions",
+    {"empty_like zeros_like ones_like full_like new_empty new_zeros new_ones new_full "
+     "new_empty_strided rand_like randn_like randint_like _no_grad_zero_ _no_grad_fill_ "
+     "_no_grad_normal_ _no_grad_uniform_ _no_grad_embedding_renorm_ tl::positions "
+     "tl::view_positions",
      TL_NO_GRADIENT},
     {"normal bernoulli uniform exponential cauchy log_normal geometric random",
-     "self: zeros_like(grad); mean: new_zeros(grad, shape(mean)); std: new_zeros(grad, shape(std)); p: new_zeros(grad, shape(p))"},
+     "self: zeros_like(grad); mean: new_zeros(grad, shape(mean));"
+     "std: new_zeros(grad, shape(std)); p: new_zeros(grad, shape(p))"},
     {"dropout feature_dropout alpha_dropout feature_alpha_dropout native_dropout", TL_BY_PARTS},
 
     /* join.c, pad.c, rearrange.c and triangles.c, and the shifts of spectral/fft.c */
@@ -73,22 +77,25 @@ const tl_derivative tl_shape_derivatives[] = {
     {"stack", "tensors: unbind(grad, dim)"},
     {"hstack vstack row_stack dstack column_stack cartesian_prod diag_embed diag diagflat",
      TL_BY_PARTS},
-    {"block_diag repeat tile pixel_shuffle pixel_unshuffle channel_shuffle native_channel_shuffle rot90 roll "
-     "_pad_circular reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d "
-     "replication_pad2d replication_pad3d",
+    {"block_diag repeat tile pixel_shuffle pixel_unshuffle channel_shuffle "
+     "native_channel_shuffle rot90 roll _pad_circular reflection_pad1d reflection_pad2d "
+     "reflection_pad3d replication_pad1d replication_pad2d replication_pad3d",
      TL_MOVES_ELEMENTS},
     {"constant_pad_nd", "self: constant_pad_nd(grad, tl::negated(pad))"},
-    {"pad", "self: mode == 'constant' ? constant_pad_nd(grad, tl::negated(pad)) : "
-            "tl::move_back(grad, again(tl::positions(shape(self))), shape(self))"},
+    {"pad",
+     "self: mode == 'constant' ? constant_pad_nd(grad, tl::negated(pad))"
+     " : tl::move_back(grad, again(tl::positions(shape(self))), shape(self))"},
     {"fft_fftshift", "self: fft_ifftshift(grad, dim)"},
     {"fft_ifftshift", "self: fft_fftshift(grad, dim)"},
     {"flip flipud fliplr tril triu", "self: again(grad)"},
     {"fill_diagonal_", "self: tl::without_diagonal(grad, wrap)"},
 
-    {"tl::add_to_item tl::add_to_slice tl::add_to_range tl::move_back tl::split_as tl::fit_source tl::without_diagonal",
+    {"tl::add_to_item tl::add_to_slice tl::add_to_range tl::move_back tl::split_as "
+     "tl::fit_source tl::without_diagonal",
      TL_BY_PARTS},
     {0},
 };
+/* clang-format on */
 
 /* Adding to a part of a gradient. */
 
