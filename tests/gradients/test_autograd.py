@@ -63,6 +63,10 @@ SAME = {
         slope = torch.autograd.grad([x * 1], [x], seeds)[0]
         assert slope is not None
         return grad(x.mean(), x).add_(1), slope.mul_(3), seeds""",
+    "a factor that matmul has copied": """
+        a = (x * 2).view(2, 2, 1, 3).transpose(0, 1)
+        y = a @ a.mT
+        return grad(y * a.relu_(), x)""",
     "a write under no_grad": """
         y = x * 3
         with torch.no_grad():

@@ -1,6 +1,5 @@
 /* Makes a call, and notes on the tape what it means for gradients. */
 #include "base/alloc.h"
-#include "values/copy.h"
 #include "values/walk.h"
 #include "vm/autograd/tape.h"
 
@@ -63,6 +62,32 @@ static tl_status find_tracked(recording *r) {
 
 /* Making a step. */
 
+/* PyTorch's matmul reshapes a factor into one batch of matrices, or into one matrix if the other
+ * factor is one. If that copies, the script is free to overwrite the factor. */
+static bool is_copied_for_product(const recording *r, int place) {
+    tl_role role = r->rule->op->row->facts.role;
+    if ((role != TL_ROLE_PRODUCT && role != TL_ROLE_LINEAR) || place > 1) return false;
+    const tl_layout *factor = &r->args[place].tensor->layout,
+                    *result = &r->results[0].tensor->layout;
+    int rank = factor->rank;
+    if (rank < 3) return false;
+    tl_layout source = *factor, merged = {.dtype = factor->dtype, .rank = 1};
+    if (r->args[!place].tensor->layout.rank < 3) {
+        if (place == 1) {
+            source.sizes[rank - 2] = factor->sizes[rank - 1];
+            source.strides[rank - 2] = factor->strides[rank - 1];
+        }
+        source.rank--;
+    } else {
+        tl_layout batch = *result, own = *factor;
+        batch.rank -= 2;
+        own.rank -= 2;
+        if (tl_broadcast_to(&own, &batch, &source, r->exec->err) != TL_OK) return false;
+    }
+    merged.sizes[0] = tl_numel(&source);
+    return !tl_view_strides(&source, &merged);
+}
+
 static tl_status save(const recording *r, tl_entry *entry, int place, tl_value value) {
     entry->is_saved = true;
     entry->is_constant = tl_is_counted(value)
@@ -70,6 +95,8 @@ static tl_status save(const recording *r, tl_entry *entry, int place, tl_value v
                              : value.tag <= TL_TAG_BOOL ||
                                    ((r->site->constant_args | r->needs.choosers) >> place & 1);
     if (tl_is_tensor(value) && !entry->is_constant) {
+        if (is_copied_for_product(r, place))
+            return tl_copy_of(value.tensor, &entry->saved, r->exec->err);
         if (place == 0 && r->destination) value = r->original;
         entry->version = value.tensor->storage->version;
         /* The write is counted once the step is made. */
@@ -264,11 +291,10 @@ static tl_status spare_saved_part(const recording *r) {
         !history->origin.step || history->origin.step->order < r->tape->first_part ||
         !tl_is_dense(&tensor->layout))
         return TL_OK;
-    tl_tensor *copy;
-    TL_TRY(tl_tensor_new(&tensor->layout, &copy, r->exec->err));
-    tl_copy_tensor(copy, tensor);
-    tl_status status = tl_tensor_rebind(tensor, copy, r->exec->err);
-    tl_tensor_release(copy);
+    tl_value copy;
+    TL_TRY(tl_copy_of(tensor, &copy, r->exec->err));
+    tl_status status = tl_tensor_rebind(tensor, copy.tensor, r->exec->err);
+    tl_release(copy);
     return status;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "values/copy.h"
 
 tl_step *tl_step_new(tl_tape *tape, const tl_gradient_rule *rule, int64_t entry_count,
                      int64_t size_count) {
@@ -99,6 +100,17 @@ tl_status tl_bare_alias(const tl_tensor *tensor, tl_value *alias, tl_error *err)
     TL_TRY(tl_tensor_alias(tensor, &made, err));
     made->wrapped_number = tensor->wrapped_number;
     *alias = tl_tensor_value(made);
+    return TL_OK;
+}
+
+tl_status tl_copy_of(const tl_tensor *tensor, tl_value *copy, tl_error *err) {
+    tl_layout layout;
+    tl_tensor *made;
+    TL_TRY(tl_layout_like(&tensor->layout, TL_PRESERVE_FORMAT, &layout, err));
+    TL_TRY(tl_tensor_new(&layout, &made, err));
+    tl_copy_tensor(made, tensor);
+    made->wrapped_number = tensor->wrapped_number;
+    *copy = tl_tensor_value(made);
     return TL_OK;
 }
 

@@ -117,6 +117,8 @@ void tl_step_release(tl_step *step);
 
 /* A second descriptor for the tensor, with no history. */
 tl_status tl_bare_alias(const tl_tensor *tensor, tl_value *alias, tl_error *err);
+/* The same in new memory. */
+tl_status tl_copy_of(const tl_tensor *tensor, tl_value *copy, tl_error *err);
 /* Gives the tensor a value that comes from `origin`, which it retains. */
 tl_status tl_set_origin(tl_tape *tape, tl_tensor *tensor, tl_edge origin, tl_error *err);
 /* Where the tensor's value comes from now, borrowed. A view first catches up with its base. */

@@ -121,15 +121,11 @@ static tl_status copy_visible_tensors(tl_backward *pass, tl_step *step, void *vi
         if (storage->access == TL_CONSTANT || !(storage->is_shared || storage->release ||
                                                 tl_dict_find(visible, tl_address_key(storage))))
             continue;
-        tl_layout layout;
-        tl_tensor *copy;
-        TL_TRY(tl_layout_like(&saved->layout, TL_PRESERVE_FORMAT, &layout, pass->err));
-        TL_TRY(tl_tensor_new(&layout, &copy, pass->err));
-        tl_copy_elements(&layout, copy->data, &saved->layout, saved->data);
-        copy->wrapped_number = saved->wrapped_number;
-        copy->storage->version = storage->version;
+        tl_value copy;
+        TL_TRY(tl_copy_of(saved, &copy, pass->err));
+        copy.tensor->storage->version = storage->version;
         tl_release(entry->saved);
-        entry->saved = tl_tensor_value(copy);
+        entry->saved = copy;
     }
     return TL_OK;
 }
