@@ -3,7 +3,7 @@
 from random import Random
 
 import torch
-from comparison import TORCH_ERRORS, compare, to_numpy, twin
+from comparison import FROM_2_14, TORCH_ERRORS, compare, to_numpy, twin
 
 import tvmlite
 from generator.judge import Unspecified, has_lost_a_value
@@ -137,6 +137,7 @@ def check(seed):
         with Unspecified() as mode:
             for call in program.calls:
                 in_torch(program.scripted(), twin(call), from_outside)
-        if mode.found:
+        # We follow 2.13 in the gradient of clamp at its bounds.
+        if mode.found or (FROM_2_14 and "clamp" in program.source):
             return "open"
         raise AssertionError(f"seed {seed}: {error}\n{program!r}") from None

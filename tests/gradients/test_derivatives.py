@@ -24,6 +24,7 @@ WITHOUT_DERIVATIVE = (
     ),
     *("nn.functional.multilabel_margin_loss", "_upsample_bilinear2d_aa"),
     *("nn.functional.grid_sample", "grid_sampler"),
+    *("linalg.matrix_sqrth", "linalg.polar"),
     *MISSING,
 )
 LEFT_OUT = (*TIES, "bfloat16")  # NumPy has no bfloat16.
