@@ -1,4 +1,5 @@
 /* Binary searches: searchsorted, bucketize and isin. */
+#include "kernels/half.h"
 #include "ops/reduction/formulas.h"
 #include "ops/reduction/lines.h"
 #include "ops/sorting/keys.h"
@@ -28,7 +29,7 @@ typedef struct search_job {
 /* Each step of a search waits for the last, so several searches advance together. They probe where
  * PyTorch does, which shows if the bounds are not sorted; a NaN on either side leads onwards. */
 enum { TOGETHER = 8 };
-#define SEARCH_RANGE(name, type)                                                                   \
+#define SEARCH_RANGE(name, type, load)                                                             \
     static void name(void *context, int64_t begin, int64_t end) {                                  \
         const search_job *job = context;                                                           \
         const type *values = (const type *)job->values->data;                                      \
@@ -47,17 +48,34 @@ enum { TOGETHER = 8 };
                 for (int k = 0; k < count; k++) {                                                  \
                     int64_t length = lengths[k], half = length >> 1, is_open = length > 0;         \
                     type bound = bounds[(lows[k] + half) & -is_open], value = values[begin + k];   \
-                    int64_t beyond = is_open & !(right ? bound > value : bound >= value);          \
+                    int64_t beyond = is_open & !(right ? load(bound) > load(value)                 \
+                                                       : load(bound) >= load(value));              \
                     lows[k] += (half + 1) & -beyond;                                               \
                     lengths[k] = (length - beyond) >> 1;                                           \
                 }                                                                                  \
             memcpy((int64_t *)job->places->data + begin, lows, (size_t)count * sizeof *lows);      \
         }                                                                                          \
     }
-SEARCH_RANGE(search_floats, float)
-SEARCH_RANGE(search_doubles, double)
-SEARCH_RANGE(search_integers, int64_t)
-SEARCH_RANGE(search_unsigned, uint64_t)
+
+/* Every dtype has a search of its own, since converting the bounds would read them all. */
+#define AS_IS(x) (x)
+#define SEARCHED_DTYPES(X)                                                                         \
+    X(TL_UINT8, uint8_t, AS_IS)                                                                    \
+    X(TL_UINT16, uint16_t, AS_IS)                                                                  \
+    X(TL_UINT32, uint32_t, AS_IS)                                                                  \
+    X(TL_UINT64, uint64_t, AS_IS)                                                                  \
+    X(TL_INT8, int8_t, AS_IS)                                                                      \
+    X(TL_INT16, int16_t, AS_IS)                                                                    \
+    X(TL_INT32, int32_t, AS_IS)                                                                    \
+    X(TL_INT64, int64_t, AS_IS)                                                                    \
+    X(TL_FLOAT16, uint16_t, tl_float16_to_float)                                                   \
+    X(TL_BFLOAT16, uint16_t, tl_bfloat16_to_float)                                                 \
+    X(TL_FLOAT32, float, AS_IS)                                                                    \
+    X(TL_FLOAT64, double, AS_IS)
+#define DEFINE_SEARCH(dtype, type, load) SEARCH_RANGE(search_##dtype, type, load)
+#define SEARCH_ENTRY(dtype, ...) [dtype] = search_##dtype,
+SEARCHED_DTYPES(DEFINE_SEARCH)
+static tl_range_fn *const searches[TL_DTYPE_LIMIT] = {SEARCHED_DTYPES(SEARCH_ENTRY)};
 
 /* A row's variant: the argument that holds the bounds. The values are the other of the first two.
  */
@@ -107,18 +125,11 @@ static tl_status run_search(tl_call *call) {
     }
     TL_TRY(as_array(call, bounds, dtype, &job.bounds));
     TL_TRY(as_array(call, call->args[1 - call->op->variant], dtype, &job.values));
-    if (dtype != TL_UINT64) dtype = tl_dtype_is_float(dtype) ? tl_dtype_computed(dtype) : TL_INT64;
-    TL_TRY(tl_contiguous_as(call, job.bounds, dtype, &job.bounds));
-    TL_TRY(tl_contiguous_as(call, job.values, dtype, &job.values));
     TL_TRY(tl_contiguous_result(call, tl_result_tensor(call, 0), TL_INT64, &job.places));
     int last = job.bounds->layout.rank - 1;
     job.length = job.bounds->layout.sizes[last];
     job.values_a_line = last ? job.values->layout.sizes[last] : INT64_MAX;
-    tl_range_fn *search = dtype == TL_FLOAT32   ? search_floats
-                          : dtype == TL_FLOAT64 ? search_doubles
-                          : dtype == TL_INT64   ? search_integers
-                                                : search_unsigned;
-    tl_for_lines(tl_numel(&job.values->layout), 1, GRAIN, search, &job);
+    tl_for_lines(tl_numel(&job.values->layout), 1, GRAIN, searches[dtype], &job);
     return TL_OK;
 }
 
