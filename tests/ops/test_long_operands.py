@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from comparison import assert_expression
+from comparison import assert_expression, compiled_expression
 
 SHORT_INTEGERS = [torch.uint8, torch.int8, torch.int16]
 INTEGERS = [*SHORT_INTEGERS, torch.int32, torch.int64]
@@ -75,7 +75,18 @@ def test_complex_arithmetic(dtype):
     assert_expression("torch.polar(x, y * 1e7), torch.complex(x, y)", x=x.real, y=y.imag)
 
 
-@pytest.mark.parametrize("dtype", [torch.int16, torch.int64, *FLOATS], ids=str)
+@pytest.mark.parametrize("dtype", COMPLEX, ids=str)
+@pytest.mark.parametrize("count", [1, 3, 301])
+def test_the_products_in_a_complex_product_cancel_exactly(dtype, count):
+    """They do in PyTorch too, but for the elements after its last whole vector."""
+    cancelled, _ = compiled_expression(
+        "(z * z.conj()).imag, (w * w).real, w.square().real", "z: Tensor, w: Tensor"
+    )
+    z = torch.randn(count, dtype=dtype)
+    assert not torch.cat(cancelled(z, z.real * (1 + 1j))).any()
+
+
+@pytest.mark.parametrize("dtype", [*INTEGERS, torch.float16, torch.bfloat16, *FLOATS], ids=str)
 def test_searches_probe_where_pytorch_does(dtype):
     x, unsorted = numbers(dtype, 3, 50), numbers(dtype, 3, 37)
     for bounds in (unsorted, unsorted.sort().values):

@@ -14,8 +14,6 @@
 #define PLAIN_COMPLEX_PRIMITIVES(X)                                                                \
     X(TL_ADD, a + c, b + d)                                                                        \
     X(TL_SUB, a - c, b - d)                                                                        \
-    X(TL_MUL, (a * c) - (b * d), (a * d) + (b * c))                                                \
-    X(TL_SQUARE, (a * a) - (b * b), (a * b) + (b * a))                                             \
     X(TL_NEG, -a, -b)                                                                              \
     X(TL_CONJUGATE, a, -b)                                                                         \
     X(TL_FROM_PARTS, a, c)
@@ -34,6 +32,39 @@
         return true;                                                                               \
     }
 PLAIN_COMPLEX_PRIMITIVES(PLAIN_COMPLEX_LOOP)
+
+/* Each product is rounded, so that z times its conjugate is exactly real. GCC would fuse those of a
+ * plain loop, even when it is told not to contract. */
+TL_INLINE vector interleaved_product(vector x, vector y) {
+    vector swapped, re, im, signs;
+    TL_UNROLL
+    for (int lane = 0; lane < LANES; lane++) {
+        swapped[lane] = x[lane ^ 1];
+        re[lane] = y[lane & ~1];
+        im[lane] = y[lane | 1];
+        signs[lane] = lane & 1 ? 1 : -1;
+    }
+    return x * re + swapped * im * signs;
+}
+
+static bool multiply_complex(real *out, const real *x, const real *y, int64_t count) {
+    int64_t i = 0, length = 2 * count;
+    for (; length - i >= LANES; i += LANES)
+        V(store)(out + i, interleaved_product(V(load)(x + i), V(load)(y + i)));
+    int rest = (int)(length - i);
+    if (rest > 0)
+        store_some(out + i, interleaved_product(load_some(x + i, rest), load_some(y + i, rest)),
+                   rest);
+    return true;
+}
+
+static bool complex_product(const tl_tile_op *op, char *const *slots, int64_t count) {
+    return multiply_complex((void *)slots[op->out], PARTS(0), PARTS(1), count);
+}
+
+static bool complex_square(const tl_tile_op *op, char *const *slots, int64_t count) {
+    return multiply_complex((void *)slots[op->out], PARTS(0), PARTS(0), count);
+}
 
 /* The others work on vectors of real parts and of imaginary parts. */
 
@@ -136,6 +167,7 @@ VECTOR_COMPLEX_PRIMITIVES(VECTOR_COMPLEX_LOOP)
 
 #define COMPLEX_ENTRY(primitive, ...) [primitive] = complex_##primitive,
 #define COMPLEX_ENTRIES                                                                            \
+    [TL_MUL] = complex_product, [TL_SQUARE] = complex_square,                                      \
     PLAIN_COMPLEX_PRIMITIVES(COMPLEX_ENTRY) VECTOR_COMPLEX_PRIMITIVES(COMPLEX_ENTRY)
 
 #endif
