@@ -70,6 +70,25 @@ def test_each_allocation_of_compiling_may_fail(make):
     fail_each_allocation(lambda: _core.compile(description, Options()))
 
 
+class Narrowed(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.gru = torch.nn.Embedding(32, 32), torch.nn.GRUCell(32, 32)
+        self.linear, self.conv = torch.nn.Linear(32, 128), torch.nn.Conv1d(128, 256, 1)
+
+    def forward(self, tokens):
+        return self.conv(self.linear(self.gru(self.table(tokens))).unsqueeze(2))
+
+
+def test_each_allocation_of_narrowing_may_fail():
+    contents, tokens = io.BytesIO(), np.arange(2)
+    tvmlite.compile(Narrowed()).save(contents)
+    options = Options(weights="int8")
+    fail_each_allocation(
+        lambda: make_module(_core.load_bytes(contents.getvalue(), options))(tokens)
+    )
+
+
 def test_each_allocation_of_keeping_plans_and_profiling_may_fail():
     def mixed(x):
         return torch.nn.functional.glu((x * 2 + x[0]).relu()), (x @ x.t()).softmax(-1) @ x
