@@ -5,17 +5,16 @@
 
 TL_INLINE void transform(const tl_affine *affine, int64_t c, int lanes, const float *in,
                          const float *residual, float *out) {
-    tl_vf x = tl_vf_load_some(in + c, lanes);
+    tl_vf x = tl_load_lanes(in + c, lanes);
     if (affine->scale && affine->shift)
-        x = tl_vf_fma(x, tl_vf_load_some(affine->scale + c, lanes),
-                      tl_vf_load_some(affine->shift + c, lanes));
-    else if (affine->scale) x *= tl_vf_load_some(affine->scale + c, lanes);
-    else if (affine->shift) x += tl_vf_load_some(affine->shift + c, lanes);
-    if (residual) x += tl_vf_load_some(residual + c, lanes);
+        x = tl_vf_fma(x, tl_load_lanes(affine->scale + c, lanes),
+                      tl_load_lanes(affine->shift + c, lanes));
+    else if (affine->scale) x *= tl_load_lanes(affine->scale + c, lanes);
+    else if (affine->shift) x += tl_load_lanes(affine->shift + c, lanes);
+    if (residual) x += tl_load_lanes(residual + c, lanes);
     if (affine->activation.kind == TL_ACTIVATION_CLAMP)
         x = tl_vf_clamp(x, affine->activation.low, affine->activation.high);
-    if (lanes == TL_LANES) tl_vf_store(out + c, x);
-    else tl_vf_store_first(out + c, x, lanes);
+    tl_store_lanes(out + c, x, lanes);
 }
 
 TL_INLINE void transform_pixels(const tl_affine affine, int64_t count, int64_t channels,

@@ -131,7 +131,7 @@ static void add_to_sums(const tl_depthwise_row *row) {
         tl_vf sum = {0};
         for (int64_t x = 0; x < row->count; x++) {
             const float *from = tl_pixel(row->out, x) + c;
-            sum += tl_vf_load_some(from, lanes);
+            sum += tl_load_lanes(from, lanes);
         }
         tl_vf_store(row->sums + c, tl_vf_load(row->sums + c) + sum);
     }

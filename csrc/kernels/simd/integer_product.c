@@ -11,6 +11,7 @@
  * block with many of them widens twice in a chunk, and failing that is wide throughout. */
 #include "kernels/integer_product.h"
 
+#include "kernels/simd/lanes.h"
 #include "kernels/simd/requantize.h"
 #include "kernels/simd/window_rows.h"
 
@@ -423,14 +424,10 @@ TL_INLINE int lanes_of(const corner *at, int v) {
     return TL_MAX(0, TL_MIN(TL_LANES, at->columns - v * TL_LANES));
 }
 
-TL_INLINE tl_vf load_lanes(const float *from, int lanes) {
-    return lanes == TL_LANES ? tl_vf_load(from) : tl_vf_load_first(from, lanes);
-}
-
 TL_INLINE tl_vf bias_of(const tl_integer_product *product, const corner *at, int v) {
     const float *bias = product->ending.bias;
     if (!bias || !lanes_of(at, v)) return (tl_vf){0};
-    return load_lanes(bias + at->channel + (int64_t)v * TL_LANES, lanes_of(at, v));
+    return tl_load_lanes(bias + at->channel + (int64_t)v * TL_LANES, lanes_of(at, v));
 }
 
 TL_INLINE void store_bytes(const tl_integer_product *product, const row_sums *sums, int64_t rows,
@@ -467,9 +464,8 @@ TL_INLINE void store_floats(const tl_integer_product *product, const row_sums *s
             if (lanes == 0) continue;
             int64_t offset = at.offset + r * at.pitch + (int64_t)v * TL_LANES;
             tl_vf result = tl_vf_fma(tl_vi_to_floats(sums[r].at[v]), units[v], biases[v]);
-            if (residual) result += load_lanes(residual + offset, lanes);
-            if (lanes == TL_LANES) tl_vf_store(floats + offset, tl_vf_max(least, result));
-            else tl_vf_store_first(floats + offset, tl_vf_max(least, result), lanes);
+            if (residual) result += tl_load_lanes(residual + offset, lanes);
+            tl_store_lanes(floats + offset, tl_vf_max(least, result), lanes);
         }
     }
 }

@@ -170,10 +170,10 @@ TL_INLINE void add_dot_terms(tl_vf *sums, int rows, int columns, const float *co
                              const float *weights, int64_t depth, int64_t k, int lanes) {
     tl_vf b[TL_MOST_DOT_COLUMNS];
     TL_UNROLL
-    for (int j = 0; j < columns; j++) b[j] = tl_vf_load_some(weights + j * depth + k, lanes);
+    for (int j = 0; j < columns; j++) b[j] = tl_load_lanes(weights + j * depth + k, lanes);
     TL_UNROLL
     for (int r = 0; r < rows; r++) {
-        tl_vf x = tl_vf_load_some(a[r] + k, lanes);
+        tl_vf x = tl_load_lanes(a[r] + k, lanes);
         TL_UNROLL
         for (int j = 0; j < columns; j++) tl_tile_fma(&sums[r * columns + j], x, b[j]);
     }

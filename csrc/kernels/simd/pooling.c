@@ -24,7 +24,7 @@ TL_INLINE void pool_run(tl_vf *pooled, bool averages, int vectors, int lanes, co
         TL_UNROLL
         for (int64_t v = 0; v < vectors; v++) {
             const float *at = from + i * stride + v * TL_LANES;
-            tl_vf x = tl_vf_load_some(at, lanes);
+            tl_vf x = tl_load_lanes(at, lanes);
             /* The comparison's ones make a NaN, which every later maximum keeps. */
             if (averages) sums[v] += x;
             else pooled[v] = (tl_vf)((tl_vi)tl_vf_max(x, pooled[v]) | tl_vf_is_nan(x));

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "kernels/rows.h"
+#include "kernels/simd/lanes.h"
 #include "kernels/simd/vmath.h"
 
 /* Runs the statement for each vector of a row, with `at` its start and `lanes` its length. */
@@ -15,15 +16,6 @@
         const int lanes = (int)((length)-at) & (TL_LANES - 1);                                     \
         if (lanes) __VA_ARGS__;                                                                    \
     } while (0)
-
-TL_INLINE tl_vf tl_load_lanes(const float *from, int lanes) {
-    return lanes == TL_LANES ? tl_vf_load(from) : tl_vf_load_first(from, lanes);
-}
-
-TL_INLINE void tl_store_lanes(float *to, tl_vf v, int lanes) {
-    if (lanes == TL_LANES) tl_vf_store(to, v);
-    else tl_vf_store_first(to, v, lanes);
-}
 
 /* What is summed, as a function of x and a center c. */
 typedef enum tl_term {

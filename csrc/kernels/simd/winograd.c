@@ -52,7 +52,7 @@ TL_INLINE void transform_input_lanes(const float *const *pixels, bool is_whole, 
         TL_UNROLL
         for (int x = 0; x < TL_PATCH_IN; x++) {
             const float *pixel = pixels[y * TL_PATCH_IN + x];
-            row[x] = is_whole || pixel ? tl_vf_load_some(pixel + channel, lanes) : (tl_vf){0};
+            row[x] = is_whole || pixel ? tl_load_lanes(pixel + channel, lanes) : (tl_vf){0};
         }
         transform_inputs(row, (float *)&half[0][y], (int64_t)TL_PATCH_IN * TL_LANES);
     }
@@ -298,7 +298,7 @@ TL_INLINE void transform_output_lanes(const tl_convolution *convolution, tl_patc
         for (; x < TL_PATCH_OUT && patch.x + x * width.dilation < width.out; x++) {
             int64_t pixel = first + x * width.dilation;
             tl_vf sum = outputs[y][x] + bias;
-            if (residual.data) sum += tl_vf_load_some(tl_pixel(residual, pixel) + channel, lanes);
+            if (residual.data) sum += tl_load_lanes(tl_pixel(residual, pixel) + channel, lanes);
             if (activation.kind == TL_ACTIVATION_CLAMP)
                 sum = tl_vf_clamp(sum, activation.low, activation.high);
             tl_vf_store_first(tl_pixel(out, pixel) + channel, sum, lanes);
