@@ -87,7 +87,7 @@ static tl_status run_fft(tl_call *call) {
     }
     tl_dtype dtype = tl_dtype_is_inexact(input->dtype) ? input->dtype : TL_FLOAT32;
     tl_value x = tl_cast(call, call->args[0],
-                         transform.kind == TL_FFT_FROM_REAL ? dtype : tl_complex_of(dtype));
+                         transform.kind == TL_FFT_FROM_REAL ? dtype : tl_complex_dtype_for(dtype));
     x = resized(call, x, &transform, lengths);
     /* hfft is the inverse transform of a conjugated copy in PyTorch, which shows in its strides. */
     if (transform.kind == TL_FFT_TO_REAL && !transform.inverse && last == 0) {

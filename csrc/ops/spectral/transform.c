@@ -124,7 +124,7 @@ static tl_status transform_tensor(tl_call *call, const tl_tensor *in, const tl_t
                    : tl_dtype_is_complex(layout.dtype),
                "unsupported dtype %s", tl_dtype_name(layout.dtype));
     TL_REQUIRE(call, tl_numel(&layout) > 0, "cannot transform an empty tensor");
-    layout.dtype = tl_complex_of(layout.dtype);
+    layout.dtype = tl_complex_dtype_for(layout.dtype);
     if (transform->kind == TL_FFT_FROM_REAL && transform->onesided)
         layout.sizes[last] = layout.sizes[last] / 2 + 1;
     if (transform->kind == TL_FFT_TO_REAL) {

@@ -22,7 +22,7 @@ typedef struct tl_transform {
 /* Raises for a dtype that does not suit the kind, and for an empty tensor. */
 tl_value tl_fourier(tl_call *call, tl_value input, const tl_transform *transform);
 
-static inline tl_dtype tl_complex_of(tl_dtype dtype) {
+static inline tl_dtype tl_complex_dtype_for(tl_dtype dtype) {
     return tl_dtype_real(dtype) == TL_FLOAT64 ? TL_COMPLEX128 : TL_COMPLEX64;
 }
 
