@@ -1,4 +1,4 @@
-"""A compiler and runtime for TorchScript: exact, without copies, and without PyTorch at run time.
+"""A compiler and CPU runtime for PyTorch programs, which needs no PyTorch at run time.
 
 >>> m = tvmlite.compile(scripted)
 >>> y = m(x)

@@ -32,7 +32,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="tvmlite", description="Compiles and runs TorchScript.", epilog=_STATUS)
+    parser = _Parser(
+        prog="tvmlite", description="Compiles and runs PyTorch models.", epilog=_STATUS
+    )
     parser.add_argument("--version", action="version", version=f"tvmlite {tvmlite.__version__}")
     choices = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
