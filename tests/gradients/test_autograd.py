@@ -90,6 +90,9 @@ RAISES = {
     "aten::sin saved it": "y = x + 1\nz = y.sin()\ny.detach().zero_()\nreturn grad(z, x), y",
     "leaf Variable": "x[0].add_(1)\nreturn grad(x, x)",
     "several views": "y = (x * 2).unbind(0)[0].add_(1)\nreturn grad(y, x)",
+    "single memory location": (
+        "y = x.neg().expand(2, 4, 3).detach()\ny[1].add_(x.sin())\nreturn grad(y, x)"
+    ),
     "out=": "return grad(torch.exp(x, out=torch.empty_like(x)), x)",
     "a second time": "y = x.sin()\nreturn grad(y, x) + grad(y, x)",
     "allow_unused": "return grad(x, torch.ones(1).requires_grad_(True))",

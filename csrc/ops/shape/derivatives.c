@@ -220,6 +220,7 @@ static tl_status run_view_positions(tl_call *call) {
     if (call->status != TL_OK) return call->status;
     int64_t start = tl_numel(&layouts[1]) ? tl_wrapping_sub(tl_wrapping_mul(offset, size), low) : 0;
     tl_status status = tl_check_no_internal_overlap(base, call->err);
+    if (status != TL_OK && tl_arg_bool(call, 1)) return status;
     if (status == TL_OK)
         status = tl_tensor_over(memory.tensor->storage, start, &layouts[1], &view, call->err);
     if (status == TL_ERR_MEMORY) return status;
