@@ -15,7 +15,9 @@ import tvmlite
 # Beyond this float16 drops whole numbers, and rounding can decide a branch or a cast.
 LARGEST_EXACT = 2048
 # PyTorch's interpreter can release a variable that a loop reassigns while it is still needed.
-LOST_VALUE = re.compile("but got None|were no tensor arguments|[Uu]ndefined ?[Tt]ensor|ivalue.h")
+LOST_VALUE = re.compile(
+    "but got None|were no tensor arguments|[Uu]ndefined ?[Tt]ensor|ivalue.h|IValue is not a Scalar"
+)
 
 
 def has_lost_a_value(outcome):
