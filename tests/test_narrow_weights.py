@@ -343,3 +343,19 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out.splitlines()[-1].split() == rows["int4"][:3]
     assert main(["compile", "model.pt", "--weights", "int4"]) == 0
     assert " ".join(rows["int4"][1:3]) in capsys.readouterr().out
+
+
+def test_an_exported_program_is_narrowed():
+    model, x = Products().eval(), torch.randn(2, 100)
+    program = torch.export.export(model, (x,))
+    narrow = tvmlite.compile(program, weights="int8")
+    assert torch.equal(narrow(x), tvmlite.compile(model, weights="int8")(x))
+    assert len(saved(narrow)) < SIZES["int8"] * len(saved(tvmlite.compile(program)))
+
+
+def test_gradients_pass_through_narrow_weights():
+    model, x = Products().eval(), torch.randn(3, 100)
+    cotangent = torch.randn(3, 128)
+    _, pullback = tvmlite.vjp(tvmlite.compile(model, weights="float16"), x)
+    want = torch.autograd.functional.vjp(model, x, cotangent)[1]
+    assert error_of(pullback(cotangent)[0], want) < 0.05
