@@ -114,7 +114,8 @@ def compare_gradients(program, from_outside):
     returned = False
     for index, call in enumerate(program.calls):
         want = in_torch(scripted, twin(call), from_outside)
-        if isinstance(want, Exception) and has_lost_a_value(want):
+        # No program writes a leaf, but PyTorch can take an early view of a written tensor for one.
+        if isinstance(want, Exception) and (has_lost_a_value(want) or "a leaf Var" in str(want)):
             return "open"
         for optimize, module in modules.items():
             got = in_tvmlite(module, to_numpy(twin(call)), from_outside)
