@@ -15,6 +15,8 @@ typedef struct tl_moments {
 /* Compiled loops repeat what `sum` does for two vectors' worth, and `extreme` for one: the upper
  * half is folded onto the lower again and again. They repeat the order of a short column's sum too.
  */
+/* Three numbers are an exception: every sum adds them from the first to the last, as PyTorch does.
+ */
 enum { TL_FEWEST_ROW_LANES = 4 };
 
 typedef struct tl_row_kernels {

@@ -106,6 +106,11 @@ def test_negative_numbers_cannot_be_counted(values):
     assert_expression("torch.bincount(x, None, 2)", x=torch.tensor(values), raises=True)
 
 
+def test_three_numbers_are_added_in_order():
+    x = torch.tensor([1e8, -1e8, 1.0]).repeat(20, 1)
+    assert_expression("x[0].sum(), x[:2].sum(1), x.sum(1), x.t().contiguous().sum(0)", x=x)
+
+
 def test_joining_by_rows():
     a, b = torch.randn(2, 5, 40, 41), torch.randn(2, 3, 40, 41)
     a_last, b_last = (x.contiguous(memory_format=torch.channels_last) for x in (a, b))

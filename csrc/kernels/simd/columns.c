@@ -16,6 +16,8 @@ TL_INLINE tl_vf sum_band(tl_term term, const float *in, int64_t rows, int64_t st
         even = tl_add_term(term, even, tl_load_lanes(in + row * stride, lanes), center);
         odd = tl_add_term(term, odd, tl_load_lanes(in + (row + 1) * stride, lanes), center);
     }
+    if (rows == 3)
+        return tl_add_term(term, even + odd, tl_load_lanes(in + 2 * stride, lanes), center);
     if (row < rows) even = tl_add_term(term, even, tl_load_lanes(in + row * stride, lanes), center);
     return even + odd;
 }

@@ -33,7 +33,7 @@ TL_INLINE double sum_terms(tl_term term, const float *in, int64_t length, float 
 
 static double sum(const float *in, int64_t length) {
     /* Pairs and triples are common, and cheaper without a vector. */
-    if (length == 2 || length == 3) return 0 + in[0] + (length == 3 ? in[2] : 0) + in[1];
+    if (length == 2 || length == 3) return 0 + in[0] + in[1] + (length == 3 ? in[2] : 0);
     return sum_terms(TL_TERM_VALUE, in, length, 0);
 }
 

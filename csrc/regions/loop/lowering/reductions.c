@@ -104,7 +104,8 @@ static tl_reg fold_floats(tl_lowering *state, reduction kind, tl_place place, in
     for (int i = 0; i < count; i++, place.offset += sizeof(float))
         elements[i] = tl_put_load(program, place, TL_FLOAT32, 1);
     if (kind >= LARGEST) return fold_extreme(state, kind, elements, count);
-    tl_reg sum = fold_halves(state, TL_TYPED_ADD, elements, count);
+    tl_reg sum = count == 3 ? BINARY(ADD, BINARY(ADD, elements[0], elements[1]), elements[2])
+                            : fold_halves(state, TL_TYPED_ADD, elements, count);
     sum = BINARY(ADD, sum, tl_number_reg(program, TL_REG_FLOAT32, 0)); /* a sum is never -0 */
     /* Dividing in float64 first would round alike. */
     return kind == SUM ? sum : BINARY(DIV, sum, tl_number_reg(program, TL_REG_FLOAT32, count));
@@ -242,7 +243,9 @@ static bool add_slices(tl_lowering *state) {
     for (int i = 0; i < count; i++) {
         tl_symbol slice = *input;
         tl_select_in(state, &slice, dim, tl_int_of(state, i));
-        sums[i % 2] = i < 2 ? slice : *new_sum(state, &layout, &sums[i % 2], &slice);
+        int side = count == 3 ? i / 2 : i % 2;
+        bool is_first = count == 3 ? i != 1 : i < 2;
+        sums[side] = is_first ? slice : *new_sum(state, &layout, &sums[side], &slice);
     }
     add_to(state, &whole, new_sum(state, &layout, &sums[0], &sums[1]),
            NULL); /* a sum is never -0 */
