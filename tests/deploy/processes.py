@@ -8,6 +8,10 @@ import textwrap
 
 import specimen
 
+IS_SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
+# The work between two looks at whether a call is to stop takes this much longer in such a build.
+SLOWDOWN = 30 if IS_SANITIZED else 1
+
 
 def run_python(source, **environment):
     command = [sys.executable, "-c", textwrap.dedent(source), specimen.VERSION_1]

@@ -12,7 +12,7 @@ import pytest
 import specimen
 import torch
 from archive_files import EXTRA_FILES, Model, load, saved
-from processes import run_python
+from processes import IS_SANITIZED, run_python
 
 import tvmlite
 from tvmlite import _core
@@ -144,6 +144,7 @@ def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="ASan holds on to freed memory")
 def test_the_memory_of_a_large_batch_goes_back_to_the_system():
     source = """
         import sys, time, numpy, tvmlite

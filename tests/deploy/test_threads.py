@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import specimen
 import torch
-from processes import in_child, run_python
+from processes import SLOWDOWN, in_child, run_python
 
 import tvmlite
 
@@ -115,7 +115,7 @@ def interrupt(call):
 
 def test_ctrl_c_ends_an_endless_loop(waiter):
     module = waiter.copy()
-    assert interrupt(lambda: module(np.zeros(3, np.int64))) < 0.2
+    assert interrupt(lambda: module(np.zeros(3, np.int64))) < 0.2 * SLOWDOWN
     assert module(np.ones(3, np.int64)) == 2
 
 
@@ -125,16 +125,16 @@ def test_ctrl_c_ends_a_loop_of_slow_turns():
             x.copy_(torch.tanh(x @ x))
 
     module = tvmlite.compile(forever)
-    assert interrupt(lambda: module(MATRIX.copy())) < 0.2
+    assert interrupt(lambda: module(MATRIX.copy())) < 0.2 * SLOWDOWN
 
 
 def test_ctrl_c_ends_a_single_long_product(module):
     wide = np.ones((4096, 8192), np.float32)
-    assert interrupt(lambda: module.multiply(wide, wide.T)) < 0.5
+    assert interrupt(lambda: module.multiply(wide, wide.T)) < 0.5 * SLOWDOWN
 
 
 def test_ctrl_c_ends_the_wait_for_the_state(busy):
-    assert interrupt(lambda: busy(np.ones(3, np.int64))) < 0.2
+    assert interrupt(lambda: busy(np.ones(3, np.int64))) < 0.2 * SLOWDOWN
 
 
 def test_a_module_refuses_a_call_from_inside_its_own(module):

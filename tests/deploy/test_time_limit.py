@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import specimen
 import torch
+from processes import SLOWDOWN
 
 import tvmlite
 
@@ -107,7 +108,7 @@ LONG_OPERATORS = [
 def test_one_long_operator_is_cut_short(expression, shape, dtype, thread_count):
     source = f"def run(x):\n    return {expression}\n"
     module = tvmlite.compile(torch.jit.CompilationUnit(source).run)
-    assert seconds_to_stop(module, np.zeros(shape, dtype)) < 0.5
+    assert seconds_to_stop(module, np.zeros(shape, dtype)) < 0.5 * SLOWDOWN
 
 
 @pytest.mark.parametrize(
@@ -124,7 +125,7 @@ def test_one_long_operator_is_cut_short(expression, shape, dtype, thread_count):
 def test_a_fused_model_is_cut_short_and_is_right_afterwards(make, shape):
     model = make().eval()
     module = tvmlite.compile(model)
-    assert seconds_to_stop(module, np.zeros(shape, np.float32)) < 0.5
+    assert seconds_to_stop(module, np.zeros(shape, np.float32)) < 0.5 * SLOWDOWN
     small = torch.randn([min(size, 64 if size == 64 else 8) for size in shape])
     torch.testing.assert_close(module(small), model(small), rtol=1e-4, atol=1e-5)
 
