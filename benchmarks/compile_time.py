@@ -53,7 +53,7 @@ def milliseconds(build: dict[str, ModuleType], model: Any, kept: list[object]) -
 
 
 def copying_milliseconds(model: Any, kept: list[object]) -> float:
-    """A module owns a snapshot of its weights, so no compile can take much less than this."""
+    """A module owns a snapshot of its weights, so a compile includes one such copy."""
     start = time.perf_counter()
     kept.append([weight.numpy().copy() for weight in model.state_dict().values()])
     return 1e3 * (time.perf_counter() - start)
