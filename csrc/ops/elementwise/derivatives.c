@@ -83,7 +83,7 @@ const tl_derivative tl_elementwise_derivatives[] = {
     {"rad2deg", "self: rad2deg(grad)"},
     {"copysign", SLOPE("where(self == 0, 0, result / self)") "; other: zeros_like(grad)"},
     {"nextafter", "self: where(self != other, grad, 0); other: zeros_like(grad)"},
-    {"hypot", "self: grad * (self / result); other: grad * (other / result)"},
+    {"hypot", "self: grad * self / result; other: grad * other / result"},
     {"logaddexp", "self: grad / (1 + exp(other - self)); other: grad / (1 + exp(self - other))"},
     {"logaddexp2", "self: grad / (1 + exp2(other - self)); other: grad / (1 + exp2(self - other))"},
     {"atan2 arctan2",
