@@ -43,6 +43,11 @@ OPERATORS = {
 }
 
 
+# TorchScript knows operators by their id() for good. If one were freed, whatever took its address
+# would pass for it, in any later test.
+EVER_REGISTERED = []
+
+
 @contextlib.contextmanager
 def registered(operators):
     """torchaudio's schemas, so that the tests need no torchaudio."""
@@ -50,7 +55,9 @@ def registered(operators):
     with torch.library._scoped_library("torchaudio", "FRAGMENT") as library:
         for schema, function in operators.items():
             analysis = "CONSERVATIVE" if "_0" in schema else ""
-            library.impl(library.define(schema, alias_analysis=analysis), function, "CPU")
+            name = library.define(schema, alias_analysis=analysis)
+            library.impl(name, function, "CPU")
+            EVER_REGISTERED.append(getattr(torch.ops.torchaudio, name))
         yield
 
 
