@@ -5,8 +5,6 @@
 #include "kernels/convolution/parts.h"
 
 enum {
-    /* The rows of a panel that one pass covers, about. Shorter sums are also more accurate. */
-    PASS_DEPTH = 576,
     BLOCK_UNIT = 16,
     DOT_BLOCK = 128,
     /* Beyond these, a depthwise convolution's strips would hold mostly what it never reads. */
@@ -45,7 +43,7 @@ tl_filter tl_describe_filter(const tl_window *window, bool transposed, int64_t g
                         .taps = tl_window_taps(window)};
     filter.form = form_of(&filter, window);
     /* Winograd takes one plane of taps at a time, and a dot product is spread over the lanes. */
-    int64_t most = PASS_DEPTH / (filter.taps / window->axes[TL_DEPTH].size);
+    int64_t most = TL_PASS_DEPTH / (filter.taps / window->axes[TL_DEPTH].size);
     if (filter.form == TL_FILTER_FEW_OUTPUTS) most = TL_MAX(most, DOT_BLOCK);
     most = TL_MAX(most / BLOCK_UNIT, 1) * BLOCK_UNIT;
     int64_t even = tl_round_up(tl_ceil_div(inputs, tl_ceil_div(inputs, most)), BLOCK_UNIT);

@@ -6,7 +6,11 @@
 #include "kernels/convolution.h"
 #include "kernels/gemm.h"
 
-enum { TL_LINE_FLOATS = TL_ALIGNMENT / sizeof(float) };
+enum {
+    TL_LINE_FLOATS = TL_ALIGNMENT / sizeof(float),
+    /* The rows of a panel that one pass covers, about. Shorter sums are also more accurate. */
+    TL_PASS_DEPTH = 576,
+};
 
 /* At least `count` times `bytes`, aligned and uninitialised. NULL means no memory. */
 char *tl_reserve_workspace(tl_workspace *workspace, int64_t count, int64_t bytes);
@@ -90,48 +94,6 @@ typedef struct tl_depthwise_kernels {
     void (*convolve_row)(const tl_depthwise_row *row);
 } tl_depthwise_kernels;
 TL_DECLARE_KERNELS(tl_depthwise_kernels, tl_depthwise)
-
-/* F(4x4, 3x3): a patch of 6x6 inputs gives 4x4 outputs. */
-enum { TL_PATCH_OUT = 4, TL_PATCH_IN = 6, TL_PATCH_POINTS = TL_PATCH_IN * TL_PATCH_IN };
-
-enum {
-    TL_FIRST_PATCHES = 4,
-    /* A constant distance between patches lets one register address them all. */
-    TL_PATCH_PITCH = 64,
-};
-
-/* By its first output. */
-typedef struct tl_patch {
-    int64_t image, z, y, x;
-} tl_patch;
-
-/* One block of input channels, times one panel, at all the points of TL_FIRST_PATCHES patches. */
-typedef struct tl_patch_product {
-    const float *inputs;  /* patches are TL_PATCH_PITCH apart */
-    const float *weights; /* nine taps, as they are packed */
-    float *sums;
-    int64_t depth, input_stride, output_stride; /* the strides are between points */
-    bool adds;                                  /* to the sums that are there */
-} tl_patch_product;
-
-/* In the transformed domain, what belongs to one point is `point_stride` floats from the next. */
-typedef struct tl_winograd_kernels {
-    void (*transform_input)(const tl_convolution *convolution, tl_patch patch, int64_t tap_z,
-                            int64_t channel, int64_t channels, float *to, int64_t point_stride);
-    /* From nine taps of a panel to the three of one row of the points. In the first and the last
-     * row, and likewise column, the points are 0 and infinity, so a tap serves as it is. */
-    void (*transform_weights)(int row, const float *from, int64_t tap_stride, float *to);
-    /* The product's first TL_FIRST_PATCHES rows, which are written even if it has fewer, by the
-     * panel that those three taps make for a column. For further rows, it is also stored. */
-    void (*transform_and_multiply)(tl_panel_product *product, int column, const float *taps,
-                                   float *panel);
-    /* Transforms the weights without storing them. NULL where registers are too few. */
-    void (*multiply_in_registers)(const tl_patch_product *product);
-    /* Finishes and stores the panel that starts at `channel`. */
-    void (*transform_output)(const tl_convolution *convolution, tl_patch patch, int64_t channel,
-                             const float *from, int64_t point_stride);
-} tl_winograd_kernels;
-TL_DECLARE_KERNELS(tl_winograd_kernels, tl_winograd)
 
 /* Fills tl_filter_floats from a filter's strips. */
 void tl_widen_filter(const tl_filter *filter, float *packed);

@@ -3,10 +3,11 @@
  *
  * Transformed weights are four times as large, so they are never kept: a task transforms a few at a
  * time into L1, which also costs less than fetching them from memory would. */
+#include "kernels/convolution/winograd.h"
+
 #include <string.h>
 
 #include "base/threads.h"
-#include "kernels/convolution/parts.h"
 
 enum {
     LEAST_CHANNELS = 16,
@@ -25,8 +26,7 @@ typedef struct winograd_job {
     int64_t blocks, panel_ranges; /* a task is a block of patches and a range of panels */
     /* Between points, with a line to spare so that they fall into different sets of the cache. */
     int64_t input_stride, output_stride;
-    int64_t pitch; /* between patches */
-    bool uses_registers;
+    int64_t pitch;       /* between patches */
     int64_t room_floats; /* for transformed weights */
     float *scratch;
     int64_t scratch_floats; /* of one thread */
@@ -95,117 +95,63 @@ static void share_out(winograd_job *job, int threads) {
     }
 }
 
-static bool is_outer(int point) { return point == 0 || point == TL_PATCH_IN - 1; }
-
-/* `product` has the patches and sums of one point, and `taps` the weights of its row. */
-static void multiply_point(tl_panel_product *product, int column, const float *taps, float *room) {
-    if (is_outer(column)) {
-        product->panel = taps + (column ? 2 * product->depth * product->columns : 0);
-        tl_panels()->strided(product);
-        return;
-    }
-    tl_winograd()->transform_and_multiply(product, column, taps, room);
-    if (product->rows <= TL_FIRST_PATCHES) return;
-    product->rows -= TL_FIRST_PATCHES;
-    product->a += TL_FIRST_PATCHES * product->a_stride;
-    product->panel = room;
-    product->c += TL_FIRST_PATCHES * product->c_stride;
-    if (product->epilogue.residual) product->epilogue.residual = product->c;
-    tl_panels()->strided(product);
-    product->rows += TL_FIRST_PATCHES;
-}
-
-/* Adds one block of input channels to the sums of one panel. */
-static void multiply_block(const winograd_job *job, tl_panel_product *product, const float *inputs,
-                           const float *weights, float *room, float *sums, bool is_first) {
-    int64_t tap_stride = product->depth * product->columns;
-    tl_look_ahead(product, weights + 9 * tap_stride, 9 * tap_stride,
-                  TL_PATCH_POINTS * tl_ceil_div(product->rows, tl_gemms()->tile_rows),
-                  product->depth);
-    /* Stores trail the loads within a page, or a load would seem to depend on one of them. */
-    room += ((uintptr_t)weights - (uintptr_t)room) % (PAGE_FLOATS * sizeof(float)) / sizeof(float);
-    for (int row = 0; row < TL_PATCH_IN; row++) {
-        const float *taps = !is_outer(row) ? room : row ? weights + 6 * tap_stride : weights;
-        if (!is_outer(row)) tl_winograd()->transform_weights(row, weights, tap_stride, room);
-        for (int column = 0; column < TL_PATCH_IN; column++) {
-            int64_t point = (int64_t)row * TL_PATCH_IN + column;
-            product->a = inputs + point * job->input_stride;
-            product->c = sums + point * job->output_stride;
-            product->epilogue.residual = is_first ? NULL : product->c;
-            multiply_point(product, column, taps, room + 3 * tap_stride);
-        }
-    }
-}
-
-/* The same for so few patches that storing the transformed weights would take most of the time. */
-static void multiply_block_in_registers(const winograd_job *job, int64_t depth, const float *inputs,
-                                        const float *weights, float *sums, bool is_first) {
-    tl_patch_product product = {.inputs = inputs,
-                                .weights = weights,
-                                .depth = depth,
-                                .input_stride = job->input_stride,
-                                .output_stride = job->output_stride,
-                                .adds = !is_first};
-    product.sums = sums;
-    tl_winograd()->multiply_in_registers(&product);
-}
-
-static void run_task(void *context, int64_t task, int thread) {
-    const winograd_job *job = context;
-    const tl_convolution *convolution = job->convolution;
-    const tl_filter *filter = convolution->filter;
-    const tl_axis *axes = convolution->window.axes;
-    int width = tl_gemms()->panel_width;
-    int64_t first = tl_part_start(job->patches, job->blocks, task / job->panel_ranges);
-    int64_t count = tl_part_start(job->patches, job->blocks, task / job->panel_ranges + 1) - first;
-    float *room = job->scratch + thread * job->scratch_floats;
-    float *sums = room + job->room_floats;
-    float *inputs = sums + TL_PATCH_POINTS * job->output_stride;
-    int64_t block_floats = TL_PATCH_POINTS * job->input_stride;
-    int64_t pitch = job->pitch;
-    /* Missing patches are multiplied too, and stale bytes could be subnormals, which are slow. */
-    if (job->uses_registers && count < TL_FIRST_PATCHES)
-        memset(inputs, 0, (size_t)(room + job->scratch_floats - inputs) * sizeof(float));
-
-    tl_patch patches[MOST_PATCHES];
+static void find_patches(const winograd_job *job, int64_t first, int64_t count, tl_patch *patches) {
+    const tl_axis *axes = job->convolution->window.axes;
     for (int64_t p = 0; p < count; p++) {
         int64_t row = (first + p) / job->across;
         patches[p] =
             (tl_patch){row / job->down / axes[TL_DEPTH].out, row / job->down % axes[TL_DEPTH].out,
                        patch_start(&axes[TL_HEIGHT], row % job->down),
                        patch_start(&axes[TL_WIDTH], (first + p) % job->across)};
-        float *to = inputs + p * pitch;
-        for (int64_t k = 0; k < filter->inputs; k += filter->block)
-            for (int64_t tap_z = 0; tap_z < axes[TL_DEPTH].size; tap_z++, to += block_floats)
-                tl_winograd()->transform_input(convolution, patches[p], tap_z, k,
-                                               TL_MIN(filter->block, filter->inputs - k), to,
-                                               job->input_stride);
     }
+}
 
-    tl_panel_product product = {.rows = count,
-                                .a_stride = pitch,
-                                .columns = width,
-                                .c_stride = width,
-                                .epilogue.residual_stride = width};
+static void run_task(void *context, int64_t task, int thread) {
+    const winograd_job *job = context;
+    const tl_convolution *convolution = job->convolution;
+    const tl_filter *filter = convolution->filter;
+    int64_t taps_in_depth = convolution->window.axes[TL_DEPTH].size;
+    int width = tl_gemms()->panel_width;
+    int64_t first = tl_part_start(job->patches, job->blocks, task / job->panel_ranges);
+    int64_t count = tl_part_start(job->patches, job->blocks, task / job->panel_ranges + 1) - first;
+    tl_patch patches[MOST_PATCHES];
+    find_patches(job, first, count, patches);
+
+    float *room = job->scratch + thread * job->scratch_floats;
+    tl_patch_product product = {
+        .sums = {room + job->room_floats, count, width, job->output_stride},
+        .inputs = {NULL, count, count > TL_FIRST_PATCHES ? job->pitch : TL_MOST_PATCH_DEPTH,
+                   job->input_stride}};
+    float *inputs = product.sums.data + TL_PATCH_POINTS * job->output_stride;
+    int64_t block_floats = TL_PATCH_POINTS * job->input_stride;
+    /* Missing patches are multiplied too, and stale bytes could be subnormals, which are slow. */
+    if (count < TL_FIRST_PATCHES)
+        memset(inputs, 0, (size_t)(room + job->scratch_floats - inputs) * sizeof(float));
+    product.inputs.data = inputs;
+    for (int64_t k = 0; k < filter->inputs; k += filter->block)
+        for (int64_t z = 0; z < taps_in_depth; z++, product.inputs.data += block_floats)
+            tl_winograd()->transform_inputs(convolution, patches, z, k,
+                                            TL_MIN(filter->block, filter->inputs - k),
+                                            product.inputs);
+
     int64_t panels = tl_ceil_div(filter->outputs, width);
     int64_t end = tl_part_start(panels, job->panel_ranges, task % job->panel_ranges + 1);
     for (int64_t panel = tl_part_start(panels, job->panel_ranges, task % job->panel_ranges);
          panel < end; panel++) {
-        const float *block = inputs;
-        const float *weights = filter->weights + panel * filter->inputs * filter->taps * width;
+        product.inputs.data = inputs;
+        product.weights = filter->weights + panel * filter->inputs * filter->taps * width;
         for (int64_t k = 0; k < filter->inputs; k += filter->block) {
             product.depth = TL_MIN(filter->block, filter->inputs - k);
-            for (int64_t tap_z = 0; tap_z < axes[TL_DEPTH].size; tap_z++, block += block_floats) {
-                if (job->uses_registers)
-                    multiply_block_in_registers(job, product.depth, block, weights, sums,
-                                                block == inputs);
-                else multiply_block(job, &product, block, weights, room, sums, block == inputs);
-                weights += 9 * product.depth * width;
+            for (int64_t z = 0; z < taps_in_depth; z++, product.inputs.data += block_floats) {
+                /* Stores trail the loads within a page, or a load would seem to depend on one. */
+                product.room = room + ((uintptr_t)product.weights - (uintptr_t)room) /
+                                          sizeof(float) % PAGE_FLOATS;
+                product.adds = product.inputs.data != inputs;
+                tl_patch_products()->multiply(&product);
+                product.weights += 9 * product.depth * width;
             }
         }
-        for (int64_t p = 0; p < count; p++)
-            tl_winograd()->transform_output(convolution, patches[p], panel * width,
-                                            sums + p * width, job->output_stride);
+        tl_winograd()->transform_outputs(convolution, patches, panel * width, product.sums);
     }
 }
 
@@ -220,12 +166,10 @@ bool tl_convolve_by_winograd(const tl_convolution *convolution, tl_workspace *wo
     int threads = tl_threads_for(task_cost(job.patches, job.inputs, filter->outputs));
     share_out(&job, threads);
     int64_t patches = tl_ceil_div(job.patches, job.blocks);
-    job.uses_registers = tl_winograd()->multiply_in_registers && patches <= TL_FIRST_PATCHES &&
-                         filter->block <= TL_PATCH_PITCH;
-    if (job.uses_registers) patches = TL_FIRST_PATCHES;
-    job.pitch = job.uses_registers ? TL_PATCH_PITCH : tl_round_up(filter->block, TL_LINE_FLOATS);
-    job.input_stride = point_stride(patches * job.pitch);
-    job.room_floats = PAGE_FLOATS + 4 * filter->block * width;
+    job.pitch = tl_round_up(filter->block, TL_LINE_FLOATS);
+    job.input_stride =
+        point_stride(TL_MAX(patches * job.pitch, TL_FIRST_PATCHES * TL_MOST_PATCH_DEPTH));
+    job.room_floats = PAGE_FLOATS + TL_KEPT_POINTS * filter->block * width;
     job.output_stride = point_stride(TL_MAX(patches, TL_FIRST_PATCHES) * width);
     job.scratch_floats =
         job.room_floats +

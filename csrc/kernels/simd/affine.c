@@ -1,7 +1,7 @@
 #include "kernels/affine.h"
 
 #include "kernels/simd/activation.h"
-#include "kernels/simd/channels.h"
+#include "kernels/simd/lanes.h"
 
 TL_INLINE void transform(const tl_affine *affine, int64_t c, int lanes, const float *in,
                          const float *residual, float *out) {

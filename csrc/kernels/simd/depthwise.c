@@ -1,6 +1,6 @@
 /* One row of a depthwise convolution, with channels in the lanes. */
 #include "kernels/convolution/parts.h"
-#include "kernels/simd/channels.h"
+#include "kernels/simd/lanes.h"
 #include "kernels/simd/tile.h"
 
 enum { MOST_PIXELS = TL_DEPTHWISE_OVERRUN + 1, MOST_TAPS = 7 };
@@ -99,7 +99,7 @@ TL_INLINE void convolve_pixels(const tl_depthwise_row *row, int pixels, int size
         TL_UNROLL
         for (int p = 0; p < pixels; p++) {
             tl_vf_store(tl_pixel(out, p), sums[p]);
-            tl_claim_line((uintptr_t)(tl_pixel(out, p) + row->next));
+            tl_claim_line(tl_floats_after(tl_pixel(out, p), row->next));
         }
         return;
     }

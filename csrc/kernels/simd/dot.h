@@ -5,7 +5,7 @@
 #ifndef TL_KERNELS_SIMD_DOT_H
 #define TL_KERNELS_SIMD_DOT_H
 
-#include "kernels/simd/vec.h"
+#include "kernels/simd/prefetch.h"
 
 #if defined(TL_VEC_AVX512)
 #define TL_X86(name, ...) _mm512_##name(__VA_ARGS__)
@@ -42,15 +42,10 @@ TL_INLINE tl_vi tl_vi_add(tl_vi a, tl_vi b) { return (tl_vi)((tl_vu)a + (tl_vu)b
 
 /* Stops the compiler from regrouping a long sum, which makes it run out of registers. */
 #if defined(TL_X86)
-#define TL_KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
+#define TL_KEEP_IN_REGISTER(vector) __asm__ volatile("" : "+v"(vector))
 #else
 #define TL_KEEP_IN_REGISTER(vector) ((void)0)
 #endif
-
-/* The address may be past the end of the buffer. */
-TL_INLINE void tl_prefetch_after(const void *base, size_t bytes) {
-    __builtin_prefetch((const void *)((uintptr_t)base + bytes)); /* NOLINT(*-no-int-to-ptr) */
-}
 
 /* Whether any byte of a comparison holds. */
 TL_INLINE bool tl_vb_any(tl_vb mask) {

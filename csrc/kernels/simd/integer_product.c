@@ -375,7 +375,7 @@ TL_INLINE void multiply_bytes(row_sums *sums, const block_of_a *a, const panel *
     for (int64_t c = 1; c < a->chunks; c++) {
         TL_UNROLL
         for (size_t i = 0; i < sizeof(chunk); i += LINE)
-            tl_prefetch_after(&b->chunks[c], CHUNKS_AHEAD * sizeof(chunk) + i);
+            tl_fetch_line((uintptr_t)&b->chunks[c] + CHUNKS_AHEAD * sizeof(chunk) + i);
         add_bytes(sums, a, c, &b->chunks[c], false, span, is_centred);
     }
     for (const outlier *at = a->outliers; at < a->outliers + a->outlier_count; at++) {

@@ -2,31 +2,20 @@
  * added to floats at its own scale. */
 #include "kernels/simd/strip_sums.h"
 
-enum { CACHE_LINE = 64, BYTES_AHEAD = 1536 };
+enum { BYTES_AHEAD = 1536 };
 
 /* Draws `bytes` at an offset of the panel's strips into the cache. They may lie past any buffer. */
 TL_INLINE void prefetch(const tl_strip_panel *panel, int64_t offset, int64_t bytes) {
     for (int64_t strip = 0; strip * TL_STRIP_WIDTH < TL_PANEL_WIDTH; strip++) {
         uintptr_t at = (uintptr_t)panel->strip + (uintptr_t)(strip * panel->strip_bytes + offset);
         TL_UNROLL
-        for (int64_t i = 0; i < bytes; i += CACHE_LINE)
-            /* NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its buffer */
-            __builtin_prefetch((const void *)(at + (uintptr_t)i), 0, 3);
+        for (int64_t i = 0; i < bytes; i += TL_LINE_BYTES) tl_fetch_line(at + (uintptr_t)i);
     }
 }
 
 TL_INLINE int64_t to_next_panel(const tl_strip_panel *panel) {
     return tl_ceil_div(TL_PANEL_WIDTH, TL_STRIP_WIDTH) * panel->strip_bytes;
 }
-
-/* With few registers to spare, gcc spills sums if it may regroup the additions. */
-#if defined(TL_VEC_AVX2)
-#define SETTLE(sum) __asm__ volatile("" : "+x"(sum))
-#elif defined(TL_VEC_AVX512)
-#define SETTLE(sum) __asm__ volatile("" : "+v"(sum))
-#else
-#define SETTLE(sum) (void)(sum)
-#endif
 
 /* A term is a vector of weights that meets one quad of A: two weights of int8 in 16 bits each, or
  * four of int4 in a byte each. */
@@ -45,7 +34,7 @@ TL_INLINE void read_two_terms(tl_packing packing, const tl_strip_panel *codes, i
         return;
     }
     tl_vus both = (tl_vus)tl_vb_load(tl_in_panel(codes, v, offset, 4));
-    SETTLE(both);
+    TL_KEEP_IN_REGISTER(both);
     terms[0] = (tl_vb)(both & 0x0f0f);
     terms[1] = (tl_vb)(both >> 4 & 0x0f0f);
 }
@@ -125,7 +114,7 @@ TL_INLINE void add_group_of_row(tl_packing packing, const tl_strip_panel *codes,
             read_two_terms(packing, codes, v, term, weights);
             products[v] = add_term(packing, products[v], weights[0], x[0]);
             products[v] = add_term(packing, products[v], weights[1], x[1]);
-            SETTLE(products[v]);
+            TL_KEEP_IN_REGISTER(products[v]);
         }
     }
     TL_UNROLL
@@ -141,8 +130,8 @@ TL_INLINE void multiply_row_as(tl_packing packing, const tl_strip_product *produ
     for (int64_t i = 0; i < count; i++) {
         memset(sums + i * TL_TILE_VECTORS, 0, TL_PANEL_WIDTH * sizeof(float));
         /* The groups draw in what lies ahead of their codes; this is for the scales before them. */
-        for (int64_t at = 0; at < head_bytes; at += CACHE_LINE)
-            prefetch(&panels[i], BYTES_AHEAD + at, CACHE_LINE);
+        for (int64_t at = 0; at < head_bytes; at += TL_LINE_BYTES)
+            prefetch(&panels[i], BYTES_AHEAD + at, TL_LINE_BYTES);
     }
     for (int64_t group = 0; group < p.groups; group++)
         for (int64_t i = 0; i < count; i++) {
@@ -220,7 +209,7 @@ TL_INLINE void multiply_tile(tl_packing packing, int rows, const tl_strip_produc
                 TL_UNROLL
                 for (int v = 0; v < TL_TILE_VECTORS; v++) {
                     products[r][v] = add_term(packing, products[r][v], terms[v], x);
-                    SETTLE(products[r][v]);
+                    TL_KEEP_IN_REGISTER(products[r][v]);
                 }
             }
         }

@@ -1,7 +1,7 @@
 /* The register tile, run down the pixels of a block. A tile may be only 16 deep, so what happens
  * between two of them is kept short. */
 #include "kernels/convolution/parts.h"
-#include "kernels/simd/channels.h"
+#include "kernels/simd/lanes.h"
 #include "kernels/simd/tile.h"
 
 TL_INLINE void accumulate(const tl_panel_product *product, bool indirect, int rows, int vectors,
@@ -83,7 +83,7 @@ TL_INLINE void multiply_whole_tiles(const tl_panel_product *product, bool indire
             EACH_SUM(r, v) {
                 if (v * TL_LANES % TL_LINE_FLOATS != 0) continue;
                 int64_t offset = (TL_TILE_ROWS + r) * stride + v * TL_LANES;
-                tl_claim_line((uintptr_t)line + (uintptr_t)offset * sizeof(float));
+                tl_claim_line(tl_floats_after(line, offset));
             }
         }
         tl_tile tile;

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "kernels/simd/channels.h"
+#include "kernels/simd/lanes.h"
 
 /* Sums are taken over runs of this many vectors at most, and then added up, to bound the error. */
 enum { MOST_VECTORS = 4, LONGEST_RUN = 256 };

@@ -124,7 +124,7 @@ TL_INLINE void multiply_tiles(tile_sums *sums, int point, int tiles, const int16
     enum { PAIRS_AHEAD = 32 };
     tl_vi parts[TILES_AT_ONCE][VECTORS] = {0};
     for (const int16_t *end = inputs + channels; inputs < end; inputs += 2, weights++) {
-        tl_prefetch_after(weights, PAIRS_AHEAD * sizeof *weights);
+        tl_fetch_line((uintptr_t)weights + PAIRS_AHEAD * sizeof *weights);
         tl_vs low = (*weights)[0], high = (*weights)[1];
         TL_UNROLL
         for (int64_t t = 0; t < tiles; t++) {

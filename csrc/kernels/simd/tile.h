@@ -8,6 +8,7 @@
 
 #include "kernels/gemm.h"
 #include "kernels/simd/activation.h"
+#include "kernels/simd/prefetch.h"
 
 #if TL_LANES == 16
 #define TL_TILE_ROWS 8
@@ -75,10 +76,8 @@ TL_INLINE void tl_tile_accumulate(tl_tile *tile, int rows, int vectors, const fl
     int64_t k = 0;
     for (; k + TL_DEPTH_UNROLL <= depth; k += TL_DEPTH_UNROLL) {
         if (ahead) {
-            /* NOLINTBEGIN(performance-no-int-to-ptr): a pointer may not leave its buffer */
-            __builtin_prefetch((const void *)ahead->at, 0, 2);
-            __builtin_prefetch((const void *)(ahead->at + 64), 0, 2);
-            /* NOLINTEND(performance-no-int-to-ptr) */
+            tl_fetch_line_to_l2(ahead->at);
+            tl_fetch_line_to_l2(ahead->at + TL_LINE_BYTES);
             ahead->at += ahead->stride;
         }
         TL_UNROLL

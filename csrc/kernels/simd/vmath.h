@@ -25,6 +25,10 @@ TL_INLINE tl_vf tl_vf_horner(tl_vf x, const float *coefficients, int count) {
 #define TL_VF_POLYNOMIAL(x, ...)                                                                   \
     tl_vf_horner((x), (const float[]){__VA_ARGS__}, TL_COUNT_OF(((const float[]){__VA_ARGS__})))
 
+TL_INLINE tl_vf tl_vf_add_times(tl_vf sum, double factor, tl_vf x) {
+    return tl_vf_fma(tl_vf_splat((float)factor), x, sum);
+}
+
 /* NaN comes through. */
 TL_INLINE tl_vf tl_vf_clamp(tl_vf x, float low, float high) {
     return tl_vf_min(tl_vf_splat(high), tl_vf_max(tl_vf_splat(low), x));

@@ -1,212 +1,88 @@
-/* The transforms of F(4x4, 3x3) at the points 0, +-NEAR, +-FAR and infinity, which lose half as
- * much accuracy as 0, +-1 and +-2. Lagrange's denominators are all in the output's transform. */
-#include "kernels/convolution/parts.h"
-#include "kernels/simd/channels.h"
+/* The transforms of Winograd's convolution, for inputs and outputs. Both would spend most of their
+ * time waiting for the image, so they fetch the next patch's lines while they work on one. */
+#include "kernels/convolution/winograd.h"
+
+#include "kernels/simd/lanes.h"
 #include "kernels/simd/tile.h"
 
-#define NEAR 0.70710678118654752
-#define FAR 1.41421356237309505
 #define NEAR_WEIGHT (-2.0 / 3)
 #define FAR_WEIGHT (1.0 / 6)
 
-TL_INLINE tl_vf add_times(tl_vf sum, double factor, tl_vf x) {
-    return tl_vf_fma(tl_vf_splat((float)factor), x, sum);
-}
-
-/* NULL in the padding. */
-static inline const float *input_at(const tl_convolution *convolution, tl_patch patch,
-                                    int64_t tap_z, int64_t tap_y, int64_t tap_x) {
-    const tl_axis *axes = convolution->window.axes;
-    int64_t z = tl_tap_position(&axes[TL_DEPTH], patch.z, tap_z);
-    int64_t y = tl_tap_position(&axes[TL_HEIGHT], patch.y, tap_y);
-    int64_t x = tl_tap_position(&axes[TL_WIDTH], patch.x, tap_x);
-    if (!tl_is_inside(&axes[TL_DEPTH], z) || !tl_is_inside(&axes[TL_HEIGHT], y) ||
-        !tl_is_inside(&axes[TL_WIDTH], x))
-        return NULL;
-    return tl_pixel(
-        convolution->in,
-        ((patch.image * axes[TL_DEPTH].in + z) * axes[TL_HEIGHT].in + y) * axes[TL_WIDTH].in + x);
-}
-
 /* Inputs. */
 
-TL_INLINE void transform_inputs(const tl_vf *d, float *to, int64_t stride) {
-    tl_vf near_even = add_times(d[4], -2, d[2]);
-    tl_vf near_odd = add_times(d[3], -2, d[1]);
-    tl_vf far_even = add_times(d[4], -0.5, d[2]);
-    tl_vf far_odd = add_times(d[3], -0.5, d[1]);
-    tl_vf_store(to, add_times(d[0] + d[4], -2.5, d[2]));
-    tl_vf_store(to + stride, add_times(near_even, NEAR, near_odd));
-    tl_vf_store(to + 2 * stride, add_times(near_even, -NEAR, near_odd));
-    tl_vf_store(to + 3 * stride, add_times(far_even, FAR, far_odd));
-    tl_vf_store(to + 4 * stride, add_times(far_even, -FAR, far_odd));
-    tl_vf_store(to + 5 * stride, add_times(d[1] + d[5], -2.5, d[3]));
-}
-
-/* `pixels` are NULL in the padding. */
-TL_INLINE void transform_input_lanes(const float *const *pixels, bool is_whole, int64_t channel,
-                                     int lanes, float *to, int64_t point_stride) {
-    tl_vf half[TL_PATCH_IN][TL_PATCH_IN];
-    for (int y = 0; y < TL_PATCH_IN; y++) {
-        tl_vf row[TL_PATCH_IN];
-        TL_UNROLL
-        for (int x = 0; x < TL_PATCH_IN; x++) {
-            const float *pixel = pixels[y * TL_PATCH_IN + x];
-            row[x] = is_whole || pixel ? tl_load_lanes(pixel + channel, lanes) : (tl_vf){0};
-        }
-        transform_inputs(row, (float *)&half[0][y], (int64_t)TL_PATCH_IN * TL_LANES);
-    }
-    for (int x = 0; x < TL_PATCH_IN; x++)
-        transform_inputs(half[x], to + x * point_stride, TL_PATCH_IN * point_stride);
-}
-
-static void transform_input(const tl_convolution *convolution, tl_patch patch, int64_t tap_z,
-                            int64_t channel, int64_t channels, float *to, int64_t point_stride) {
-    const tl_axis *axes = convolution->window.axes;
-    const float *pixels[TL_PATCH_POINTS];
-    const float *first = input_at(convolution, patch, tap_z, 0, 0);
-    bool is_whole = first && input_at(convolution, patch, tap_z, TL_PATCH_IN - 1, TL_PATCH_IN - 1);
-    int64_t stride = axes[TL_WIDTH].dilation * convolution->in.pitch;
-    int64_t row_stride = axes[TL_HEIGHT].dilation * axes[TL_WIDTH].in * convolution->in.pitch;
-    for (int y = 0; y < TL_PATCH_IN; y++) {
+/* Where a channel of each of a patch's inputs lies, or `padding`. */
+static void find_inputs(const tl_convolution *convolution, tl_patch patch, int64_t tap_z,
+                        int64_t channel, const float *padding, const float **pixels) {
+    const tl_axis *depth = &convolution->window.axes[TL_DEPTH];
+    const tl_axis height = convolution->window.axes[TL_HEIGHT];
+    const tl_axis width = convolution->window.axes[TL_WIDTH];
+    const tl_pixels in = {convolution->in.data + channel, convolution->in.pitch};
+    int64_t z = tl_tap_position(depth, patch.z, tap_z), left = tl_tap_position(&width, patch.x, 0);
+    bool is_wide = left >= 0 && left + (TL_PATCH_IN - 1) * width.dilation < width.in;
+    for (int tap_y = 0; tap_y < TL_PATCH_IN; tap_y++, pixels += TL_PATCH_IN) {
+        int64_t y = tl_tap_position(&height, patch.y, tap_y);
+        bool has_row = tl_is_inside(depth, z) && tl_is_inside(&height, y);
+        int64_t first = ((patch.image * depth->in + z) * height.in + y) * width.in + left;
         TL_UNROLL
         for (int x = 0; x < TL_PATCH_IN; x++)
-            pixels[y * TL_PATCH_IN + x] = is_whole ? first + y * row_stride + x * stride
-                                                   : input_at(convolution, patch, tap_z, y, x);
-    }
-    for (int64_t c = 0; c < channels; c += TL_LANES) {
-        if (c + TL_LANES > channels)
-            transform_input_lanes(pixels, false, channel + c, (int)(channels - c), to + c,
-                                  point_stride);
-        else if (is_whole)
-            transform_input_lanes(pixels, true, channel + c, TL_LANES, to + c, point_stride);
-        else transform_input_lanes(pixels, false, channel + c, TL_LANES, to + c, point_stride);
+            pixels[x] = has_row && (is_wide || tl_is_inside(&width, left + x * width.dilation))
+                            ? tl_pixel(in, first + x * width.dilation)
+                            : padding;
     }
 }
 
-/* Weights. Along each axis, three taps become their polynomial's value at a point. */
-
-static const float inner_points[] = {0, NEAR, -NEAR, FAR, -FAR};
-
-TL_INLINE tl_vf evaluate(float point, const float *taps, int64_t stride) {
-    tl_vf x = tl_vf_splat(point);
-    return tl_vf_fma(tl_vf_fma(tl_vf_load(taps + 2 * stride), x, tl_vf_load(taps + stride)), x,
-                     tl_vf_load(taps));
+TL_INLINE void transform_six(const tl_vf *d, float *to, int64_t stride) {
+    tl_vf near_even = tl_vf_add_times(d[4], -2, d[2]);
+    tl_vf near_odd = tl_vf_add_times(d[3], -2, d[1]);
+    tl_vf far_even = tl_vf_add_times(d[4], -0.5, d[2]);
+    tl_vf far_odd = tl_vf_add_times(d[3], -0.5, d[1]);
+    tl_vf_store(to, tl_vf_add_times(d[0] + d[4], -2.5, d[2]));
+    tl_vf_store(to + stride, tl_vf_add_times(near_even, TL_NEAR_POINT, near_odd));
+    tl_vf_store(to + 2 * stride, tl_vf_add_times(near_even, -TL_NEAR_POINT, near_odd));
+    tl_vf_store(to + 3 * stride, tl_vf_add_times(far_even, TL_FAR_POINT, far_odd));
+    tl_vf_store(to + 4 * stride, tl_vf_add_times(far_even, -TL_FAR_POINT, far_odd));
+    tl_vf_store(to + 5 * stride, tl_vf_add_times(d[1] + d[5], -2.5, d[3]));
 }
 
-static void transform_weights(int row, const float *from, int64_t tap_stride, float *to) {
-    float point = inner_points[row];
-    for (int64_t i = 0; i < 3 * tap_stride; i += TL_PANEL_WIDTH) {
+TL_INLINE void transform_input_lanes(const float *const *pixels, const float *const *next,
+                                     int64_t channel, int lanes, float *to, int64_t point_stride) {
+    tl_vf half[TL_PATCH_IN][TL_PATCH_IN];
+    for (int64_t y = 0; y < TL_PATCH_IN; y++) {
+        tl_vf row[TL_PATCH_IN];
         TL_UNROLL
-        for (int64_t at = i; at < i + TL_PANEL_WIDTH; at += TL_LANES)
-            tl_vf_store(to + at, evaluate(point, from + at, 3 * tap_stride));
+        for (int64_t x = 0; x < TL_PATCH_IN; x++)
+            row[x] = tl_load_lanes(pixels[y * TL_PATCH_IN + x] + channel, lanes);
+        transform_six(row, (float *)&half[0][y], (int64_t)TL_PATCH_IN * TL_LANES);
     }
-}
-
-TL_INLINE void multiply_first_patches(tl_panel_product *product, float point, const float *taps,
-                                      bool keeps, float *panel) {
-    const float *a[TL_FIRST_PATCHES];
+    /* The vectors of a line share its fetching. */
+    enum { SHARES = TL_LINE_FLOATS / TL_LANES, LINES = TL_PATCH_POINTS / SHARES };
+    next += channel / TL_LANES % SHARES * LINES;
     TL_UNROLL
-    for (int r = 0; r < TL_FIRST_PATCHES; r++)
-        a[r] = product->a + TL_MIN(r, product->rows - 1) * product->a_stride;
-    int64_t depth = product->depth;
-    uintptr_t ahead = product->ahead;
-    uintptr_t ahead_stride = product->ahead_stride / TL_DEPTH_UNROLL;
-    tl_tile tile;
-    tl_tile_start(&tile);
-    for (int64_t k = 0; k < depth; k++, ahead += ahead_stride) {
-        __builtin_prefetch((const void *)ahead, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
-        tl_vf b[TL_TILE_VECTORS];
-        TL_UNROLL
-        for (int64_t v = 0; v < TL_TILE_VECTORS; v++) {
-            b[v] =
-                evaluate(point, taps + k * TL_PANEL_WIDTH + v * TL_LANES, depth * TL_PANEL_WIDTH);
-            if (keeps) tl_vf_store(panel + k * TL_PANEL_WIDTH + v * TL_LANES, b[v]);
-        }
-        TL_UNROLL
-        for (int r = 0; r < TL_FIRST_PATCHES; r++) {
-            tl_vf x = tl_vf_splat(a[r][k]);
-            TL_UNROLL
-            for (int v = 0; v < TL_TILE_VECTORS; v++) tl_tile_fma(&tile.sums[r][v], x, b[v]);
-        }
-    }
-    product->ahead = ahead;
-    if (product->epilogue.residual)
-        tl_tile_add(&tile, TL_FIRST_PATCHES, TL_TILE_VECTORS, product->c, TL_PANEL_WIDTH);
-    TL_UNROLL
-    for (int64_t i = 0; i < (int64_t)TL_FIRST_PATCHES * TL_TILE_VECTORS; i++)
-        tl_vf_store(product->c + i * TL_LANES, tile.sums[i / TL_TILE_VECTORS][i % TL_TILE_VECTORS]);
+    for (int i = 0; i < LINES; i++) tl_fetch_line(tl_floats_after(next[i], channel));
+    for (int x = 0; x < TL_PATCH_IN; x++)
+        transform_six(half[x], to + x * point_stride, TL_PATCH_IN * point_stride);
 }
 
-static void transform_and_multiply(tl_panel_product *product, int column, const float *taps,
-                                   float *panel) {
-    if (product->rows > TL_FIRST_PATCHES)
-        multiply_first_patches(product, inner_points[column], taps, true, panel);
-    else multiply_first_patches(product, inner_points[column], taps, false, panel);
-}
-
-#if TL_LANES == 16
-TL_INLINE void add_to_patches(tl_vf *sums, const float *inputs, tl_vf weight) {
-    TL_UNROLL
-    for (int64_t p = 0; p < TL_FIRST_PATCHES; p++)
-        sums[p] = tl_vf_fma(tl_vf_splat(inputs[p * TL_PATCH_PITCH]), weight, sums[p]);
-}
-
-/* One row of the points, for one vector of the panel. The rows share the fetching of the next
- * block's weights, from `*ahead` on. */
-TL_INLINE void multiply_row_of_points(const tl_patch_product *product, int row, bool is_inner,
-                                      int64_t lane, uintptr_t *ahead) {
-    enum { BYTES_AHEAD = 9 * sizeof(tl_vf) / TL_PATCH_IN };
-    int64_t tap_stride = product->depth * TL_PANEL_WIDTH, stride = product->input_stride;
-    const float *inputs = product->inputs + row * stride * TL_PATCH_IN;
-    const float *taps = product->weights + lane + (row == TL_PATCH_IN - 1 ? 6 * tap_stride : 0);
-    float *to = product->sums + row * product->output_stride * TL_PATCH_IN + lane;
-    float point = is_inner ? inner_points[row] : 0;
-    tl_vf sums[TL_PATCH_IN][TL_FIRST_PATCHES] = {0};
-    for (const float *end = inputs + product->depth; inputs < end;
-         inputs++, taps += TL_PANEL_WIDTH) {
-        /* NOLINTBEGIN(performance-no-int-to-ptr) */
-        __builtin_prefetch((const void *)*ahead, 0, 2);
-        __builtin_prefetch((const void *)(*ahead + TL_ALIGNMENT), 0, 2);
-        /* NOLINTEND(performance-no-int-to-ptr) */
-        *ahead += BYTES_AHEAD;
-        tl_vf g[3];
-        TL_UNROLL
-        for (int64_t x = 0; x < 3; x++)
-            g[x] = is_inner ? evaluate(point, taps + x * tap_stride, 3 * tap_stride)
-                            : tl_vf_load(taps + x * tap_stride);
-        add_to_patches(sums[0], inputs, g[0]);
-        add_to_patches(sums[5], inputs + 5 * stride, g[2]);
-        tl_vf even = add_times(g[0], 0.5, g[2]);
-        add_to_patches(sums[1], inputs + stride, add_times(even, NEAR, g[1]));
-        add_to_patches(sums[2], inputs + 2 * stride, add_times(even, -NEAR, g[1]));
-        even = g[0] + (g[2] + g[2]);
-        add_to_patches(sums[3], inputs + 3 * stride, add_times(even, FAR, g[1]));
-        add_to_patches(sums[4], inputs + 4 * stride, add_times(even, -FAR, g[1]));
-    }
-    int64_t output_stride = product->output_stride;
-    bool adds = product->adds;
-    TL_UNROLL
-    for (int x = 0; x < TL_PATCH_IN; x++, to += output_stride) {
-        TL_UNROLL
-        for (int64_t p = 0; p < TL_FIRST_PATCHES; p++) {
-            float *at = to + p * TL_PANEL_WIDTH;
-            tl_vf_store(at, adds ? sums[x][p] + tl_vf_load(at) : sums[x][p]);
-        }
+static void transform_inputs(const tl_convolution *convolution, const tl_patch *patches,
+                             int64_t tap_z, int64_t channel, int64_t channels, tl_points to) {
+    _Alignas(TL_LINE_BYTES) static const float zeros[TL_MOST_PATCH_DEPTH];
+    const float *tables[2][TL_PATCH_POINTS];
+    find_inputs(convolution, patches[0], tap_z, channel, zeros, tables[0]);
+    for (int64_t p = 0; p < to.patches; p++, to.data += to.patch_stride) {
+        const float **pixels = tables[p % 2], **next = tables[1 - p % 2];
+        if (p + 1 < to.patches)
+            find_inputs(convolution, patches[p + 1], tap_z, channel, zeros, next);
+        else if (channel + channels < convolution->filter->inputs)
+            find_inputs(convolution, patches[0], tap_z, channel + channels, zeros, next);
+        else next = pixels;
+        int64_t c = 0;
+        for (; c + TL_LANES <= channels; c += TL_LANES)
+            transform_input_lanes(pixels, next, c, TL_LANES, to.data + c, to.point_stride);
+        if (c < channels)
+            transform_input_lanes(pixels, next, c, (int)(channels - c), to.data + c,
+                                  to.point_stride);
     }
 }
-
-static void multiply_in_registers(const tl_patch_product *product) {
-    uintptr_t ahead = (uintptr_t)(product->weights + 9 * product->depth * TL_PANEL_WIDTH);
-    for (int64_t lane = 0; lane < TL_PANEL_WIDTH; lane += TL_LANES) {
-        for (int row = 0; row < TL_PATCH_IN; row++) {
-            if (row == 0 || row == TL_PATCH_IN - 1)
-                multiply_row_of_points(product, row, false, lane, &ahead);
-            else multiply_row_of_points(product, row, true, lane, &ahead);
-        }
-    }
-}
-#endif
 
 /* Outputs. */
 
@@ -218,33 +94,13 @@ TL_INLINE void transform_sums(const float *from, int64_t stride, tl_vf *to, int6
     tl_vf near_odd = m[1] - m[2];
     tl_vf far_even = m[3] + m[4];
     tl_vf far_odd = m[3] - m[4];
-    to[0] = add_times(add_times(m[0], NEAR_WEIGHT, near_even), FAR_WEIGHT, far_even);
-    to[to_stride] = add_times(near_odd * (float)(NEAR_WEIGHT * NEAR), FAR_WEIGHT * FAR, far_odd);
+    to[0] = tl_vf_add_times(tl_vf_add_times(m[0], NEAR_WEIGHT, near_even), FAR_WEIGHT, far_even);
+    to[to_stride] = tl_vf_add_times(near_odd * (float)(NEAR_WEIGHT * TL_NEAR_POINT),
+                                    FAR_WEIGHT * TL_FAR_POINT, far_odd);
     to[2 * to_stride] = (far_even - near_even) * (float)(FAR_WEIGHT * 2);
     to[3 * to_stride] =
-        add_times(add_times(m[5], NEAR_WEIGHT * NEAR / 2, near_odd), FAR_WEIGHT * FAR * 2, far_odd);
-}
-
-/* One vector of one output pixel, by the definition. */
-static tl_vf convolve_plainly(const tl_convolution *convolution, tl_patch at, int64_t channel) {
-    const tl_filter *filter = convolution->filter;
-    int64_t column = channel % TL_PANEL_WIDTH;
-    const float *weights =
-        filter->weights + (channel - column) * filter->inputs * filter->taps + column;
-    tl_vf total = {0};
-    for (int64_t k = 0; k < filter->inputs; k += filter->block) {
-        int64_t depth = TL_MIN(filter->block, filter->inputs - k);
-        for (int64_t tap = 0; tap < filter->taps; tap++, weights += depth * TL_PANEL_WIDTH) {
-            const float *pixel = input_at(convolution, at, tap / 9, tap / 3 % 3, tap % 3);
-            if (!pixel) continue;
-            tl_vf sum = {0};
-            for (int64_t i = 0; i < depth; i++)
-                sum = tl_vf_fma(tl_vf_splat(pixel[k + i]), tl_vf_load(weights + i * TL_PANEL_WIDTH),
-                                sum);
-            total += sum;
-        }
-    }
-    return total;
+        tl_vf_add_times(tl_vf_add_times(m[5], NEAR_WEIGHT * TL_NEAR_POINT / 2, near_odd),
+                        FAR_WEIGHT * TL_FAR_POINT * 2, far_odd);
 }
 
 /* The transforms smear a NaN or an infinity over the patch, and may overflow where the sum does
@@ -252,81 +108,164 @@ static tl_vf convolve_plainly(const tl_convolution *convolution, tl_patch at, in
  * leaves a row of the patch out of its reach. So a patch is computed again if it is not all finite,
  * or if one of its rows dwarfs another. */
 #define MOST_ROW_CONTRAST 128
+
+/* One vector of each output of a patch, by the definition. */
 static __attribute__((noinline)) void redo_patch(const tl_convolution *convolution, tl_patch patch,
                                                  int64_t channel, tl_vf (*outputs)[TL_PATCH_OUT]) {
-    const tl_axis *axes = convolution->window.axes;
-    for (int y = 0; y < TL_PATCH_OUT; y++) {
-        for (int x = 0; x < TL_PATCH_OUT; x++) {
-            tl_patch at = {patch.image, patch.z, patch.y + y * axes[TL_HEIGHT].dilation,
-                           patch.x + x * axes[TL_WIDTH].dilation};
-            outputs[y][x] = convolve_plainly(convolution, at, channel);
+    const tl_filter *filter = convolution->filter;
+    int64_t column = channel % TL_PANEL_WIDTH;
+    const float *weights =
+        filter->weights + (channel - column) * filter->inputs * filter->taps + column;
+    const float *pixels[TL_PATCH_POINTS];
+    memset(outputs, 0, TL_PATCH_OUT * sizeof *outputs);
+    for (int64_t k = 0; k < filter->inputs; k += filter->block) {
+        int64_t depth = TL_MIN(filter->block, filter->inputs - k);
+        for (int64_t tap = 0; tap < filter->taps; tap++, weights += depth * TL_PANEL_WIDTH) {
+            if (tap % 9 == 0) find_inputs(convolution, patch, tap / 9, k, NULL, pixels);
+            for (int at = 0; at < TL_PATCH_OUT * TL_PATCH_OUT; at++) {
+                int y = at / TL_PATCH_OUT, x = at % TL_PATCH_OUT;
+                const float *pixel = pixels[(y + tap / 3 % 3) * TL_PATCH_IN + x + tap % 3];
+                tl_vf sum = {0};
+                for (int64_t i = 0; pixel && i < depth; i++)
+                    sum = tl_vf_add_times(sum, pixel[i], tl_vf_load(weights + i * TL_PANEL_WIDTH));
+                outputs[y][x] += sum;
+            }
         }
     }
 }
 
-TL_INLINE void transform_output_lanes(const tl_convolution *convolution, tl_patch patch,
-                                      int64_t channel, int lanes, const float *from,
-                                      int64_t point_stride) {
-    tl_vf half[TL_PATCH_OUT][TL_PATCH_IN];
-    tl_vf outputs[TL_PATCH_OUT][TL_PATCH_OUT];
-    const tl_axis height = convolution->window.axes[TL_HEIGHT];
-    tl_vf total = {0}, least = tl_vf_splat(__builtin_inff());
-    for (int x = 0; x < TL_PATCH_IN; x++)
-        transform_sums(from + x * point_stride, TL_PATCH_IN * point_stride, &half[0][x],
-                       TL_PATCH_IN);
-    for (int y = 0; y < TL_PATCH_OUT; y++) {
-        transform_sums((const float *)half[y], TL_LANES, outputs[y], 1);
-        tl_vf row = (tl_vf_abs(outputs[y][0]) + tl_vf_abs(outputs[y][1])) +
-                    (tl_vf_abs(outputs[y][2]) + tl_vf_abs(outputs[y][3]));
-        total += row;
-        if (patch.y + y * height.dilation < height.out) least = tl_vf_min(least, row);
-    }
-    /* NaN fails the comparison, and infinity gives NaN. */
-    if (TL_UNLIKELY(
-            !(tl_vf_sum(total * 0 + total - least * (TL_PATCH_OUT * MOST_ROW_CONTRAST)) <= 0)))
-        redo_patch(convolution, patch, channel, outputs);
+/* The outputs of a patch that lie inside the image. Steps count pixels. */
+typedef struct patch_outputs {
+    int64_t first, down, across;
+    int rows, columns;
+} patch_outputs;
 
-    const tl_axis width = convolution->window.axes[TL_WIDTH];
-    const tl_activation activation = convolution->activation;
-    const tl_pixels residual = convolution->residual;
-    const tl_pixels out = convolution->out;
+static inline int outputs_inside(const tl_axis *axis, int64_t first) {
+    int count = TL_PATCH_OUT;
+    while (first + (count - 1) * axis->dilation >= axis->out) count--;
+    return count;
+}
+
+static inline patch_outputs find_outputs(const tl_convolution *convolution, tl_patch patch) {
+    const tl_axis *height = &convolution->window.axes[TL_HEIGHT];
+    const tl_axis *width = &convolution->window.axes[TL_WIDTH];
     int64_t plane = patch.image * convolution->window.axes[TL_DEPTH].out + patch.z;
+    return (patch_outputs){.first = (plane * height->out + patch.y) * width->out + patch.x,
+                           .down = height->dilation * width->out,
+                           .across = width->dilation,
+                           .rows = outputs_inside(height, patch.y),
+                           .columns = outputs_inside(width, patch.x)};
+}
+
+/* Runs a statement for output (y, x) of a patch, with `at` on its channel in `pixels`. */
+#define EACH_OUTPUT(place, pixels, channel, ...)                                                   \
+    do {                                                                                           \
+        int64_t across = (place).across * (pixels).pitch;                                          \
+        for (int y = 0; y < (place).rows; y++) {                                                   \
+            float *start = tl_pixel(pixels, (place).first + y * (place).down) + (channel);         \
+            TL_UNROLL                                                                              \
+            for (int x = 0; x < TL_PATCH_OUT; x++) {                                               \
+                if (x >= (place).columns) break;                                                   \
+                float *at = start + x * across;                                                    \
+                __VA_ARGS__;                                                                       \
+            }                                                                                      \
+        }                                                                                          \
+    } while (0)
+
+/* One vector of channels of one patch. */
+typedef struct patch_vector {
+    tl_vf half[TL_PATCH_OUT][TL_PATCH_IN]; /* transformed along one axis */
+    tl_vf outputs[TL_PATCH_OUT][TL_PATCH_OUT];
+    tl_vf doubt; /* its lanes add up to 0 at most if the outputs can be trusted */
+} patch_vector;
+
+TL_INLINE void transform_rows(patch_vector *vector, int rows) {
+    tl_vf total = {0}, least = tl_vf_splat(__builtin_inff());
+    for (int y = 0; y < rows; y++) {
+        tl_vf row[TL_PATCH_OUT];
+        transform_sums((const float *)vector->half[y], TL_LANES, row, 1);
+        TL_UNROLL
+        for (int x = 0; x < TL_PATCH_OUT; x++) vector->outputs[y][x] = row[x];
+        tl_vf size =
+            (tl_vf_abs(row[0]) + tl_vf_abs(row[1])) + (tl_vf_abs(row[2]) + tl_vf_abs(row[3]));
+        total += size;
+        least = tl_vf_min(least, size);
+    }
+    /* Infinity gives NaN. */
+    vector->doubt = total * 0 + tl_vf_add_times(total, -TL_PATCH_OUT * MOST_ROW_CONTRAST, least);
+}
+
+TL_INLINE void store_outputs(const tl_convolution *convolution, patch_outputs place,
+                             int64_t channel, int lanes, tl_vf (*outputs)[TL_PATCH_OUT]) {
+    const tl_activation activation = convolution->activation;
+    const tl_pixels residual = convolution->residual, out = convolution->out;
     tl_vf bias = tl_vf_load(convolution->filter->bias + channel);
-    for (int y = 0; y < TL_PATCH_OUT && patch.y + y * height.dilation < height.out; y++) {
-        int64_t first = (plane * height.out + patch.y + y * height.dilation) * width.out + patch.x;
-        int x = 0;
-        for (; x < TL_PATCH_OUT && patch.x + x * width.dilation < width.out; x++) {
-            int64_t pixel = first + x * width.dilation;
+    if (residual.data)
+        EACH_OUTPUT(place, residual, channel, outputs[y][x] += tl_load_lanes(at, lanes));
+    if (activation.kind == TL_ACTIVATION_CLAMP) {
+        EACH_OUTPUT(place, out, channel, {
             tl_vf sum = outputs[y][x] + bias;
-            if (residual.data) sum += tl_load_lanes(tl_pixel(residual, pixel) + channel, lanes);
-            if (activation.kind == TL_ACTIVATION_CLAMP)
-                sum = tl_vf_clamp(sum, activation.low, activation.high);
-            tl_vf_store_first(tl_pixel(out, pixel) + channel, sum, lanes);
-        }
-        if (activation.kind > TL_ACTIVATION_CLAMP)
-            tl_activate_rows(&convolution->activation, tl_pixel(out, first) + channel,
-                             width.dilation * out.pitch, x, lanes);
+            tl_store_lanes(at, tl_vf_clamp(sum, activation.low, activation.high), lanes);
+        });
+        return;
     }
+    for (int y = 0; y < place.rows; y++) {
+        TL_UNROLL
+        for (int x = 0; x < TL_PATCH_OUT; x++) outputs[y][x] += bias;
+    }
+    if (activation.kind != TL_ACTIVATION_NONE)
+        tl_activate_rows(&activation, (float *)outputs, 0, 1,
+                         (int64_t)place.rows * TL_PATCH_OUT * TL_LANES);
+    EACH_OUTPUT(place, out, channel, tl_store_lanes(at, outputs[y][x], lanes));
 }
 
-static void transform_output(const tl_convolution *convolution, tl_patch patch, int64_t channel,
-                             const float *from, int64_t point_stride) {
+TL_INLINE void claim_outputs(const tl_convolution *convolution, patch_outputs place,
+                             int64_t channel) {
+    const tl_pixels residual = convolution->residual, out = convolution->out;
+    EACH_OUTPUT(place, out, channel, tl_claim_line((uintptr_t)at));
+    if (residual.data && residual.data != out.data)
+        EACH_OUTPUT(place, residual, channel, tl_fetch_line((uintptr_t)at));
+}
+
+/* Each step has a loop of its own over a few patches. In one loop, the core would spend most of its
+ * time on a long run of dependent instructions. */
+static void transform_outputs(const tl_convolution *convolution, const tl_patch *patches,
+                              int64_t channel, tl_points from) {
+    enum { AT_ONCE = 64 / TL_PANEL_WIDTH };
+    patch_vector vectors[AT_ONCE][TL_TILE_VECTORS];
+    patch_outputs places[AT_ONCE];
     int columns = (int)TL_MIN(convolution->filter->outputs - channel, TL_PANEL_WIDTH);
-    for (int c = 0; c < columns; c += TL_LANES) {
-        if (c + TL_LANES <= columns)
-            transform_output_lanes(convolution, patch, channel + c, TL_LANES, from + c,
-                                   point_stride);
-        else
-            transform_output_lanes(convolution, patch, channel + c, columns - c, from + c,
-                                   point_stride);
+    for (int64_t first = 0; first < from.patches; first += AT_ONCE) {
+        int count = (int)TL_MIN(from.patches - first, AT_ONCE);
+        for (int64_t x = 0; x < TL_PATCH_IN; x++)
+            for (int64_t p = 0; p < count; p++) {
+                const float *sums =
+                    from.data + x * from.point_stride + (first + p) * TL_PANEL_WIDTH;
+                TL_UNROLL
+                for (int64_t v = 0; v < TL_TILE_VECTORS; v++)
+                    transform_sums(sums + v * TL_LANES, TL_PATCH_IN * from.point_stride,
+                                   &vectors[p][v].half[0][x], TL_PATCH_IN);
+            }
+        for (int p = 0; p < count; p++) {
+            places[p] = find_outputs(convolution, patches[first + p]);
+            for (int c = 0; c < columns; c += TL_LANES) {
+                if (c % TL_LINE_FLOATS == 0) claim_outputs(convolution, places[p], channel + c);
+                transform_rows(&vectors[p][c / TL_LANES], places[p].rows);
+            }
+        }
+        for (int p = 0; p < count; p++)
+            for (int c = 0; c < columns; c += TL_LANES) {
+                patch_vector *vector = &vectors[p][c / TL_LANES];
+                if (TL_UNLIKELY(!(tl_vf_sum(vector->doubt) <= 0)))
+                    redo_patch(convolution, patches[first + p], channel + c, vector->outputs);
+                if (c + TL_LANES <= columns)
+                    store_outputs(convolution, places[p], channel + c, TL_LANES, vector->outputs);
+                else
+                    store_outputs(convolution, places[p], channel + c, columns - c,
+                                  vector->outputs);
+            }
     }
 }
 
-const tl_winograd_kernels TL_FOR_THIS_ISA(tl_winograd) = {
-    .transform_input = transform_input,
-    .transform_weights = transform_weights,
-    .transform_and_multiply = transform_and_multiply,
-#if TL_LANES == 16
-    .multiply_in_registers = multiply_in_registers,
-#endif
-    .transform_output = transform_output};
+const tl_winograd_kernels TL_FOR_THIS_ISA(tl_winograd) = {.transform_inputs = transform_inputs,
+                                                          .transform_outputs = transform_outputs};
