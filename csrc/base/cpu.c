@@ -4,12 +4,16 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__aarch64__)
-#include "base/os/cores.h"
 #endif
+
+#include "base/os/cores.h"
+
+/* A larger cache is shared among several cores, as a rule. */
+enum { SMALLEST_L2 = 256 << 10, USUAL_L2 = 512 << 10, LARGEST_L2 = 2 << 20 };
 
 tl_isa tl_active_isa = TL_ISA_baseline;
 bool tl_uses_dot_products = false;
+int64_t tl_l2_floats = USUAL_L2 / sizeof(float);
 
 const char *tl_isa_name(tl_isa isa) {
 #define NAME(name, ...) #name,
@@ -65,6 +69,8 @@ bool tl_isa_has_dot_products(tl_isa isa) {
 }
 
 tl_status tl_select_isa(const char *name, tl_error *err) {
+    long l2 = tl_second_cache_bytes();
+    if (l2 > 0) tl_l2_floats = TL_MAX(SMALLEST_L2, TL_MIN(l2, LARGEST_L2)) / (long)sizeof(float);
     for (int isa = TL_ISA_COUNT - 1; isa >= 0; isa--) {
         if (tl_isa_runs_here(isa) && (!name || !*name || strcmp(name, tl_isa_name(isa)) == 0)) {
             tl_active_isa = isa;

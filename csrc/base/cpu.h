@@ -30,12 +30,15 @@ extern tl_isa tl_active_isa;
 /* Whether the integer kernels use the active set's dot products of bytes: AVX-VNNI, AVX-512 VNNI or
  * NEON's. */
 extern bool tl_uses_dot_products;
+/* The floats that fit a core's second-level cache, from which the kernels size their blocks. */
+extern int64_t tl_l2_floats;
 
 const char *tl_isa_name(tl_isa isa);
 bool tl_isa_runs_here(tl_isa isa);
 /* For a set that runs here. */
 bool tl_isa_has_dot_products(tl_isa isa);
-/* Activates the set called `name`, or for NULL or "" the best one, with its dot products. */
+/* Activates the set called `name`, or for NULL or "" the best one, with its dot products. Also
+ * sets tl_l2_floats. */
 tl_status tl_select_isa(const char *name, tl_error *err);
 
 #endif

@@ -16,6 +16,7 @@ enum {
     /* Long enough to bridge the serial stretches of a model, and the gap between two calls. */
     SPIN_NS = 1000000,
     PAUSES_PER_YIELD = 1024,
+    PAUSES_BEFORE_HELPING = 128,
     RANGES_PER_THREAD = 4,
     GRAINS_OF_A_FIRST_PIECE = 16,
 };
@@ -208,6 +209,54 @@ void tl_parallel_for(int64_t count, int64_t grain, tl_range_fn *range, void *con
     if (ranges > threads) ranges -= ranges % threads;
     range_job job = {range, context, count / ranges, count % ranges};
     tl_parallel_tasks(ranges, threads, run_range, &job);
+}
+
+/* Counts of rounds. Others watch `done`, so `claimed` has a line of its own, which stays put. */
+typedef struct round_part {
+    alignas(CACHE_LINE) _Atomic int64_t claimed;
+    alignas(CACHE_LINE) _Atomic int64_t done;
+} round_part;
+
+typedef struct rounds_job {
+    tl_round_fn *work;
+    void *context;
+    int64_t rounds;
+    int part_count;
+    round_part parts[TL_MOST_PARTS_OF_A_ROUND];
+} rounds_job;
+
+static bool take_part(rounds_job *job, int64_t round, int part) {
+    int64_t unclaimed = round;
+    if (atomic_load_explicit(&job->parts[part].claimed, memory_order_relaxed) != round ||
+        !atomic_compare_exchange_strong(&job->parts[part].claimed, &unclaimed, round + 1))
+        return false;
+    job->work(job->context, round, part);
+    atomic_store_explicit(&job->parts[part].done, round + 1, memory_order_release);
+    return true;
+}
+
+/* A thread takes over a part that nobody has claimed, so it waits only for work in progress. */
+static void take_rounds(void *context, int64_t own, int thread) {
+    (void)thread;
+    rounds_job *job = context;
+    bool is_deserted[TL_MOST_PARTS_OF_A_ROUND] = {false};
+    is_deserted[own] = true;
+    for (int64_t round = 0; round < job->rounds; round++)
+        for (int i = 0; i < job->part_count; i++) {
+            int part = (int)(own + i) % job->part_count;
+            _Atomic int64_t *done = &job->parts[part].done;
+            if (is_deserted[part]) is_deserted[part] = take_part(job, round, part) || part == own;
+            for (unsigned turns = 0; atomic_load_explicit(done, memory_order_acquire) <= round;) {
+                if (turns == PAUSES_BEFORE_HELPING)
+                    is_deserted[part] |= take_part(job, round, part);
+                relax(&turns);
+            }
+        }
+}
+
+void tl_parallel_rounds(int64_t rounds, int parts, tl_round_fn *work_on, void *context) {
+    rounds_job job = {.work = work_on, .context = context, .rounds = rounds, .part_count = parts};
+    tl_parallel_tasks(parts, parts, take_rounds, &job);
 }
 
 typedef struct stoppable_job {

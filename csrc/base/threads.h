@@ -28,8 +28,15 @@ typedef void tl_range_fn(void *context, int64_t begin, int64_t end);
  */
 void tl_parallel_for(int64_t count, int64_t grain, tl_range_fn *range, void *context);
 
-/* The same two for work that may be left unfinished, on the terms of base/watch.h. Once the call is
- * to stop they start no further task, or piece of a range. */
+enum { TL_MOST_PARTS_OF_A_ROUND = 16 };
+typedef void tl_round_fn(void *context, int64_t round, int part);
+
+/* Runs every part of each round, after all those of the round before. A part stays on one thread
+ * while that keeps up. Meeting after a round costs a fraction of starting a job. */
+void tl_parallel_rounds(int64_t rounds, int parts, tl_round_fn *work_on, void *context);
+
+/* The first two for work that may be left unfinished, on the terms of base/watch.h. Once the call
+ * is to stop they start no further task, or piece of a range. */
 void tl_stoppable_tasks(int64_t count, int max_threads, tl_task_fn *task, void *context);
 void tl_stoppable_for(int64_t count, int64_t grain, tl_range_fn *range, void *context);
 

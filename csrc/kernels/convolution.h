@@ -30,6 +30,7 @@ typedef struct tl_filter {
     int64_t taps;
     int64_t block; /* input channels */
     const float *weights;
+    bool is_finite;    /* each of them */
     const float *bias; /* followed by zeros, up to a whole panel */
     /* In place of `weights`: narrow ones in PyTorch's order, and a factor for each output, laid out
      * as the bias is. They are widened into the workspace for each convolution. */

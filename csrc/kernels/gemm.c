@@ -8,7 +8,7 @@ enum {
      * one that it takes to hand work over. */
     PANEL_ROWS_PER_THREAD = 1 << 13,
     /* Spare tasks let a thread that is ahead help one that was held up. */
-    MOST_TASKS_PER_THREAD = 8,
+    MOST_TASKS_PER_THREAD = 24,
     MULTIPLY_ADDS_PER_SPARE_TASK = 1 << 20,
     ROWS_THAT_REPAY_READING_B = 64,
     ROWS_THAT_REPAY_PACKING_B = 128,
@@ -88,7 +88,7 @@ static block_grid divide(const tl_gemm *gemm, int threads, int64_t blocks) {
                        .panels = tl_ceil_div(gemm->n, kernels->panel_width)};
     if (grid.pairs == 0 || grid.panels == 0) return grid;
     int64_t least_rows = gemm->packed_b ? ROWS_THAT_REPAY_READING_B : ROWS_THAT_REPAY_PACKING_B;
-    int64_t rows = TL_MAX(least_rows, TL_BLOCK_OF_A / TL_MAX(gemm->k, 1));
+    int64_t rows = TL_MAX(least_rows, tl_block_of_a() / TL_MAX(gemm->k, 1));
     grid.down = tl_ceil_div(gemm->m, rows);
     if (grid.down > 1 || gemm->m >= TL_MIN(gemm->n, least_rows * threads))
         grid.down = tl_round_up(grid.down, threads);

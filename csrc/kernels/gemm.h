@@ -12,8 +12,10 @@
 #include "kernels/activation.h"
 #include "kernels/strips.h"
 
+enum { TL_LINE_FLOATS = 64 / sizeof(float) };
+
 /* The floats of A that stay in L2 while the panels go by. */
-enum { TL_BLOCK_OF_A = 56 * 1024 };
+static inline int64_t tl_block_of_a(void) { return tl_l2_floats / 2; }
 
 /* Strides count elements, and may be zero or negative. */
 typedef struct tl_matrix {

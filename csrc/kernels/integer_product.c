@@ -45,7 +45,7 @@ static bool takes_winograd(const tl_integer_product *product) {
 }
 
 tl_integer_shares tl_share_integer_product(const tl_integer_product *product) {
-    enum { FASTER_THAN_FLOATS = 3, MOST_TILES = 30, TILE_INPUTS_IN_L2 = 4096 };
+    enum { FASTER_THAN_FLOATS = 3, MOST_TILES = 30, L2_FLOATS_PER_TILE_INPUT = 32 };
     int64_t k = tl_integer_product_depth(product);
     double work = tl_gemm_work(pixels_of(product), product->groups * product->n, k);
     tl_integer_shares shares = {.threads = tl_threads_for_work(work / FASTER_THAN_FLOATS),
@@ -54,7 +54,8 @@ tl_integer_shares tl_share_integer_product(const tl_integer_product *product) {
     int64_t rows = shares.is_winograd ? tiles_of(product) : pixels_of(product);
     int64_t most = TL_INTEGER_BLOCK_ROWS;
     if (shares.is_winograd)
-        most = TL_MAX(6, TL_MIN(MOST_TILES, TILE_INPUTS_IN_L2 / product->channels));
+        most = TL_MAX(
+            6, TL_MIN(MOST_TILES, tl_l2_floats / L2_FLOATS_PER_TILE_INPUT / product->channels));
     shares.row_blocks = tl_ceil_div(rows, most);
     /* Half a block still repays reading all the weights. */
     int64_t even = tl_round_up(shares.row_blocks, shares.threads);

@@ -56,6 +56,32 @@ static void every_task_runs_once(void) {
     }
 }
 
+enum { ROUNDS = 300 };
+
+typedef struct round_tally {
+    int parts;
+    int visits[ROUNDS][TL_MOST_PARTS_OF_A_ROUND];
+} round_tally;
+
+static void visit_part(void *context, int64_t round, int part) {
+    round_tally *counts = context;
+    for (int other = 0; round > 0 && other < counts->parts; other++)
+        EXPECT(counts->visits[round - 1][other] == 1);
+    counts->visits[round][part]++;
+}
+
+/* Also with fewer threads than parts, and more threads than cores. */
+static void rounds_follow_one_another(void) {
+    for (int threads = 1; threads <= THREADS + 2; threads++)
+        for (int parts = 1; parts <= TL_MOST_PARTS_OF_A_ROUND; parts += parts < 4 ? 1 : 12) {
+            tl_set_thread_count(threads);
+            round_tally counts = {.parts = parts};
+            tl_parallel_rounds(ROUNDS, parts, visit_part, &counts);
+            for (int i = 0; i < ROUNDS * parts; i++)
+                EXPECT(counts.visits[i / parts][i % parts] == 1);
+        }
+}
+
 static void write_file(const char *path, const char *text) {
     FILE *file = fopen(path, "w");
     EXPECT(file && fputs(text, file) >= 0 && fclose(file) == 0);
@@ -83,6 +109,7 @@ static void the_tightest_ancestor_sets_the_quota(void) {
 int main(void) {
     pool_blocks_are_aligned_and_whole();
     every_task_runs_once();
+    rounds_follow_one_another();
     the_tightest_ancestor_sets_the_quota();
     return 0;
 }

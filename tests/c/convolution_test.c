@@ -7,6 +7,7 @@
 
 #include "base/threads.h"
 #include "guarded.h"
+#include "kernels/convolution/sparse.h"
 #include "kernels/pooling.h"
 
 enum { MOST_BUFFERS = 16 };
@@ -277,6 +278,29 @@ static void test_winograd(int64_t trial) {
     check("Winograd", trial, &convolution, &filter, convolution.in);
 }
 
+static void test_sparse(int64_t trial) {
+    tl_convolution convolution = {.window = pointwise_window(pick(24, 70)), .images = pick(1, 2)};
+    int64_t inputs = trial % 4 == 0 ? pick(580, 700) : pick(48, 140);
+    for (int a = TL_HEIGHT; trial % 2 && a <= TL_WIDTH; a++) {
+        /* So much padding leaves some pixels with no input at all. */
+        tl_axis axis = {.out = pick(5, 6), .size = 2, .stride = pick(1, 2), .dilation = 1};
+        axis.padding = trial % 3 ? 1 : 2;
+        axis.in = (axis.out - 1) * axis.stride + axis.size - 2 * axis.padding;
+        convolution.window.axes[a] = axis;
+        inputs = pick(48, 80);
+    }
+    int64_t pixels = convolution.images * tl_input_pixels(&convolution.window);
+    test_filter filter = random_filter(&convolution.window, false, 1, inputs,
+                                       (4 + trial % 7) * tl_gemms()->panel_width);
+    convolution.filter = &filter.packed;
+    tl_pixels in = convolution.in = random_pixels(pixels, inputs);
+    for (int64_t i = 0; i < pixels * inputs; i++)
+        if (i / inputs != 1 && !one_in(8)) tl_pixel(in, i / inputs)[i % inputs] = 0;
+    tl_pixel(in, pixels - 1)[inputs - 1] = trial % 3 ? INFINITY : NAN;
+    if (pixels >= 24) expect("sparse", trial, tl_time_when_sparse(&convolution) < 1, true);
+    check("sparse", trial, &convolution, &filter, in);
+}
+
 static void test_pooling(int64_t trial) {
     tl_pooling pooling = {.window = random_window(false), .averages = one_in(2), .divisor = 3};
     const tl_window *window = &pooling.window;
@@ -304,13 +328,15 @@ int main(void) {
         void (*run)(int64_t trial);
         int trials;
     } tests[] = {{test_direct, 60},       {test_pointwise, 40}, {test_depthwise, 60},
-                 {test_small_groups, 30}, {test_winograd, 13},  {test_pooling, 15}};
+                 {test_small_groups, 30}, {test_winograd, 13},  {test_sparse, 14},
+                 {test_pooling, 15}};
     for (int isa = 0; isa < TL_ISA_COUNT; isa++) {
         if (!tl_isa_runs_here((tl_isa)isa)) continue;
         tl_active_isa = (tl_isa)isa;
         for (size_t i = 0; i < TL_COUNT_OF(tests); i++) {
             for (int trial = 0; trial < tests[i].trials; trial++) {
                 tl_set_thread_count((int)pick(1, 3));
+                tl_l2_floats = (int64_t)1 << pick(12, 19);
                 tests[i].run(trial);
                 free_buffers();
             }

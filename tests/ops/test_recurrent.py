@@ -137,6 +137,20 @@ def test_threads_share_layers_directions_or_the_batch(layers, both, batch, threa
     assert_same(Stack().eval(), randn(30, batch, 5))
 
 
+@pytest.mark.parametrize(("steps", "batch"), [(1, 1), (6, 1), (201, 1), (67, 3)])
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN])
+def test_threads_share_each_step(kind, steps, batch, thread_count):
+    class Wide(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = kind(5, 576 if kind is nn.RNN else 320, bidirectional=True)
+
+        def forward(self, x):
+            return self.layer(x)
+
+    assert_same(Wide().eval(), randn(steps, batch, 5))
+
+
 def test_half_precision():
     class Small(nn.Module):
         def __init__(self):

@@ -285,6 +285,37 @@ def test_a_norm_that_is_not_finite_is_not_folded():
     compare_programs(tvmlite.compile(scripted), scripted, (images(4)[0],))
 
 
+def mostly_zero(*shape):
+    return (torch.randn(*shape) - 1).relu()
+
+
+@pytest.mark.parametrize("size, stride", [(1, 1), (1, 2), (3, 1), (3, 2)])
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.SiLU])
+def test_inputs_that_are_mostly_zero(size, stride, activation, thread_count):
+    spoiled = mostly_zero(2, 100, 11, 13)
+    spoiled[1, 99, 4, 4] = float("nan")
+    inputs = [mostly_zero(1, 100, 14, 14), spoiled, torch.zeros(1, 100, 12, 12)]
+    check(unit(100, 288, size, stride, activation=activation), inputs)
+
+
+def test_a_norm_and_relu_that_leave_mostly_zeros():
+    model = nn.Sequential(unit(4, 80), nn.MaxPool2d(1), nn.BatchNorm2d(80), nn.ReLU6())
+    model = prepared(model.append(nn.Conv2d(80, 128, 1)))
+    model[2].bias.data -= 2
+    scripted, x = torch.jit.script(model), torch.randn(2, 4, 9, 9)
+    assert (model[:4](x) == 0).float().mean() > 0.6
+    compare_programs(tvmlite.compile(scripted), scripted, (x,))
+
+
+@pytest.mark.parametrize("weight", [float("inf"), float("nan")])
+def test_a_zero_input_does_not_hide_a_weight_that_is_not_finite(weight):
+    layer = nn.Conv2d(128, 128, 1)
+    layer.weight.data[127, 5] = weight
+    x = mostly_zero(1, 128, 8, 8)
+    x[:, 5] = 0
+    assert np.isnan(check(layer, [x])(x.numpy())[:, 127]).all()
+
+
 def test_winograd_can_be_switched_off_and_keeps_nan_in_its_place():
     model = nn.Conv2d(64, 64, 3, padding=1)
     x = torch.randn(1, 64, 14, 15)

@@ -117,6 +117,14 @@ int tl_usable_cpu_count(void) {
     return (int)fmax(count, 1);
 }
 
+long tl_second_cache_bytes(void) {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    return sysconf(_SC_LEVEL2_CACHE_SIZE);
+#else
+    return 0;
+#endif
+}
+
 void tl_unbind_thread(void) {
 #ifdef __linux__
     cpu_set_t allowed;

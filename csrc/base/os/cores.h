@@ -11,6 +11,9 @@ int tl_usable_cpu_count(void);
  * `mount`; infinity if they set no limit. */
 double tl_cpu_quota(const char *membership, const char *mount);
 
+/* The size of a core's second-level cache, or 0 or less if the system does not say. */
+long tl_second_cache_bytes(void);
+
 /* Lets a new thread, which inherits such a binding, run on those other cores. */
 void tl_unbind_thread(void);
 

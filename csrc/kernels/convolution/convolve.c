@@ -1,6 +1,6 @@
 /* Choosing the algorithm, and the resources that it runs on. */
 #include "base/threads.h"
-#include "kernels/convolution/parts.h"
+#include "kernels/convolution/sparse.h"
 
 enum {
     MULTIPLY_ADDS_PER_THREAD = 1 << 17,
@@ -43,6 +43,7 @@ static bool convolve_widened(tl_convolution convolution, tl_workspace *workspace
     }
     tl_widen_filter(&wide, workspace->widened);
     wide.weights = workspace->widened;
+    wide.is_finite = tl_is_integer_packing(wide.strips->packing);
     wide.strips = NULL;
     *narrow = &wide;
     return tl_convolve(&convolution, workspace);
@@ -53,7 +54,8 @@ bool tl_convolve(const tl_convolution *convolution, tl_workspace *workspace) {
         return convolve_widened(*convolution, workspace);
     if (convolution->filter->form == TL_FILTER_DEPTHWISE)
         return tl_convolve_depthwise(convolution, workspace);
-    if (convolution->allows_winograd && tl_winograd_pays(convolution))
+    double direct_time = tl_time_when_sparse(convolution);
+    if (convolution->allows_winograd && tl_winograd_pays(convolution, direct_time))
         return tl_convolve_by_winograd(convolution, workspace);
-    return tl_convolve_directly(convolution, workspace);
+    return tl_convolve_directly(convolution, direct_time < 1, workspace);
 }

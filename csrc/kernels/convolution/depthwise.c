@@ -9,8 +9,6 @@
 enum {
     MOST_STRIP_PIXELS = 128,
     MOST_PANEL_WIDTH = 32,
-    /* The floats of a band's input and output, which stay in L2 while the panels go by. */
-    BAND_FLOATS = 96 * 1024,
     /* Neighbouring bands both fill the rows between them, so bands are this many times higher. */
     BAND_PER_OVERLAP = 7,
     /* A multiply-add here takes about as long as this many in a matrix product. */
@@ -24,7 +22,8 @@ typedef struct depthwise_job {
     const tl_convolution *convolution;
     int64_t panels, bands, columns; /* a piece is one column of one band of one plane */
     int64_t channels;               /* of the output */
-    int64_t rings, ring_rows, strip_floats;
+    int64_t rings, strip_floats;
+    int64_t ring_rows; /* a power of two */
     float *scratch;
     int64_t scratch_floats; /* of one thread */
     float *sums;            /* [piece][panel][channel]; NULL if no means are wanted */
@@ -114,17 +113,17 @@ static void fill_strip(const tl_convolution *convolution, strip_source *source, 
 
 /* Each input of a group, and each tap in depth, has a ring. */
 typedef struct strip_rings {
-    float *zeros, *strips;
+    float *strips;
     int64_t *held;        /* the row of the image that each strip has */
     const float **window; /* the strips that the current row of outputs reads */
 } strip_rings;
 
 static strip_rings start_rings(const depthwise_job *job, const strip_source *source, float *room) {
     int64_t count = job->rings * job->ring_rows;
-    strip_rings rings = {.zeros = room, .strips = room + job->strip_floats};
+    strip_rings rings = {0};
+    rings.strips = room;
     rings.held = (int64_t *)(rings.strips + count * job->strip_floats);
     rings.window = (const float **)(rings.held + count);
-    memset(rings.zeros, 0, (size_t)job->strip_floats * sizeof(float));
     int64_t end = source->offset + TL_MAX(source->count, 0) * tl_gemms()->panel_width;
     for (int64_t i = 0; i < count; i++) {
         float *strip = rings.strips + i * job->strip_floats;
@@ -139,28 +138,24 @@ static void move_window(const depthwise_job *job, const strip_rings *rings, stri
                         int64_t out_y) {
     const tl_convolution *convolution = job->convolution;
     const tl_axis *depth = &convolution->window.axes[TL_DEPTH];
-    const tl_axis *height = &convolution->window.axes[TL_HEIGHT];
-    for (int64_t tap_y = 0; tap_y < height->size; tap_y++) {
-        int64_t y = tl_tap_position(height, out_y, tap_y);
-        bool has_row = tl_is_inside(height, y);
-        int64_t slot = has_row ? y % job->ring_rows : 0;
-        const float **entry = rings->window + tap_y;
-        for (int64_t input = 0; input < convolution->filter->inputs; input++) {
-            for (int64_t tap_z = 0; tap_z < depth->size;
-                 tap_z++, slot += job->ring_rows, entry += height->size) {
-                int64_t z = tl_tap_position(depth, source->out_z, tap_z);
-                *entry = rings->zeros;
-                if (!has_row || !tl_is_inside(depth, z)) continue;
-                float *strip = rings->strips + slot * job->strip_floats;
-                if (rings->held[slot] != y)
-                    fill_strip(convolution, source, input,
-                               (source->image * depth->in + z) * height->in + y, source->end_y - y,
-                               strip);
+    const tl_axis height = convolution->window.axes[TL_HEIGHT];
+    const int64_t ring_mask = job->ring_rows - 1, top = tl_tap_position(&height, out_y, 0);
+    const float **entry = rings->window;
+    for (int64_t input = 0, ring = 0; input < convolution->filter->inputs; input++)
+        for (int64_t tap_z = 0; tap_z < depth->size; tap_z++, ring += job->ring_rows) {
+            int64_t z = tl_tap_position(depth, source->out_z, tap_z);
+            uint64_t rows = tl_is_inside(depth, z) ? (uint64_t)height.in : 0;
+            for (int64_t tap_y = 0, y = top; tap_y < height.size; tap_y++, y += height.dilation) {
+                int64_t slot = ring + (y & ring_mask);
+                float *strip = (uint64_t)y < rows ? rings->strips + slot * job->strip_floats : NULL;
+                *entry++ = strip;
+                if (!strip || rings->held[slot] == y) continue;
+                fill_strip(convolution, source, input,
+                           (source->image * depth->in + z) * height.in + y, source->end_y - y,
+                           strip);
                 rings->held[slot] = y;
-                *entry = strip;
             }
         }
-    }
 }
 
 static void run_task(void *context, int64_t task, int thread) {
@@ -244,7 +239,8 @@ static int64_t count_bands(const depthwise_job *job, int threads) {
                          job->columns;
     int64_t overlap = TL_MAX(reach(height, 1) - height->stride, 0);
     int64_t least_rows = TL_MAX(tl_ceil_div(BAND_PER_OVERLAP * overlap, height->stride), 1);
-    int64_t bands = tl_ceil_div(height->out, TL_MAX(BAND_FLOATS / row_floats, 1));
+    /* A band's input and output stay in L2 while the panels go by. */
+    int64_t bands = tl_ceil_div(height->out, TL_MAX(tl_l2_floats / row_floats, 1));
     /* Threads that share the rows find their own in the layers before and after. */
     if (convolution->images * axes[TL_DEPTH].out < threads) bands = tl_round_up(bands, threads);
     return TL_MAX(TL_MIN(bands, height->out / least_rows), 1);
@@ -272,14 +268,15 @@ bool tl_convolve_depthwise(const tl_convolution *convolution, tl_workspace *work
         .panels = tl_ceil_div(channels, panel_width),
         .rings = filter->inputs * depth->size,
         .columns = tl_ceil_div(width->out, most_outputs),
-        .ring_rows = TL_MIN(reach(height, 1), height->in),
+        .ring_rows = 1,
     };
+    while (job.ring_rows < TL_MIN(reach(height, 1), height->in)) job.ring_rows *= 2;
     job.bands = count_bands(&job, threads);
     int64_t strip_pixels =
         reach(width, tl_ceil_div(width->out, job.columns) + TL_DEPTHWISE_OVERRUN);
     job.strip_floats = tl_round_up(strip_pixels * panel_width, TL_LINE_FLOATS);
     int64_t ring_strips = job.rings * job.ring_rows;
-    if (!tl_checked_mul(ring_strips + 1, job.strip_floats, &job.scratch_floats) ||
+    if (!tl_checked_mul(ring_strips, job.strip_floats, &job.scratch_floats) ||
         job.scratch_floats > INT64_MAX / (2 * TL_MAX_THREADS))
         return false;
     job.scratch_floats += BATCHED_PIXELS * panel_width +

@@ -4,17 +4,15 @@
 #include <string.h>
 
 #include "base/threads.h"
-#include "kernels/convolution/parts.h"
+#include "kernels/convolution/sparse.h"
 #include "kernels/move.h"
 
 enum {
-    /* The floats of input that stay in L2 while the panels go by. */
-    BLOCK_FLOATS = 56 * 1024,
-    /* Weights that stay in L2 themselves, and the pixels of a block then. */
-    SMALL_FILTER_FLOATS = 40 * 1024,
-    TILES_UNDER_SMALL_FILTER = 8,
+    /* The pixels of a block, if the weights stay in L2 themselves, and otherwise. */
+    TILES_UNDER_SMALL_FILTER = 16,
     MOST_TILES = 36,
-    TASKS_PER_THREAD = 4,
+    TASKS_PER_THREAD = 8,
+    PANELS_THAT_REPAY_LISTING = 32,
     /* Fewer pixels than this take as long, since they wait for the weights. */
     PIXELS_AT_FULL_SPEED = 4,
     FLOATS_PER_THREAD = 1 << 14,
@@ -27,7 +25,7 @@ typedef struct direct_job {
     tl_pixels in;
     int64_t inputs, block, taps;
 
-    bool is_pointwise, has_prologue;
+    bool is_pointwise, has_prologue, skips_zeros;
     int64_t panels_per_group;
     /* A line is a run of output pixels at even strides: all of them, or, if the filter is
      * transposed, those of one row that meet the same taps. */
@@ -36,7 +34,7 @@ typedef struct direct_job {
     int64_t panel_ranges;
     const float *zeros;
     char *scratch;
-    int64_t scratch_bytes; /* of one thread */
+    int64_t scratch_bytes, lists_at; /* of one thread, and where its lists of nonzeros start */
 } direct_job;
 
 typedef struct pixel_block {
@@ -134,20 +132,17 @@ static void make_table(const direct_job *job, pixel_block block, char *scratch,
     product->tap_count = used;
 }
 
-static void apply_prologue(const direct_job *job, pixel_block block, int64_t channel,
-                           int64_t channels, tl_pixels to) {
-    const tl_convolution *convolution = job->convolution;
-    int64_t pixels = tl_input_pixels(&job->window);
-    for (int64_t done = 0; done < block.count;) {
-        int64_t pixel = block.first + done;
-        int64_t count = TL_MIN(block.count - done, pixels - pixel % pixels);
+void tl_apply_prologue(const tl_convolution *convolution, int64_t first, int64_t count,
+                       int64_t channel, int64_t channels, tl_pixels to) {
+    int64_t pixels = tl_input_pixels(&convolution->window);
+    for (int64_t pixel = first, run; pixel < first + count; pixel += run) {
+        run = TL_MIN(first + count - pixel, pixels - pixel % pixels);
         tl_affine affine = convolution->prologue;
         if (affine.scale) affine.scale += pixel / pixels * convolution->scale_stride + channel;
         if (affine.shift) affine.shift += channel;
-        tl_affines()->pixels(&affine, count, channels,
-                             (tl_pixels){tl_pixel(job->in, pixel) + channel, job->in.pitch},
-                             (tl_pixels){0}, (tl_pixels){tl_pixel(to, done), to.pitch});
-        done += count;
+        tl_pixels in = {tl_pixel(convolution->in, pixel) + channel, convolution->in.pitch};
+        tl_affines()->pixels(&affine, run, channels, in, (tl_pixels){0},
+                             (tl_pixels){tl_pixel(to, pixel - first), to.pitch});
     }
 }
 
@@ -180,6 +175,10 @@ static void run_task(void *context, int64_t task, int thread) {
     char *scratch = job->scratch + thread * job->scratch_bytes;
     tl_panel_product product = {.rows = block.count, .tap_count = 1, .is_far = true};
     if (!job->is_pointwise) make_table(job, block, scratch, &product);
+    bool skips_zeros = job->skips_zeros && product.tap_count > 0;
+    tl_nonzeros nonzeros;
+    if (skips_zeros)
+        tl_place_nonzeros(scratch + job->lists_at, block.count, job->taps, job->block, &nonzeros);
 
     for (int64_t k = 0; k < job->inputs; k += job->block) {
         product.depth = TL_MIN(job->block, job->inputs - k);
@@ -187,7 +186,7 @@ static void run_task(void *context, int64_t task, int thread) {
         tl_pixels a = {tl_pixel(job->in, job->is_pointwise ? block.first : 0) + k, job->in.pitch};
         if (job->has_prologue) {
             a = (tl_pixels){(float *)scratch, tl_round_up(job->block, TL_LINE_FLOATS)};
-            apply_prologue(job, block, k, product.depth, a);
+            tl_apply_prologue(job->convolution, block.first, block.count, k, product.depth, a);
         }
         product.a = a.data;
         product.a_stride = a.pitch;
@@ -195,17 +194,22 @@ static void run_task(void *context, int64_t task, int thread) {
         int64_t pass_floats = product.depth * job->taps * width;
         tl_look_ahead(&product, NULL, pass_floats, tiles, product.depth * product.tap_count);
         if (tiles == 1) product.ahead_stride = 0;
-        for (int64_t panel = begin; panel < end; panel++) {
+        product.source_offset = k;
+        if (skips_zeros) tl_sparse()->list(&product, &nonzeros);
+        for (int64_t panel = begin, count = 1; panel < end; panel += count) {
+            if (skips_zeros)
+                count = end - panel > TL_MOST_SPARSE_PANELS ? TL_BEST_SPARSE_PANELS : end - panel;
             int64_t group = filter->groups == 1 ? 0 : panel / job->panels_per_group;
             int64_t column = (panel - group * job->panels_per_group) * width;
             product.source_offset = group * job->inputs + k;
             product.panel = weights + panel * panel_floats;
             product.columns = (int)TL_MIN(width, filter->outputs - column);
-            product.ahead = (uintptr_t)(panel + 1 < end ? product.panel + panel_floats
-                                        : is_last       ? product.panel + pass_floats
+            product.ahead = (uintptr_t)(panel + count < end ? product.panel + count * panel_floats
+                                        : is_last           ? product.panel + pass_floats
                                                   : weights + begin * panel_floats + pass_floats);
             aim_product(job, block, group * filter->outputs + column, k == 0, is_last, &product);
-            if (filter->form == TL_FILTER_FEW_OUTPUTS) tl_panels()->dots(&product);
+            if (skips_zeros) tl_sparse()->multiply(&product, &nonzeros, (int)count, panel_floats);
+            else if (filter->form == TL_FILTER_FEW_OUTPUTS) tl_panels()->dots(&product);
             else if (job->is_pointwise) tl_panels()->strided(&product);
             else tl_panels()->indirect(&product);
         }
@@ -231,18 +235,22 @@ static int share_out(direct_job *job) {
 
     int64_t tiles = tl_ceil_div(job->line_length, tile_rows);
     int64_t floats_per_pixel = job->block * TL_MIN(job->taps, 4) + 2 * job->taps;
-    int64_t most_tiles = weights <= SMALL_FILTER_FLOATS ? TILES_UNDER_SMALL_FILTER : MOST_TILES;
-    most_tiles = TL_MAX(1, TL_MIN(most_tiles, BLOCK_FLOATS / floats_per_pixel / tile_rows));
+    int64_t most_tiles =
+        weights <= tl_l2_floats / 3 && !job->skips_zeros ? TILES_UNDER_SMALL_FILTER : MOST_TILES;
+    most_tiles = TL_MAX(1, TL_MIN(most_tiles, tl_block_of_a() / floats_per_pixel / tile_rows));
     job->blocks_per_line = tl_ceil_div(tiles, most_tiles);
     /* Threads that share the pixels each read all the weights, and the other way round. */
     int64_t panels = filter->groups * job->panels_per_group;
-    if (job->lines == 1 && (2 * pixels >= outputs || panels < threads))
+    int64_t most_ranges = job->skips_zeros ? TL_MAX(panels / TL_BEST_SPARSE_PANELS, 1) : panels;
+    if (job->lines == 1 && (2 * pixels >= outputs || most_ranges < threads))
         job->blocks_per_line = TL_MIN(tiles, tl_round_up(job->blocks_per_line, threads));
     job->most_rows = tl_ceil_div(tiles, job->blocks_per_line) * tile_rows;
 
     int64_t blocks = job->lines * job->blocks_per_line;
     int64_t tasks = threads == 1 ? 1 : threads * (job->has_prologue ? 1 : TASKS_PER_THREAD);
-    job->panel_ranges = TL_MIN(panels, tl_ceil_div(tasks, blocks));
+    if (job->skips_zeros)
+        tasks = TL_MAX(threads, TL_MIN(tasks, blocks * panels / PANELS_THAT_REPAY_LISTING));
+    job->panel_ranges = TL_MIN(most_ranges, tl_ceil_div(tasks, blocks));
     return threads;
 }
 
@@ -275,7 +283,8 @@ static void pad_rows(void *context, int64_t begin, int64_t end) {
     }
 }
 
-bool tl_convolve_directly(const tl_convolution *convolution, tl_workspace *workspace) {
+bool tl_convolve_directly(const tl_convolution *convolution, bool skips_zeros,
+                          tl_workspace *workspace) {
     const tl_filter *filter = convolution->filter;
     direct_job job = {
         .convolution = convolution,
@@ -286,6 +295,7 @@ bool tl_convolve_directly(const tl_convolution *convolution, tl_workspace *works
         .taps = filter->taps,
         .is_pointwise = tl_is_pointwise(filter, &convolution->window),
         .has_prologue = tl_affine_acts(&convolution->prologue),
+        .skips_zeros = skips_zeros,
         .panels_per_group = tl_ceil_div(filter->outputs, tl_gemms()->panel_width),
     };
     tl_axis *width = &job.window.axes[TL_WIDTH];
@@ -312,6 +322,9 @@ bool tl_convolve_directly(const tl_convolution *convolution, tl_workspace *works
     job.scratch_bytes = job.is_pointwise
                             ? job.most_rows * tl_round_up(job.block, TL_LINE_FLOATS) * size
                             : tl_round_up(job.taps * (job.most_rows + 1) * 8, TL_ALIGNMENT);
+    job.lists_at = job.scratch_bytes;
+    if (job.skips_zeros)
+        job.scratch_bytes += tl_place_nonzeros(NULL, job.most_rows, job.taps, job.block, NULL);
     job.scratch =
         tl_reserve_workspace(workspace, 1, threads * job.scratch_bytes + (zeros + copied) * size);
     if (!job.scratch) return false;

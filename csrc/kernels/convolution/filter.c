@@ -1,8 +1,10 @@
 /* Choosing a filter's form, and packing it. */
+#include <math.h>
 #include <string.h>
 
 #include "base/threads.h"
 #include "kernels/convolution/parts.h"
+#include "kernels/rows.h"
 
 enum {
     BLOCK_UNIT = 16,
@@ -92,10 +94,16 @@ typedef struct packing_job {
     float *packed;
     const float *weights;
     const double *scale;
+    bool has_non_finite; /* atomic */
 } packing_job;
 
+static void note_non_finite(packing_job *job, const float *packed, int64_t count) {
+    if (!isfinite(tl_rows()->sum(packed, count)))
+        __atomic_store_n(&job->has_non_finite, true, __ATOMIC_RELAXED);
+}
+
 static void pack_panels(void *context, int64_t begin, int64_t end) {
-    const packing_job *job = context;
+    packing_job *job = context;
     const tl_filter *filter = &job->filter;
     int64_t width = tl_gemms()->panel_width;
     int64_t taps = filter->taps;
@@ -125,15 +133,17 @@ static void pack_panels(void *context, int64_t begin, int64_t end) {
                                                        : from[j * output_stride];
             }
         }
+        note_non_finite(job, packed, filter->inputs * taps * width);
     }
 }
 
 void tl_pack_filter(tl_filter *filter, float *packed, const float *weights, const double *scale) {
-    packing_job job = {as_packed(filter), packed, weights, scale};
+    packing_job job = {as_packed(filter), packed, weights, .scale = scale};
     int64_t floats = weight_floats(&job.filter);
     int64_t panels = job.filter.groups * tl_ceil_div(job.filter.outputs, tl_gemms()->panel_width);
     tl_parallel_for(panels, FLOATS_PER_THREAD / (floats / panels) + 1, pack_panels, &job);
     filter->weights = packed;
+    filter->is_finite = !job.has_non_finite;
 }
 
 void tl_pack_bias(tl_filter *filter, float *packed, const float *bias) {

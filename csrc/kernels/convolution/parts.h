@@ -6,11 +6,8 @@
 #include "kernels/convolution.h"
 #include "kernels/gemm.h"
 
-enum {
-    TL_LINE_FLOATS = TL_ALIGNMENT / sizeof(float),
-    /* The rows of a panel that one pass covers, about. Shorter sums are also more accurate. */
-    TL_PASS_DEPTH = 576,
-};
+/* The rows of a panel that one pass covers, about. Shorter sums are also more accurate. */
+enum { TL_PASS_DEPTH = 576 };
 
 /* At least `count` times `bytes`, aligned and uninitialised. NULL means no memory. */
 char *tl_reserve_workspace(tl_workspace *workspace, int64_t count, int64_t bytes);
@@ -21,9 +18,15 @@ static inline int64_t tl_part_start(int64_t total, int64_t parts, int64_t index)
     return total / parts * index + TL_MIN(index, total % parts);
 }
 
-bool tl_convolve_directly(const tl_convolution *convolution, tl_workspace *workspace);
+/* To some channels of `count` input pixels. */
+void tl_apply_prologue(const tl_convolution *convolution, int64_t first, int64_t count,
+                       int64_t channel, int64_t channels, tl_pixels to);
+
+bool tl_convolve_directly(const tl_convolution *convolution, bool skips_zeros,
+                          tl_workspace *workspace);
 bool tl_convolve_depthwise(const tl_convolution *convolution, tl_workspace *workspace);
-bool tl_winograd_pays(const tl_convolution *convolution);
+/* `direct_time` is a share of the time that multiplying every input takes. */
+bool tl_winograd_pays(const tl_convolution *convolution, double direct_time);
 bool tl_convolve_by_winograd(const tl_convolution *convolution, tl_workspace *workspace);
 
 /* Some rows of A times one panel of weights. */
@@ -77,7 +80,7 @@ typedef struct tl_depthwise_row {
     const tl_axis *axis;
     int64_t count;
     int channels;
-    const float *const *strips; /* one for each row of the window */
+    const float *const *strips; /* one for each row of the window; NULL in the padding */
     int64_t strip_count;
     const float *weights, *bias;
     tl_activation activation;

@@ -58,7 +58,7 @@ static double task_cost(int64_t patches, int64_t inputs, int64_t outputs) {
            (double)patches * (double)(INPUT_COST * inputs + OUTPUT_COST * outputs);
 }
 
-bool tl_winograd_pays(const tl_convolution *convolution) {
+bool tl_winograd_pays(const tl_convolution *convolution, double direct_time) {
     const tl_filter *filter = convolution->filter;
     const tl_axis *axes = convolution->window.axes;
     if (filter->transposed || filter->groups != 1 || filter->inputs < LEAST_CHANNELS ||
@@ -72,7 +72,7 @@ bool tl_winograd_pays(const tl_convolution *convolution) {
     double direct = (double)(convolution->images * tl_output_pixels(&convolution->window)) *
                     (double)(filter->taps * filter->inputs * filter->outputs);
     return task_cost(block, job.inputs, filter->outputs) * (double)patches / (double)block <
-           0.85 * direct;
+           0.85 * direct * direct_time;
 }
 
 /* Tasks that share patches each transform them, and so do those that share panels. */

@@ -2,6 +2,7 @@
 
 #include "kernels/simd/activation.h"
 #include "kernels/simd/lanes.h"
+#include "kernels/simd/prefetch.h"
 
 TL_INLINE void transform(const tl_affine *affine, int64_t c, int lanes, const float *in,
                          const float *residual, float *out) {
@@ -19,11 +20,15 @@ TL_INLINE void transform(const tl_affine *affine, int64_t c, int lanes, const fl
 
 TL_INLINE void transform_pixels(const tl_affine affine, int64_t count, int64_t channels,
                                 tl_pixels in, tl_pixels residual, tl_pixels out) {
+    enum { FLOATS_AHEAD = 1024 };
+    const int64_t pixels_ahead = FLOATS_AHEAD / TL_MAX(channels, 1) + 1;
     for (int64_t p = 0; p < count; p++) {
         const float *added = residual.data ? tl_pixel(residual, p) : NULL;
         int64_t c = 0;
-        for (; c + TL_LANES <= channels; c += TL_LANES)
+        for (; c + TL_LANES <= channels; c += TL_LANES) {
+            tl_fetch_line(tl_floats_after(tl_pixel(in, p), pixels_ahead * in.pitch + c));
             transform(&affine, c, TL_LANES, tl_pixel(in, p), added, tl_pixel(out, p));
+        }
         if (c < channels)
             transform(&affine, c, (int)(channels - c), tl_pixel(in, p), added, tl_pixel(out, p));
         tl_activation activation = affine.activation;

@@ -83,11 +83,12 @@ TL_INLINE void convolve_pixels(const tl_depthwise_row *row, int pixels, int size
     TL_UNROLL
     for (int p = 0; p < pixels; p++) sums[p] = tl_vf_load(row->bias + channel);
     const float *weights = row->weights + channel;
+    int64_t row_floats = (size ? size : row->axis->size) * TL_PANEL_WIDTH;
     int64_t offset = x * (size ? stride : row->axis->stride) * TL_PANEL_WIDTH + channel;
-    for (int64_t i = 0; i < row->strip_count; i++) {
+    for (int64_t i = 0; i < row->strip_count; i++, weights += row_floats) {
+        if (!row->strips[i]) continue;
         if (size) add_known_taps(sums, pixels, size, stride, row->strips[i] + offset, weights);
         else add_any_taps(sums, pixels, row->axis, row->strips[i] + offset, weights);
-        weights += (size ? size : row->axis->size) * TL_PANEL_WIDTH;
     }
     if (row->activation.kind == TL_ACTIVATION_CLAMP) {
         TL_UNROLL
@@ -112,7 +113,6 @@ TL_INLINE void convolve_pixels(const tl_depthwise_row *row, int pixels, int size
 
 TL_INLINE void convolve_by(const tl_depthwise_row *row, int pixels, int size, int stride) {
     for (int64_t x = 0; x < row->count; x += pixels) {
-
         for (int channel = 0; channel < row->channels; channel += TL_LANES)
             convolve_pixels(row, pixels, size, stride, x, channel);
     }

@@ -7,7 +7,7 @@ enum { IN_PLACE_DEPTH = 32, DOT_DEPTH = 4096 };
 
 /* One row of A, and a packed B. */
 
-enum { PANELS_AT_ONCE = 4, ROW_WIDTH = PANELS_AT_ONCE * TL_PANEL_WIDTH };
+enum { PANELS_AT_ONCE = 4, ROW_WIDTH = PANELS_AT_ONCE * TL_PANEL_WIDTH, FIRST_OF_A_ROW = 512 };
 
 /* Long sums are taken in parts, which keeps their rounding errors small. */
 TL_INLINE void multiply_row_by_panels(tl_vf *totals, const tl_gemm *gemm, tl_packing packing,
@@ -48,8 +48,13 @@ void tl_multiply_packed_by_row(const tl_gemm *gemm) {
     tl_epilogue epilogue = gemm->epilogue;
     epilogue.activation.kind = TL_ACTIVATION_NONE;
     int64_t last_panel = (gemm->n - 1) / TL_PANEL_WIDTH * TL_PANEL_WIDTH;
+    /* The row and the residual may be in another core's cache, as in a recurrent layer. */
+    for (int64_t k = 0; k < TL_MIN(gemm->k, FIRST_OF_A_ROW); k += TL_LINE_FLOATS)
+        tl_fetch_line(tl_floats_after(gemm->a, k));
     for (int64_t done = 0; done < gemm->n; done += ROW_WIDTH) {
         int64_t column = gemm->backwards ? last_panel / ROW_WIDTH * ROW_WIDTH - done : done;
+        for (int64_t at = 0; epilogue.residual && at < ROW_WIDTH; at += TL_LINE_FLOATS)
+            tl_fetch_line(tl_floats_after(epilogue.residual, column + at));
         tl_vf sums[ROW_WIDTH / TL_LANES];
         if (gemm->packing == TL_PACKED_FLOAT32)
             multiply_row_by_panels(sums, gemm, TL_PACKED_FLOAT32, column);

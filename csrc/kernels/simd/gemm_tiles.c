@@ -2,11 +2,8 @@
 #include "kernels/simd/gemm_pass.h"
 
 enum {
-    LINE_FLOATS = 64 / sizeof(float),
     /* Rows of a packed B in one pass. Shorter sums are also more accurate. */
     PACKED_DEPTH = 512,
-    /* The floats of a B that cannot stay in L2. */
-    LARGE_B = 512 * 1024,
     /* In a shallower tile, asking costs more than waiting. */
     DEPTH_TO_PREFETCH_C = 96,
 };
@@ -45,12 +42,13 @@ TL_INLINE void prefetch_ends(const tl_panel_pass *pass, int64_t row) {
     TL_UNROLL
     for (int r = 0; r < TL_TILE_ROWS; r++) {
         TL_UNROLL
-        for (int64_t j = 0; j < TL_PANEL_WIDTH; j += LINE_FLOATS) {
+        for (int64_t j = 0; j < TL_PANEL_WIDTH; j += TL_LINE_FLOATS) {
             int64_t column = pass->column + TL_MIN(j, pass->columns - 1);
-            __builtin_prefetch(pass->gemm->c + (row + r) * pass->gemm->c_stride + column);
+            tl_claim_line(
+                tl_floats_after(pass->gemm->c, (row + r) * pass->gemm->c_stride + column));
             if (epilogue->residual)
-                __builtin_prefetch(epilogue->residual + (row + r) * epilogue->residual_stride +
-                                   column);
+                tl_fetch_line(tl_floats_after(epilogue->residual,
+                                              (row + r) * epilogue->residual_stride + column));
         }
     }
 }
@@ -95,9 +93,12 @@ void tl_multiply_panel(tl_panel_pass *pass, int64_t first, int64_t end) {
     tl_activation activation = pass->epilogue.activation;
     bool is_costly = activation.kind > TL_ACTIVATION_CLAMP;
     if (is_costly) pass->epilogue.activation.kind = TL_ACTIVATION_NONE;
-    int64_t row = first;
-    for (; row + TL_TILE_ROWS <= end; row += TL_TILE_ROWS) whole(pass, row);
-    if (row < end) tiles[end - row](pass, row);
+    int64_t row = first, left = tl_rows_in_low_tiles(end - first);
+    for (; row < end - left; row += TL_TILE_ROWS) whole(pass, row);
+    for (int64_t rows; left > 0; row += rows, left -= rows) {
+        rows = tl_next_low_tile(left);
+        tiles[rows](pass, row);
+    }
     if (!is_costly) return;
     const tl_gemm *gemm = pass->gemm;
     pass->epilogue.activation = activation;
@@ -111,7 +112,7 @@ void tl_multiply_panel(tl_panel_pass *pass, int64_t first, int64_t end) {
 static int64_t rows_in_block(const tl_gemm *gemm, int64_t depth) {
     enum { TILES_OVER_SMALL_B = 4 };
     if (gemm->k * gemm->n <= TL_SMALL_B) return (int64_t)TILES_OVER_SMALL_B * TL_TILE_ROWS;
-    return tl_even_part(gemm->m, TL_BLOCK_OF_A / depth, TL_TILE_ROWS);
+    return tl_even_part(gemm->m, tl_block_of_a() / depth, TL_TILE_ROWS);
 }
 
 /* The tiles that cover `rows` rows share the fetching of the next panel evenly. */
@@ -167,8 +168,12 @@ void tl_multiply_packed(const tl_gemm *gemm) {
                 const void *rows = read_packed_panel(&pass, k, room);
                 /* A single tile fetches ahead only if B comes from beyond L2. */
                 pass.ahead = (tl_lookahead){(uintptr_t)pass.panel, 0};
-                if (end - row > TL_TILE_ROWS || gemm->k * gemm->n > LARGE_B)
-                    pass.ahead = (tl_lookahead){(uintptr_t)rows + (uintptr_t)to_next_panel, stride};
+                int64_t to_next = to_next_panel;
+                if (done + TL_PANEL_WIDTH >= gemm->n && k + most_depth < gemm->k)
+                    to_next = most_depth * row_bytes - done * to_next_panel;
+                else if (done + TL_PANEL_WIDTH >= gemm->n) to_next -= k * row_bytes;
+                if (end - row > TL_TILE_ROWS || gemm->k * gemm->n > 2 * tl_l2_floats)
+                    pass.ahead = (tl_lookahead){(uintptr_t)rows + (uintptr_t)to_next, stride};
                 tl_multiply_panel(&pass, row, end);
             }
         }
@@ -178,7 +183,7 @@ void tl_multiply_packed(const tl_gemm *gemm) {
 void tl_multiply_packing(const tl_gemm *gemm) {
     _Alignas(64) float room[TL_STACK_DEPTH * TL_PANEL_WIDTH];
     int64_t most_depth = tl_even_part(gemm->k, TL_STACK_DEPTH, TL_DEPTH_UNROLL);
-    int64_t block_rows = tl_even_part(gemm->m, TL_BLOCK_OF_A / most_depth, TL_TILE_ROWS);
+    int64_t block_rows = tl_even_part(gemm->m, tl_block_of_a() / most_depth, TL_TILE_ROWS);
     for (int64_t row = 0; row < gemm->m; row += block_rows)
         for (int64_t k = 0; k < gemm->k; k += most_depth) {
             tl_panel_pass pass = tl_start_pass(gemm, k, most_depth);

@@ -129,10 +129,8 @@ static void activate(const tl_panel_product *product) {
 
 TL_INLINE void multiply(tl_panel_product *product, bool indirect) {
     tl_lookahead ahead = {product->ahead, product->ahead_stride};
-    enum { HALF = TL_TILE_VECTORS / 2, LOWEST_GOOD_TILE = 3 };
-    int64_t left = (int64_t)((uint64_t)product->rows % TL_TILE_ROWS);
-    /* A very low tile waits for the panel, so it shares the rows of the tile before. */
-    if (left > 0 && left < LOWEST_GOOD_TILE && product->rows > TL_TILE_ROWS) left += TL_TILE_ROWS;
+    enum { HALF = TL_TILE_VECTORS / 2 };
+    int64_t left = tl_rows_in_low_tiles(product->rows);
     int64_t row = product->rows - left;
     if (product->columns == TL_PANEL_WIDTH)
         multiply_whole_tiles(product, indirect, TL_TILE_VECTORS, false, row, &ahead);
@@ -147,7 +145,7 @@ TL_INLINE void multiply(tl_panel_product *product, bool indirect) {
     bool activates_after = epilogue.activation.kind > TL_ACTIVATION_CLAMP;
     if (activates_after) epilogue.activation.kind = TL_ACTIVATION_NONE;
     for (int64_t rows; left > 0; row += rows, left -= rows) {
-        rows = left > TL_TILE_ROWS ? left / 2 : left;
+        rows = tl_next_low_tile(left);
         switch (rows) {
 #define ANY_TILE(height)                                                                           \
     case height:                                                                                   \

@@ -36,6 +36,16 @@ typedef struct tl_lookahead {
  * several sets of them. */
 TL_INLINE int tl_tile_sets(int rows) { return rows == 1 ? 4 : 2 * rows <= TL_TILE_ROWS ? 2 : 1; }
 
+/* How many of so many rows are left over by the whole tiles. A very low tile waits for the panel,
+ * so it shares the rows of the tile before. */
+TL_INLINE int64_t tl_rows_in_low_tiles(int64_t rows) {
+    enum { LOWEST_GOOD_TILE = 3 };
+    int64_t left = (int64_t)((uint64_t)rows % TL_TILE_ROWS);
+    return left > 0 && left < LOWEST_GOOD_TILE && rows > TL_TILE_ROWS ? left + TL_TILE_ROWS : left;
+}
+
+TL_INLINE int64_t tl_next_low_tile(int64_t left) { return left > TL_TILE_ROWS ? left / 2 : left; }
+
 TL_INLINE void tl_tile_start(tl_tile *tile) {
     TL_UNROLL
     for (int r = 0; r < TL_TILE_ROWS; r++) {

@@ -89,44 +89,38 @@ static void step_in_double(const tl_cell_step *step) {
     }
 }
 
-/* In float32 a thread takes a block of rows or of units through the products and the gates, so the
- * threads meet once a step, and only the new state passes between them. */
-typedef struct step_job {
-    tl_cell_step step;
-    int gemm_count;
-    tl_gemm gemms[2];
-    int64_t rows, units; /* of a block */
-} step_job;
-
-static void multiply_block(const step_job *job, const tl_gemm *whole, int64_t row, int64_t unit) {
-    int64_t size = job->step.size;
-    if (job->units == size) {
-        tl_gemm block = tl_gemm_block(whole, row, job->rows, 0, whole->n);
-        tl_gemm_parallel(&block);
+static void multiply_block(const tl_gemm *whole, int64_t size, tl_cell_block block) {
+    if (block.units == size) {
+        tl_gemm rows = tl_gemm_block(whole, block.row, block.rows, 0, whole->n);
+        tl_gemm_parallel(&rows);
         return;
     }
     for (int64_t done = 0; done < whole->n; done += size) {
         int64_t gate = whole->backwards ? whole->n - size - done : done;
-        tl_gemm block =
-            tl_gemm_block(whole, row, job->rows, gate + unit, TL_MIN(job->units, size - unit));
-        tl_gemms()->multiply(&block);
+        tl_gemm units = tl_gemm_block(whole, block.row, block.rows, gate + block.unit, block.units);
+        tl_gemms()->multiply(&units);
     }
 }
 
-static void step_block(void *context, int64_t task, int thread) {
-    (void)thread;
-    const step_job *job = context;
-    const tl_cell_step *step = &job->step;
-    int64_t first = job->units == step->size ? task * job->rows : 0;
-    int64_t unit = job->units == step->size ? 0 : task * job->units;
+void tl_take_cell_block(const tl_cell_step *step, tl_cell_block block) {
     bool is_gru = step->cell == TL_CELL_GRU;
-    for (int i = 0; i < job->gemm_count; i++) multiply_block(job, &job->gemms[i], first, unit);
-    for (int64_t row = first; row < TL_MIN(first + job->rows, step->batch); row++) {
-        int64_t at = row * step->size + unit;
-        int64_t gates_at = row * step->size * tl_gate_count(step->cell) + unit;
+    if (step->input_layer) {
+        tl_gemm gemm = gemm_of(step->input_layer, step->batch, step->input, step->from_input);
+        multiply_block(&gemm, step->size, block);
+    }
+    tl_gemm recurrent = gemm_of(step->hidden_layer, step->batch, step->hidden, step->from_hidden);
+    recurrent.backwards = step->backwards;
+    if (!is_gru) {
+        recurrent.epilogue.residual = (const float *)step->from_input;
+        recurrent.epilogue.residual_stride = recurrent.n;
+    }
+    multiply_block(&recurrent, step->size, block);
+    for (int64_t row = block.row; row < block.row + block.rows; row++) {
+        int64_t at = row * step->size + block.unit;
+        int64_t gates_at = row * step->size * tl_gate_count(step->cell) + block.unit;
         tl_gates()->update(&(tl_gate_row){
             .cell = step->cell,
-            .count = TL_MIN(job->units, step->size - unit),
+            .count = block.units,
             .gate_stride = step->size,
             .from_input = is_gru ? (const float *)step->from_input + gates_at : NULL,
             .from_hidden = (float *)step->from_hidden + gates_at,
@@ -142,31 +136,45 @@ double tl_cell_step_work(const tl_cell_step *step) {
     return tl_gemm_work(step->batch, hidden[0], hidden[1] + inputs);
 }
 
-void tl_take_cell_step(const tl_cell_step *step) {
+int tl_divide_cell_step(const tl_cell_step *step, tl_cell_block *first) {
     enum { ROWS_THAT_REPAY_READING_ALL_WEIGHTS = 12 };
+    int threads = tl_threads_for_work(tl_cell_step_work(step));
+    int64_t width = tl_gemms()->panel_width;
+    *first = (tl_cell_block){.rows = step->batch, .units = step->size};
+    if (step->batch >= (int64_t)threads * ROWS_THAT_REPAY_READING_ALL_WEIGHTS)
+        first->rows = tl_ceil_div(step->batch, threads);
+    else if (step->size % width == 0)
+        first->units = tl_round_up(tl_ceil_div(step->size, threads), width);
+    return (int)(tl_ceil_div(step->batch, first->rows) * tl_ceil_div(step->size, first->units));
+}
+
+tl_cell_block tl_cell_block_at(const tl_cell_step *step, tl_cell_block first, int64_t index) {
+    tl_cell_block block = first;
+    if (first.units == step->size) block.row = index * first.rows;
+    else block.unit = index * first.units;
+    block.rows = TL_MIN(first.rows, step->batch - block.row);
+    block.units = TL_MIN(first.units, step->size - block.unit);
+    return block;
+}
+
+typedef struct step_job {
+    tl_cell_step step;
+    tl_cell_block first;
+} step_job;
+
+static void take_block(void *context, int64_t task, int thread) {
+    (void)thread;
+    const step_job *job = context;
+    tl_take_cell_block(&job->step, tl_cell_block_at(&job->step, job->first, task));
+}
+
+void tl_take_cell_step(const tl_cell_step *step) {
     if (step->batch == 0 || step->size == 0) return;
     if (step->hidden_layer->weight->layout.dtype == TL_FLOAT64) {
         step_in_double(step);
         return;
     }
-    step_job job = {.step = *step, .rows = step->batch, .units = step->size};
-    if (step->input_layer)
-        job.gemms[job.gemm_count++] =
-            gemm_of(step->input_layer, step->batch, step->input, step->from_input);
-    tl_gemm *recurrent = &job.gemms[job.gemm_count++];
-    *recurrent = gemm_of(step->hidden_layer, step->batch, step->hidden, step->from_hidden);
-    recurrent->backwards = step->backwards;
-    if (step->cell != TL_CELL_GRU) {
-        recurrent->epilogue.residual = (const float *)step->from_input;
-        recurrent->epilogue.residual_stride = recurrent->n;
-    }
-
-    int threads = tl_threads_for_work(tl_cell_step_work(step));
-    int64_t width = tl_gemms()->panel_width;
-    if (step->batch >= (int64_t)threads * ROWS_THAT_REPAY_READING_ALL_WEIGHTS)
-        job.rows = tl_ceil_div(step->batch, threads);
-    else if (step->size % width == 0)
-        job.units = tl_round_up(tl_ceil_div(step->size, threads), width);
-    tl_parallel_tasks(tl_ceil_div(step->batch, job.rows) * tl_ceil_div(step->size, job.units),
-                      threads, step_block, &job);
+    step_job job = {.step = *step};
+    int blocks = tl_divide_cell_step(step, &job.first);
+    tl_parallel_tasks(blocks, blocks, take_block, &job);
 }

@@ -36,4 +36,15 @@ typedef struct tl_cell_step {
 double tl_cell_step_work(const tl_cell_step *step);
 void tl_take_cell_step(const tl_cell_step *step);
 
+/* In float32 a thread takes a block of rows or of units through the products and the gates, so the
+ * threads meet once a step, and only the new state passes between them. */
+typedef struct tl_cell_block {
+    int64_t row, rows, unit, units;
+} tl_cell_block;
+
+/* Gives the number of blocks, and the first of them. The step is in float32, and not empty. */
+int tl_divide_cell_step(const tl_cell_step *step, tl_cell_block *first);
+tl_cell_block tl_cell_block_at(const tl_cell_step *step, tl_cell_block first, int64_t index);
+void tl_take_cell_block(const tl_cell_step *step, tl_cell_block block);
+
 #endif

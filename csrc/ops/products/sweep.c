@@ -7,8 +7,6 @@
 enum {
     /* Short enough that stacked layers overlap for most of a sequence. */
     ROWS_OF_STACKED_SWEEPS = 24,
-    /* A step is small if it takes no longer than reading so many, which fit in one core's L2. */
-    WEIGHTS_OF_A_SMALL_STEP = 1 << 17,
     /* With this many rows, a thread does not wait for weights that it has to itself. */
     LEAST_ROWS_OF_A_PART = 4,
 };
@@ -90,9 +88,54 @@ static void finish_stretch(void *context, int64_t task, int thread) {
     }
 }
 
+/* A stretch whose steps are each shared among threads. The state is by turns in two places. */
+typedef struct shared_stretch {
+    const progress *at;
+    tl_cell_block first;
+} shared_stretch;
+
+static void take_part_of_step(void *context, int64_t round, int part) {
+    const shared_stretch *job = context;
+    const progress *at = job->at;
+    const tl_sweep *sweep = at->sweep;
+    const tl_recurrence *net = sweep->net;
+    int64_t done = at->rows + round * net->batch;
+    int64_t row = first_row(sweep, done, done + net->batch);
+    int64_t first = first_row(sweep, at->rows, at->end_rows);
+    tl_cell_step cell = sweep->step;
+    cell.from_input = (char *)((float *)sweep->from_inputs + (row - first) * net->gates);
+    cell.backwards = round % 2 == 1;
+    cell.hidden = round % 2 ? sweep->step.next_hidden : sweep->state;
+    cell.next_hidden = round % 2 ? sweep->state : sweep->step.next_hidden;
+    tl_cell_block block = tl_cell_block_at(&cell, job->first, part);
+    tl_take_cell_block(&cell, block);
+    float *outputs = (float *)sweep->destination->data + sweep->reversed * net->size + block.unit;
+    for (int64_t i = block.row; i < block.row + block.rows; i++)
+        memcpy(outputs + (row + i) * net->directions * net->size,
+               (float *)cell.next_hidden + i * net->size + block.unit,
+               (size_t)block.units * sizeof(float));
+}
+
+/* False if the steps are not of a kind to be shared so. */
+static bool finish_shared_stretch(const progress *at) {
+    const tl_sweep *sweep = at->sweep;
+    const tl_recurrence *net = sweep->net;
+    if (net->batch_sizes || net->projects || net->dtype != TL_FLOAT32 || net->batch == 0)
+        return false;
+    shared_stretch job = {.at = at};
+    int parts = tl_divide_cell_step(&sweep->step, &job.first);
+    if (parts == 1 || parts > TL_MOST_PARTS_OF_A_ROUND) return false;
+    int64_t steps = at->end_steps - at->steps;
+    tl_parallel_rounds(steps, parts, take_part_of_step, &job);
+    if (steps % 2)
+        memcpy(sweep->state, sweep->step.next_hidden,
+               (size_t)(net->batch * net->size) * sizeof(float));
+    return true;
+}
+
 void tl_run_sweeps(const tl_sweep *sweeps, int count) {
     /* Threads that share each step meet after it. It is faster to give each a part of the batch,
-     * or, if steps are small, a sweep: then they meet once a stretch. */
+     * or, if its weights stay in L2, a sweep: then they meet once a stretch. */
     const tl_recurrence *net = sweeps->net;
     double work = tl_cell_step_work(&sweeps->step);
     int threads = tl_threads_for_work(work * (double)net->steps);
@@ -100,7 +143,7 @@ void tl_run_sweeps(const tl_sweep *sweeps, int count) {
     /* Parts lower than a tile read the weights more often than whole sweeps would. */
     bool has_low_parts = net->batch < (int64_t)threads * tl_gemms()->tile_rows;
     bool by_sweeps = fills_parts ? has_low_parts && count % threads == 0
-                                 : work <= tl_gemm_work(1, 1, WEIGHTS_OF_A_SMALL_STEP);
+                                 : work <= tl_gemm_work(1, 1, tl_l2_floats / 2);
     bool in_parts = fills_parts && !by_sweeps;
     if (count > 1 && (threads == 1 || !by_sweeps)) {
         for (int i = 0; i < count; i++) tl_run_sweeps(&sweeps[i], 1);
@@ -116,7 +159,9 @@ void tl_run_sweeps(const tl_sweep *sweeps, int count) {
         for (int i = first; i < end; i++)
             begin_stretch(&all[i], stacked ? ROWS_OF_STACKED_SWEEPS : TL_SWEEP_ROWS);
         stretch_job job = {all + first, in_parts ? threads : 1};
-        tl_parallel_tasks((end - first) * job.parts, threads, finish_stretch, &job);
+        int64_t tasks = (end - first) * job.parts;
+        if (tasks > 1 || !finish_shared_stretch(&all[first]))
+            tl_parallel_tasks(tasks, threads, finish_stretch, &job);
         while (first < end && all[first].end_rows == net->rows) first++;
     }
 }

@@ -183,7 +183,11 @@ static bool pack_weights(const network_builder *builder) {
             packed += source->filter_floats;
             if (!tl_pack_convolution(source->node, source->folds, &layer->filter, weights, packed))
                 return false;
-            if (weights) source->shared->weights = weights;
+            if (weights) {
+                source->shared->weights = weights;
+                source->shared->is_finite = layer->filter.is_finite;
+            }
+            layer->filter.is_finite = source->shared->is_finite;
             layer->filter.weights = source->shared->weights;
         } else if (source->floats > 0) {
             tl_pack_norm(source->node, &layer->affine, packed);

@@ -1,10 +1,10 @@
 /* Placing a network's images in one arena, by their lifetimes. */
 #include "base/alloc.h"
+#include "kernels/gemm.h"
 #include "ops/convolution/images.h"
 #include "regions/network/plan.h"
 
 enum {
-    LINE_FLOATS = TL_ALIGNMENT / sizeof(float),
     /* Pixels a multiple of this apart crowd into a few sets of the cache, so they get a gap. */
     CROWDING_PITCH = 128,
 };
@@ -92,7 +92,7 @@ static void choose_home(tl_planned_image *image) {
         return;
     }
     image->pitch = layout->sizes[1];
-    if (image->pitch % CROWDING_PITCH == 0) image->pitch += LINE_FLOATS;
+    if (image->pitch % CROWDING_PITCH == 0) image->pitch += TL_LINE_FLOATS;
     tl_set_pixel_strides(layout, 1, image->pitch);
 }
 

@@ -19,8 +19,9 @@ tl_node *tl_foldable_reader(const tl_var *image, const tl_convolution_shape *sha
 
 /* A filter's packed weights, for all the layers of a module that would pack them alike. */
 typedef struct tl_shared_filter {
-    bool has_packer; /* some layer has undertaken to set `weights` */
+    bool has_packer; /* some layer has undertaken to set the next two */
     const float *weights;
+    bool is_finite;
     const tl_strips *strips; /* in their place */
 } tl_shared_filter;
 
