@@ -1,5 +1,5 @@
 /* Products of tensors that are composed of matrix products and sums. */
-#include "ops/reduction/formulas.h"
+#include "ops/shorthands.h"
 
 /* One operand of tensordot as a matrix, with the contracted dims as its rows or its columns.
  * Appends the sizes of the other dims to `shape`. */

@@ -1,5 +1,5 @@
 /* Distances, similarities and covariances between sets of vectors. */
-#include "ops/reduction/formulas.h"
+#include "ops/shorthands.h"
 #include "values/promotion.h"
 
 static tl_value last_dim_norms(tl_call *call, tl_value x, tl_value order, bool keepdim) {

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "ops/reduction/formulas.h"
+#include "ops/shorthands.h"
 
 enum { LETTERS = 52, ELLIPSIS = LETTERS, ABSENT = -1 };
 

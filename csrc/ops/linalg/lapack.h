@@ -6,7 +6,7 @@
 
 #include "kernels/openblas.h"
 #include "kernels/small_matrices.h"
-#include "ops/reduction/formulas.h"
+#include "ops/shorthands.h"
 
 /* The shape and dtype of a batch of matrices. */
 typedef struct tl_matrices {

@@ -204,7 +204,7 @@ static tl_status run_solve(tl_call *call) {
     if (vectors) solution = TL_DO(call, "squeeze.dim", solution, tl_int(-1));
     /* PyTorch makes even a batch of vectors column-major. */
     if (vectors && solution.tensor->layout.rank > 1)
-        solution = tl_transposed(call, tl_packed_copy(call, tl_transposed(call, solution)));
+        solution = tl_transposed(call, tl_contiguous_clone(call, tl_transposed(call, solution)));
     return return_checked(call, &lu, solution, tl_none());
 }
 

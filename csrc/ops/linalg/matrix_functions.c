@@ -120,7 +120,7 @@ static tl_status run_matrix_power(tl_call *call) {
     tl_value base = call->args[0], result = tl_none();
     int64_t power = tl_arg_int(call, 1);
     if (power == 0) return tl_return(call, identity_like(call, base));
-    if (power == 1) return tl_return(call, tl_packed_copy(call, base));
+    if (power == 1) return tl_return(call, tl_contiguous_clone(call, base));
     if (power < 0) base = TL_DO(call, "linalg_inv", base);
     for (uint64_t bits = (uint64_t)tl_wrapping_abs(power); bits; bits /= 2) {
         if (bits % 2) result = tl_is_none(result) ? base : TL_DO(call, "matmul", result, base);
@@ -146,7 +146,7 @@ static tl_status run_matrix_exp(tl_call *call) {
         TL_DO(call, "ceil", TL_DO(call, "log2", TL_DO(call, "clamp_min", norms, tl_int(1))));
     x = tl_over(call, x, TL_DO(call, "exp2", halvings));
     halvings = TL_DO(call, "nan_to_num", halvings, tl_float(0), tl_float(0));
-    tl_value identity = identity_like(call, x), result = tl_packed_copy(call, identity);
+    tl_value identity = identity_like(call, x), result = tl_contiguous_clone(call, identity);
     size_t mark = tl_mark(call);
     for (int term = TERMS; term > 0; term--) {
         TL_DO(

@@ -70,7 +70,7 @@ static tl_status read_reflectors(tl_call *call, tl_matrices *shape, tl_value *pa
                "tau must have the input's dtype and batch, and at most an item for each reflector");
     *count = (int32_t)batch.sizes[batch.rank];
     *packed = tl_copy_matrices(call, call->args[0], shape);
-    *scales = tl_packed_copy(call, call->args[1]);
+    *scales = tl_contiguous_clone(call, call->args[1]);
     return call->status;
 }
 

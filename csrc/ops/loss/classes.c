@@ -180,7 +180,7 @@ static tl_status run_multilabel_margin(tl_call *call) {
                "inconsistent target size");
     const tl_tensor *scores;
     TL_TRY(tl_contiguous_as(call, matrix.tensor, TL_FLOAT64, &scores));
-    tl_value copy = tl_packed_copy(call, call->args[1]),
+    tl_value copy = tl_contiguous_clone(call, call->args[1]),
              losses = tl_blank(call, TL_FLOAT64, input->rank == 2, sizes);
     TL_TRY(call->status);
     const int64_t *labels = (const int64_t *)copy.tensor->data;

@@ -39,7 +39,7 @@ static tl_status read_integers(tl_call *call, int i, const int64_t **items, int6
     if (tl_is_tensor(given)) {
         TL_REQUIRE(call, tl_dtype_is_integer(given.tensor->layout.dtype),
                    "targets and lengths must be integral");
-        copy = tl_packed_copy(call, tl_cast(call, given, TL_INT64));
+        copy = tl_contiguous_clone(call, tl_cast(call, given, TL_INT64));
     } else {
         copy = tl_blank(call, TL_INT64, 1, &given.list->count);
         for (int64_t k = 0; k < given.list->count && call->status == TL_OK; k++)

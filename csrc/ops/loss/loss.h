@@ -2,7 +2,7 @@
 #ifndef TL_OPS_LOSS_LOSS_H
 #define TL_OPS_LOSS_LOSS_H
 
-#include "ops/reduction/formulas.h"
+#include "ops/shorthands.h"
 
 /* The `reduction` argument, numbered as in PyTorch. */
 enum { TL_EACH_LOSS, TL_MEAN_LOSS, TL_TOTAL_LOSS };

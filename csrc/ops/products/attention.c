@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "ops/products/heads.h"
-#include "ops/reduction/formulas.h"
+#include "ops/shorthands.h"
 
 enum { QUERY, KEY, VALUE, MASK, DROPOUT, IS_CAUSAL, SCALE, GROUPED };
 

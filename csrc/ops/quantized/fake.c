@@ -3,7 +3,7 @@
  * the integers q of a range. */
 #include <math.h>
 
-#include "ops/reduction/formulas.h"
+#include "ops/shorthands.h"
 
 typedef struct grid {
     tl_value scale, zero_point; /* float32 tensors that broadcast to the input */

@@ -1,5 +1,5 @@
 /* Finite differences and the trapezoidal rule. */
-#include "ops/reduction/formulas.h"
+#include "ops/shorthands.h"
 
 static tl_value heads(tl_call *call, tl_value x, int64_t dim) {
     return tl_slice_along(call, x, dim, 0, -1);
@@ -30,7 +30,7 @@ static tl_status run_diff(tl_call *call) {
     int64_t order = TL_MIN(tl_arg_int(call, 1), x.tensor->layout.sizes[dim]);
     if (tl_numel(&x.tensor->layout) == 0)
         return tl_return(call,
-                         tl_packed_copy(call, tl_slice_along(call, x, dim, order, INT64_MAX)));
+                         tl_contiguous_clone(call, tl_slice_along(call, x, dim, order, INT64_MAX)));
     const char *subtract = x.tensor->layout.dtype == TL_BOOL ? "logical_xor" : "sub.Tensor";
     size_t mark = tl_mark(call);
     for (int64_t k = 0; k < order && call->status == TL_OK; k++) {

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "kernels/sampling.h"
-#include "ops/reduction/formulas.h"
+#include "ops/shorthands.h"
 
 enum { HOW = 1, LENGTHS, INDICES, OFFSETS, AXIS, UNCHECKED, INITIAL };
 

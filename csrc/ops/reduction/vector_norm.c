@@ -1,8 +1,8 @@
 /* Vector norms of any order, and what is built directly on them. */
 #include <math.h>
 
-#include "ops/reduction/formulas.h"
 #include "ops/reduction/reduce.h"
+#include "ops/shorthands.h"
 
 /* The parameter is the order. A partial holds in `real` the sum of the magnitudes' powers, or for
  * an infinite order the largest or smallest magnitude. */

@@ -3,8 +3,8 @@
  * same way. */
 #include <string.h>
 
-#include "dispatch/compose.h"
 #include "ops/shape/geometry.h"
+#include "ops/shorthands.h"
 
 static tl_value named_view(tl_call *call) {
     return tl_do(call, call->op->data, call->args, call->arg_count);
@@ -21,15 +21,11 @@ static tl_status become(tl_call *call, tl_value other) {
 
 static tl_status in_place(tl_call *call) { return become(call, named_view(call)); }
 
-static tl_value contiguous_clone(tl_call *call, tl_value tensor) {
-    return TL_DO(call, "clone", tensor, tl_int(TL_CONTIGUOUS_FORMAT));
-}
-
 static tl_status copied(tl_call *call) {
     tl_value view = named_view(call);
-    if (tl_is_tensor(view)) return tl_return(call, contiguous_clone(call, view));
+    if (tl_is_tensor(view)) return tl_return(call, tl_contiguous_clone(call, view));
     for (int64_t i = 0; i < view.list->count; i++) {
-        tl_value copy = tl_retain(contiguous_clone(call, view.list->items[i]));
+        tl_value copy = tl_retain(tl_contiguous_clone(call, view.list->items[i]));
         tl_release(view.list->items[i]);
         view.list->items[i] = copy;
     }

@@ -1,7 +1,7 @@
 /* Counting elements into bins. */
 #include <math.h>
 
-#include "ops/reduction/formulas.h"
+#include "ops/shorthands.h"
 
 /* Elements that are binned at a time, so that the temporaries stay in the cache. */
 enum { PIECE = 1 << 14 };
@@ -134,7 +134,7 @@ static tl_status make_edges(tl_call *call, tl_value column, tl_value bins, const
         const tl_layout *layout = &bins.tensor->layout;
         TL_REQUIRE(call, layout->dtype == dtype && layout->rank == 1 && layout->sizes[0] > 1,
                    "bins must be a vector of at least two edges, of the input's dtype");
-        *edges = tl_packed_copy(call, bins);
+        *edges = tl_contiguous_clone(call, bins);
         return call->status;
     }
     TL_REQUIRE(call, bins.i > 0 && bins.i < INT64_MAX, "bins must be > 0");

@@ -1,7 +1,7 @@
 /* Quantiles, read off sorted lines. */
 #include <math.h>
 
-#include "ops/reduction/formulas.h"
+#include "ops/shorthands.h"
 
 enum { KEEPS_NAN, SKIPS_NAN };
 

@@ -1,7 +1,7 @@
 /* Binary searches: searchsorted, bucketize and isin. */
 #include "kernels/half.h"
-#include "ops/reduction/formulas.h"
 #include "ops/reduction/lines.h"
+#include "ops/shorthands.h"
 #include "ops/sorting/keys.h"
 #include "values/promotion.h"
 

@@ -2,7 +2,7 @@
  * NaN counts as the largest. */
 #include "base/threads.h"
 #include "kernels/rows.h"
-#include "ops/reduction/formulas.h"
+#include "ops/shorthands.h"
 #include "ops/sorting/keys.h"
 #include "values/iterator.h"
 

@@ -1,5 +1,5 @@
 /* The distinct elements of a tensor, or its distinct slices along a dim. NaNs all differ. */
-#include "ops/reduction/formulas.h"
+#include "ops/shorthands.h"
 #include "ops/sorting/keys.h"
 
 /* The rows of a contiguous matrix. Single elements are rows of width 1. */
@@ -108,7 +108,7 @@ static tl_status unique_slices(tl_call *call, const unique_form *form) {
     TL_REQUIRE(call, empty_dims == (input->sizes[dim] == 0),
                "there are 0 sized dimensions other than the selected one");
     if (empty_dims)
-        return tl_return_items(call, TL_TUPLE(call, tl_packed_copy(call, call->args[0]),
+        return tl_return_items(call, TL_TUPLE(call, tl_contiguous_clone(call, call->args[0]),
                                               nothing(call), nothing(call)));
     tl_value slices = TL_DO(call, "contiguous",
                             TL_DO(call, "movedim.int", call->args[0], tl_int(dim), tl_int(0)));

@@ -1,7 +1,7 @@
 /* torchaudio's recursive filters. Their rounding errors feed back, so each sample is computed in
  * torchaudio's order and precision. */
 #include "base/threads.h"
-#include "ops/reduction/formulas.h"
+#include "ops/shorthands.h"
 #include "values/copy.h"
 
 enum { SAMPLES_A_THREAD = 1 << 12 };

@@ -4,7 +4,7 @@
 #define TL_OPS_SPECTRAL_TRANSFORM_H
 
 #include "kernels/fft.h"
-#include "ops/reduction/formulas.h"
+#include "ops/shorthands.h"
 
 /* Numbered as in PyTorch. */
 typedef enum tl_fft_scaling { TL_UNSCALED, TL_BY_ROOT_OF_LENGTH, TL_BY_LENGTH } tl_fft_scaling;

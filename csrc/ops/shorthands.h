@@ -1,7 +1,7 @@
 /* Short names for composing operators out of arithmetic and views; see dispatch/compose.h. The
  * first operand is a tensor, and the second a tensor or a number. */
-#ifndef TL_OPS_REDUCTION_FORMULAS_H
-#define TL_OPS_REDUCTION_FORMULAS_H
+#ifndef TL_OPS_SHORTHANDS_H
+#define TL_OPS_SHORTHANDS_H
 
 #include "dispatch/compose.h"
 
@@ -38,7 +38,7 @@ static inline tl_value tl_conjugated(tl_call *call, tl_value x) {
     return tl_dtype_is_complex(x.tensor->layout.dtype) ? TL_DO(call, "conj_physical", x) : x;
 }
 /* A new contiguous tensor. */
-static inline tl_value tl_packed_copy(tl_call *call, tl_value x) {
+static inline tl_value tl_contiguous_clone(tl_call *call, tl_value x) {
     return TL_DO(call, "clone", x, tl_int(TL_CONTIGUOUS_FORMAT));
 }
 /* Uninitialised and contiguous. */
