@@ -18,7 +18,7 @@ typedef enum tl_filter_form {
        is a dot product. */
     TL_FILTER_FEW_OUTPUTS,
     /* [panel of outputs][input][tap][output], for groups too small to fill a vector: each lane
-           reads the inputs of its own group. */
+     * reads the inputs of its own group. A transposed filter has its taps in reverse. */
     TL_FILTER_DEPTHWISE,
 } tl_filter_form;
 
@@ -70,8 +70,8 @@ typedef struct tl_convolution {
     int64_t scale_stride;
 
     /* For the depthwise form: a pointwise filter, or NULL, that the input goes through first, a few
-     * rows at a time (only with one channel to a group); and where to store the mean of each
-     * image's output, if its data is not NULL. */
+     * rows at a time (only with one channel to a group, and not transposed); and where to store the
+     * mean of each image's output, if its data is not NULL. */
     const tl_filter *expansion;
     tl_activation expansion_activation;
     tl_pixels means;

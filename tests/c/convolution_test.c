@@ -161,23 +161,40 @@ static const float *check(const char *what, int64_t trial, tl_convolution *convo
     return want;
 }
 
+/* Gives the convolution an input, in planes at times, and returns it as pixels. */
+static tl_pixels random_input(tl_convolution *convolution, const test_filter *filter) {
+    int64_t pixels = tl_input_pixels(&convolution->window), inputs = filter->packed.inputs;
+    tl_pixels in = random_pixels(convolution->images * pixels, filter->packed.groups * inputs);
+    convolution->in = in;
+    if (filter->packed.form != TL_FILTER_BY_ROWS || one_in(2)) return in;
+    convolution->planar_input = true;
+    convolution->in.data = floats(convolution->images * pixels * inputs);
+    for (int64_t i = 0; i < convolution->images * pixels * inputs; i++)
+        convolution->in.data[i] =
+            tl_pixel(in, i / pixels / inputs * pixels + i % pixels)[i / pixels % inputs];
+    return in;
+}
+
 static void test_direct(int64_t trial) {
     bool transposed = one_in(4);
     tl_convolution convolution = {.window = random_window(transposed), .images = pick(1, 2)};
     int64_t groups = one_in(3) ? pick(2, 3) : 1;
     int64_t inputs = one_in(2) ? pick(1, 5) : pick(14, 36) / groups;
-    int64_t pixels = tl_input_pixels(&convolution.window);
     test_filter filter = random_filter(&convolution.window, transposed, groups, inputs,
                                        one_in(3) ? pick(1, 4) : pick(1, 40) / groups + 1);
-    tl_pixels in = convolution.in = random_pixels(convolution.images * pixels, groups * inputs);
-    if (filter.packed.form == TL_FILTER_BY_ROWS && one_in(2)) {
-        convolution.planar_input = true;
-        convolution.in.data = floats(convolution.images * pixels * inputs);
-        for (int64_t i = 0; i < convolution.images * pixels * inputs; i++)
-            convolution.in.data[i] =
-                tl_pixel(in, i / pixels / inputs * pixels + i % pixels)[i / pixels % inputs];
-    }
-    check("direct", trial, &convolution, &filter, in);
+    check("direct", trial, &convolution, &filter, random_input(&convolution, &filter));
+}
+
+static void test_planes(int64_t trial) {
+    tl_convolution convolution = {.window = random_window(false), .images = pick(1, 2)};
+    tl_axis *width = &convolution.window.axes[TL_WIDTH];
+    *width = (tl_axis){
+        .in = pick(32, trial % 8 ? 150 : 1200), .size = pick(2, 9), .stride = 1, .dilation = 1};
+    width->padding = pick(0, width->size);
+    width->out = width->in + 2 * width->padding - width->size + 1;
+    int64_t inputs = one_in(2) ? 1 : pick(2, 3);
+    test_filter filter = random_filter(&convolution.window, false, 1, inputs, pick(1, 3));
+    check("planes", trial, &convolution, &filter, random_input(&convolution, &filter));
 }
 
 static tl_window pointwise_window(int64_t pixels) {
@@ -278,6 +295,23 @@ static void test_winograd(int64_t trial) {
     check("Winograd", trial, &convolution, &filter, convolution.in);
 }
 
+static void test_transposed_depthwise(int64_t trial) {
+    tl_convolution convolution = {.window = random_window(true), .images = pick(1, 2)};
+    for (int a = 0; a < TL_AXES; a++) {
+        tl_axis *axis = &convolution.window.axes[a];
+        /* Padding beyond the filter's reach crops the input. */
+        int64_t more = axis->out > 12 && one_in(3) ? 5 : 0;
+        axis->padding += more;
+        axis->out += pick(0, axis->stride - 1) - 2 * more;
+    }
+    int64_t groups = pick(2, 20);
+    test_filter filter =
+        random_filter(&convolution.window, true, groups, 1, one_in(3) ? pick(2, 3) : 1);
+    convolution.in =
+        random_pixels(convolution.images * tl_input_pixels(&convolution.window), groups);
+    check("transposed depthwise", trial, &convolution, &filter, convolution.in);
+}
+
 static void test_sparse(int64_t trial) {
     tl_convolution convolution = {.window = pointwise_window(pick(24, 70)), .images = pick(1, 2)};
     int64_t inputs = trial % 4 == 0 ? pick(580, 700) : pick(48, 140);
@@ -327,8 +361,14 @@ int main(void) {
     static const struct {
         void (*run)(int64_t trial);
         int trials;
-    } tests[] = {{test_direct, 60},       {test_pointwise, 40}, {test_depthwise, 60},
-                 {test_small_groups, 30}, {test_winograd, 13},  {test_sparse, 14},
+    } tests[] = {{test_direct, 60},
+                 {test_pointwise, 40},
+                 {test_depthwise, 60},
+                 {test_small_groups, 30},
+                 {test_winograd, 13},
+                 {test_sparse, 14},
+                 {test_transposed_depthwise, 24},
+                 {test_planes, 24},
                  {test_pooling, 15}};
     for (int isa = 0; isa < TL_ISA_COUNT; isa++) {
         if (!tl_isa_runs_here((tl_isa)isa)) continue;

@@ -176,3 +176,21 @@ def test_columns_that_do_not_fit():
     assert_expression("F.unfold(x, [4, 4])", x=image(1, 2, 3, 3), raises=True)
     for x in [image(1, 7, 4), image(1, 8, 5), image(8)]:
         assert_expression("F.fold(x, [3, 3], [2, 2])", x=x, raises=True)
+
+
+@pytest.mark.parametrize("dims", DIMS)
+def test_long_rows_with_few_outputs(dims, thread_count):
+    for inputs, outputs, size, padding in [(1, 1, 3, 1), (3, 2, 5, 0), (2, 3, 4, 4), (1, 1, 2, 2)]:
+        x = image(2, inputs, *(5, 6, 1100 if dims == 1 else 75)[-dims:])
+        w, b = image(outputs, inputs, *[size] * dims), image(outputs)
+        for laid_out in (x, channels_last(x)):
+            assert convolve(dims, laid_out, w, b, padding=padding)
+
+
+@pytest.mark.parametrize("dims", DIMS)
+def test_transposed_with_one_channel_to_a_group(dims, thread_count):
+    windows = [(4, 2, 1, 0, 1), (3, 2, 1, 1, 1), (2, 3, 2, 2, 1), (3, 1, 3, 1, 2), (1, 2, 0, 1, 1)]
+    for (size, stride, padding, extra, dilation), outputs in itertools.product(windows, (1, 3)):
+        x = image(2, 19, *(4, 5, 150 if dims == 1 else 9)[-dims:])
+        w, b = image(19, outputs, *[size] * dims), image(19 * outputs)
+        assert transpose(dims, x, w, b, stride, padding, extra, dilation, groups=19)

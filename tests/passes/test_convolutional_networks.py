@@ -285,6 +285,25 @@ def test_a_norm_that_is_not_finite_is_not_folded():
     compare_programs(tvmlite.compile(scripted), scripted, (images(4)[0],))
 
 
+def test_a_transposed_depthwise_layer_between_others():
+    widen = nn.ConvTranspose2d(24, 24, 4, 2, 1, groups=24)
+    model = nn.Sequential(unit(4, 24, activation=nn.ReLU), widen, nn.BatchNorm2d(24), nn.SiLU())
+    check(model.append(nn.AdaptiveAvgPool2d(1)), images(4))
+
+
+def test_a_stencil_with_a_residual():
+    class Diffusion(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = nn.Conv2d(3, 2, 3, padding=1), nn.Conv2d(2, 2, 5, padding=2)
+
+        def forward(self, x):
+            x = self.first(x).relu()
+            return torch.tanh(self.second(x) + x)
+
+    check(Diffusion(), [torch.randn(2, 3, 7, 90), torch.randn(1, 6, 33, 3).permute(0, 3, 1, 2)])
+
+
 def mostly_zero(*shape):
     return (torch.randn(*shape) - 1).relu()
 

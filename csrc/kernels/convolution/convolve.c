@@ -54,6 +54,7 @@ bool tl_convolve(const tl_convolution *convolution, tl_workspace *workspace) {
         return convolve_widened(*convolution, workspace);
     if (convolution->filter->form == TL_FILTER_DEPTHWISE)
         return tl_convolve_depthwise(convolution, workspace);
+    if (tl_suits_planes(convolution)) return tl_convolve_planes(convolution, workspace);
     double direct_time = tl_time_when_sparse(convolution);
     if (convolution->allows_winograd && tl_winograd_pays(convolution, direct_time))
         return tl_convolve_by_winograd(convolution, workspace);

@@ -1,6 +1,8 @@
 /* Depthwise convolution, one panel of channels at a time. The rows that the window covers wait in a
  * ring of padded strips, small enough for L1. They are copied there, or computed there by the
- * pointwise convolution that comes before, whose much larger result then never exists. */
+ * pointwise convolution that comes before, whose much larger result then never exists.
+ *
+ * A transposed convolution runs as a plain one, on an image with zeros between its pixels. */
 #include <string.h>
 
 #include "base/threads.h"
@@ -20,6 +22,8 @@ enum {
 
 typedef struct depthwise_job {
     const tl_convolution *convolution;
+    tl_window window;               /* of the plain convolution */
+    int64_t spreads[TL_AXES];       /* the steps of that window from one real pixel to the next */
     int64_t panels, bands, columns; /* a piece is one column of one band of one plane */
     int64_t channels;               /* of the output */
     int64_t rings, strip_floats;
@@ -32,7 +36,7 @@ typedef struct depthwise_job {
 /* The part of a row of the image that a strip holds, and where. */
 typedef struct strip_source {
     int64_t image, out_z, end_y;
-    int64_t x, count, offset;
+    int64_t x, count, offset, pitch;
     int64_t channel;
     int channels;
     int32_t groups[MOST_PANEL_WIDTH]; /* where each channel's group starts, after the first one's */
@@ -80,6 +84,8 @@ static void fill_strip(const tl_convolution *convolution, strip_source *source, 
     if (source->count <= 0) return;
     float *from =
         tl_pixel(convolution->in, row * convolution->window.axes[TL_WIDTH].in + source->x);
+    tl_pixels to = {0, source->pitch};
+    to.data = strip + source->offset;
     if (source->batch) {
         int width = tl_gemms()->panel_width;
         if (row < source->batch_begin || row >= source->batch_end) {
@@ -92,21 +98,19 @@ static void fill_strip(const tl_convolution *convolution, strip_source *source, 
             tl_panels()->strided(&source->expansion);
         }
         from = source->batch + (row - source->batch_begin) * source->count * width;
-        tl_depthwise()->fill_strip(strip + source->offset, (tl_pixels){from, width}, source->count,
+        tl_depthwise()->fill_strip(to, (tl_pixels){from, width}, source->count,
                                    source->expansion.columns);
     } else if (convolution->expansion) {
         source->expansion.a = from;
-        source->expansion.c = strip + source->offset;
+        source->expansion.c = to.data;
         tl_panels()->strided(&source->expansion);
     } else if (convolution->filter->outputs > 1) {
         from +=
             source->channel / convolution->filter->outputs * convolution->filter->inputs + input;
-        tl_depthwise()->gather_strip(strip + source->offset,
-                                     (tl_pixels){from, convolution->in.pitch}, source->count,
+        tl_depthwise()->gather_strip(to, (tl_pixels){from, convolution->in.pitch}, source->count,
                                      source->groups);
     } else {
-        tl_depthwise()->fill_strip(strip + source->offset,
-                                   (tl_pixels){from + source->channel, convolution->in.pitch},
+        tl_depthwise()->fill_strip(to, (tl_pixels){from + source->channel, convolution->in.pitch},
                                    source->count, source->channels);
     }
 }
@@ -124,7 +128,8 @@ static strip_rings start_rings(const depthwise_job *job, const strip_source *sou
     rings.strips = room;
     rings.held = (int64_t *)(rings.strips + count * job->strip_floats);
     rings.window = (const float **)(rings.held + count);
-    int64_t end = source->offset + TL_MAX(source->count, 0) * tl_gemms()->panel_width;
+    int64_t end = source->offset;
+    if (job->spreads[TL_WIDTH] == 1) end += TL_MAX(source->count, 0) * source->pitch;
     for (int64_t i = 0; i < count; i++) {
         float *strip = rings.strips + i * job->strip_floats;
         memset(strip, 0, (size_t)source->offset * sizeof(float));
@@ -134,25 +139,32 @@ static strip_rings start_rings(const depthwise_job *job, const strip_source *sou
     return rings;
 }
 
+/* The pixel of the image at a position along an axis of the window, or -1 if there are zeros. */
+static inline int64_t pixel_at(const depthwise_job *job, int a, int64_t position) {
+    int64_t spread = job->spreads[a];
+    if (!tl_is_inside(&job->window.axes[a], position)) return -1;
+    return spread == 1 ? position : position % spread == 0 ? position / spread : -1;
+}
+
 static void move_window(const depthwise_job *job, const strip_rings *rings, strip_source *source,
                         int64_t out_y) {
     const tl_convolution *convolution = job->convolution;
-    const tl_axis *depth = &convolution->window.axes[TL_DEPTH];
-    const tl_axis height = convolution->window.axes[TL_HEIGHT];
+    const tl_axis *real = convolution->window.axes, *depth = &job->window.axes[TL_DEPTH];
+    const tl_axis height = job->window.axes[TL_HEIGHT];
     const int64_t ring_mask = job->ring_rows - 1, top = tl_tap_position(&height, out_y, 0);
     const float **entry = rings->window;
     for (int64_t input = 0, ring = 0; input < convolution->filter->inputs; input++)
         for (int64_t tap_z = 0; tap_z < depth->size; tap_z++, ring += job->ring_rows) {
-            int64_t z = tl_tap_position(depth, source->out_z, tap_z);
-            uint64_t rows = tl_is_inside(depth, z) ? (uint64_t)height.in : 0;
-            for (int64_t tap_y = 0, y = top; tap_y < height.size; tap_y++, y += height.dilation) {
+            int64_t z = pixel_at(job, TL_DEPTH, tl_tap_position(depth, source->out_z, tap_z));
+            for (int64_t tap_y = 0; tap_y < height.size; tap_y++) {
+                int64_t y = z < 0 ? -1 : pixel_at(job, TL_HEIGHT, top + tap_y * height.dilation);
                 int64_t slot = ring + (y & ring_mask);
-                float *strip = (uint64_t)y < rows ? rings->strips + slot * job->strip_floats : NULL;
+                float *strip = y < 0 ? NULL : rings->strips + slot * job->strip_floats;
                 *entry++ = strip;
                 if (!strip || rings->held[slot] == y) continue;
-                fill_strip(convolution, source, input,
-                           (source->image * depth->in + z) * height.in + y, source->end_y - y,
-                           strip);
+                int64_t plane = source->image * real[TL_DEPTH].in + z;
+                fill_strip(convolution, source, input, plane * real[TL_HEIGHT].in + y,
+                           source->end_y - y, strip);
                 rings->held[slot] = y;
             }
         }
@@ -162,9 +174,9 @@ static void run_task(void *context, int64_t task, int thread) {
     const depthwise_job *job = context;
     const tl_convolution *convolution = job->convolution;
     const tl_filter *filter = convolution->filter;
-    const tl_axis *depth = &convolution->window.axes[TL_DEPTH];
-    const tl_axis *height = &convolution->window.axes[TL_HEIGHT];
-    const tl_axis *width = &convolution->window.axes[TL_WIDTH];
+    const tl_axis *depth = &job->window.axes[TL_DEPTH];
+    const tl_axis *height = &job->window.axes[TL_HEIGHT];
+    const tl_axis *width = &job->window.axes[TL_WIDTH];
     int64_t panel_width = tl_gemms()->panel_width;
     int64_t piece = task / job->panels;
     int64_t band = piece / job->columns % job->bands;
@@ -175,17 +187,19 @@ static void run_task(void *context, int64_t task, int thread) {
     int64_t bottom = tl_part_start(height->out, job->bands, band + 1);
     float *scratch = job->scratch + thread * job->scratch_floats;
 
-    int64_t start = tl_tap_position(width, left, 0);
+    int64_t start = tl_tap_position(width, left, 0), spread = job->spreads[TL_WIDTH];
     strip_source source = {
         .image = plane / depth->out,
         .out_z = plane % depth->out,
         .end_y = TL_MIN(tl_tap_position(height, bottom - 1, height->size - 1) + 1, height->in),
-        .x = TL_MAX(start, 0),
+        .x = tl_ceil_div(TL_MAX(start, 0), spread),
+        .pitch = spread * panel_width,
         .channel = task % job->panels * panel_width,
     };
     source.channels = (int)TL_MIN(panel_width, job->channels - source.channel);
-    source.count = TL_MIN(start + reach(width, count), width->in) - source.x;
-    source.offset = source.count > 0 ? (source.x - start) * panel_width : 0;
+    int64_t end = TL_MAX(TL_MIN(start + reach(width, count), width->in), 0);
+    source.count = tl_ceil_div(end, spread) - source.x;
+    source.offset = source.count > 0 ? (source.x * spread - start) * panel_width : 0;
     if (convolution->expansion)
         prepare_expansion(convolution, (bottom - top) * height->stride, scratch, &source);
     if (filter->outputs > 1) prepare_gathering(filter, &source);
@@ -230,7 +244,7 @@ static void store_means(const depthwise_job *job, int64_t pieces_per_image) {
 
 static int64_t count_bands(const depthwise_job *job, int threads) {
     const tl_convolution *convolution = job->convolution;
-    const tl_axis *axes = convolution->window.axes;
+    const tl_axis *axes = job->window.axes;
     const tl_axis *height = &axes[TL_HEIGHT];
     int64_t channels = job->channels;
     int64_t inputs = convolution->expansion ? convolution->expansion->inputs : channels;
@@ -246,9 +260,23 @@ static int64_t count_bands(const depthwise_job *job, int threads) {
     return TL_MAX(TL_MIN(bands, height->out / least_rows), 1);
 }
 
+static depthwise_job start_job(const tl_convolution *convolution) {
+    depthwise_job job = {.convolution = convolution, .window = convolution->window};
+    for (int a = 0; a < TL_AXES; a++) {
+        tl_axis *axis = &job.window.axes[a];
+        job.spreads[a] = convolution->filter->transposed ? axis->stride : 1;
+        if (!convolution->filter->transposed) continue;
+        axis->in = (axis->in - 1) * axis->stride + 1;
+        axis->padding = (axis->size - 1) * axis->dilation - axis->padding;
+        axis->stride = 1;
+    }
+    return job;
+}
+
 bool tl_convolve_depthwise(const tl_convolution *convolution, tl_workspace *workspace) {
     const tl_filter *filter = convolution->filter;
-    const tl_window *window = &convolution->window;
+    depthwise_job job = start_job(convolution);
+    const tl_window *window = &job.window;
     const tl_axis *depth = &window->axes[TL_DEPTH];
     const tl_axis *height = &window->axes[TL_HEIGHT];
     const tl_axis *width = &window->axes[TL_WIDTH];
@@ -262,15 +290,13 @@ bool tl_convolve_depthwise(const tl_convolution *convolution, tl_workspace *work
 
     int64_t most_outputs =
         TL_MAX(MOST_STRIP_PIXELS / filter->inputs, 2 * reach(width, 1)) / width->stride;
-    depthwise_job job = {
-        .convolution = convolution,
-        .channels = channels,
-        .panels = tl_ceil_div(channels, panel_width),
-        .rings = filter->inputs * depth->size,
-        .columns = tl_ceil_div(width->out, most_outputs),
-        .ring_rows = 1,
-    };
-    while (job.ring_rows < TL_MIN(reach(height, 1), height->in)) job.ring_rows *= 2;
+    job.channels = channels;
+    job.panels = tl_ceil_div(channels, panel_width);
+    job.rings = filter->inputs * depth->size;
+    job.columns = tl_ceil_div(width->out, most_outputs);
+    job.ring_rows = 1;
+    while (job.ring_rows < TL_MIN(reach(height, 1), convolution->window.axes[TL_HEIGHT].in))
+        job.ring_rows *= 2;
     job.bands = count_bands(&job, threads);
     int64_t strip_pixels =
         reach(width, tl_ceil_div(width->out, job.columns) + TL_DEPTHWISE_OVERRUN);

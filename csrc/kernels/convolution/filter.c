@@ -19,7 +19,7 @@ static tl_filter_form form_of(const tl_filter *filter, const tl_window *window) 
     const tl_axis *width = &window->axes[TL_WIDTH];
     if (filter->outputs <= TL_MOST_DOT_COLUMNS && filter->inputs >= BLOCK_UNIT)
         return TL_FILTER_FEW_OUTPUTS;
-    if (filter->transposed) return TL_FILTER_GENERAL;
+    if (filter->transposed && (filter->groups == 1 || filter->inputs > 1)) return TL_FILTER_GENERAL;
     /* The inputs of a vector of outputs must lie within one vector. */
     bool has_small_groups =
         filter->inputs == 1
@@ -109,6 +109,7 @@ static void pack_panels(void *context, int64_t begin, int64_t end) {
     int64_t taps = filter->taps;
     bool dots = filter->form == TL_FILTER_FEW_OUTPUTS;
     int64_t panels = tl_ceil_div(filter->outputs, width);
+    bool reverses = filter->transposed && filter->form == TL_FILTER_DEPTHWISE;
     int64_t output_stride = filter->transposed ? taps : filter->inputs * taps;
     int64_t input_stride = filter->transposed ? filter->outputs * taps : taps;
     for (int64_t panel = begin; panel < end; panel++) {
@@ -125,7 +126,8 @@ static void pack_panels(void *context, int64_t begin, int64_t end) {
             int64_t first = input - input % filter->block;
             int64_t depth = TL_MIN(filter->block, filter->inputs - first);
             for (int64_t tap = 0; tap < taps; tap++) {
-                const float *from = weights + input * input_stride + tap;
+                const float *from =
+                    weights + input * input_stride + (reverses ? taps - 1 - tap : tap);
                 float *to = packed + (first * taps + tap * depth) * width +
                             (input - first) * (dots ? 1 : width);
                 for (int64_t j = 0; j < columns; j++)

@@ -25,6 +25,8 @@ void tl_apply_prologue(const tl_convolution *convolution, int64_t first, int64_t
 bool tl_convolve_directly(const tl_convolution *convolution, bool skips_zeros,
                           tl_workspace *workspace);
 bool tl_convolve_depthwise(const tl_convolution *convolution, tl_workspace *workspace);
+bool tl_suits_planes(const tl_convolution *convolution);
+bool tl_convolve_planes(const tl_convolution *convolution, tl_workspace *workspace);
 /* `direct_time` is a share of the time that multiplying every input takes. */
 bool tl_winograd_pays(const tl_convolution *convolution, double direct_time);
 bool tl_convolve_by_winograd(const tl_convolution *convolution, tl_workspace *workspace);
@@ -89,12 +91,21 @@ typedef struct tl_depthwise_row {
     float *sums;  /* a panel that the outputs are added to; may be NULL */
 } tl_depthwise_row;
 
+/* The taps along a row, for one input and one output. */
+typedef struct tl_row_filter {
+    const float *weights;
+    int64_t size, stride;
+} tl_row_filter;
+
 typedef struct tl_depthwise_kernels {
-    void (*fill_strip)(float *strip, tl_pixels from, int64_t count, int channels);
+    void (*fill_strip)(tl_pixels strip, tl_pixels from, int64_t count, int channels);
     /* Channel c of the strip is channel sources[c] of the image. There is one for each column of a
      * panel; they never fall, and those of a vector span less than a vector. */
-    void (*gather_strip)(float *strip, tl_pixels from, int64_t count, const int32_t *sources);
+    void (*gather_strip)(tl_pixels strip, tl_pixels from, int64_t count, const int32_t *sources);
     void (*convolve_row)(const tl_depthwise_row *row);
+    /* For a single plane, with pixels in the lanes. Adds to `count` sums. */
+    void (*filter_row)(const tl_row_filter *filter, const float *inputs, int64_t count,
+                       float *sums);
 } tl_depthwise_kernels;
 TL_DECLARE_KERNELS(tl_depthwise_kernels, tl_depthwise)
 

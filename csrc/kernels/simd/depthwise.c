@@ -5,8 +5,9 @@
 
 enum { MOST_PIXELS = TL_DEPTHWISE_OVERRUN + 1, MOST_TAPS = 7 };
 
-static void fill_strip(float *strip, tl_pixels from, int64_t count, int channels) {
-    for (int64_t x = 0; x < count; x++, strip += TL_PANEL_WIDTH) {
+static void fill_strip(tl_pixels to, tl_pixels from, int64_t count, int channels) {
+    for (int64_t x = 0; x < count; x++) {
+        float *strip = tl_pixel(to, x);
         const float *pixel = tl_pixel(from, x);
         TL_UNROLL
         for (int c = 0; c < TL_PANEL_WIDTH; c += TL_LANES) {
@@ -29,7 +30,7 @@ TL_INLINE tl_vf permute(tl_vf x, tl_vi lanes) {
 #endif
 }
 
-static void gather_strip(float *strip, tl_pixels from, int64_t count, const int32_t *sources) {
+static void gather_strip(tl_pixels to, tl_pixels from, int64_t count, const int32_t *sources) {
     for (int c = 0; c < TL_PANEL_WIDTH; c += TL_LANES) {
         tl_vi lanes;
         memcpy(&lanes, sources + c, sizeof lanes);
@@ -37,7 +38,7 @@ static void gather_strip(float *strip, tl_pixels from, int64_t count, const int3
         lanes -= first;
         int span = lanes[TL_LANES - 1] + 1;
         for (int64_t x = 0; x < count; x++)
-            tl_vf_store(strip + x * TL_PANEL_WIDTH + c,
+            tl_vf_store(tl_pixel(to, x) + c,
                         permute(tl_vf_load_first(tl_pixel(from, x) + first, span), lanes));
     }
 }
@@ -142,6 +143,7 @@ static void convolve_row(const tl_depthwise_row *row) {
     int64_t stride = row->axis->stride;
     if (size == 3 && stride == 1) convolve_window(row, 3, 1);
     else if (size == 3 && stride == 2) convolve_window(row, 3, 2);
+    else if (size == 4 && stride == 1) convolve_window(row, 4, 1);
     else if (size == 5 && stride == 1) convolve_window(row, 5, 1);
     else if (size == 5 && stride == 2) convolve_window(row, 5, 2);
     else if (size == 7 && stride == 1) convolve_window(row, 7, 1);
@@ -152,5 +154,37 @@ static void convolve_row(const tl_depthwise_row *row) {
     if (row->sums) add_to_sums(row);
 }
 
-const tl_depthwise_kernels TL_FOR_THIS_ISA(tl_depthwise) = {
-    .fill_strip = fill_strip, .gather_strip = gather_strip, .convolve_row = convolve_row};
+/* Only a single vector may have fewer than all its lanes. */
+TL_INLINE void filter_vectors(const tl_row_filter *filter, const float *inputs, int vectors,
+                              int lanes, float *sums) {
+    tl_vf totals[MOST_PIXELS];
+    TL_UNROLL
+    for (int v = 0; v < vectors; v++) totals[v] = (tl_vf){0};
+    for (int64_t t = 0; t < filter->size; t++) {
+        tl_vf weight = tl_vf_splat(filter->weights[t * filter->stride]);
+        TL_UNROLL
+        for (int64_t v = 0; v < vectors; v++)
+            totals[v] =
+                tl_vf_fma(weight, tl_load_lanes(inputs + t + v * TL_LANES, lanes), totals[v]);
+    }
+    TL_UNROLL
+    for (int64_t v = 0; v < vectors; v++)
+        tl_store_lanes(sums + v * TL_LANES, totals[v] + tl_load_lanes(sums + v * TL_LANES, lanes),
+                       lanes);
+}
+
+static void filter_row(const tl_row_filter *filter, const float *inputs, int64_t count,
+                       float *sums) {
+    enum { BLOCK = MOST_PIXELS * TL_LANES };
+    int64_t x = 0;
+    for (; x + BLOCK <= count; x += BLOCK)
+        filter_vectors(filter, inputs + x, MOST_PIXELS, TL_LANES, sums + x);
+    for (; x + TL_LANES <= count; x += TL_LANES)
+        filter_vectors(filter, inputs + x, 1, TL_LANES, sums + x);
+    if (x < count) filter_vectors(filter, inputs + x, 1, (int)(count - x), sums + x);
+}
+
+const tl_depthwise_kernels TL_FOR_THIS_ISA(tl_depthwise) = {.fill_strip = fill_strip,
+                                                            .gather_strip = gather_strip,
+                                                            .convolve_row = convolve_row,
+                                                            .filter_row = filter_row};

@@ -112,7 +112,8 @@ static tl_status plan_convolution(tl_call *call, const tl_network_plan *plan, co
     absorb_padding(plan, slots, stage);
     if (!suits_kernels(input)) return TL_OK;
     if (tl_is_pointwise(&layer->filter, &convolution->window)) absorb_prologue(plan, stage);
-    if (layer->filter.form == TL_FILTER_DEPTHWISE && layer->filter.outputs == 1)
+    if (layer->filter.form == TL_FILTER_DEPTHWISE && layer->filter.outputs == 1 &&
+        !layer->filter.transposed)
         absorb_expansion(plan, stage);
     convolution->planar_input = layer->filter.form == TL_FILTER_BY_ROWS &&
                                 plan->images[stage->input].producer < 0 &&
