@@ -14,7 +14,6 @@ enum {
     TL_MAX_PROGRAM_BYTES = 1 << 30,
     TL_MAX_BROADCAST_LENGTH = 1 << 16,
     TL_MAX_FILE_NODES = 1 << 24, /* in one method */
-    TL_MAX_TYPE_PARTS = 1 << 16, /* as a tl_bulk counts them */
 };
 
 /* These stay as they are, whatever becomes of the tags and kinds in memory. */

@@ -15,6 +15,7 @@ import pytest
 import specimen
 import torch
 from comparison import compare
+from saved_code import with_forward
 
 import tvmlite
 
@@ -115,6 +116,12 @@ def test_a_file_keeps_optimize_off():
 
     plain = tvmlite.compile(twice, optimize=False)
     assert load(contents_of(plain)).op_counts()["aten::clone"] == 2
+
+
+def test_the_largest_type_that_a_pt_file_may_have_can_be_saved():
+    doublings = "".join(f"x{i + 1} = (x{i}, x{i})\n" for i in range(16))
+    opened = load(with_forward("x0: int", "Any", doublings + "return x16\n"))
+    assert np.array_equal(pickle.loads(pickle.dumps(opened))(7), np.full([2] * 16, 7))
 
 
 def test_paths_links_and_pipes(module, tmp_path):

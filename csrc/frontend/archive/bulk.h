@@ -13,6 +13,9 @@ typedef struct tl_bulk {
     int64_t parts;
 } tl_bulk;
 
+/* A few lines can double a tuple's type many times over, and walks over a type visit every part. */
+enum { TL_MAX_TYPE_PARTS = 1 << 17 };
+
 /* Accounts for `part` being inside `whole`. False beyond the limits. */
 static inline bool tl_add_bulk(tl_bulk *whole, tl_bulk part, int64_t max_parts) {
     whole->depth = TL_MAX(whole->depth, part.depth + 1);

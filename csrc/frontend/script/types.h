@@ -3,10 +3,8 @@
 #ifndef TL_FRONTEND_SCRIPT_TYPES_H
 #define TL_FRONTEND_SCRIPT_TYPES_H
 
+#include "frontend/archive/bulk.h"
 #include "frontend/script/reader.h"
-
-/* A few lines can double a tuple's type many times over, and walks over a type visit every part. */
-enum { TL_MAX_TYPE_PARTS = 1 << 17 };
 
 /* The type of what an operator or a class that we know nothing of gives. No code after that ever
  * runs, so this fits every type, and whatever is computed from it is unknown too. */
