@@ -45,13 +45,11 @@ static tl_status layout_of(const tvmlite_tensor *tensor, tl_layout *layout, tl_e
     return TL_OK;
 }
 
-static void release_nothing(void *owner) { (void)owner; }
-
 /* `release` is called if this fails. */
 static tl_status import_tensor(const tvmlite_tensor *tensor, tl_value *out, tl_error *err) {
     tl_borrowed_memory memory = {.data = tensor->data,
                                  .access = tensor->read_only ? TL_READ_ONLY : TL_WRITABLE,
-                                 .release = tensor->release ? tensor->release : release_nothing,
+                                 .release = tensor->release ? tensor->release : tl_release_nothing,
                                  .owner = tensor->owner};
     tl_tensor *borrowed = NULL;
     tl_status status = layout_of(tensor, &memory.layout, err);

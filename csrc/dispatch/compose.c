@@ -90,7 +90,7 @@ tl_value tl_cast(tl_call *call, tl_value tensor, tl_dtype dtype) {
     return status == TL_OK ? tl_tensor_value(copy) : fail(call, status);
 }
 
-static tl_value wrap_number(tl_call *call, tl_value number) {
+tl_value tl_wrap_number(tl_call *call, tl_value number) {
     tl_value wrapped = tl_make_tensor(call, &(tl_layout){.dtype = tl_number_dtype(number)});
     if (call->status != TL_OK) return wrapped;
     tl_store_number(wrapped.tensor->layout.dtype, wrapped.tensor->data, number);
@@ -164,7 +164,7 @@ tl_value tl_do(tl_call *call, const char *name, const tl_value *args, int count)
         fits = i < count || op->args[i].has_default;
         all[i] = i < count ? args[i] : op->args[i].default_value;
         if (i < op->arg_count && op->args[i].tags == 1U << TL_TAG_TENSOR && tl_is_number(all[i]))
-            all[i] = wrap_number(call, all[i]);
+            all[i] = tl_wrap_number(call, all[i]);
     }
     if (!fits)
         return fail(call,

@@ -32,6 +32,8 @@ tl_value tl_make_ints(tl_call *call, const int64_t *ints, int64_t count);
 tl_value tl_make_string(tl_call *call, const char *text);
 /* Uninitialised. */
 tl_value tl_make_tensor(tl_call *call, const tl_layout *layout);
+/* A 0-d tensor that is promoted as a Python number is. */
+tl_value tl_wrap_number(tl_call *call, tl_value number);
 /* The tensor itself if it has this dtype, or else a copy in its dim order. */
 tl_value tl_cast(tl_call *call, tl_value tensor, tl_dtype dtype);
 #define TL_LIST(call, ...) tl_make_list((call), TL_VALUES(__VA_ARGS__))

@@ -36,8 +36,6 @@ void tl_exec_release(tl_exec *exec) {
     exec->temporary_capacity = 0;
 }
 
-static void release_nothing(void *owner) { (void)owner; }
-
 tl_status tl_exec_new_tensor(tl_exec *exec, const tl_layout *layout, tl_tensor **out) {
     if (!exec->dry) return tl_tensor_new(layout, out, exec->err);
     /* No process has memory up here. The ranges are apart, so that overlap checks come out right.
@@ -50,8 +48,8 @@ tl_status tl_exec_new_tensor(tl_exec *exec, const tl_layout *layout, tl_tensor *
         (void *)(uintptr_t)(base + exec->phantom_bytes); /* NOLINT(performance-no-int-to-ptr) */
     exec->phantom_bytes += (uint64_t)tl_round_up(bytes + 1, TL_ALIGNMENT);
     tl_storage *storage;
-    TL_TRY(
-        tl_storage_wrap(address, bytes, TL_WRITABLE, release_nothing, NULL, &storage, exec->err));
+    TL_TRY(tl_storage_wrap(address, bytes, TL_WRITABLE, tl_release_nothing, NULL, &storage,
+                           exec->err));
     tl_status status = tl_tensor_over(storage, 0, layout, out, exec->err);
     tl_storage_release(storage);
     return status;

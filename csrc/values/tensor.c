@@ -41,6 +41,8 @@ static inline tl_storage *hold(tl_storage *storage) {
     return storage;
 }
 
+void tl_release_nothing(void *owner) { (void)owner; }
+
 void tl_storage_release(tl_storage *storage) {
     uint32_t left = storage->is_shared
                         ? __atomic_sub_fetch(&storage->references, 1, __ATOMIC_ACQ_REL)

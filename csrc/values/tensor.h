@@ -33,6 +33,8 @@ tl_status tl_storage_new(int64_t bytes, tl_storage **out, tl_error *err);
 /* Wraps foreign memory. On failure `release`, which is not NULL, has not been called. */
 tl_status tl_storage_wrap(void *data, int64_t bytes, tl_access access, void (*release)(void *owner),
                           void *owner, tl_storage **out, tl_error *err);
+/* The `release` of memory that needs none. */
+void tl_release_nothing(void *owner);
 /* For a holder that is no tensor, and may be on any thread. */
 static inline tl_storage *tl_storage_retain(tl_storage *storage) {
     if (!storage->is_shared) storage->is_shared = true;

@@ -75,11 +75,7 @@ static tl_status fold_windows(tl_call *call) {
 /* Ours, for what the exported graph does with Python's numbers. */
 
 static tl_status wrap_number(tl_call *call) {
-    tl_tensor *tensor;
-    TL_TRY(tl_new_result(call, 0, &(tl_layout){.dtype = tl_number_dtype(call->args[0])}, &tensor));
-    tl_store_number(tensor->layout.dtype, tensor->data, call->args[0]);
-    tensor->wrapped_number = true;
-    return TL_OK;
+    return tl_return(call, tl_wrap_number(call, call->args[0]));
 }
 
 static tl_status whole_power(tl_call *call) {

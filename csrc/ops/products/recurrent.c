@@ -143,30 +143,27 @@ static tl_status prepare_sweep(tl_call *call, const tl_recurrence *net, const tl
     return tl_prepare_affine(call, &s->projection, weight, tl_none());
 }
 
-/* From the first argument after the input and any batch sizes. */
-enum { STATE, PARAMETERS, HAS_BIASES, LAYERS, DROPOUT, TRAINS, BIDIRECTIONAL, BATCH_FIRST };
-
 static tl_status describe_network(tl_call *call, int first, tl_recurrence *net) {
     const tl_value *args = call->args + first;
-    TL_TRY(check_states(call, first + STATE, 3, &net->gates));
-    states given = states_of(call, first + STATE);
+    TL_TRY(check_states(call, first + TL_RNN_STATE, 3, &net->gates));
+    states given = states_of(call, first + TL_RNN_STATE);
     const tl_layout *hidden = &given.at[0]->layout;
     net->dtype = tl_dtype_computed(hidden->dtype);
-    net->directions = args[BIDIRECTIONAL].i ? 2 : 1;
+    net->directions = args[TL_RNN_BIDIRECTIONAL].i ? 2 : 1;
     net->size = given.at[given.count - 1]->layout.sizes[2];
     net->output_size = hidden->sizes[2];
-    net->has_biases = args[HAS_BIASES].i;
+    net->has_biases = args[TL_RNN_HAS_BIASES].i;
     net->projects = net->size != net->output_size;
     int64_t sweeps = hidden->sizes[0];
     int64_t each = 2 + 2 * net->has_biases + net->projects;
-    int64_t parameters = args[PARAMETERS].list->count;
+    int64_t parameters = args[TL_RNN_PARAMETERS].list->count;
     TL_REQUIRE(call, net->steps > 0, "the sequence is empty");
     TL_REQUIRE(call, net->size > 0, "the hidden size is 0");
-    TL_REQUIRE(call,
-               sweeps > 0 && sweeps % net->directions == 0 &&
-                   sweeps / net->directions == args[LAYERS].i && hidden->sizes[1] == net->batch,
-               "the state must be [layers * directions, batch, size], got %s",
-               tl_shape_text(hidden).text);
+    TL_REQUIRE(
+        call,
+        sweeps > 0 && sweeps % net->directions == 0 &&
+            sweeps / net->directions == args[TL_RNN_LAYERS].i && hidden->sizes[1] == net->batch,
+        "the state must be [layers * directions, batch, size], got %s", tl_shape_text(hidden).text);
     TL_REQUIRE(call, parameters % each == 0 && parameters / each == sweeps,
                "the number of parameters is wrong");
     return TL_OK;
@@ -185,10 +182,14 @@ static tl_status begin_layer(tl_call *call, const tl_recurrence *net, tl_value *
 }
 
 /* Stores the final states, and gives the last layer's output, shaped as `tokens` is. */
-static tl_status run_network(tl_call *call, int first, tl_recurrence *net, tl_value *tokens) {
+static tl_status run_layers(tl_call *call, int first, tl_sequence input, tl_value *tokens) {
+    tl_recurrence *net = &(tl_recurrence){.steps = input.steps,
+                                          .batch = input.batch,
+                                          .rows = input.rows,
+                                          .batch_sizes = input.batch_sizes};
     const tl_value *args = call->args + first;
     TL_TRY(describe_network(call, first, net));
-    states given = states_of(call, first + STATE);
+    states given = states_of(call, first + TL_RNN_STATE);
     tl_tensor *state[2];
     for (int i = 0; i < given.count; i++) {
         tl_layout layout = given.at[i]->layout;
@@ -198,11 +199,11 @@ static tl_status run_network(tl_call *call, int first, tl_recurrence *net, tl_va
         tl_copy_tensor(state[i], given.at[i]);
     }
     const tl_tensor *memory = state[given.count - 1];
-    const tl_list *parameters = args[PARAMETERS].list;
+    const tl_list *parameters = args[TL_RNN_PARAMETERS].list;
     int64_t each = parameters->count / state[0]->layout.sizes[0];
     int64_t state_bytes = net->batch * tl_dtype_size(net->dtype);
     int64_t total = state[0]->layout.sizes[0];
-    bool drops = args[TRAINS].i && tl_number_as_float(args[DROPOUT]) != 0;
+    bool drops = args[TL_RNN_TRAINS].i && tl_number_as_float(args[TL_RNN_DROPOUT]) != 0;
     int64_t at_once = net->directions == 2 || drops
                           ? net->directions
                           : TL_MIN(total, TL_MIN(tl_thread_count(), TL_MOST_SWEEPS_AT_ONCE));
@@ -214,7 +215,7 @@ static tl_status run_network(tl_call *call, int first, tl_recurrence *net, tl_va
         tl_sweep *s = &sweeps[index % at_once];
         s->reversed = index % net->directions == 1;
         if (index > 0 && drops && !s->reversed)
-            *tokens = TL_DO(call, "dropout", *tokens, args[DROPOUT], tl_bool(true));
+            *tokens = TL_DO(call, "dropout", *tokens, args[TL_RNN_DROPOUT], tl_bool(true));
         if (!s->reversed) TL_TRY(begin_layer(call, net, tokens, &source));
         s->source = source;
         s->destination = tokens->tensor;
@@ -229,27 +230,11 @@ static tl_status run_network(tl_call *call, int first, tl_recurrence *net, tl_va
 }
 
 static tl_status run_padded(tl_call *call) {
-    tl_value tokens = call->args[0];
-    TL_REQUIRE(call, tokens.tensor->layout.rank == 3, "the input must have 3 dims");
-    bool batch_first = tl_arg_bool(call, 1 + BATCH_FIRST);
-    const int64_t *sizes = tokens.tensor->layout.sizes;
-    tl_recurrence net = {.steps = sizes[batch_first],
-                         .batch = sizes[!batch_first],
-                         .rows = tl_size_product(&tokens.tensor->layout, 0, 2)};
-    if (batch_first) tokens = TL_DO(call, "transpose.int", tokens, tl_int(0), tl_int(1));
-    TL_TRY(run_network(call, 1, &net, &tokens));
-    if (batch_first) tokens = TL_DO(call, "transpose.int", tokens, tl_int(0), tl_int(1));
-    return tl_return(call, tokens);
+    return tl_run_recurrent_network(call, false, run_layers);
 }
 
 static tl_status run_packed(tl_call *call) {
-    tl_value tokens = call->args[0];
-    TL_REQUIRE(call, tokens.tensor->layout.rank == 2, "the data must have 2 dims");
-    tl_recurrence net = {.rows = tokens.tensor->layout.sizes[0]};
-    TL_TRY(tl_read_batch_sizes(call, 1, net.rows, &net.batch_sizes, &net.steps));
-    net.batch = net.batch_sizes[0];
-    TL_TRY(run_network(call, 2, &net, &tokens));
-    return tl_return(call, tokens);
+    return tl_run_recurrent_network(call, true, run_layers);
 }
 
 #define OPTIONS                                                                                    \

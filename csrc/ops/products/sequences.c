@@ -35,6 +35,28 @@ tl_status tl_read_batch_sizes(tl_call *call, int i, int64_t rows, const int64_t 
     return TL_OK;
 }
 
+tl_status tl_run_recurrent_network(tl_call *call, bool is_packed, tl_layers_fn *run_layers) {
+    tl_value tokens = call->args[0];
+    const tl_layout *input = tl_arg_layout(call, 0);
+    bool batch_first = !is_packed && tl_arg_bool(call, 1 + TL_RNN_BATCH_FIRST);
+    tl_sequence sequence = {0};
+    if (is_packed) {
+        TL_REQUIRE(call, input->rank == 2, "the data must have 2 dims");
+        sequence.rows = input->sizes[0];
+        TL_TRY(tl_read_batch_sizes(call, 1, sequence.rows, &sequence.batch_sizes, &sequence.steps));
+        sequence.batch = sequence.batch_sizes[0];
+    } else {
+        TL_REQUIRE(call, input->rank == 3, "the input must have 3 dims");
+        sequence.rows = tl_size_product(input, 0, 2);
+        sequence.steps = input->sizes[batch_first];
+        sequence.batch = input->sizes[!batch_first];
+    }
+    if (batch_first) tokens = TL_DO(call, "transpose.int", tokens, tl_int(0), tl_int(1));
+    TL_TRY(run_layers(call, 1 + is_packed, sequence, &tokens));
+    if (batch_first) tokens = TL_DO(call, "transpose.int", tokens, tl_int(0), tl_int(1));
+    return tl_return(call, tokens);
+}
+
 /* Lengths give batch sizes, and batch sizes give lengths, in the same way: item j of the second
  * result counts the items above j. */
 static tl_status return_conjugate(tl_call *call, const int64_t *items, int64_t count,

@@ -151,26 +151,28 @@ static tl_status run_cell(tl_call *call) {
     return tl_return_items(call, TL_TUPLE(call, tokens, states[1]));
 }
 
-/* From the first argument after the input and any batch sizes. */
-enum { STATE, PARAMETERS, HAS_BIASES, LAYERS, DROPOUT, TRAINS, BIDIRECTIONAL, BATCH_FIRST };
-
-static tl_status run_network(tl_call *call, int first, sequence *of, tl_value *tokens) {
+static tl_status run_layers(tl_call *call, int first, tl_sequence input, tl_value *tokens) {
+    sequence *of = &(sequence){.steps = input.steps,
+                               .batch = input.batch,
+                               .rows = input.rows,
+                               .batch_sizes = input.batch_sizes};
     const tl_value *args = call->args + first;
-    const tl_list *parameters = args[PARAMETERS].list;
+    const tl_list *parameters = args[TL_RNN_PARAMETERS].list;
     tl_value states[2];
-    of->directions = args[BIDIRECTIONAL].i ? 2 : 1;
-    TL_TRY(copy_states(call, first + STATE, 3, of, states));
+    of->directions = args[TL_RNN_BIDIRECTIONAL].i ? 2 : 1;
+    TL_TRY(copy_states(call, first + TL_RNN_STATE, 3, of, states));
     TL_REQUIRE(call, of->steps > 0, "the sequence is empty");
     TL_REQUIRE(call,
-               args[LAYERS].i > 0 && parameters->count % of->directions == 0 &&
-                   parameters->count / of->directions == args[LAYERS].i &&
+               args[TL_RNN_LAYERS].i > 0 && parameters->count % of->directions == 0 &&
+                   parameters->count / of->directions == args[TL_RNN_LAYERS].i &&
                    states[0].tensor->layout.sizes[0] == parameters->count,
                "expected parameters and a state for each layer and direction");
     for (int64_t index = 0; index < parameters->count; index += of->directions) {
         tl_quantized_cell cells[2];
         for (int64_t i = 0; i < of->directions; i++)
             TL_TRY(tl_read_quantized_cell(parameters->items[index + i], &cells[i], call->err));
-        if (index > 0) *tokens = TL_DO(call, "dropout", *tokens, args[DROPOUT], args[TRAINS]);
+        if (index > 0)
+            *tokens = TL_DO(call, "dropout", *tokens, args[TL_RNN_DROPOUT], args[TL_RNN_TRAINS]);
         TL_TRY(run_layer(call, of, cells, states, index, tokens));
     }
     for (int i = 1; i < call->result_count; i++) call->results[i] = tl_retain(states[i - 1]);
@@ -178,27 +180,11 @@ static tl_status run_network(tl_call *call, int first, sequence *of, tl_value *t
 }
 
 static tl_status run_padded(tl_call *call) {
-    tl_value tokens = call->args[0];
-    const tl_layout *input = tl_arg_layout(call, 0);
-    TL_REQUIRE(call, input->rank == 3, "the input must have 3 dims");
-    bool batch_first = tl_arg_bool(call, 1 + BATCH_FIRST);
-    sequence of = {.steps = input->sizes[batch_first],
-                   .batch = input->sizes[!batch_first],
-                   .rows = tl_size_product(input, 0, 2)};
-    if (batch_first) tokens = TL_DO(call, "transpose.int", tokens, tl_int(0), tl_int(1));
-    TL_TRY(run_network(call, 1, &of, &tokens));
-    return tl_return(call, batch_first ? TL_DO(call, "transpose.int", tokens, tl_int(0), tl_int(1))
-                                       : tokens);
+    return tl_run_recurrent_network(call, false, run_layers);
 }
 
 static tl_status run_packed(tl_call *call) {
-    tl_value tokens = call->args[0];
-    TL_REQUIRE(call, tokens.tensor->layout.rank == 2, "the data must have 2 dims");
-    sequence of = {.rows = tokens.tensor->layout.sizes[0]};
-    TL_TRY(tl_read_batch_sizes(call, 1, of.rows, &of.batch_sizes, &of.steps));
-    of.batch = of.batch_sizes[0];
-    TL_TRY(run_network(call, 2, &of, &tokens));
-    return tl_return(call, tokens);
+    return tl_run_recurrent_network(call, true, run_layers);
 }
 
 static tl_status run_make_cell(tl_call *call) {

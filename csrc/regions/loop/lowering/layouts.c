@@ -123,13 +123,11 @@ bool tl_admit_size(tl_lowering *state, const tl_layout *result, tl_extent *exten
 /* Stand-ins have an owner to spare, so nothing frees them or takes them over. */
 enum { SPARE_OWNER = 2 };
 
-static void release_nothing(void *owner) { (void)owner; }
-
 tl_tensor *tl_stand_in(tl_lowering *state, const tl_layout *layout) {
     tl_storage *storage = TL_LOWERING_NEW(state, tl_storage, 1);
     /* It spans all addresses, and counts as foreign, so that overlap goes by address. */
     *storage =
-        (tl_storage){.references = SPARE_OWNER, .bytes = INT64_MAX, .release = release_nothing};
+        (tl_storage){.references = SPARE_OWNER, .bytes = INT64_MAX, .release = tl_release_nothing};
     tl_tensor *tensor = TL_LOWERING_NEW(state, tl_tensor, 1);
     tensor->counted.references = SPARE_OWNER;
     tensor->storage = storage;
