@@ -217,3 +217,47 @@ def test_combinations():
 def test_assignment_through_a_large_mask(write):
     for x in layouts(70, 70, 60):
         assert_expression(f"{write}\nreturn x, x[x < 0]", x=x, raises="byte" in write)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, *OTHER_DTYPES])
+def test_long_rows_of_every_combination(dtype):
+    x, rows, places = sample(5, 67, dtype=dtype), torch.tensor([3, 0, 4, 1, 2]), torch.rand(5, 67)
+    args = {"x": x, "y": x.flip(1), "rows": rows, "i": places.argsort(1)}
+    if dtype.is_floating_point:
+        x[0, 3] = x[1, 66] = torch.nan
+    assert_expression(
+        "x.gather(1, i), x.scatter(1, i, y), x.scatter_add(1, i, y), x.index_add(1, i[0], y)",
+        **args,
+    )
+    for how, own in itertools.product(["prod", "amin", "amax", "mean"], [False, True]):
+        for source in (
+            "x.index_reduce(0, rows, y, how, include_self=own)",
+            "x.scatter_reduce(1, i, y, how, include_self=own)",
+            "x.scatter_reduce(0, rows[:, None].expand(5, 67), y, how, include_self=own)",
+            "x.scatter_reduce(0, rows[:3, None].expand(3, 60), y, how, include_self=own)",
+        ):
+            assert_expression(source, **args, how=how, own=own, raises=SOMETIMES)
+
+
+def test_means_count_repeated_indices():
+    source = """
+    wide = rows[None, :, None].expand(2, 5, 9)
+    return x.index_reduce(1, rows, x, "mean"), x.scatter_reduce(1, wide, x, "mean")
+    """
+    assert_expression(source, x=sample(2, 5, 9), rows=torch.tensor([3, 0, 3, 3, 0]))
+
+
+@pytest.mark.parametrize("bad", [-1, 301, 2**62, -(2**63)])
+@pytest.mark.parametrize("place", [0, 150, 300])
+def test_indices_that_the_walk_checks(bad, place):
+    index = torch.randint(301, (301, 301))
+    index[place, place] = bad
+    for source in (
+        "x.gather(1, i)",
+        "x.gather(0, i)",
+        "x.scatter(1, i, 2.0)",
+        "x.scatter_add(0, i, x)",
+        "x.scatter_reduce(1, i, x, 'mean', include_self=False)",
+        "x[0].index_select(0, i.diagonal())",
+    ):
+        assert_expression(source, x=sample(301, 301), i=index, raises=True)

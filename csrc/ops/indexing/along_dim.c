@@ -5,6 +5,7 @@
 #include "dispatch/compose.h"
 #include "ops/indexing/selection.h"
 #include "ops/shape/geometry.h"
+#include "ops/shorthands.h"
 
 /* A variant's low bits are a tl_combine. */
 enum {
@@ -29,10 +30,10 @@ static tl_status select_slices(tl_call *call, const tl_tensor *tensor, int dim,
         else tl_add_selection_dim(selection, self->sizes[d], self->strides[d], 0);
     }
     TL_TRY(tl_check_sizes(&selection->layout, call->err));
+    if (!(call->op->variant & WRAPS_NEGATIVE))
+        return tl_select_indices(call, index, tensor, dim, selection);
     int64_t *offsets;
-    TL_TRY(tl_index_offsets(
-        call, index, self, dim,
-        call->op->variant & WRAPS_NEGATIVE ? TL_WRAP_NEGATIVE : TL_REJECT_NEGATIVE, &offsets));
+    TL_TRY(tl_index_offsets(call, index, self, dim, TL_WRAP_NEGATIVE, &offsets));
     selection->offsets = offsets;
     return TL_OK;
 }
@@ -67,10 +68,7 @@ static tl_status select_elements(tl_call *call, const tl_tensor *tensor, int dim
         tl_add_selection_dim(selection, shape->sizes[d], d == dim ? 0 : self->strides[d],
                              shape->strides[d] ? tl_size_product(&index.layout, d + 1, shape->rank)
                                                : 0);
-    int64_t *offsets;
-    TL_TRY(tl_index_offsets(call, &index, self, dim, TL_REJECT_NEGATIVE, &offsets));
-    selection->offsets = offsets;
-    return TL_OK;
+    return tl_select_indices(call, &index, tensor, dim, selection);
 }
 
 static tl_status select_along(tl_call *call, const tl_tensor *tensor, int *dim,
@@ -89,7 +87,8 @@ static tl_status read_along(tl_call *call) {
         TL_REQUIRE(call, selection.layout.sizes[0] == 1, "a 0-d tensor takes exactly one index");
         selection.layout.rank = selection.table.rank = 0;
     }
-    return tl_selection_result(call, &selection);
+    TL_TRY(tl_selection_result(call, &selection));
+    return tl_check_walked(call, &selection, dim);
 }
 
 typedef struct reduction {
@@ -114,6 +113,9 @@ static tl_status read_reduction(tl_call *call, reduction *how) {
         how->combine = TL_MAXIMUM;
     TL_REQUIRE(call, how->combine != TL_ASSIGN, "unknown reduction \"%s\"", name->bytes);
     tl_dtype dtype = tl_arg_layout(call, 0)->dtype;
+    if (variant & BY_SLICES && !how->includes_self &&
+        (dtype == TL_BOOL || tl_dtype_is_complex(dtype)))
+        return tl_raise_for_dtype(call, dtype);
     if (how->combine >= TL_MINIMUM &&
         (tl_dtype_is_complex(dtype) || tl_dtype_is_wide_unsigned(dtype)))
         return tl_raise_for_dtype(call, dtype);
@@ -130,10 +132,22 @@ static tl_value identity_of(tl_combine combine, tl_dtype dtype) {
     return tl_int(highest ? largest : -largest - 1);
 }
 
-static tl_status divide_by_counts(tl_call *call, tl_value target, bool includes_self) {
-    tl_value counts = TL_DO(call, "full_like", target, tl_int(includes_self));
-    TL_DO(call, call->op->variant & BY_SLICES ? "index_add_" : "scatter_add_", counts,
-          call->args[1], call->args[2], TL_DO(call, "ones_like", call->args[3]));
+/* The counts are kept once along any dim in which the index does not vary. */
+static tl_status divide_by_counts(tl_call *call, tl_value target, int dim, bool includes_self) {
+    bool by_slices = call->op->variant & BY_SLICES;
+    tl_value index = call->args[2], counted = target, source = call->args[3];
+    const tl_layout *whole = &target.tensor->layout, *given = tl_arg_layout(call, 2);
+    for (int d = 0; d < whole->rank; d++) {
+        if (d == dim || whole->sizes[d] < 2 ||
+            !(by_slices || (given->strides[d] == 0 && given->sizes[d] == whole->sizes[d])))
+            continue;
+        counted = tl_slice_along(call, counted, d, 0, 1);
+        source = tl_slice_along(call, source, d, 0, 1);
+        if (!by_slices) index = tl_slice_along(call, index, d, 0, 1);
+    }
+    tl_value counts = TL_DO(call, "full_like", counted, tl_int(includes_self));
+    TL_DO(call, by_slices ? "index_add_" : "scatter_add_", counts, call->args[1], index,
+          TL_DO(call, "ones_like", source));
     TL_DO(call, "masked_fill_.Scalar", counts, TL_DO(call, "eq.Scalar", counts, tl_int(0)),
           tl_int(1));
     bool floors = !tl_dtype_is_inexact(target.tensor->layout.dtype);
@@ -168,8 +182,10 @@ static tl_status write_along(tl_call *call) {
     TL_TRY(select_along(call, target, &dim, &selection));
     TL_TRY(tl_check_no_internal_overlap(target, call->err));
     TL_TRY(tl_check_no_overlap(target, tl_arg_tensor(call, 2), call->err));
-    if (!tl_is_tensor(call->args[3]))
-        return tl_fill_selection(call, &selection, call->args[3], how.combine);
+    if (!tl_is_tensor(call->args[3])) {
+        TL_TRY(tl_fill_selection(call, &selection, call->args[3], how.combine));
+        return tl_check_walked(call, &selection, dim);
+    }
     const tl_tensor *source = tl_arg_tensor(call, 3);
     tl_dtype dtype = target->layout.dtype;
     TL_REQUIRE(call, source->layout.dtype == dtype, "cannot write %s values into a %s tensor",
@@ -188,7 +204,8 @@ static tl_status write_along(tl_call *call) {
     if (!how.includes_self)
         TL_TRY(tl_fill_selection(call, &selection, identity_of(how.combine, dtype), TL_ASSIGN));
     tl_write_selection(&selection, &part, source->data, how.combine);
-    return how.averages ? divide_by_counts(call, call->results[0], how.includes_self) : TL_OK;
+    TL_TRY(tl_check_walked(call, &selection, dim));
+    return how.averages ? divide_by_counts(call, call->results[0], dim, how.includes_self) : TL_OK;
 }
 
 /* Unlike the others, it accepts an expanded tensor. */
