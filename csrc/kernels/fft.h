@@ -12,6 +12,8 @@ typedef enum tl_fft_kind {
     TL_FFT_TO_REAL, /* reads length / 2 + 1 bins of a Hermitian line */
 } tl_fft_kind;
 
+enum { TL_FFT_MOST_PASSES = 42 };
+
 typedef struct tl_fft {
     tl_fft_kind kind;
     bool inverse;    /* the exponent is positive */
@@ -22,7 +24,8 @@ typedef struct tl_fft {
     /* Set by tl_fft_plan. */
     int64_t points; /* of the complex transform: half the length for an even, real signal */
     int64_t padded; /* above `points` if these have a large prime factor, and take a convolution */
-    int64_t table_size, work_size; /* in real numbers; the work space is for one line */
+    int64_t table_size, work_size;       /* in real numbers; the work space is for one line */
+    uint8_t radices[TL_FFT_MOST_PASSES]; /* the factors of `padded` for a group of lines, then 0 */
 } tl_fft;
 
 void tl_fft_plan(tl_fft *fft);
@@ -38,8 +41,9 @@ typedef struct tl_fft_lines {
 
 typedef struct tl_fft_kernels {
     void (*fill_tables)(const tl_fft *fft, void *tables, void *work);
-    /* The lines share vectors, one to a lane, and `work` has room for all of them. */
+    /* Of up to `lanes` lines. Several share vectors, and `work` then needs room for `lanes`. */
     void (*transform)(const tl_fft *fft, const void *tables, const tl_fft_lines *lines, void *work);
+    int lanes;
 } tl_fft_kernels;
 
 TL_DECLARE_KERNELS(tl_fft_kernels, tl_fft_float)

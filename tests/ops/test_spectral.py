@@ -66,3 +66,14 @@ def test_windows_and_frequencies(length):
         assert_expression(source, n=length)
     source = "torch.fft.fftshift(torch.fft.fftfreq(n, 0.5)), torch.fft.rfftfreq(n)"
     assert_expression(source, n=length + 1)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("length", [2, 15, 16, 22, 128, 210, 512, 4096])
+def test_groups_of_lines_in_every_layout(dtype, length):
+    real = "torch.fft.rfft(x), torch.fft.ihfft(x), torch.fft.ifft(x, norm='ortho')"
+    for x in layouts(35, length, dtype=dtype):
+        assert_expression(real, x=x)
+    for z in layouts(35, length, dtype=dtype.to_complex()):
+        source = "torch.fft.fft(z), torch.fft.ifft2(z), torch.fft.irfft(z, n), torch.fft.hfft(z, n)"
+        assert_expression(source, z=z, n=length)

@@ -7,9 +7,7 @@
 #include "values/iterator.h"
 
 enum {
-    MOST_LINES = 16,       /* that are transformed together */
-    FEWEST_LINES = 4,      /* fewer do not fill a vector, and go one by one */
-    WORK_BUDGET = 1 << 18, /* real numbers of work space; long lines go in smaller groups */
+    GROUP_BYTES = 5 << 19, /* of work space; lines that would need more go one by one */
     GRAIN = 1 << 13,
 };
 
@@ -72,13 +70,13 @@ static tl_status transform_dim(tl_call *call, const tl_tensor *in, const tl_tens
                   out->layout.strides[dim] * tl_dtype_size(out->layout.dtype)}};
     tl_fft_plan(&job.fft);
     tl_iterator_init_lines(&job.lines, (const tl_layout *[]){&in->layout, &out->layout}, 2, dim);
-    job.group = TL_MIN(job.lines.count, MOST_LINES);
-    while (job.group > 1 && job.group * job.fft.work_size > WORK_BUDGET) job.group /= 2;
-    if (job.group < FEWEST_LINES && length >= 64) job.group = 1;
+    int64_t lanes = job.kernels->lanes, line_bytes = job.fft.work_size * tl_dtype_size(part);
+    int64_t fewest = length < 64 ? 2 : lanes / 4 + 1;
+    job.group = job.lines.sizes[0] >= fewest && lanes * line_bytes <= GROUP_BYTES ? lanes : 1;
     job.share = tl_round_up(tl_ceil_div(GRAIN, length), job.group);
     int64_t tasks = tl_ceil_div(job.lines.count, job.share);
     int threads = (int)TL_MIN(tasks, tl_thread_count());
-    job.work_bytes = tl_round_up(job.group * job.fft.work_size * tl_dtype_size(part), 64);
+    job.work_bytes = tl_round_up(job.group * line_bytes, 64);
     void *tables = tl_scratch(call, job.fft.table_size, (size_t)tl_dtype_size(part));
     job.work = tl_scratch(call, job.work_bytes, (size_t)threads);
     if (!tables || !job.work) return TL_ERR_MEMORY;
