@@ -1,5 +1,7 @@
 """Sorting, selection, searching, unique and histograms."""
 
+import itertools
+
 import pytest
 import torch
 from comparison import assert_expression, compare, compiled_expression
@@ -113,3 +115,61 @@ def test_histograms_of_several_pieces():
     """
     x = torch.randn(20000, 2, dtype=torch.float64)
     assert_expression(source, x=x, n=torch.randint(9, (40000,), dtype=torch.uint8))
+
+
+@pytest.mark.parametrize("bits", [0, 1, 7, 12, 23, 34, 47, 48, 61])
+@pytest.mark.parametrize("length", [48, 130, 5000, 40000])
+def test_keys_of_every_width(bits, length):
+    x = torch.randint(2**bits, (length,)) - 2**bits // 3
+    assert_expression("x.sort(stable=True), (x * 4 + 1).argsort(descending=True, stable=True)", x=x)
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.float16, torch.bfloat16, torch.float64, torch.int8, torch.int16, torch.uint8]
+)
+def test_topk_is_the_start_of_a_stable_sort(dtype):
+    compiled, _ = compiled_expression("x.topk(k, 1, down)[1]", "x: Tensor, k: int, down: bool")
+    x = (sample(5, 1003) * 30).clamp(-120, 120)
+    x[1], x[2], x[3] = 0, x[2].sort()[0], x[3].sign()
+    if dtype.is_floating_point:
+        x[4, 5:10] = torch.tensor([torch.nan, -0.0, torch.inf, 0.0, -torch.inf])
+    x = x.to(dtype) if dtype.is_floating_point else x.long().to(dtype)
+    for k, down in itertools.product([1, 5, 14, 100, 501, 502], [False, True]):
+        compare(compiled(x, k, down), x.argsort(descending=down, stable=True)[:, :k].contiguous())
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int8, torch.int64, torch.half])
+def test_unique_of_long_tensors(dtype):
+    source = """
+    runs = torch.ops.aten.unique_consecutive(x, inverse, counts)
+    return runs, torch._unique2(x, True, inverse, counts)
+    """
+    for low, high in (0, 3), (-128, 128), (10000, 10050), (0, 5000), (2**63 - 9, 2**63 - 1):
+        x = torch.randint(low, high, (3, 1001)).to(dtype)
+        for inverse, counts in itertools.product([False, True], repeat=2):
+            assert_expression(source, x=x, inverse=inverse, counts=counts)
+    x = torch.tensor([-(2**63), 2**63 - 1] * 600).to(dtype)
+    assert_expression(source, x=x, inverse=True, counts=True)
+
+
+def test_runs_start_with_their_first_element():
+    x = torch.tensor([-0.0, 0.0, torch.nan, torch.nan, 0.0, -0.0, 1, 1])
+    source = "r = torch.unique_consecutive(x, True, True)\nreturn r, r[0].signbit()"
+    assert_expression(source, x=x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_values_on_the_edges_of_even_bins(dtype):
+    source = """
+    edges = torch.histogram(x, 37, range=[-1.0, 2.0])[1]
+    x = torch.cat([edges, edges.nextafter(edges - 1), edges.nextafter(edges + 1), edges / 0])
+    return torch.histogram(x, 37, range=[-1.0, 2.0])
+    """
+    assert_expression(source, x=sample(1, dtype=dtype))
+
+
+def test_bincount_of_narrow_integers():
+    for narrow in torch.int8, torch.int16, torch.int32:
+        n = torch.randint(100, (999,), dtype=narrow)
+        assert_expression("torch.bincount(n), torch.bincount(n, n / 8)", n=n)
+        assert_expression("torch.bincount(n - 1)", n=n * (n > 50), raises=True)

@@ -9,25 +9,41 @@ enum { PIECE = 1 << 14 };
 /* Gives the bin of each of some rows of the input. A bin outside the histogram is passed over. */
 typedef tl_value binning(tl_call *call, tl_value rows, const void *rule);
 
-/* Says whether every bin was in the histogram. */
+/* Says whether every bin was in the histogram. `sums` are doubles if there are `amounts`. */
+#define ADD_TO_BINS(type)                                                                          \
+    static bool add_to_##type##_bins(void *sums, int64_t size, const void *bins,                   \
+                                     const double *amounts, int64_t count) {                       \
+        const type *places = bins;                                                                 \
+        bool all_inside = true;                                                                    \
+        if (amounts)                                                                               \
+            for (int64_t i = 0; i < count; i++) {                                                  \
+                uint64_t place = (uint64_t)places[i];                                              \
+                if (TL_UNLIKELY(place >= (uint64_t)size)) all_inside = false;                      \
+                else ((double *)sums)[place] += amounts[i];                                        \
+            }                                                                                      \
+        else _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; i++) {                         \
+                uint64_t place = (uint64_t)places[i];                                              \
+                if (TL_UNLIKELY(place >= (uint64_t)size)) all_inside = false;                      \
+                else ((int64_t *)sums)[place]++;                                                   \
+            }                                                                                      \
+        return all_inside;                                                                         \
+    }
+ADD_TO_BINS(uint8_t)
+ADD_TO_BINS(int32_t)
+ADD_TO_BINS(int64_t)
+
 static bool add_to_totals(tl_call *call, tl_value totals, tl_value bins, tl_value weights) {
     bool weighted = !tl_is_none(weights);
-    bins = TL_DO(call, "contiguous", tl_cast(call, bins, TL_INT64));
+    tl_dtype dtype = bins.tensor->layout.dtype;
+    if (dtype != TL_UINT8) dtype = dtype <= TL_INT32 ? TL_INT32 : TL_INT64;
+    bins = TL_DO(call, "contiguous", tl_cast(call, bins, dtype));
     if (weighted) weights = TL_DO(call, "contiguous", tl_cast(call, weights, TL_FLOAT64));
     if (call->status != TL_OK) return true;
-    bool all_inside = true;
-    const int64_t *places = (const int64_t *)bins.tensor->data,
-                  size = totals.tensor->layout.sizes[0];
-    const int64_t count = tl_numel(&bins.tensor->layout);
-    const double *amounts = weighted ? (const double *)weights.tensor->data : NULL;
-    char *sums = totals.tensor->data;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t place = places[i];
-        if (TL_UNLIKELY((uint64_t)place >= (uint64_t)size)) all_inside = false;
-        else if (amounts) ((double *)sums)[place] += amounts[i];
-        else ((int64_t *)sums)[place]++;
-    }
-    return all_inside;
+    return (dtype == TL_UINT8   ? add_to_uint8_t_bins
+            : dtype == TL_INT32 ? add_to_int32_t_bins
+                                : add_to_int64_t_bins)(
+        totals.tensor->data, totals.tensor->layout.sizes[0], bins.tensor->data,
+        weighted ? (const double *)weights.tensor->data : NULL, tl_numel(&bins.tensor->layout));
 }
 
 /* The totals of `weights`, or the counts, of the rows in each of `size` bins. Without `find_bins`,
@@ -147,15 +163,54 @@ static tl_status make_edges(tl_call *call, tl_value column, tl_value bins, const
     return call->status;
 }
 
+/* Guesses each bin as though the edges were even. Says false if a guess was off by more than one.
+ */
+#define GUESS_BINS(type)                                                                           \
+    static bool guess_##type##_bins(int64_t *bins, const tl_tensor *column,                        \
+                                    const tl_tensor *limits) {                                     \
+        const type *edges = (const type *)limits->data, *values = (const type *)column->data;      \
+        const int64_t last = limits->layout.sizes[0] - 2, stride = column->layout.strides[0];      \
+        const double low = edges[0], high = edges[last + 1],                                       \
+                     scale = (double)(last + 1) / (high - low);                                    \
+        for (int64_t i = 0, count = column->layout.sizes[0]; i < count; i++) {                     \
+            double x = values[i * stride], guess = (x - low) * scale;                              \
+            int64_t bin = guess > 0 && guess < (double)last ? (int64_t)guess                       \
+                          : guess > 0                       ? last                                 \
+                                                            : 0;                                                         \
+            if (TL_UNLIKELY(!(x >= edges[bin] && x < edges[bin + 1])) && x >= low && x <= high) {  \
+                bin += x < edges[bin] ? -1 : bin < last;                                           \
+                if (bin < 0 || x < edges[bin] || (bin < last && x >= edges[bin + 1]))              \
+                    return false;                                                                  \
+            }                                                                                      \
+            bins[i] = bin;                                                                         \
+        }                                                                                          \
+        return true;                                                                               \
+    }
+GUESS_BINS(float)
+GUESS_BINS(double)
+
+/* What a value outside the edges gets does not matter. */
+static tl_value find_bins_between(tl_call *call, tl_value column, tl_value edges, bool are_even) {
+    tl_dtype dtype = edges.tensor->layout.dtype;
+    if (are_even && !tl_dtype_is_half(dtype) && call->status == TL_OK) {
+        tl_value bins = tl_blank(call, TL_INT64, 1, column.tensor->layout.sizes);
+        if (call->status != TL_OK || (dtype == TL_FLOAT32 ? guess_float_bins : guess_double_bins)(
+                                         (int64_t *)bins.tensor->data, column.tensor, edges.tensor))
+            return bins;
+    }
+    return TL_DO(call, "bucketize.Tensor", column, tl_slice_along(call, edges, 0, 1, -1),
+                 tl_bool(false), tl_bool(true));
+}
+
 /* `rule` is the edges for each column of `points`. */
 static tl_value find_cells(tl_call *call, tl_value points, const void *rule) {
     const tl_value *edges = rule;
     tl_value cell = tl_none(), inside = tl_none();
     for (int d = 0; call->status == TL_OK && d < points.tensor->layout.sizes[1]; d++) {
         tl_value column = TL_DO(call, "select.int", points, tl_int(1), tl_int(d));
-        tl_value bin =
-            TL_DO(call, "bucketize.Tensor", column, tl_slice_along(call, edges[d], 0, 1, -1),
-                  tl_bool(false), tl_bool(true));
+        tl_value given =
+            call->args[1].tag == TL_TAG_LIST ? call->args[1].list->items[d] : call->args[1];
+        tl_value bin = find_bins_between(call, column, edges[d], !tl_is_tensor(given));
         tl_value within = TL_DO(
             call, "logical_and",
             TL_DO(call, "ge.Tensor", column, tl_slice_along(call, edges[d], 0, 0, 1)),

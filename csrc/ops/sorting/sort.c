@@ -27,14 +27,12 @@ typedef struct sort_worker {
     tl_keyed *items;
 } sort_worker;
 
-/* Whether one element of a long line is wanted, which takes no sorting. */
-static bool selects(const sort_plan *plan) {
-    return plan->kind >= KTH && plan->kind <= NANMEDIAN && plan->length > TL_FEW_KEYS;
-}
+/* Whether one element is wanted, which takes no sorting. */
+static bool selects(const sort_plan *plan) { return plan->kind >= KTH && plan->kind <= NANMEDIAN; }
 
 /* The items that a worker needs. */
 static int64_t room_for(const sort_plan *plan) {
-    return tl_wrapping_mul(2, selects(plan) ? TL_FEW_KEYS : plan->length);
+    return tl_wrapping_mul(2, selects(plan) ? TL_MIN(plan->length, TL_FEW_KEYS) : plan->length);
 }
 
 /* Where the first result is in the sorted line, which has this many elements before its NaNs. */
@@ -80,42 +78,53 @@ static int64_t load_best_blocks(const sort_plan *plan, const float *line, tl_key
 
 /* Returns where in `items` the picked ones are. */
 static const tl_keyed *pick_from_line(const sort_plan *plan, const char *in, tl_keyed *items) {
-    if (selects(plan)) {
-        tl_key_line line = {plan->dtype, in, plan->steps[INPUT], .count = plan->length};
+    tl_key_line line = {plan->dtype, in, plan->steps[INPUT], .count = plan->length};
+    if (selects(plan) && plan->length > TL_FEW_KEYS) {
         tl_survey_keys(&line);
         items->index = tl_select_key(&line, first_place(plan, line.numbers), items);
         return items;
     }
-    int64_t loaded = plan->block ? load_best_blocks(plan, (const float *)in, items) : plan->length;
-    if (!plan->block)
-        tl_load_keys(items, plan->dtype, in, plan->steps[INPUT], loaded, plan->descending);
-    tl_sort_first_keys(items, items + plan->length, loaded,
-                       plan->kind >= MEDIAN ? plan->length : plan->first + plan->picked);
-    if (plan->kind == MODE) return items + mode_place(plan, items);
-    int64_t numbers = plan->length;
-    while (plan->kind >= MEDIAN && numbers > 0 &&
-           tl_key_is_nan(plan->dtype, items[numbers - 1].key))
-        numbers--;
-    return items + first_place(plan, numbers);
+    int64_t wanted = plan->kind <= TOP ? plan->picked : plan->length;
+    int64_t loaded = plan->block ? load_best_blocks(plan, (const float *)in, items)
+                                 : tl_load_keys(items, &line, wanted, plan->descending);
+    if (selects(plan)) {
+        for (int64_t i = 0; i < loaded; i++)
+            line.numbers += !tl_key_is_nan(plan->dtype, items[i].key);
+        *items = tl_pick_key(items, loaded, first_place(plan, line.numbers));
+        return items;
+    }
+    tl_sort_first_keys(items, items + plan->length, loaded, wanted);
+    return plan->kind == MODE ? items + mode_place(plan, items) : items;
+}
+
+/* With a `size` of 0, only the indices are stored. */
+static inline __attribute__((always_inline)) void store_line(const sort_plan *plan,
+                                                             const tl_keyed *items, const char *in,
+                                                             char *values, char *indices,
+                                                             size_t size) {
+    const int64_t in_step = plan->steps[INPUT], value_step = plan->steps[VALUES],
+                  index_step = plan->steps[INDICES];
+    for (int64_t i = 0, picked = plan->picked; i < picked; i++) {
+        int64_t index = items[i].index;
+        *(int64_t *)(indices + i * index_step) = index;
+        if (size) memcpy(values + i * value_step, in + index * in_step, size);
+    }
 }
 
 static void sort_lines(void *context, char *const *data, const int64_t *steps, int64_t count) {
     const sort_worker *worker = context;
     const sort_plan *plan = worker->plan;
-    size_t size = (size_t)tl_dtype_size(plan->dtype);
+    int64_t size = tl_dtype_size(plan->dtype);
     for (int64_t line = 0; line < count; line++) {
         const char *in = data[INPUT] + line * steps[INPUT];
         char *values = data[VALUES] + line * steps[VALUES];
         char *indices = data[INDICES] + line * steps[INDICES];
         const tl_keyed *items = pick_from_line(plan, in, worker->items);
-        for (int64_t i = 0; i < plan->picked; i++) {
-            const char *element = in + items[i].index * plan->steps[INPUT];
-            *(int64_t *)(indices + i * plan->steps[INDICES]) = items[i].index;
-            if (plan->kind == ARGSORT) continue;
-            if (size == sizeof(float))
-                memcpy(values + i * plan->steps[VALUES], element, sizeof(float));
-            else memcpy(values + i * plan->steps[VALUES], element, size);
-        }
+        if (plan->kind == ARGSORT) store_line(plan, items, in, values, indices, 0);
+        else if (size == 4) store_line(plan, items, in, values, indices, 4);
+        else if (size == 8) store_line(plan, items, in, values, indices, 8);
+        else if (size == 2) store_line(plan, items, in, values, indices, 2);
+        else store_line(plan, items, in, values, indices, 1);
     }
 }
 

@@ -2,7 +2,7 @@
 #include "ops/shorthands.h"
 #include "ops/sorting/keys.h"
 
-/* The rows of a contiguous matrix. Single elements are rows of width 1. */
+/* The rows of a contiguous matrix. */
 typedef struct row_table {
     tl_dtype dtype;
     const char *data;
@@ -67,14 +67,118 @@ typedef struct unique_form {
 
 static tl_value nothing(tl_call *call) { return tl_blank(call, TL_INT64, 1, (int64_t[]){0}); }
 
-/* The first of each run of equal elements, when nothing else is asked for. */
-static tl_value without_repeats(tl_call *call, tl_value flat, int64_t count) {
-    tl_value starts = tl_blank(call, TL_BOOL, 1, &count);
-    TL_DO(call, "fill_.Scalar", tl_slice_along(call, starts, 0, 0, 1), tl_bool(true));
-    TL_DO(call, "copy_", tl_slice_along(call, starts, 0, 1, count),
-          TL_DO(call, "ne.Tensor", tl_slice_along(call, flat, 0, 1, count),
-                tl_slice_along(call, flat, 0, 0, count - 1)));
-    return TL_DO(call, "masked_select", flat, starts);
+/* The inverse and the counts are None if they are not wanted. */
+typedef struct distinct {
+    tl_value values, inverse, counts;
+} distinct;
+
+typedef struct run_arrays {
+    char *values;
+    int64_t *inverse, *starts; /* may be NULL */
+} run_arrays;
+
+/* Every element is stored, and kept only if it starts a run, so no branch is mispredicted.
+ * There is at least one. */
+static inline __attribute__((always_inline)) int64_t find_runs(tl_dtype dtype, const char *from,
+                                                               int64_t count, run_arrays to) {
+    const int64_t size = tl_dtype_size(dtype);
+    int64_t runs = 1;
+    uint64_t previous = tl_key_of(dtype, from);
+    memcpy(to.values, from, (size_t)size);
+    if (to.starts) to.starts[0] = 0;
+    if (to.inverse) to.inverse[0] = 0;
+#pragma GCC unroll 2
+    for (int64_t i = 1; i < count; i++) {
+        uint64_t key = tl_key_of(dtype, from + i * size);
+        bool starts = (key != previous) | tl_key_is_nan(dtype, key);
+        previous = key;
+        memcpy(to.values + runs * size, from + i * size, (size_t)size);
+        if (to.starts) to.starts[runs] = i;
+        runs += starts;
+        if (to.inverse) to.inverse[i] = runs - 1;
+    }
+    return runs;
+}
+
+/* The first `count` elements, in less memory if that saves much. */
+static tl_value shortened(tl_call *call, tl_value vector, int64_t count) {
+    if (tl_is_none(vector)) return vector;
+    tl_value front = tl_slice_along(call, vector, 0, 0, count);
+    return count < vector.tensor->layout.sizes[0] / 2 ? tl_contiguous_clone(call, front) : front;
+}
+
+static int64_t *integers_of(tl_value vector) {
+    return tl_is_none(vector) ? NULL : (int64_t *)vector.tensor->data;
+}
+
+static tl_status collapse_runs(tl_call *call, const tl_tensor *flat, bool wants_inverse,
+                               bool wants_counts, distinct *found) {
+    int64_t count = flat->layout.sizes[0], runs;
+    found->values = tl_blank(call, flat->layout.dtype, 1, &count);
+    found->inverse = wants_inverse ? tl_blank(call, TL_INT64, 1, &count) : tl_none();
+    found->counts = wants_counts ? tl_blank(call, TL_INT64, 1, &count) : tl_none();
+    TL_TRY(call->status);
+    if (count == 0) return TL_OK;
+    run_arrays to = {found->values.tensor->data, integers_of(found->inverse),
+                     integers_of(found->counts)};
+    TL_WITH_KNOWN_DTYPE(flat->layout.dtype, {
+        if (wants_inverse) runs = find_runs(known, flat->data, count, to);
+        else if (to.starts)
+            runs =
+                find_runs(known, flat->data, count, (run_arrays){to.values, .starts = to.starts});
+        else runs = find_runs(known, flat->data, count, (run_arrays){.values = to.values});
+    })
+    if (to.starts) {
+#pragma GCC unroll 4
+        for (int64_t k = 0; k < runs - 1; k++) to.starts[k] = to.starts[k + 1] - to.starts[k];
+        to.starts[runs - 1] = count - to.starts[runs - 1];
+    }
+    found->values = shortened(call, found->values, runs);
+    found->counts = shortened(call, found->counts, runs);
+    return call->status;
+}
+
+/* Whether the elements are integers that a short table, starting at `*least`, can count. */
+static bool suits_counting(tl_call *call, tl_value flat, int64_t *least) {
+    enum { FEWEST = 1024 };
+    tl_dtype dtype = flat.tensor->layout.dtype;
+    int64_t count = flat.tensor->layout.sizes[0], span;
+    if (count < FEWEST || tl_dtype_is_float(dtype) || tl_dtype_is_wide_unsigned(dtype))
+        return false;
+    *least = 0;
+    if (dtype == TL_BOOL || dtype == TL_UINT8) return true;
+    *least = TL_DO(call, "item", TL_DO(call, "min", flat)).i;
+    int64_t greatest = TL_DO(call, "item", TL_DO(call, "max", flat)).i;
+    if (*least >= 0 && greatest < count / 2) *least = 0;
+    bool fits = call->status == TL_OK && !__builtin_sub_overflow(greatest, *least, &span);
+    return fits && span < count / 2;
+}
+
+static tl_status count_elements(tl_call *call, tl_value flat, int64_t least, bool wants_inverse,
+                                distinct *found) {
+    tl_value bins = least ? tl_minus(call, tl_cast(call, flat, TL_INT64), tl_int(least)) : flat;
+    if (flat.tensor->layout.dtype == TL_BOOL) bins = tl_cast(call, bins, TL_UINT8);
+    tl_value totals = TL_DO(call, "bincount", bins);
+    tl_value is_used = TL_DO(call, "ne.Scalar", totals, tl_int(0));
+    tl_value used = TL_DO(call, "flatten.using_ints", TL_DO(call, "nonzero", is_used));
+    found->values = tl_cast(call, tl_plus(call, used, tl_int(least)), flat.tensor->layout.dtype);
+    found->counts = TL_DO(call, "index_select", totals, tl_int(0), used);
+    if (wants_inverse)
+        found->inverse = TL_DO(call, "index_select",
+                               tl_minus(call, TL_DO(call, "cumsum", is_used, tl_int(0)), tl_int(1)),
+                               tl_int(0), tl_cast(call, bins, TL_INT64));
+    return call->status;
+}
+
+static tl_status sort_elements(tl_call *call, tl_value flat, bool wants_inverse, bool wants_counts,
+                               distinct *found) {
+    tl_value sorted = TL_DO(call, "sort", flat), values = tl_item(call, sorted, 0);
+    TL_TRY(call->status);
+    TL_TRY(collapse_runs(call, values.tensor, wants_inverse, wants_counts, found));
+    if (wants_inverse)
+        found->inverse = TL_DO(call, "scatter_.src", TL_DO(call, "empty_like", found->inverse),
+                               tl_int(0), tl_item(call, sorted, 1), found->inverse);
+    return call->status;
 }
 
 static tl_status unique_elements(tl_call *call, const unique_form *form) {
@@ -82,20 +186,19 @@ static tl_status unique_elements(tl_call *call, const unique_form *form) {
     tl_value flat = TL_DO(call, "view", TL_DO(call, "contiguous", call->args[0]),
                           TL_INTS(call, tl_numel(input)));
     TL_TRY(call->status);
-    if (form->consecutive && !tl_arg_bool(call, form->wants_inverse) &&
-        !tl_arg_bool(call, form->wants_counts) && !tl_dtype_is_wide_unsigned(input->dtype))
-        return tl_return_items(call, TL_TUPLE(call, without_repeats(call, flat, tl_numel(input)),
-                                              nothing(call), nothing(call)));
-    grouping groups;
-    TL_TRY(group_rows(call, &(row_table){input->dtype, flat.tensor->data, tl_numel(input), 1},
-                      form->consecutive, &groups));
-    tl_value results[] = {TL_DO(call, "index_select", flat, tl_int(0), groups.leaders),
-                          tl_arg_bool(call, form->wants_inverse)
-                              ? tl_reshaped(call, groups.inverse, input->sizes, input->rank)
-                              : nothing(call),
-                          form->wants_counts && tl_arg_bool(call, form->wants_counts)
-                              ? groups.counts
-                              : nothing(call)};
+    bool wants_inverse = tl_arg_bool(call, form->wants_inverse);
+    bool wants_counts = form->wants_counts && tl_arg_bool(call, form->wants_counts);
+    distinct found;
+    int64_t least;
+    if (form->consecutive)
+        TL_TRY(collapse_runs(call, flat.tensor, wants_inverse, wants_counts, &found));
+    else if (suits_counting(call, flat, &least))
+        TL_TRY(count_elements(call, flat, least, wants_inverse, &found));
+    else TL_TRY(sort_elements(call, flat, wants_inverse, wants_counts, &found));
+    tl_value results[] = {
+        found.values,
+        wants_inverse ? tl_reshaped(call, found.inverse, input->sizes, input->rank) : nothing(call),
+        wants_counts ? found.counts : nothing(call)};
     return tl_return_items(call, tl_make_tuple(call, results, call->result_count));
 }
 
@@ -117,10 +220,10 @@ static tl_status unique_slices(tl_call *call, const unique_form *form) {
                        tl_numel(input) / input->sizes[dim]};
     grouping groups;
     TL_TRY(group_rows(call, &table, form->consecutive, &groups));
-    tl_value distinct = TL_DO(call, "index_select", slices, tl_int(0), groups.leaders);
-    return tl_return_items(
-        call, TL_TUPLE(call, TL_DO(call, "movedim.int", distinct, tl_int(0), tl_int(dim)),
-                       groups.inverse, groups.counts));
+    tl_value kept = TL_DO(call, "index_select", slices, tl_int(0), groups.leaders);
+    return tl_return_items(call,
+                           TL_TUPLE(call, TL_DO(call, "movedim.int", kept, tl_int(0), tl_int(dim)),
+                                    groups.inverse, groups.counts));
 }
 
 static tl_status run_unique(tl_call *call) {
