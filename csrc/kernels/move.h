@@ -14,8 +14,17 @@ typedef struct tl_plane {
 typedef void tl_move_fn(char *to, tl_plane to_plane, const char *from, tl_plane from_plane,
                         int64_t count, int64_t rows);
 
+/* Rows of `bytes` that follow one another. */
+typedef struct tl_runs {
+    const char *data;
+    int64_t bytes;
+} tl_runs;
+enum { TL_SHORTEST_JOINED_RUN = 64 };
+
 typedef struct tl_move_kernels {
     tl_move_fn *by_size[5]; /* for elements of 1, 2, 4, 8 and 16 bytes */
+    /* Fills `to` in order: for each of rows [begin, end), with that run of every part. */
+    void (*join)(char *to, const tl_runs *parts, int64_t count, int64_t begin, int64_t end);
 } tl_move_kernels;
 TL_DECLARE_KERNELS(tl_move_kernels, tl_move)
 

@@ -5,6 +5,7 @@
 
 #include "base/threads.h"
 #include "kernels/move.h"
+#include "kernels/selected.h"
 #include "values/iterator.h"
 #include "values/scalar.h"
 
@@ -16,7 +17,8 @@ enum {
     CAST_BLOCK = 512, /* elements that a cast stages at a time */
     TRANSPOSE_SIDE = 64,
     CACHED_BYTES = 2 << 20,
-    TINY_BLOCK = 16,   /* elements */
+    TINY_BLOCK = 16, /* elements */
+    SMALL_BLOCK = 128,
     LIBC_BYTES = 1024, /* up to here, memcpy is the fastest */
 };
 
@@ -101,6 +103,51 @@ static bool arrange_transpose(tl_iterator *walk) {
     return fastest != 0;
 }
 
+/* The same small transposition at many places, as when the channels of each pixel are shuffled. */
+typedef struct shuffle_job {
+    const copy_job *copy;         /* whose walk visits the blocks */
+    int64_t offsets[SMALL_BLOCK]; /* in the source, for each element of a block */
+    int64_t count, size;
+} shuffle_job;
+
+static void shuffle_blocks(void *context, char *const *data, const int64_t *steps, int64_t count) {
+    const shuffle_job *job = context;
+    tl_selected_job selected = {&(tl_entry_rule){.last = UINT64_MAX, .scale = 1},
+                                .unit = job->size};
+    tl_selected_fn *read = tl_selected()->read;
+    for (int64_t i = 0; i < count; i++)
+        read(&selected,
+             (char *[]){(char *)job->offsets, data[FROM] + i * steps[FROM],
+                        data[TO] + i * steps[TO]},
+             (int64_t[]){sizeof(int64_t), 0, job->size}, job->count);
+}
+
+static void shuffle_range(void *context, int64_t begin, int64_t end) {
+    const copy_job *copy = ((const shuffle_job *)context)->copy;
+    tl_iterate_range(&copy->walk, (char *[]){copy->to, (char *)copy->from}, begin, end,
+                     shuffle_blocks, context);
+}
+
+/* Says false, having done nothing, if the blocks do not suit. Otherwise it spoils the walk. */
+static bool copy_by_table(copy_job *job, int64_t size) {
+    tl_iterator *walk = &job->walk;
+    int64_t columns = walk->sizes[0], rows = walk->sizes[1], count = columns * rows;
+    if (job->to_dtype != job->from_dtype || walk->rank < 3 || count <= TINY_BLOCK ||
+        count > SMALL_BLOCK || walk->count < TINY_BLOCK * count ||
+        !is_packed((tl_plane){walk->steps[0][TO], walk->steps[1][TO]}, size, columns, rows))
+        return false;
+    shuffle_job shuffle = {.copy = job, .count = count, .size = size};
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t i = 0; i < columns; i++)
+            shuffle.offsets[row * columns + i] =
+                row * walk->steps[1][FROM] + i * walk->steps[0][FROM];
+    for (int d = 2; d < walk->rank; d++) swap_dims(walk, d - 2, d);
+    walk->rank -= 2;
+    walk->count /= count;
+    tl_parallel_for(walk->count, THREAD_BYTES / (count * size), shuffle_range, &shuffle);
+    return true;
+}
+
 static void copy_strided(const tl_layout *to, void *to_data, const tl_layout *from,
                          const void *from_data) {
     copy_job job;
@@ -123,9 +170,10 @@ static void copy_strided(const tl_layout *to, void *to_data, const tl_layout *fr
         copy_block(&job, job.to, job.from, walk->sizes[0], walk->sizes[1]);
         return;
     }
-    int64_t widest = arrange_transpose(walk)
-                         ? room / TL_MIN(walk->sizes[1], TL_MIN(TRANSPOSE_SIDE, room / 32))
-                         : room;
+    bool transposes = arrange_transpose(walk);
+    if (transposes && copy_by_table(&job, size)) return;
+    int64_t widest =
+        transposes ? room / TL_MIN(walk->sizes[1], TL_MIN(TRANSPOSE_SIDE, room / 32)) : room;
     /* A block for each of many tiny matrices would cost more than its elements. Going along
      * the batch takes several passes, so it pays only in the cache. */
     if (walk->rank > 2 && walk->sizes[0] * walk->sizes[1] <= TINY_BLOCK &&

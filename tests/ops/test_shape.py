@@ -294,3 +294,23 @@ def test_helpers_of_pytorchs_python_code():
     )
     """
     assert_expression(source, x=sample(2, 3))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32, torch.complex128])
+def test_moves_of_many_pixels(dtype):
+    for channels in 12, 36, 64, 116, 256:
+        for x in layouts(2, channels, 12, 22, dtype=dtype):
+            source = """
+            shuffled = [torch.channel_shuffle(x, n) for n in [2, 4, x.size(1) // 2]]
+            joined = torch.cat([x, x + 1, x], 1), torch.cat([x, x[:, :3].clone()], 1)
+            return shuffled, joined, F.pixel_shuffle(x, 2), F.pixel_unshuffle(x, 2)
+            """
+            assert_expression(source, x=x)
+
+
+@pytest.mark.parametrize("mode", ["reflect", "replicate", "circular"])
+def test_padding_of_many_short_rows(mode):
+    for dtype in torch.uint8, torch.float32, torch.float64:
+        for x in layouts(2, 3, 150, 37, dtype=dtype):
+            for amounts in [2, 3, 1, 2], [0, 5, 20, 20], [-3, 1, -2, 0]:
+                assert_expression("F.pad(x, amounts, mode)", x=x, amounts=amounts, mode=mode)

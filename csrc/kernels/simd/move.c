@@ -157,4 +157,13 @@ MOVER(4)
 MOVER(8)
 MOVER(16)
 
-const tl_move_kernels TL_FOR_THIS_ISA(tl_move) = {{move_1, move_2, move_4, move_8, move_16}};
+static void join(char *to, const tl_runs *parts, int64_t count, int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; row++)
+        for (int64_t k = 0; k < count; k++) {
+            int64_t bytes = parts[k].bytes;
+            move_long_run(to, parts[k].data + row * bytes, bytes);
+            to += bytes;
+        }
+}
+
+const tl_move_kernels TL_FOR_THIS_ISA(tl_move) = {{move_1, move_2, move_4, move_8, move_16}, join};

@@ -99,28 +99,31 @@ static tl_status plan_stack(tl_call *call) {
 
 enum { ALONG_OLD_DIM, ALONG_NEW_DIM };
 
-/* A result whose rows are made of a run from each part. A few rows at a time get all their runs, so
- * that the result passes through the cache once. */
-typedef struct row_join {
-    const tl_list *parts;
-    char *to;
-    int64_t rows, row_length, size;
-} row_join;
+enum { JOINED_BYTES = 16 << 10, JOINED_PER_THREAD = 8, MOST_PARTS = 16 };
 
-enum { JOINED_BYTES = 16 << 10, JOINED_PER_THREAD = 8 };
+/* A result whose rows are made of a run from each part. It is written in order, or if some runs are
+ * short, a few rows at a time, so that it passes through the cache once. */
+typedef struct row_join {
+    tl_runs parts[MOST_PARTS];
+    char *to;
+    int64_t count, row_bytes, size;
+    bool has_short_runs;
+} row_join;
 
 static void join_rows(void *context, int64_t begin, int64_t end) {
     const row_join *job = context;
-    int64_t size = job->size, row_bytes = job->row_length * size,
-            band = tl_ceil_div(JOINED_BYTES, row_bytes);
+    int64_t size = job->size, row_bytes = job->row_bytes, band = JOINED_BYTES / row_bytes;
+    if (!job->has_short_runs) {
+        tl_move()->join(job->to + begin * row_bytes, job->parts, job->count, begin, end);
+        return;
+    }
     for (int64_t row = begin; row < end; row += band) {
         char *to = job->to + row * row_bytes;
-        for (int64_t i = 0; i < job->parts->count; i++) {
-            const tl_tensor *part = job->parts->items[i].tensor;
-            int64_t run = tl_numel(&part->layout) / job->rows;
-            tl_mover(size)(to, (tl_plane){size, row_bytes}, part->data + row * run * size,
-                           (tl_plane){size, run * size}, run, TL_MIN(band, end - row));
-            to += run * size;
+        for (const tl_runs *part = job->parts; part < job->parts + job->count; part++) {
+            tl_mover(size)(to, (tl_plane){size, row_bytes}, part->data + row * part->bytes,
+                           (tl_plane){size, part->bytes}, part->bytes / size,
+                           TL_MIN(band, end - row));
+            to += part->bytes;
         }
     }
 }
@@ -141,7 +144,6 @@ static bool fills_runs(const tl_layout *part, const tl_layout *slot, int64_t row
 /* Says false, having done nothing, if the tensors are small or of another form. */
 static bool join_by_rows(const tl_list *parts, const tl_tensor *result, int dim,
                          const tl_layout *slot) {
-    enum { MOST_PARTS = 16 };
     const tl_layout *whole = &result->layout;
     int64_t count = tl_numel(whole), size = tl_dtype_size(whole->dtype);
     if (count * size <= 4 * JOINED_BYTES || parts->count < 2 || parts->count > MOST_PARTS ||
@@ -149,10 +151,16 @@ static bool join_by_rows(const tl_list *parts, const tl_tensor *result, int dim,
         return false;
     int64_t row_length = whole->sizes[dim] * whole->strides[dim], rows = count / row_length;
     if (row_length * size > JOINED_BYTES) return false;
-    for (int64_t i = 0; i < parts->count; i++)
-        if (!fills_runs(&parts->items[i].tensor->layout, slot, row_length, rows)) return false;
-    tl_parallel_for(rows, tl_ceil_div((int64_t)JOINED_PER_THREAD * JOINED_BYTES, row_length * size),
-                    join_rows, &(row_join){parts, result->data, rows, row_length, size});
+    row_join job = {
+        .to = result->data, .count = parts->count, .row_bytes = row_length * size, .size = size};
+    for (int64_t i = 0; i < parts->count; i++) {
+        const tl_tensor *part = parts->items[i].tensor;
+        if (!fills_runs(&part->layout, slot, row_length, rows)) return false;
+        job.parts[i] = (tl_runs){part->data, tl_numel(&part->layout) / rows * size};
+        job.has_short_runs |= job.parts[i].bytes < TL_SHORTEST_JOINED_RUN;
+    }
+    tl_parallel_for(rows, tl_ceil_div((int64_t)JOINED_PER_THREAD * JOINED_BYTES, job.row_bytes),
+                    join_rows, &job);
     return true;
 }
 

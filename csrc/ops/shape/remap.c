@@ -3,14 +3,15 @@
 #include <string.h>
 
 #include "base/threads.h"
+#include "kernels/move.h"
 
-enum { THREAD_BYTES = 64 << 10, SHORTEST_RUN = 8 };
+enum { THREAD_BYTES = 64 << 10, BAND_BYTES = 16 << 10, SHORTEST_RUN = 8 };
 
 /* Dims are in the result's memory order, the row first. */
 typedef struct remap_plan {
     int rank;
     int64_t unit; /* bytes that move together: an element, or all the channels of a pixel */
-    int64_t rows;
+    int64_t rows, tallest_band;
     int64_t sizes[TL_MAX_RANK];
     int64_t *offsets[TL_MAX_RANK]; /* into the source, in bytes */
     int64_t run_begin, run_end;    /* the part of a row that is one block of the source */
@@ -19,6 +20,7 @@ typedef struct remap_plan {
 
 static void study_row(remap_plan *plan) {
     const int64_t *offsets = plan->offsets[0];
+    plan->tallest_band = BAND_BYTES / (plan->sizes[0] * plan->unit);
     plan->doubles = plan->sizes[0] % 2 == 0;
     for (int64_t begin = 0, i = 0; i < plan->sizes[0]; i++) {
         plan->doubles &= offsets[i] == i / 2 * plan->unit;
@@ -97,22 +99,49 @@ static void copy_row(const remap_plan *plan, char *to, const char *from) {
     pick(plan, to, from, plan->run_end, plan->sizes[0]);
 }
 
+/* How many rows from `first` along dim 1 lie evenly in the source, up to `most`. It is 1 unless
+ * they are mostly their run, and short enough that a call for each would show. */
+static int64_t band_height(const remap_plan *plan, int64_t first, int64_t most) {
+    if (plan->rank < 2 || 2 * (plan->run_end - plan->run_begin) < plan->sizes[0]) return 1;
+    const int64_t *offsets = plan->offsets[1] + first;
+    most = TL_MIN(TL_MIN(most, plan->sizes[1] - first), plan->tallest_band);
+    int64_t height = 1;
+    while (height < most && offsets[height] - offsets[height - 1] == offsets[1] - offsets[0])
+        height++;
+    return height < SHORTEST_RUN ? 1 : height;
+}
+
+/* The runs of all the rows, and each other column, in a call apiece. */
+static void copy_band(const remap_plan *plan, char *to, const char *from, int64_t step,
+                      int64_t height) {
+    for (int64_t i = 0, width; i < plan->sizes[0]; i += width) {
+        width = i == plan->run_begin ? plan->run_end - i : 1;
+        tl_mover(1)(to + i * plan->unit, (tl_plane){1, plan->sizes[0] * plan->unit},
+                    from + plan->offsets[0][i], (tl_plane){1, step}, width * plan->unit, height);
+    }
+}
+
 static void copy_rows(void *context, int64_t begin, int64_t end) {
     const tl_call *call = context;
     const remap_plan *plan = call->plan;
-    int64_t index[TL_MAX_RANK], row_bytes = plan->sizes[0] * plan->unit, rest = begin;
+    int64_t index[TL_MAX_RANK] = {0}, row_bytes = plan->sizes[0] * plan->unit, rest = begin;
     for (int d = 1; d < plan->rank; d++) {
         index[d] = rest % plan->sizes[d];
         rest /= plan->sizes[d];
     }
     char *to = tl_result_tensor(call, 0)->data + begin * row_bytes;
     const char *previous = NULL;
-    for (int64_t row = begin; row < end; row++, to += row_bytes) {
+    for (int64_t row = begin, height; row < end; row += height, to += height * row_bytes) {
         const char *from = tl_arg_tensor(call, 0)->data;
         for (int d = 1; d < plan->rank; d++) from += plan->offsets[d][index[d]];
-        if (from == previous) memcpy(to, to - row_bytes, (size_t)row_bytes);
+        height = band_height(plan, index[1], end - row);
+        if (height > 1)
+            copy_band(plan, to, from, plan->offsets[1][index[1] + 1] - plan->offsets[1][index[1]],
+                      height);
+        else if (from == previous) memcpy(to, to - row_bytes, (size_t)row_bytes);
         else copy_row(plan, to, from);
-        previous = from;
+        previous = height > 1 ? NULL : from;
+        index[1] += height - 1;
         for (int d = 1; d < plan->rank && ++index[d] == plan->sizes[d]; d++) index[d] = 0;
     }
 }
