@@ -143,6 +143,13 @@ static void assign_row(void *job, char *const *data, const int64_t *steps, int64
                                                      : choices[wins];                                          \
     }                                                                                              \
     COMBINE_ROW(name, sizeof(type), true)
+#ifdef __F16C__
+#define FROM_HALF _cvtsh_ss
+#define TO_HALF(x) _cvtss_sh(x, _MM_FROUND_TO_NEAREST_INT)
+#else
+#define FROM_HALF tl_float16_to_float
+#define TO_HALF tl_float16_from_float
+#endif
 #define AS_IS(x) (x)
 #define TRUTH(x) ((x) != 0)
 COMBINE_REALS(bools, uint8_t, unsigned, TRUTH, TRUTH)
@@ -151,12 +158,12 @@ COMBINE_REALS(int8, int8_t, unsigned, AS_IS, AS_IS)
 COMBINE_REALS(int16, int16_t, unsigned, AS_IS, AS_IS)
 COMBINE_REALS(int32, int32_t, uint32_t, AS_IS, AS_IS)
 COMBINE_REALS(int64, int64_t, uint64_t, AS_IS, AS_IS)
-COMBINE_REALS(float16, uint16_t, float, tl_float16_to_float, tl_float16_from_float)
+COMBINE_REALS(float16, uint16_t, float, FROM_HALF, TO_HALF)
 COMBINE_REALS(bfloat16, uint16_t, float, tl_bfloat16_to_float, tl_bfloat16_from_float)
 COMBINE_REALS(float32, float, float, AS_IS, AS_IS)
 COMBINE_REALS(float64, double, double, AS_IS, AS_IS)
 
-/* A long row goes through float32, since the casts have the processor's conversions. */
+/* A long row goes through float32, since the casts convert whole vectors. */
 static void combine_float16_row(void *context, char *const *data, const int64_t *steps,
                                 int64_t count) {
     enum { SHORTEST = 32, PIECE = 512, SIZE = sizeof(uint16_t) };
