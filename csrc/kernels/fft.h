@@ -37,11 +37,12 @@ typedef struct tl_fft_lines {
     int64_t count;
     int64_t in_stride, out_stride;           /* between elements */
     int64_t in_line_stride, out_line_stride; /* between lines */
+    bool
+        in_groups; /* `lanes` lines at a time share vectors, and the work space has room for them */
 } tl_fft_lines;
 
 typedef struct tl_fft_kernels {
     void (*fill_tables)(const tl_fft *fft, void *tables, void *work);
-    /* Of up to `lanes` lines. Several share vectors, and `work` then needs room for `lanes`. */
     void (*transform)(const tl_fft *fft, const void *tables, const tl_fft_lines *lines, void *work);
     int lanes;
 } tl_fft_kernels;

@@ -107,7 +107,9 @@ static bool arrange_transpose(tl_iterator *walk) {
 typedef struct shuffle_job {
     const copy_job *copy;         /* whose walk visits the blocks */
     int64_t offsets[SMALL_BLOCK]; /* in the source, for each element of a block */
-    int64_t count, size;
+    int64_t size, columns, rows;
+    tl_plane to_plane, from_plane;
+    bool fills_vectors; /* so that the mover does better than the offsets */
 } shuffle_job;
 
 static void shuffle_blocks(void *context, char *const *data, const int64_t *steps, int64_t count) {
@@ -115,11 +117,15 @@ static void shuffle_blocks(void *context, char *const *data, const int64_t *step
     tl_selected_job selected = {&(tl_entry_rule){.last = UINT64_MAX, .scale = 1},
                                 .unit = job->size};
     tl_selected_fn *read = tl_selected()->read;
-    for (int64_t i = 0; i < count; i++)
+    tl_move_fn *move = tl_mover(job->size);
+    for (int64_t i = 0; job->fills_vectors && i < count; i++)
+        move(data[TO] + i * steps[TO], job->to_plane, data[FROM] + i * steps[FROM], job->from_plane,
+             job->columns, job->rows);
+    for (int64_t i = 0; !job->fills_vectors && i < count; i++)
         read(&selected,
              (char *[]){(char *)job->offsets, data[FROM] + i * steps[FROM],
                         data[TO] + i * steps[TO]},
-             (int64_t[]){sizeof(int64_t), 0, job->size}, job->count);
+             (int64_t[]){sizeof(int64_t), 0, job->size}, job->columns * job->rows);
 }
 
 static void shuffle_range(void *context, int64_t begin, int64_t end) {
@@ -129,14 +135,21 @@ static void shuffle_range(void *context, int64_t begin, int64_t end) {
 }
 
 /* Says false, having done nothing, if the blocks do not suit. Otherwise it spoils the walk. */
-static bool copy_by_table(copy_job *job, int64_t size) {
+static bool copy_small_blocks(copy_job *job, int64_t size) {
     tl_iterator *walk = &job->walk;
     int64_t columns = walk->sizes[0], rows = walk->sizes[1], count = columns * rows;
     if (job->to_dtype != job->from_dtype || walk->rank < 3 || count <= TINY_BLOCK ||
         count > SMALL_BLOCK || walk->count < TINY_BLOCK * count ||
         !is_packed((tl_plane){walk->steps[0][TO], walk->steps[1][TO]}, size, columns, rows))
         return false;
-    shuffle_job shuffle = {.copy = job, .count = count, .size = size};
+    shuffle_job shuffle = {.copy = job,
+                           .size = size,
+                           .columns = columns,
+                           .rows = rows,
+                           .to_plane = {size, columns * size},
+                           .from_plane = {walk->steps[0][FROM], walk->steps[1][FROM]}};
+    shuffle.fills_vectors =
+        walk->steps[1][FROM] == size && size <= 8 && TL_MIN(columns, rows) * size >= 16;
     for (int64_t row = 0; row < rows; row++)
         for (int64_t i = 0; i < columns; i++)
             shuffle.offsets[row * columns + i] =
@@ -171,7 +184,7 @@ static void copy_strided(const tl_layout *to, void *to_data, const tl_layout *fr
         return;
     }
     bool transposes = arrange_transpose(walk);
-    if (transposes && copy_by_table(&job, size)) return;
+    if (transposes && copy_small_blocks(&job, size)) return;
     int64_t widest =
         transposes ? room / TL_MIN(walk->sizes[1], TL_MIN(TRANSPOSE_SIDE, room / 32)) : room;
     /* A block for each of many tiny matrices would cost more than its elements. Going along

@@ -46,3 +46,12 @@ def test_rows_of_every_length(dtype):
 def test_batches_of_tiny_matrices(shape, thread_count):
     source = "x.mT.contiguous(), x.mT.contiguous().mT.double().contiguous(), x[..., 1:, 1:].clone()"
     assert assert_expression(source, x=torch.randn(shape))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.float32, torch.float64])
+def test_transposes_of_strips_and_small_blocks(dtype):
+    source = "x.transpose(1, 2).contiguous(), x[0].t().contiguous(), x[..., ::2].mT.contiguous()"
+    for side in 2, 3, 4, 8, 16:
+        for length in 7, 16, 21, 70:
+            for shape in (19, side, length), (19, length, side):
+                assert_expression(source, x=torch.randint(100, shape).to(dtype))

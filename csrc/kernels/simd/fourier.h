@@ -9,6 +9,7 @@
 #include "kernels/fft.h"
 #include "kernels/move.h"
 #include "kernels/simd/fourier_passes.h"
+#include "kernels/simd/transpose.h"
 
 typedef struct fft_tables {
     number *roots;      /* exp(-2 pi i k / padded) */
@@ -150,6 +151,12 @@ typedef struct outside_lines {
 TL_INLINE void move_parts(int64_t width, real *inside, int64_t pitch, char *outside, int64_t stride,
                           int64_t points, const outside_lines *lines, bool stores) {
     const int64_t size = sizeof(real);
+    if (width > 1 && stride == size && lines->count == LANES &&
+        (stores ? tl_transpose(outside, lines->line_stride, (char *)inside, pitch * size, points,
+                               LANES, size)
+                : tl_transpose((char *)inside, pitch * size, outside, lines->line_stride, LANES,
+                               points, size)))
+        return;
     tl_plane near = {size, pitch * size}, far = {lines->line_stride, stride};
     if (width == 1) far = (tl_plane){stride, 0};
     int64_t count = width == 1 ? points : lines->count, rows = width == 1 ? 1 : points;
@@ -186,69 +193,81 @@ TL_INLINE void move_lines(int64_t width, planes inside, const outside_lines *lin
 }
 
 /* Real numbers are taken two at a time if the transform has half as many points. */
-TL_INLINE outside_lines describe_lines(const tl_fft *fft, const char *data, int64_t count,
-                                       int64_t points, int64_t line_stride, int64_t stride,
-                                       bool is_real) {
+TL_INLINE outside_lines describe_lines(const tl_fft *fft, int64_t points, int64_t line_stride,
+                                       int64_t stride, bool is_real) {
     if (is_real && fft->points < fft->length)
-        return (outside_lines){(char *)data, count,  fft->points, line_stride,
-                               2 * stride,   stride, true};
-    return (outside_lines){(char *)data, count,        points,  line_stride,
-                           stride,       sizeof(real), !is_real};
+        return (outside_lines){NULL, 0, fft->points, line_stride, 2 * stride, stride, true};
+    return (outside_lines){NULL, 0, points, line_stride, stride, sizeof(real), !is_real};
 }
 
 /* Fills the points after the middle, up to `count`, with the conjugates of their mirror images. The
  * first bin of a real signal, and the middle one, are exactly real, which `angle` can see. */
 TL_INLINE void make_hermitian(int64_t width, planes data, int64_t length, int64_t count) {
-    for (int64_t b = 0; b < width; b++) {
-        data.im[b] = 0;
-        if (length % 2 == 0) data.im[length / 2 * pitch_of(width) + b] = 0;
-    }
+    FOR_EACH_POINT(width, 0, 1, data.im[i] = 0);
+    if (length % 2 == 0) FOR_EACH_POINT(width, length / 2, length / 2 + 1, data.im[i] = 0);
     FOR_EACH_POINT(width, length / 2 + 1, count,
                    put(data, i, conjugate(get(data, i + (length - 2 * k) * pitch_of(width)))));
 }
 
-static void swap_parts(workspace *space) {
+TL_INLINE void swap_parts(workspace *space) {
     *space = (workspace){{space->data.im, space->data.re}, {space->spare.im, space->spare.re}};
+}
+
+/* From the loaded input to the output, which is left in the work space's data. */
+TL_INLINE void transform_loaded(int64_t width, const tl_fft *fft, const fft_tables *tables,
+                                workspace *space) {
+    const bool halves = fft->points < fft->length;
+    const real scale = (real)fft->scale, sign = fft->inverse ? -1 : 1;
+    const int64_t points = fft->points;
+    if (fft->kind == TL_FFT_COMPLEX) {
+        if (fft->inverse) swap_parts(space);
+        transform_points(width, fft, tables, space);
+        if (fft->inverse) swap_parts(space);
+        rescale(width, space->data, points, scale, false);
+    } else if (fft->kind == TL_FFT_TO_REAL) {
+        make_hermitian(width, space->data, fft->length, points);
+        if (halves)
+            combine_halves(width, space->data, points, tables->half_roots, true, scale, sign);
+        else rescale(width, space->data, points, scale, fft->inverse);
+        transform_points(width, fft, tables, space);
+    } else {
+        transform_points(width, fft, tables, space);
+        planes data = space->data;
+        if (halves) {
+            FOR_EACH_POINT(width, 0, 1, put(data, i + points * pitch_of(width), get(data, i)));
+            combine_halves(width, data, points, tables->half_roots, false, scale / 2, sign);
+        } else rescale(width, data, fft->outputs, scale, fft->inverse);
+        make_hermitian(width, data, fft->length, fft->outputs);
+    }
 }
 
 TL_INLINE void transform_lines(int64_t width, const tl_fft *fft, const fft_tables *tables,
                                const tl_fft_lines *lines, void *work) {
-    workspace space = find_workspace(width, fft, work);
-    const bool from_real = fft->kind == TL_FFT_FROM_REAL, to_real = fft->kind == TL_FFT_TO_REAL;
-    const bool halves = fft->points < fft->length, swaps = fft->inverse && !from_real && !to_real;
-    const real scale = (real)fft->scale, sign = fft->inverse ? -1 : 1;
-    const int64_t points = fft->points;
+    const bool to_real = fft->kind == TL_FFT_TO_REAL;
     outside_lines in =
-        describe_lines(fft, lines->in, lines->count, to_real ? fft->length / 2 + 1 : points,
-                       lines->in_line_stride, lines->in_stride, from_real);
-    planes data = space.data;
-    if (lines->count < width || !in.is_complex)
-        FOR_EACH_POINT(width, 0, in.points, put(data, i, (number){0, 0}));
-    move_lines(width, data, &in, false);
-    if (to_real) {
-        make_hermitian(width, data, fft->length, points);
-        if (halves) combine_halves(width, data, points, tables->half_roots, true, scale, sign);
-        else rescale(width, data, points, scale, fft->inverse);
+        describe_lines(fft, to_real ? fft->length / 2 + 1 : fft->points, lines->in_line_stride,
+                       lines->in_stride, fft->kind == TL_FFT_FROM_REAL);
+    outside_lines out =
+        describe_lines(fft, fft->outputs, lines->out_line_stride, lines->out_stride, to_real);
+    for (int64_t first = 0; first < lines->count; first += width) {
+        in.count = out.count = TL_MIN(lines->count - first, width);
+        in.data = (char *)lines->in + first * in.line_stride;
+        out.data = lines->out + first * out.line_stride;
+        workspace space = find_workspace(width, fft, work);
+        planes data = space.data;
+        if (in.count < width || !in.is_complex)
+            FOR_EACH_POINT(width, 0, in.points, put(data, i, (number){0, 0}));
+        move_lines(width, data, &in, false);
+        transform_loaded(width, fft, tables, &space);
+        move_lines(width, space.data, &out, true);
     }
-    if (swaps) swap_parts(&space);
-    transform_points(width, fft, tables, &space);
-    if (swaps) swap_parts(&space);
-    data = space.data;
-    if (from_real && halves) {
-        FOR_EACH_POINT(width, 0, 1, put(data, i + points * pitch_of(width), get(data, i)));
-        combine_halves(width, data, points, tables->half_roots, false, scale / 2, sign);
-    } else if (!to_real) rescale(width, data, fft->outputs, scale, from_real && fft->inverse);
-    if (from_real) make_hermitian(width, data, fft->length, fft->outputs);
-    outside_lines out = describe_lines(fft, lines->out, lines->count, fft->outputs,
-                                       lines->out_line_stride, lines->out_stride, to_real);
-    move_lines(width, data, &out, true);
 }
 
 static void transform(const tl_fft *fft, const void *memory, const tl_fft_lines *lines,
                       void *work) {
     fft_tables tables = find_tables(fft, memory);
-    if (lines->count == 1) transform_lines(1, fft, &tables, lines, work);
-    else transform_lines(LANES, fft, &tables, lines, work);
+    if (lines->in_groups) transform_lines(LANES, fft, &tables, lines, work);
+    else transform_lines(1, fft, &tables, lines, work);
 }
 
 #endif

@@ -156,7 +156,7 @@ typedef struct workspace {
     planes data, spare;
 } workspace;
 
-static void exchange(workspace *space) { *space = (workspace){space->spare, space->data}; }
+TL_INLINE void exchange(workspace *space) { *space = (workspace){space->spare, space->data}; }
 
 /* Stockham's passes, whose innermost loops are contiguous within one line. */
 static void transform_line(workspace *space, int64_t length, const number *roots) {
@@ -182,7 +182,7 @@ static void transform_line(workspace *space, int64_t length, const number *roots
 /* A group is split in place and depth first, so that it soon fits the nearest cache. The last pass
  * alone writes elsewhere, and in order. */
 typedef struct group_job {
-    workspace space;
+    planes data, spare;
     const number *roots;
 } group_job;
 
@@ -192,7 +192,7 @@ typedef struct group_block {
 } group_block;
 
 TL_INLINE void split_block(int radix, const group_job *job, group_block block) {
-    const planes data = job->space.data;
+    const planes data = job->data;
     const number *roots = job->roots;
     number own_roots[LARGEST_RADIX], twiddles[LARGEST_RADIX];
     TL_UNROLL
@@ -215,7 +215,7 @@ TL_INLINE void split_block(int radix, const group_job *job, group_block block) {
 
 /* Here the block is `part` transforms of `radix` points, one after another. */
 TL_INLINE void finish_block(int radix, const group_job *job, group_block block) {
-    const planes from = job->space.data, to = job->space.spare;
+    const planes from = job->data, to = job->spare;
     const int64_t step = block.part * block.spacing;
     number own_roots[LARGEST_RADIX];
     TL_UNROLL
@@ -255,27 +255,28 @@ GROUP_PASSES(8)
      : (radix) == 2 ? pass##_2(__VA_ARGS__)                                                        \
                     : pass##_7(__VA_ARGS__))
 
-/* There are at least two `radices` left. */
-static void transform_block(const group_job *job, const uint8_t *radices, group_block block) {
-    RUN_PASS(split_block, radices[0], job, &block);
+/* There are at least two `radices` left. Spoils the block. */
+static void transform_block(const group_job *job, const uint8_t *radices, group_block *block) {
+    RUN_PASS(split_block, radices[0], job, block);
     if (radices[2] == 0) {
-        block.part = radices[0];
-        RUN_PASS(finish_block, radices[1], job, &block);
+        block->part = radices[0];
+        RUN_PASS(finish_block, radices[1], job, block);
         return;
     }
-    for (int64_t k = 0, part = block.part / radices[1]; k < radices[0]; k++)
+    for (int64_t k = 0, part = block->part / radices[1]; k < radices[0]; k++)
         transform_block(job, radices + 1,
-                        (group_block){block.first + k * block.part, part,
-                                      block.bin + k * block.spacing, block.spacing * radices[0]});
+                        &(group_block){block->first + k * block->part, part,
+                                       block->bin + k * block->spacing,
+                                       block->spacing * radices[0]});
 }
 
 /* `radices` are the factors of `length`, and then 0. */
-static void transform_group(workspace *space, int64_t length, const uint8_t *radices,
-                            const number *roots) {
+TL_INLINE void transform_group(workspace *space, int64_t length, const uint8_t *radices,
+                               const number *roots) {
     if (length == 1) return;
-    group_job job = {*space, roots};
+    group_job job = {space->data, space->spare, roots};
     group_block whole = {.part = length / radices[0], .spacing = 1};
-    if (radices[1]) transform_block(&job, radices, whole);
+    if (radices[1]) transform_block(&job, radices, &whole);
     else RUN_PASS(finish_block, radices[0], &job, &whole);
     exchange(space);
 }

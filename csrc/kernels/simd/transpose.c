@@ -104,6 +104,23 @@ TL_INLINE void transpose_lines(char *to, int64_t to_stride, const char *from, in
 }
 #endif
 
+TL_INLINE void transpose_square(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                                int64_t size, __attribute__((unused)) int64_t side) {
+#ifdef TL_VEC_AVX512
+    if (side * size == LINE_BYTES) {
+        transpose_lines(to, to_stride, from, from_stride, size);
+        return;
+    }
+#endif
+#ifdef __AVX2__
+    if (side * size > QUAD_BYTES) {
+        transpose_octets(to, to_stride, from, from_stride, size);
+        return;
+    }
+#endif
+    transpose_quads(to, to_stride, from, from_stride, size);
+}
+
 /* Covers the plane with squares, the last of which overlap their neighbours. They go in strips a
  * cache line wide, along the runs that lie furthest apart, so that few of those are open at once.
  */
@@ -122,19 +139,7 @@ TL_INLINE bool transpose_squares(char *to, int64_t to_stride, const char *from, 
                 int64_t k = TL_MIN(across, width - side);
                 char *square_to = to + i * to_along + k * to_across;
                 const char *square_from = from + i * from_along + k * from_across;
-#ifdef TL_VEC_AVX512
-                if (side * size == LINE_BYTES) {
-                    transpose_lines(square_to, to_stride, square_from, from_stride, size);
-                    continue;
-                }
-#endif
-#ifdef __AVX2__
-                if (side * size > QUAD_BYTES) {
-                    transpose_octets(square_to, to_stride, square_from, from_stride, size);
-                    continue;
-                }
-#endif
-                transpose_quads(square_to, to_stride, square_from, from_stride, size);
+                transpose_square(square_to, to_stride, square_from, from_stride, size, side);
             }
         }
     }
@@ -176,10 +181,13 @@ THIN_SHAPES(CHANNEL_LOOPS)
         return true;                                                                               \
     }
 
-bool tl_transpose(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t count,
-                  int64_t rows, int64_t size) {
 #define SQUARES(size, side)                                                                        \
     transpose_squares(to, to_stride, from, from_stride, count, rows, size, side)
+#define PARAMETERS                                                                                 \
+    char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t count,             \
+        int64_t rows, int64_t size
+
+__attribute__((noinline)) static bool transpose_any(PARAMETERS) {
     THIN_SHAPES(TRY_THIN)
 #ifdef TL_VEC_AVX512
     if (size == 4 ? SQUARES(4, 16) : size == 8 && SQUARES(8, 8)) return true;
@@ -191,4 +199,37 @@ bool tl_transpose(char *to, int64_t to_stride, const char *from, int64_t from_st
            : size == 2 ? SQUARES(2, 8)
            : size == 4 ? SQUARES(4, 4)
                        : SQUARES(8, 2);
+}
+
+/* A strip one vector wide has no use for the setup of the others, which would show if it is short.
+ */
+TL_INLINE void transpose_strip(PARAMETERS, int64_t side) {
+    const int64_t length = TL_MAX(count, rows);
+    const int64_t to_step = rows == side ? size : to_stride,
+                  from_step = rows == side ? from_stride : size;
+    for (int64_t along = 0; along < length; along += side) {
+        int64_t i = TL_MIN(along, length - side);
+        transpose_square(to + i * to_step, to_stride, from + i * from_step, from_stride, size,
+                         side);
+    }
+}
+
+#define TRY_STRIP(constant_size, side)                                                             \
+    if (size == (constant_size) && TL_MIN(count, rows) == (side)) {                                \
+        transpose_strip(to, to_stride, from, from_stride, count, rows, constant_size, side);       \
+        return true;                                                                               \
+    }
+
+bool tl_transpose(PARAMETERS) {
+#ifdef TL_VEC_AVX512
+    TRY_STRIP(4, 16)
+    TRY_STRIP(8, 8)
+#endif
+#ifdef __AVX2__
+    TRY_STRIP(4, 8)
+    TRY_STRIP(8, 4)
+#endif
+    TRY_STRIP(4, 4)
+    TRY_STRIP(8, 2)
+    return transpose_any(to, to_stride, from, from_stride, count, rows, size);
 }

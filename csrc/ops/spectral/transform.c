@@ -17,7 +17,7 @@ typedef struct line_job {
     tl_iterator lines;
     char *data[2];
     int64_t steps[2];
-    int64_t group, share; /* lines for a call of the kernel, and for a task */
+    int64_t group, share; /* lines that share vectors, and lines for a task */
     const void *tables;
     char *work;
     int64_t work_bytes; /* for a thread */
@@ -31,16 +31,15 @@ typedef struct line_worker {
 static void transform_row(void *context, char *const *data, const int64_t *steps, int64_t count) {
     const line_worker *worker = context;
     const line_job *job = worker->job;
-    for (int64_t at = 0; at < count; at += job->group) {
-        tl_fft_lines lines = {.in = data[0] + at * steps[0],
-                              .out = data[1] + at * steps[1],
-                              .count = TL_MIN(count - at, job->group),
-                              .in_stride = job->steps[0],
-                              .out_stride = job->steps[1],
-                              .in_line_stride = steps[0],
-                              .out_line_stride = steps[1]};
-        job->kernels->transform(&job->fft, job->tables, &lines, worker->work);
-    }
+    tl_fft_lines lines = {.in = data[0],
+                          .out = data[1],
+                          .count = count,
+                          .in_stride = job->steps[0],
+                          .out_stride = job->steps[1],
+                          .in_line_stride = steps[0],
+                          .out_line_stride = steps[1],
+                          .in_groups = job->group > 1};
+    job->kernels->transform(&job->fft, job->tables, &lines, worker->work);
 }
 
 static void transform_share(void *context, int64_t task, int thread) {
