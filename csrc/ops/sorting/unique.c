@@ -74,7 +74,7 @@ typedef struct distinct {
 
 typedef struct run_arrays {
     char *values;
-    int64_t *inverse, *starts; /* may be NULL */
+    int64_t *inverse, *counts; /* may be NULL */
 } run_arrays;
 
 /* Every element is stored, and kept only if it starts a run, so no branch is mispredicted.
@@ -82,10 +82,10 @@ typedef struct run_arrays {
 static inline __attribute__((always_inline)) int64_t find_runs(tl_dtype dtype, const char *from,
                                                                int64_t count, run_arrays to) {
     const int64_t size = tl_dtype_size(dtype);
-    int64_t runs = 1;
+    int64_t runs = 1, length = 1;
     uint64_t previous = tl_key_of(dtype, from);
     memcpy(to.values, from, (size_t)size);
-    if (to.starts) to.starts[0] = 0;
+    if (to.counts) to.counts[0] = 1;
     if (to.inverse) to.inverse[0] = 0;
 #pragma GCC unroll 2
     for (int64_t i = 1; i < count; i++) {
@@ -93,8 +93,9 @@ static inline __attribute__((always_inline)) int64_t find_runs(tl_dtype dtype, c
         bool starts = (key != previous) | tl_key_is_nan(dtype, key);
         previous = key;
         memcpy(to.values + runs * size, from + i * size, (size_t)size);
-        if (to.starts) to.starts[runs] = i;
         runs += starts;
+        length = (length & ((int64_t)starts - 1)) + 1;
+        if (to.counts) to.counts[runs - 1] = length;
         if (to.inverse) to.inverse[i] = runs - 1;
     }
     return runs;
@@ -123,16 +124,11 @@ static tl_status collapse_runs(tl_call *call, const tl_tensor *flat, bool wants_
                      integers_of(found->counts)};
     TL_WITH_KNOWN_DTYPE(flat->layout.dtype, {
         if (wants_inverse) runs = find_runs(known, flat->data, count, to);
-        else if (to.starts)
+        else if (to.counts)
             runs =
-                find_runs(known, flat->data, count, (run_arrays){to.values, .starts = to.starts});
+                find_runs(known, flat->data, count, (run_arrays){to.values, .counts = to.counts});
         else runs = find_runs(known, flat->data, count, (run_arrays){.values = to.values});
     })
-    if (to.starts) {
-#pragma GCC unroll 4
-        for (int64_t k = 0; k < runs - 1; k++) to.starts[k] = to.starts[k + 1] - to.starts[k];
-        to.starts[runs - 1] = count - to.starts[runs - 1];
-    }
     found->values = shortened(call, found->values, runs);
     found->counts = shortened(call, found->counts, runs);
     return call->status;
