@@ -1,8 +1,9 @@
-/* Maximum and average pooling in float32. */
+/* Maximum and average pooling in float32 and float64. */
 #ifndef TL_KERNELS_POOLING_H
 #define TL_KERNELS_POOLING_H
 
 #include "base/checked.h"
+#include "base/threads.h"
 #include "kernels/isa.h"
 #include "kernels/window.h"
 
@@ -42,15 +43,31 @@ static inline int64_t tl_pooling_divisor(const tl_pooling *pooling, const tl_spa
                            spans[TL_WIDTH].counted);
 }
 
+/* The kernels number a plane's inputs, and count along a padded row, up to this. */
+enum { TL_MOST_POOLED_POSITIONS = 1 << 30 };
+/* Along a row, longer strides are read an element at a time. */
+enum { TL_SHUFFLED_STRIDE = 4 };
+
+typedef struct tl_pool_job {
+    const tl_pooling *pooling;
+    const void *in;
+    void *out;
+    int64_t *indices; /* of the maxima in their planes, laid out as `out` is; may be NULL */
+    double lowest;    /* the maximum of nothing */
+    int64_t channels;
+    int64_t in_pitch, out_pitch; /* for pixels, as in tl_pixels */
+} tl_pool_job;
+
+/* Each takes a tl_pool_job, and a range that is counted through the whole batch. */
 typedef struct tl_pooling_kernels {
-    /* The output pixels [begin, end), counted through the whole batch. */
-    void (*pool)(const tl_pooling *pooling, int64_t channels, tl_pixels in, tl_pixels out,
-                 int64_t begin, int64_t end);
-    /* The maxima of one contiguous row, for an axis with a stride of 1 or 2. */
-    void (*max_along)(const tl_axis *axis, const float *in, float *out);
-    /* Of `count` adjacent floats. */
-    float (*mean)(const float *values, int64_t count);
+    /* Output pixels, whose channels are adjacent. */
+    tl_range_fn *by_pixels;
+    /* Output rows, for a window that slides. `channels` counts all the planes, which are dense. */
+    tl_range_fn *by_rows;
+    /* The means of such planes. */
+    tl_range_fn *means;
 } tl_pooling_kernels;
-TL_DECLARE_KERNELS(tl_pooling_kernels, tl_poolings)
+TL_DECLARE_KERNELS(tl_pooling_kernels, tl_pooling_float)
+TL_DECLARE_KERNELS(tl_pooling_kernels, tl_pooling_double)
 
 #endif

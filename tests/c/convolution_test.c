@@ -343,7 +343,8 @@ static void test_pooling(int64_t trial) {
     tl_pixels in = random_pixels(2 * tl_input_pixels(window), channels);
     tl_pixels out = random_pixels(pixels, channels);
     tl_pixel(in, pick(0, tl_input_pixels(window)))[0] = NAN;
-    tl_poolings()->pool(&pooling, channels, in, out, 0, pixels);
+    tl_pool_job job = {&pooling, in.data, out.data, NULL, -INFINITY, channels, in.pitch, out.pitch};
+    tl_pooling_float()->by_pixels(&job, 0, pixels);
     for (int64_t i = 0; i < pixels * channels; i++) {
         double want = pooling.averages ? 0 : -INFINITY;
         for (int64_t tap = 0; tap < tl_window_taps(window); tap++) {

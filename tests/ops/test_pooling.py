@@ -68,8 +68,43 @@ def test_maximum_keeps_nan_and_finds_infinity():
     assert_expression("F.max_pool2d(x, 2), F.max_pool2d_with_indices(x, 2)", x=x)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int16, torch.int32])
+@pytest.mark.parametrize("shape", [(2, 5, 283), (1, 1, 6, 150), (2, 37, 5, 35), (1, 3, 5, 6, 38)])
+def test_rows_and_pixels_that_fill_vectors(shape, dtype):
+    """Few values make ties, and the least of them makes windows in which nothing wins."""
+    dims = len(shape) - 2
+    x = torch.randint(-2, 2, shape).to(dtype)
+    if dims < 3:  # PyTorch leaves the depth out of such a window's index, if channels are last
+        x[torch.rand(shape) < 0.3] = -torch.inf if x.is_floating_point() else torch.iinfo(dtype).min
+    if x.is_floating_point():
+        x[torch.rand(shape) < 0.05] = torch.nan
+    windows = [(2, 2, 0, 1), (3, 1, 1, 1), (3, 2, 1, 2), (5, 2, 2, 1), (4, 3, 2, 1)]
+    windows += [(4, 4, 0, 1), (3, 5, 1, 1)]
+    for call, last, (size, stride, padding, dilation), ceil in itertools.product(
+        sliding_calls(dims), [False, True], windows, [False, True]
+    ):
+        given = torch.randn(shape).to(dtype) if "avg" in call else x
+        assert_expression(
+            call,
+            x=given.movedim(1, -1).contiguous().movedim(-1, 1) if last else given,
+            k=[size] * dims,
+            s=[stride] * dims,
+            p=[padding] * dims,
+            d=dilation,
+            c=ceil,
+            raises=False if x.is_floating_point() else SOMETIMES,
+        )
+    for call, size in itertools.product(adaptive_calls(dims), [1, 3]):
+        given = torch.randn(shape).to(dtype) if "avg" in call else x
+        assert_expression(call, x=given, size=[size] * dims, raises=not x.is_floating_point())
+
+
 def test_divisor():
-    for x in [torch.randn(1, 2, 4, 4), torch.randint(-9, 9, (1, 2, 4, 4))]:
+    for x in [
+        torch.randn(1, 2, 4, 4),
+        torch.randn(1, 2, 4, 40),
+        torch.randint(-9, 9, (1, 2, 4, 4)),
+    ]:
         for divisor in [3, -1, 0]:
             assert_expression(
                 "F.avg_pool2d(x, 2, divisor_override=n)", x=x, n=divisor, raises=divisor == 0

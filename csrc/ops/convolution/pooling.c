@@ -165,7 +165,7 @@ static tl_status plan_fractional(tl_call *call) {
     return finish_plan(call, plan, false);
 }
 
-/* One plane at a time, in float64 or int64: for indices, and for dtypes that have no kernel. */
+/* One plane at a time, in float64 or int64: for what no kernel takes. */
 
 typedef union number {
     double real;
@@ -208,6 +208,10 @@ static tl_span fractional_span(const plane_job *job, int64_t plane, int axis_ind
     return (tl_span){begin, begin + axis->size, 1, axis->size};
 }
 
+static int64_t lowest_integer(tl_dtype dtype) {
+    return dtype == TL_UINT8 ? 0 : (int64_t)(UINT64_MAX << (8 * tl_dtype_size(dtype) - 1));
+}
+
 static void pool_window(const plane_job *job, const number *in, const tl_span *spans, int64_t to) {
     const tl_pooling *pooling = &job->plan->pooling;
     int64_t height = pooling->window.axes[TL_HEIGHT].in;
@@ -215,8 +219,7 @@ static void pool_window(const plane_job *job, const number *in, const tl_span *s
     bool is_integer = tl_dtype_is_integer(job->dtype);
     number pooled = {.integer = 0};
     if (!pooling->averages && !is_integer) pooled.real = -INFINITY;
-    else if (!pooling->averages && job->dtype != TL_UINT8)
-        pooled.integer = (int64_t)(UINT64_MAX << (8 * tl_dtype_size(job->dtype) - 1));
+    else if (!pooling->averages) pooled.integer = lowest_integer(job->dtype);
     int64_t index = (spans[0].begin * height + spans[1].begin) * width + spans[2].begin;
     for (int64_t z = spans[0].begin; z < spans[0].end; z += spans[0].stride) {
         for (int64_t y = spans[1].begin; y < spans[1].end; y += spans[1].stride) {
@@ -299,81 +302,116 @@ static tl_status run_by_planes(tl_call *call) {
 
 /* On the vector kernels. */
 
-typedef struct pixel_job {
-    const tl_pooling *pooling;
-    int64_t channels;
-    tl_pixels in, out;
-} pixel_job;
-
-static void pool_pixels(void *context, int64_t begin, int64_t end) {
-    const pixel_job *job = context;
-    tl_poolings()->pool(job->pooling, job->channels, job->in, job->out, begin, end);
+static const tl_pooling_kernels *kernels_for(tl_dtype dtype) {
+    return dtype == TL_FLOAT32 ? tl_pooling_float() : tl_pooling_double();
 }
 
-static void average_planes(void *context, int64_t begin, int64_t end) {
-    const pixel_job *job = context;
-    for (int64_t plane = begin; plane < end; plane++)
-        job->out.data[plane] = tl_poolings()->mean(tl_pixel(job->in, plane), job->in.pitch);
-}
-
-static void take_row_maxima(void *context, int64_t begin, int64_t end) {
-    const pixel_job *job = context;
-    for (int64_t row = begin; row < end; row++)
-        tl_poolings()->max_along(&job->pooling->window.axes[TL_WIDTH], tl_pixel(job->in, row),
-                                 tl_pixel(job->out, row));
-}
-
-/* For a contiguous float32 input, whose planes need not be reordered. */
-static tl_status run_on_float_planes(tl_call *call, tl_range_fn *pool) {
+/* For each of so many parts of the result. What overlapping windows read again is in the cache,
+ * and costs about an eighth. */
+static int64_t reads_for_each(const tl_call *call, int64_t parts) {
     const pooling_plan *plan = call->plan;
+    const tl_window *window = &plan->pooling.window;
+    double reads = (double)plan->planes * (double)tl_output_pixels(window) / 8;
+    for (const tl_axis *axis = window->axes; axis < window->axes + TL_AXES; axis++)
+        reads *= (double)TL_MIN(axis->size, axis->in);
+    reads = fmax(reads, (double)tl_numel(tl_arg_layout(call, 0)));
+    return (int64_t)fmin(reads / (double)parts, INT32_MAX);
+}
+
+static tl_status run_on_planes(tl_call *call, tl_dtype dtype, tl_pool_job *job) {
+    const pooling_plan *plan = call->plan;
+    const tl_window *window = &plan->pooling.window;
+    const tl_tensor *input;
     tl_tensor *result;
-    TL_TRY(tl_contiguous_result(call, tl_result_tensor(call, 0), TL_FLOAT32, &result));
-    pixel_job job = {
-        .in = {(float *)tl_arg_tensor(call, 0)->data, tl_input_pixels(&plan->pooling.window)},
-        .out = {(float *)result->data, tl_output_pixels(&plan->pooling.window)},
-        .pooling = &plan->pooling,
-    };
-    tl_stoppable_for(plan->planes, grain_for(job.in.pitch / 4), pool, &job);
+    TL_TRY(tl_contiguous_as(call, tl_arg_tensor(call, 0), dtype, &input));
+    TL_TRY(tl_contiguous_result(call, tl_result_tensor(call, 0), dtype, &result));
+    job->in = input->data;
+    job->out = result->data;
+    job->channels = plan->planes;
+    if (call->result_count == 2) {
+        TL_TRY(tl_contiguous_result(call, tl_result_tensor(call, 1), TL_INT64, &result));
+        job->indices = (int64_t *)result->data;
+    }
+    int64_t rows = plan->planes * window->axes[TL_DEPTH].out * window->axes[TL_HEIGHT].out;
+    const tl_pooling_kernels *kernels = kernels_for(dtype);
+    tl_stoppable_for(rows, grain_for(reads_for_each(call, rows) / 4),
+                     plan->pooling.adaptive ? kernels->means : kernels->by_rows, job);
     return TL_OK;
+}
+
+/* Gives the pitch. */
+static int64_t lay_out_pixels(const tl_layout *image, int channel_dim, tl_dtype dtype,
+                              bool is_dense, tl_layout *pixels) {
+    if (dtype == TL_FLOAT32 && !is_dense) return tl_pixel_layout(image, channel_dim, pixels);
+    tl_layout_assign(pixels, image);
+    pixels->dtype = dtype;
+    tl_set_pixel_strides(pixels, channel_dim, image->sizes[channel_dim]);
+    return image->sizes[channel_dim];
+}
+
+static tl_status run_on_pixels(tl_call *call, tl_dtype dtype, int channel_dim, tl_pool_job *job) {
+    const tl_tensor *input = tl_arg_tensor(call, 0);
+    tl_staged in, out[2];
+    job->channels = input->layout.sizes[channel_dim];
+    job->in_pitch = lay_out_pixels(&input->layout, channel_dim, dtype, false, &in.layout);
+    TL_TRY(tl_stage_input(call, input, &in));
+    job->in = in.data;
+    for (int i = 0; i < call->result_count; i++) {
+        const tl_tensor *result = tl_result_tensor(call, i);
+        job->out_pitch = lay_out_pixels(&result->layout, channel_dim, i ? TL_INT64 : dtype,
+                                        call->result_count == 2, &out[i].layout);
+        TL_TRY(tl_stage_result(call, result, &out[i]));
+        if (i) job->indices = out[i].data;
+        else job->out = out[i].data;
+    }
+    int64_t pixels = tl_numel(&tl_result_tensor(call, 0)->layout) / job->channels;
+    tl_stoppable_for(pixels, grain_for(reads_for_each(call, pixels)), kernels_for(dtype)->by_pixels,
+                     job);
+    for (int i = 0; i < call->result_count; i++)
+        tl_commit_result(tl_result_tensor(call, i), &out[i]);
+    return TL_OK;
+}
+
+static bool positions_fit(const tl_window *window) {
+    enum { MOST_LANES = 16 };
+    double positions = 1;
+    for (const tl_axis *axis = window->axes; axis < window->axes + TL_AXES; axis++)
+        positions *= (double)axis->in + (double)axis->size * (double)axis->dilation;
+    return positions + MOST_LANES * (double)window->axes[TL_WIDTH].stride <=
+           TL_MOST_POOLED_POSITIONS;
+}
+
+/* Whether planes fill vectors better than pixels, counting the cost of reordering either. */
+static bool suits_planes(const pooling_plan *plan, const tl_layout *input, int channel_dim) {
+    enum { FEW_CHANNELS = 4, SHORTEST_ROW = 12 };
+    const tl_window *window = &plan->pooling.window;
+    const tl_axis *width = &window->axes[TL_WIDTH];
+    int64_t channels = input->sizes[channel_dim];
+    bool has_pixels = channels > 1 && input->strides[channel_dim] == 1;
+    if (plan->pooling.adaptive)
+        return plan->pooling.averages && tl_output_pixels(window) == 1 &&
+               tl_input_pixels(window) > 1 && !has_pixels;
+    if (!positions_fit(window) || width->size > width->in) return false;
+    if (channels <= FEW_CHANNELS && width->out >= 2 * channels)
+        return !has_pixels || width->stride <= 2;
+    return !has_pixels && width->out >= SHORTEST_ROW && width->stride <= TL_SHUFFLED_STRIDE;
 }
 
 static tl_status run_pooling(tl_call *call) {
     const pooling_plan *plan = call->plan;
-    const tl_window *window = &plan->pooling.window;
-    const tl_tensor *input = tl_arg_tensor(call, 0);
-    tl_tensor *result = tl_result_tensor(call, 0);
-    int channel_dim = input->layout.rank - plan->dims - 1;
-    if (tl_numel(&result->layout) == 0) return TL_OK;
-    if (call->result_count == 2 || tl_dtype_computed(input->layout.dtype) != TL_FLOAT32 ||
-        channel_dim < 0 || tl_numel(&input->layout) == 0)
+    const tl_layout *input = tl_arg_layout(call, 0);
+    int channel_dim = input->rank - plan->dims - 1;
+    if (tl_numel(&tl_result_tensor(call, 0)->layout) == 0) return TL_OK;
+    if (plan->fractional || input->dtype == TL_INT64 || channel_dim < 0 || tl_numel(input) == 0 ||
+        (call->result_count == 2 && !positions_fit(&plan->pooling.window)))
         return run_by_planes(call);
-    if (input->layout.dtype == TL_FLOAT32 && tl_is_contiguous(&input->layout)) {
-        enum { SHORTEST_ROW = 32 };
-        const tl_axis *width = &window->axes[TL_WIDTH];
-        if (plan->pooling.adaptive && tl_output_pixels(window) == 1 && tl_input_pixels(window) > 1)
-            return run_on_float_planes(call, average_planes);
-        if (plan->dims == 1 && !plan->pooling.averages && width->stride <= 2 &&
-            width->out >= SHORTEST_ROW && width->size <= SHORTEST_ROW)
-            return run_on_float_planes(call, take_row_maxima);
-    }
-    tl_staged in;
-    tl_staged out;
-    pixel_job job = {.pooling = &plan->pooling, .channels = input->layout.sizes[channel_dim]};
-    job.in.pitch = tl_pixel_layout(&input->layout, channel_dim, &in.layout);
-    job.out.pitch = tl_pixel_layout(&result->layout, channel_dim, &out.layout);
-    TL_TRY(tl_stage_input(call, input, &in));
-    TL_TRY(tl_stage_result(call, result, &out));
-    job.in.data = in.data;
-    job.out.data = out.data;
-    int64_t pixels = plan->planes / job.channels * tl_output_pixels(window);
-    /* What overlapping windows read again is in the cache, and costs about an eighth. */
-    int64_t window_reads = job.channels;
-    for (const tl_axis *axis = window->axes; axis < window->axes + TL_AXES; axis++)
-        window_reads *= TL_MIN(axis->size, axis->in);
-    int64_t reads = TL_MAX(tl_numel(&input->layout) / pixels, window_reads / 8);
-    tl_stoppable_for(pixels, grain_for(reads), pool_pixels, &job);
-    tl_commit_result(result, &out);
-    return TL_OK;
+    /* The other integers are exact in these. */
+    tl_dtype dtype =
+        input->dtype == TL_FLOAT64 || input->dtype == TL_INT32 ? TL_FLOAT64 : TL_FLOAT32;
+    tl_pool_job job = {.pooling = &plan->pooling, .lowest = -INFINITY};
+    if (tl_dtype_is_integer(input->dtype)) job.lowest = (double)lowest_integer(input->dtype);
+    return suits_planes(plan, input, channel_dim) ? run_on_planes(call, dtype, &job)
+                                                  : run_on_pixels(call, dtype, channel_dim, &job);
 }
 
 /* Indices are a second result, of another dtype. */
