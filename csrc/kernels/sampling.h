@@ -44,27 +44,13 @@ typedef struct tl_resample_job {
 typedef void tl_resample_fn(const tl_resample_job *job);
 enum { TL_NARROW_PIXEL = 4 };
 
-/* Numbered as in PyTorch. */
-typedef enum tl_grid_mode { TL_GRID_BILINEAR, TL_GRID_NEAREST, TL_GRID_BICUBIC } tl_grid_mode;
-typedef enum tl_grid_padding { TL_GRID_ZEROS, TL_GRID_BORDER, TL_GRID_REFLECTION } tl_grid_padding;
+/* The same for one row of pixels of any width, whose source is the sum of `rows`. Their count times
+ * that of a pixel's taps is at most TL_MOST_JOINED_TAPS. */
+typedef void tl_pixel_blend_fn(const tl_resample_job *job, const tl_taps *rows);
+enum { TL_MOST_JOINED_TAPS = 16 };
 
 /* The slope of the cubic convolution kernel. */
 #define TL_CUBIC_SLOPE (-0.75)
-
-/* One image of 2 or 3 dims, and the points at which to read it. Bicubic needs 2. */
-typedef struct tl_grid_job {
-    tl_grid_mode mode;
-    tl_grid_padding padding;
-    bool align_corners;
-    int dims;
-    int64_t sizes[3], strides[3]; /* of a channel, from the last dim on */
-    int64_t channels, channel_stride;
-    const void *image;
-    const void *grid; /* `dims` coordinates for each point, from -1 to 1 across the image */
-    int64_t points;
-    void *to;
-    int64_t to_channel_stride;
-} tl_grid_job;
 
 /* Boxes as five arrays, each `stride` elements after the last: left, top, right, bottom and area.
  * Whether box number `count` overlaps one before it by more than `threshold` of their union. */
@@ -75,9 +61,8 @@ typedef struct tl_sampling_kernels {
     tl_blend_fn *blend[TL_DTYPE_LIMIT];
     tl_byte_blend_fn *blend_bytes;
     tl_resample_fn *resample[TL_DTYPE_LIMIT];
+    tl_pixel_blend_fn *blend_pixels[TL_DTYPE_LIMIT];
     tl_overlap_fn *overlaps_earlier[TL_DTYPE_LIMIT];
-    /* For float32, where a channel has fewer than 2^31 elements and sides below 2^24. */
-    void (*sample_grid)(const tl_grid_job *job);
 } tl_sampling_kernels;
 TL_DECLARE_KERNELS(tl_sampling_kernels, tl_sampling)
 

@@ -73,6 +73,18 @@ def test_grid_sample(mode, padding):
             )
 
 
+@pytest.mark.parametrize("mode", ["bilinear", "nearest", "bicubic"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_grid_sample_in_blocks_of_points_and_channels(mode, dtype):
+    """The larger image is read too sparsely to be reordered."""
+    for channels, side, last in itertools.product([1, 3, 75], [6, 50], [False, True]):
+        x = torch.rand(2, channels, side, side + 1, dtype=dtype)
+        x[:, :, 0, 0] = torch.inf if mode == "nearest" else 0  # where points outside read
+        x = x.contiguous(memory_format=torch.channels_last) if last else x
+        grid = torch.rand(2, 7, 21, 2, dtype=dtype) * 2.4 - 1.2
+        assert_expression("F.grid_sample(x, grid, mode, 'zeros', True)", x=x, grid=grid, mode=mode)
+
+
 def test_grid_sample_far_outside():
     grid = torch.tensor([1e30, 0, -1e30, 1e10, torch.nan, 0, 0, torch.inf]).view(1, 2, 2, 2)
     for dtype, padding in itertools.product([torch.float32, torch.float64], ["zeros", "border"]):
@@ -80,6 +92,14 @@ def test_grid_sample_far_outside():
         assert_expression(
             "F.grid_sample(x, g, 'bilinear', p, True)", x=x, g=grid.to(dtype), p=padding
         )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_shrinking_wide_pixels(dtype):
+    for mode, size in ("bilinear", [5, 7]), ("bicubic", [9, 4]), ("trilinear", [3, 5, 7]):
+        x = torch.rand(2, *[4, 11, 17][-len(size) :], 37, dtype=dtype).movedim(-1, 1)
+        for given in x, x.contiguous():
+            assert_expression("F.interpolate(x, size, mode=mode)", x=given, size=size, mode=mode)
 
 
 def test_affine_grid():

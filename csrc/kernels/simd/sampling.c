@@ -48,6 +48,43 @@ static void blend_float64(void *to_data, const void *from, const tl_taps *taps, 
     }
 }
 
+/* Two rows by two columns, the commonest, are summed in place of a call. */
+#define BLEND_PIXELS(name, type, blend)                                                            \
+    static void name(const tl_resample_job *job, const tl_taps *rows) {                            \
+        const int64_t channels = job->channels;                                                    \
+        const type *from = job->from;                                                              \
+        for (int64_t x = 0; x < job->to_pixels; x++) {                                             \
+            const tl_taps *columns = &job->taps[x];                                                \
+            type *to = (type *)job->to + x * channels;                                             \
+            if (rows->count == 2 && columns->count == 2) {                                         \
+                const type *corners[4];                                                            \
+                type weights[4];                                                                   \
+                TL_UNROLL                                                                          \
+                for (int t = 0; t < 4; t++) {                                                      \
+                    corners[t] = from + rows->offsets[t / 2] + columns->offsets[t % 2];            \
+                    weights[t] = (type)(rows->weights[t / 2] * columns->weights[t % 2]);           \
+                }                                                                                  \
+                TL_INDEPENDENT                                                                     \
+                for (int64_t c = 0; c < channels; c++)                                             \
+                    to[c] = (weights[0] * corners[0][c] + weights[1] * corners[1][c]) +            \
+                            (weights[2] * corners[2][c] + weights[3] * corners[3][c]);             \
+                continue;                                                                          \
+            }                                                                                      \
+            int64_t offsets[TL_MOST_JOINED_TAPS];                                                  \
+            double weights[TL_MOST_JOINED_TAPS];                                                   \
+            tl_taps taps = {0, offsets, weights};                                                  \
+            for (int64_t i = 0; i < rows->count; i++) {                                            \
+                for (int64_t j = 0; j < columns->count; j++) {                                     \
+                    offsets[taps.count] = rows->offsets[i] + columns->offsets[j];                  \
+                    weights[taps.count++] = rows->weights[i] * columns->weights[j];                \
+                }                                                                                  \
+            }                                                                                      \
+            blend(to, from, &taps, channels, false);                                               \
+        }                                                                                          \
+    }
+BLEND_PIXELS(blend_pixels_float32, float, blend_float32)
+BLEND_PIXELS(blend_pixels_float64, double, blend_float64)
+
 #ifdef __AVX2__
 enum { BYTE_LANES = 32, MOST_BYTE_TAPS = 64 };
 
@@ -159,116 +196,6 @@ enum { RESAMPLED_ROWS = 6 };
 RESAMPLE(resample_float32, float)
 RESAMPLE(resample_float64, double)
 
-/* To the nearest integer, and ties to the even one. */
-TL_INLINE tl_vf round_lanes(tl_vf x) {
-    tl_vf shift = (tl_vf)(((tl_vi)x & INT32_MIN) | (tl_vi)tl_vf_splat(0x1p23F));
-    return tl_vf_select(tl_vf_abs(x) < 0x1p23F, (x + shift) - shift, x);
-}
-
-TL_INLINE tl_vf floor_lanes(tl_vf x) {
-    tl_vf nearest = round_lanes(x);
-    return tl_vf_select(nearest > x, nearest - 1, nearest);
-}
-
-TL_INLINE tl_vf pad_lanes(const tl_grid_job *job, tl_vf x, int64_t size) {
-    if (job->padding == TL_GRID_ZEROS) return x;
-    float low = job->align_corners ? 0 : -0.5F, period = 2 * (float)(size - job->align_corners);
-    if (job->padding == TL_GRID_REFLECTION && period > 0) {
-        tl_vf distance = tl_vf_abs(x - low),
-              phase = distance - floor_lanes(distance / period) * period;
-        x = tl_vf_min(phase, period - phase) + low;
-    }
-    return tl_vf_min(tl_vf_max(x, tl_vf_splat(0)), tl_vf_splat((float)(size - 1)));
-}
-
-TL_INLINE tl_vf cubic_weight(tl_vf x, bool is_near) {
-    const float a = TL_CUBIC_SLOPE;
-    return is_near ? ((a + 2) * x - (a + 3)) * x * x + 1
-                   : ((a * x - 5 * a) * x + 8 * a) * x - 4 * a;
-}
-
-/* A pixel that each lane reads. One that lies outside has offset 0, and is not `inside`. */
-typedef struct neighbour {
-    tl_vi offset, inside;
-    tl_vf weight;
-} neighbour;
-
-/* The `width` pixels around each coordinate: 1 for nearest, 2 for linear and 4 for cubic. */
-TL_INLINE void locate(const tl_grid_job *job, int axis, tl_vf normalised, int width,
-                      neighbour *found) {
-    int64_t size = job->sizes[axis];
-    tl_vf half = tl_vf_splat((float)(size - job->align_corners) / 2);
-    tl_vf x = tl_vf_fma(normalised + 1, half, tl_vf_splat(job->align_corners ? 0 : -0.5F));
-    if (width < 4) x = pad_lanes(job, x, size);
-    tl_vf base = width == 1 ? round_lanes(x) : floor_lanes(x);
-    TL_UNROLL
-    for (int k = 0; k < width; k++) {
-        float offset = (float)(k - (width == 4));
-        tl_vf at = width == 4 ? pad_lanes(job, base + offset, size) : base + offset;
-        tl_vf distance = tl_vf_abs(x - base - offset);
-        found[k].weight = width == 1   ? tl_vf_splat(1)
-                          : width == 2 ? 1 - distance
-                                       : cubic_weight(distance, k == 1 || k == 2);
-        found[k].inside = (at >= 0) & (at < (float)size);
-        found[k].offset = __builtin_convertvector((tl_vf)((tl_vi)at & found[k].inside), tl_vi) *
-                          (int32_t)job->strides[axis];
-    }
-}
-
-/* AVX2's own gather is slower than single loads on most processors. */
-TL_INLINE tl_vf gather(const float *from, tl_vi index) {
-#if defined(TL_VEC_AVX512)
-    return _mm512_i32gather_ps((__m512i)index, from, sizeof *from);
-#else
-    tl_vf values;
-    TL_UNROLL
-    for (int lane = 0; lane < TL_LANES; lane++) values[lane] = from[index[lane]];
-    return values;
-#endif
-}
-
-TL_INLINE void sample_lanes(const tl_grid_job *job, int64_t start, int dims, int width) {
-    int lanes = (int)TL_MIN(TL_LANES, job->points - start);
-    tl_vi points = dims * (tl_vi_lane_numbers() & (tl_vi_lane_numbers() < lanes));
-    neighbour along[3][4], taps[16];
-    TL_UNROLL
-    for (int axis = 0; axis < dims; axis++)
-        locate(job, axis, gather((const float *)job->grid + dims * start + axis, points), width,
-               along[axis]);
-    int count = dims == 2 ? width * width : width * width * width;
-    TL_UNROLL
-    for (int t = 0; t < count; t++) {
-        taps[t] = along[0][t % width];
-        TL_UNROLL
-        for (int axis = 1; axis < dims; axis++) {
-            neighbour next = along[axis][(axis == 1 ? t / width : t / width / width) % width];
-            taps[t] = (neighbour){taps[t].offset + next.offset, taps[t].inside & next.inside,
-                                  taps[t].weight * next.weight};
-        }
-        /* In two dims, PyTorch multiplies even the zeros outside by their weights. */
-        if (dims == 3) taps[t].weight = (tl_vf)((tl_vi)taps[t].weight & taps[t].inside);
-    }
-    for (int64_t c = 0; c < job->channels; c++) {
-        const float *channel = (const float *)job->image + c * job->channel_stride;
-        tl_vf sum = {0};
-        for (int t = 0; t < count; t++)
-            sum = tl_vf_fma((tl_vf)((tl_vi)gather(channel, taps[t].offset) & taps[t].inside),
-                            taps[t].weight, sum);
-        tl_vf_store_first((float *)job->to + c * job->to_channel_stride + start, sum, lanes);
-    }
-}
-
-static void sample_grid(const tl_grid_job *given) {
-    const tl_grid_job job = *given;
-    for (int64_t start = 0; start < job.points; start += TL_LANES) {
-        if (job.mode == TL_GRID_BICUBIC) sample_lanes(&job, start, 2, 4);
-        else if (job.mode == TL_GRID_NEAREST && job.dims == 2) sample_lanes(&job, start, 2, 1);
-        else if (job.mode == TL_GRID_NEAREST) sample_lanes(&job, start, 3, 1);
-        else if (job.dims == 2) sample_lanes(&job, start, 2, 2);
-        else sample_lanes(&job, start, 3, 2);
-    }
-}
-
 /* The comparisons are ordered as torchvision's, which decides what a NaN does. */
 #define OVERLAPS_EARLIER(name, type)                                                               \
     static bool name(const void *boxes, int64_t stride, int64_t count, double threshold) {         \
@@ -296,8 +223,8 @@ OVERLAPS_EARLIER(overlaps_earlier_float64, double)
 const tl_sampling_kernels TL_FOR_THIS_ISA(tl_sampling) = {
     .blend = {[TL_FLOAT32] = blend_float32, [TL_FLOAT64] = blend_float64},
     .resample = {[TL_FLOAT32] = resample_float32, [TL_FLOAT64] = resample_float64},
+    .blend_pixels = {[TL_FLOAT32] = blend_pixels_float32, [TL_FLOAT64] = blend_pixels_float64},
     .overlaps_earlier =
         {[TL_FLOAT32] = overlaps_earlier_float32, [TL_FLOAT64] = overlaps_earlier_float64},
     .blend_bytes = blend_bytes,
-    .sample_grid = sample_grid,
 };

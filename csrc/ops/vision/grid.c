@@ -1,71 +1,14 @@
 /* Reading an image at the points of a grid, and making a grid from an affine map. */
+#include "kernels/grid.h"
 #include "base/threads.h"
 #include "dispatch/compose.h"
-#include "kernels/sampling.h"
-#include "ops/vision/coordinates.h"
+#include "ops/convolution/images.h"
 
-enum { THREAD_WORK = 4096, MOST_TAPS = 16, OUTSIDE = -1 };
-
-static double apply_padding(const tl_grid_job *job, double x, int64_t size) {
-    if (job->padding == TL_GRID_ZEROS) return x;
-    double low = job->align_corners ? 0 : -0.5, period = 2 * (double)(size - job->align_corners);
-    if (job->padding == TL_GRID_REFLECTION && period > 0) {
-        double phase = fmod(fabs(x - low), period);
-        x = fmin(phase, period - phase) + low;
-    }
-    return fmin(fmax(x, 0), (double)(size - 1));
-}
-
-/* Multiplies the taps so far by those along one more axis. */
-static void add_axis(const tl_grid_job *job, double normalised, int axis, tl_taps *taps) {
-    int64_t size = job->sizes[axis];
-    bool nearest = job->mode == TL_GRID_NEAREST, cubic = job->mode == TL_GRID_BICUBIC;
-    double x =
-        fma(normalised + 1, (double)(size - job->align_corners) / 2, job->align_corners ? 0 : -0.5);
-    if (!cubic) x = apply_padding(job, x, size);
-    int width = nearest ? 1 : cubic ? 4 : 2;
-    double base = nearest ? nearbyint(x) : floor(x);
-    /* Backwards, since the first group is overwritten. */
-    for (int k = width - 1; k >= 0; k--) {
-        double step = k - cubic, distance = x - base - step;
-        double at = cubic ? apply_padding(job, base + step, size) : base + step;
-        double weight = nearest ? 1
-                        : cubic ? tl_cubic_weight(distance, TL_CUBIC_SLOPE)
-                                : 1 - fabs(distance);
-        bool inside = at >= 0 && at < (double)size;
-        for (int64_t t = 0; t < taps->count; t++) {
-            int64_t offset = taps->offsets[t];
-            taps->offsets[k * taps->count + t] =
-                inside && offset != OUTSIDE ? offset + (int64_t)at * job->strides[axis] : OUTSIDE;
-            taps->weights[k * taps->count + t] = taps->weights[t] * weight;
-        }
-    }
-    taps->count *= width;
-}
-
-/* What the float32 kernel does, one point at a time. */
-static void sample_float64(const tl_grid_job *job) {
-    int64_t offsets[MOST_TAPS];
-    double weights[MOST_TAPS];
-    for (int64_t point = 0; point < job->points; point++) {
-        tl_taps taps = {1, offsets, weights};
-        offsets[0] = 0;
-        weights[0] = 1;
-        for (int axis = 0; axis < job->dims; axis++)
-            add_axis(job, ((const double *)job->grid)[point * job->dims + axis], axis, &taps);
-        double outside = job->dims == 2 ? weights[0] * 0 : 0;
-        for (int64_t c = 0; c < job->channels; c++) {
-            const double *channel = (const double *)job->image + c * job->channel_stride;
-            double sum = 0;
-            for (int64_t t = 0; t < taps.count; t++)
-                sum += offsets[t] == OUTSIDE ? outside : weights[t] * channel[offsets[t]];
-            ((double *)job->to)[c * job->to_channel_stride + point] = sum;
-        }
-    }
-}
+enum { THREAD_WORK = 4096 };
 
 typedef struct batch_job {
     tl_grid_job first; /* all the points of the first image */
+    int64_t image_stride;
     tl_dtype dtype;
 } batch_job;
 
@@ -77,12 +20,10 @@ static void sample_batch(void *context, int64_t begin, int64_t end) {
     for (int64_t n = begin / first->points; begin < end; n++, begin += part.points) {
         int64_t within = begin - n * first->points;
         part.points = TL_MIN(end - begin, first->points - within);
-        part.image =
-            (const char *)first->image + n * first->channels * first->channel_stride * size;
+        part.image = (const char *)first->image + n * batch->image_stride * size;
         part.grid = (const char *)first->grid + begin * first->dims * size;
         part.to = (char *)first->to + (n * first->channels * first->points + within) * size;
-        if (batch->dtype == TL_FLOAT32) tl_sampling()->sample_grid(&part);
-        else sample_float64(&part);
+        (batch->dtype == TL_FLOAT32 ? tl_grid_float() : tl_grid_double())->sample(&part);
     }
 }
 
@@ -113,6 +54,17 @@ static tl_status plan_grid_sampler(tl_call *call) {
     return TL_OK;
 }
 
+/* A pixel whose channels are adjacent is read at once, which repays reordering an image that is
+ * read densely enough. */
+static bool reads_whole_pixels(const tl_grid_job *job, const tl_layout *image) {
+    enum { FEWEST_CHANNELS = 3 };
+    if (job->channels < FEWEST_CHANNELS) return false;
+    if (image->strides[1] == 1) return true;
+    int64_t taps = job->mode == TL_GRID_BICUBIC ? 16 : 1 << job->dims;
+    return job->mode != TL_GRID_NEAREST &&
+           job->points >= tl_size_product(image, 2, image->rank) / taps;
+}
+
 static tl_status run_grid_sampler(tl_call *call) {
     const tl_tensor *image = tl_arg_tensor(call, 0), *grid = tl_arg_tensor(call, 1);
     tl_tensor *result = tl_result_tensor(call, 0);
@@ -125,19 +77,23 @@ static tl_status run_grid_sampler(tl_call *call) {
     job->align_corners = tl_arg_bool(call, 4);
     job->dims = shape->rank - 2;
     job->channels = shape->sizes[1];
-    job->channel_stride = 1;
     job->points = job->to_channel_stride = tl_size_product(&result->layout, 2, shape->rank);
+    tl_staged staged;
+    tl_layout_assign(&staged.layout, shape);
+    if (reads_whole_pixels(job, shape)) tl_set_pixel_strides(&staged.layout, 1, job->channels);
+    else tl_set_contiguous(&staged.layout);
+    batch.image_stride = tl_size_product(shape, 1, shape->rank);
+    job->channel_stride = staged.layout.strides[1];
     for (int axis = 0; axis < job->dims; axis++) {
         job->sizes[axis] = shape->sizes[shape->rank - 1 - axis];
-        job->strides[axis] = job->channel_stride;
-        job->channel_stride *= job->sizes[axis];
-        if (job->sizes[axis] >= 1 << 24 || job->channel_stride > INT32_MAX)
-            batch.dtype = TL_FLOAT64;
+        job->strides[axis] = staged.layout.strides[shape->rank - 1 - axis];
+        if (job->sizes[axis] >= 1 << 24 || batch.image_stride > INT32_MAX) batch.dtype = TL_FLOAT64;
     }
-    TL_TRY(tl_contiguous_as(call, image, batch.dtype, &image));
+    staged.layout.dtype = batch.dtype;
+    TL_TRY(tl_stage_input(call, image, &staged));
     TL_TRY(tl_contiguous_as(call, grid, batch.dtype, &grid));
     TL_TRY(tl_contiguous_result(call, result, batch.dtype, &result));
-    job->image = image->data;
+    job->image = staged.data;
     job->grid = grid->data;
     job->to = result->data;
     tl_stoppable_for(shape->sizes[0] * job->points, tl_ceil_div(THREAD_WORK, job->channels),

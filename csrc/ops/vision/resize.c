@@ -124,6 +124,7 @@ static tl_status plan_nearest(tl_call *call) {
 typedef struct resize_pass {
     int64_t outer, from, to, inner;
     tl_taps *taps; /* for each output index */
+    int64_t most_taps;
     /* For bytes. Rows of narrow pixels are turned on their side in bands, whose rows then fill
      * vectors; the taps' offsets are those of a turned band. Otherwise the band is 1. */
     int64_t band;
@@ -210,6 +211,7 @@ static tl_status plan_taps(tl_call *call, const resizing *job, int dim, resize_p
     if (!tl_checked_mul(width, pass->to, &entries) ||
         !tl_checked_mul(entries, sizeof(tl_taps), &bytes))
         return tl_fail_memory(call->err);
+    pass->most_taps = width;
     pass->taps = tl_plan_alloc(call, (size_t)pass->to * sizeof(tl_taps));
     int64_t *offsets = tl_plan_alloc(call, (size_t)entries * sizeof *offsets);
     double *weights = tl_plan_alloc(call, (size_t)entries * sizeof *weights);
@@ -304,6 +306,32 @@ static void blend_lines(void *context, int64_t begin, int64_t end) {
     }
 }
 
+/* Two passes that shrink wide pixels are faster as one, whose taps are the products of theirs. */
+static bool joins_next(const resize_plan *plan, const resize_pass *pass) {
+    const resize_pass *next = pass + 1;
+    if (next == plan->passes + plan->pass_count || plan->source.dtype == TL_UINT8 ||
+        next->inner <= TL_NARROW_PIXEL || pass->inner != next->from * next->inner ||
+        pass->most_taps > TL_MOST_JOINED_TAPS / next->most_taps)
+        return false;
+    return (double)(pass->most_taps - 1) * (double)next->most_taps * (double)next->to <=
+           (double)pass->most_taps * (double)next->from;
+}
+
+static void blend_pixels(void *context, int64_t begin, int64_t end) {
+    const pass_job *job = context;
+    const resize_pass *down = job->pass, *across = down + 1;
+    int64_t pixel = across->inner * tl_dtype_size(job->dtype);
+    for (int64_t line = begin; line < end; line++) {
+        tl_resample_job row = {.to = job->to + line * across->to * pixel,
+                               .from =
+                                   job->from + line / down->to * down->from * across->from * pixel,
+                               .to_pixels = across->to,
+                               .channels = across->inner,
+                               .taps = across->taps};
+        tl_sampling()->blend_pixels[job->dtype](&row, &down->taps[line % down->to]);
+    }
+}
+
 /* The last band overlaps the one before if it must, but writes only its own rows. */
 static void resample_band(void *context, int64_t index, int thread) {
     const pass_job *job = context;
@@ -352,13 +380,19 @@ static tl_status run_weighted(tl_call *call) {
         tl_copy_elements(&plan->source, job.to, &self->layout, self->data);
     }
     for (int i = 0; i < plan->pass_count; i++) {
-        const resize_pass *pass = job.pass = &plan->passes[i];
+        job.pass = &plan->passes[i];
+        bool joins = joins_next(plan, job.pass);
+        i += joins;
+        const resize_pass *pass = &plan->passes[i];
         bool is_final = i + 1 == plan->pass_count && job.dtype == result->layout.dtype;
         job.from = job.to;
         job.to =
             is_final ? result->data : tl_scratch(call, pass->outer * pass->to * pass->inner, size);
         if (!job.to) return TL_ERR_MEMORY;
-        TL_TRY(run_pass(call, &job));
+        if (joins)
+            tl_stoppable_for(pass->outer, tl_ceil_div(THREAD_WORK, pass->to * pass->inner),
+                             blend_pixels, &job);
+        else TL_TRY(run_pass(call, &job));
     }
     if (job.to != result->data) {
         tl_layout computed = result->layout;
