@@ -23,11 +23,12 @@ typedef struct tl_small_matrices {
 } tl_small_matrices;
 
 typedef enum tl_small_routine {
-    TL_SMALL_LU,          /* getrf: replaces `a` by its factors, and writes pivots and infos */
-    TL_SMALL_LU_SOLVE,    /* getrs: from those, replaces `x` by the solution */
-    TL_SMALL_DETERMINANT, /* from those, writes one element of `x` for each matrix */
-    TL_SMALL_CHOLESKY,    /* potrf: replaces one triangle of `a`, and writes infos */
-    TL_SMALL_TRIANGLE,    /* trsm, from the left */
+    TL_SMALL_LU,              /* getrf: replaces `a` by its factors, and writes pivots and infos */
+    TL_SMALL_LU_SOLVE,        /* getrs: from those, replaces `x` by the solution */
+    TL_SMALL_DETERMINANT,     /* from those, writes one element of `x` for each matrix */
+    TL_SMALL_CHOLESKY,        /* potrf: replaces one triangle of `a`, and writes infos */
+    TL_SMALL_TRIANGLE,        /* trsm, from the left */
+    TL_SMALL_SINGULAR_VALUES, /* writes them to `x`, largest first; only if tiny, real and finite */
     TL_SMALL_ROUTINE_COUNT,
 } tl_small_routine;
 

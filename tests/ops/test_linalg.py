@@ -1,5 +1,6 @@
 """einsum, distances, and the factorisations."""
 
+import itertools
 import textwrap
 
 import pytest
@@ -134,6 +135,18 @@ def test_bad_matrices(source):
 def test_complex_spectra(source):
     for shape in (5, 3), (2, 3, 40), (1, 1), (0, 3, 2):
         assert_expression(source, x=sample(*shape, dtype=torch.complex128))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_singular_values_of_tiny_matrices(dtype):
+    extreme = torch.finfo(dtype).max ** 0.9
+    for shape, scale in itertools.product(
+        [(4, 4), (2, 4), (4, 3), (1, 3)], [1, extreme, 1 / extreme]
+    ):
+        x = torch.randn(50, *shape, dtype=dtype)
+        x[0], x[1], x[2, :, 0] = 0, 1, 0
+        source = "torch.linalg.svdvals(x) / scale, torch.linalg.matrix_rank(x)"
+        assert_expression(source, x=x * scale, scale=float(scale))
 
 
 @pytest.mark.parametrize("hermitian", [False, True])

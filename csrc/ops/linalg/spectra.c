@@ -27,6 +27,14 @@ static tl_status decompose_singular(tl_call *call, tl_value x, vectors wanted, s
     out->left = tl_identity_matrices(call, &left);
     out->right = tl_identity_matrices(call, &right);
     out->values = tl_zero_vectors(call, shape, real, shape->diagonal);
+    TL_TRY(call->status);
+    tl_small_matrices tiny;
+    if (wanted == NO_VECTORS && !is_complex && shape->diagonal > 0 && shape->count > 0 &&
+        TL_MAX(shape->rows, shape->columns) <= TL_TINY_SIDE && tl_are_small(shape, 0, x, &tiny)) {
+        tiny.x = out->values.tensor->data;
+        tl_run_small_matrices(TL_SMALL_SINGULAR_VALUES, &tiny);
+        return TL_OK;
+    }
     tl_lapack gesdd;
     TL_TRY(tl_find_lapack(call, shape->batch.dtype, "gesdd", &gesdd));
     int32_t *integers = tl_scratch(call, shape->diagonal, 8 * sizeof(int32_t));
