@@ -25,7 +25,7 @@ typedef struct tl_plain_loops {
     void (*multiply)(const tl_plain_product *product); /* C = A B */
     void (*combine)(const tl_plain_product *product);  /* C = alpha C + beta addend */
     /* C = A B for `count` tiny products, whose A and B lie these many elements apart and whose C
-     * have no gaps. It rounds as `multiply` does. NULL but for float32 and float64. */
+     * have no gaps. It rounds as `multiply` does. */
     void (*multiply_many)(const tl_plain_product *first, int64_t count, int64_t a_step,
                           int64_t b_step);
 } tl_plain_loops;

@@ -13,6 +13,7 @@ static inline bool tl_is_small_product(int64_t m, int64_t n, int64_t k) {
 typedef struct tl_small_product_kernels {
     /* C = A B, where k is not 0. An element does not depend on which others share the call. */
     void (*multiply)(const tl_plain_product *product);
+    double (*dot)(const double *a, const double *b, int64_t count);
 } tl_small_product_kernels;
 TL_DECLARE_KERNELS(tl_small_product_kernels, tl_small_products)
 

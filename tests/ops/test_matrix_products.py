@@ -66,6 +66,25 @@ def test_any_strides(shapes, dtype):
         assert_expression("a @ b", a=cast(a), b=cast(b))
 
 
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_few_rows_times_a_large_matrix(dtype):
+    for m, k, n in (1, 139, 301), (1, 19, 4203), (3, 203, 91), (1, 20011, 1), (1, 9001, 2):
+        a, b = small(m, k, dtype=dtype), small(k, n, dtype=dtype)
+        a[:, 50:-10] *= torch.rand(a[:, 50:-10].shape) < 10 / k  # keeps the sums exact
+        for factor in b, b.t().contiguous().t():
+            source = (
+                "a @ b, b.t() @ a[0], torch.addmm(b[0], a, b, alpha=2), torch.addmm(b[0], a, b)"
+            )
+            assert_expression(source, a=a, b=factor)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_batches_of_tiny_matrices(dtype):
+    for n in range(1, 6):
+        a, b = small(2, 9, 3, n, dtype=dtype), small(9, n, n, dtype=dtype)
+        assert_expression("a @ b, a @ b.mT", a=a, b=b)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 def test_negative_strides(dtype):
     body = "a @ b.mT, a[0, 0] @ b.mT, a.mT @ b, F.scaled_dot_product_attention(a, b, b)"

@@ -1,9 +1,13 @@
 /* Matrix products with very few rows of A. Each element of B is used about once, so the time goes
  * to reading B, and these ways read it as it lies instead of packing it. */
 #include "kernels/simd/gemm_pass.h"
+#include "kernels/simd/statistics.h"
+#include "kernels/vector_product.h"
 
 /* Rows of B in one pass. */
 enum { IN_PLACE_DEPTH = 32, DOT_DEPTH = 4096 };
+/* Rows of B that are read side by side, and the fewest columns for which that pays. */
+enum { STREAMS = 8, SHORTEST_STREAM = 128 };
 
 /* One row of A, and a packed B. */
 
@@ -98,7 +102,47 @@ TL_INLINE void multiply_tile_in_place(const tl_panel_pass *pass, int rows, int64
     tl_finish_pass_tile(pass, rows, TL_TILE_VECTORS, row, &tile);
 }
 
+TL_INLINE void add_rows(float *sums, const float *a, const float *b, int64_t stride, int rows,
+                        int64_t columns) {
+    tl_vf factors[STREAMS];
+    TL_UNROLL
+    for (int r = 0; r < rows; r++) factors[r] = tl_vf_splat(a[r]);
+    TL_FOR_VECTORS(columns, {
+        tl_vf sum = tl_vf_load(sums + at);
+        TL_UNROLL
+        for (int r = 0; r < rows; r++)
+            sum = tl_vf_fma(factors[r], tl_load_lanes(b + r * stride + at, lanes), sum);
+        tl_vf_store(sums + at, sum);
+    });
+}
+
+/* One row of A waits for a wide B, which comes fastest as a few long streams. */
+static void multiply_row_in_streams(const tl_gemm *gemm) {
+    enum { WIDEST = 2048, LONGEST_SUM = 128 };
+    _Alignas(64) float sums[WIDEST];
+    int64_t stride = gemm->b.row_stride, width = tl_even_part(gemm->n, WIDEST, TL_PANEL_WIDTH);
+    width = TL_MIN(width, WIDEST);
+    for (int64_t column = 0; column < gemm->n; column += width) {
+        int64_t columns = TL_MIN(gemm->n - column, width);
+        for (int64_t begin = 0; begin < gemm->k; begin += LONGEST_SUM) {
+            int64_t k = begin, end = TL_MIN(begin + LONGEST_SUM, gemm->k);
+            memset(sums, 0, (size_t)tl_round_up(columns, TL_LANES) * sizeof *sums);
+            for (; k + STREAMS <= end; k += STREAMS)
+                add_rows(sums, gemm->a + k, tl_element_of_b(gemm, k, column), stride, STREAMS,
+                         columns);
+            for (; k < end; k++)
+                add_rows(sums, gemm->a + k, tl_element_of_b(gemm, k, column), stride, 1, columns);
+            tl_epilogue epilogue = tl_epilogue_of_pass(gemm, begin, end);
+            tl_finish_sums(sums, 1, (int)columns, gemm->c + column, 0, &epilogue, 0, column);
+        }
+    }
+}
+
 void tl_multiply_in_place(const tl_gemm *gemm) {
+    if (gemm->m == 1 && gemm->n >= SHORTEST_STREAM && gemm->k * gemm->n > TL_SMALL_B) {
+        multiply_row_in_streams(gemm);
+        return;
+    }
     _Alignas(64) float room[TL_STACK_DEPTH * TL_PANEL_WIDTH];
     /* From beyond L2, only a few rows at a time are streams that the processor can follow. */
     int64_t most_depth = gemm->k * gemm->n <= TL_SMALL_B ? TL_STACK_DEPTH : IN_PLACE_DEPTH;
@@ -162,7 +206,13 @@ static void dot_tile(const tl_panel_pass *pass, int64_t k, int64_t row, int rows
     const tl_gemm *gemm = pass->gemm;
     _Alignas(64) float sums[TL_TILE_ROWS * TL_PANEL_WIDTH];
     if (pass->columns < TL_PANEL_WIDTH) memset(sums, 0, (size_t)rows * TL_PANEL_ROW_BYTES);
-    for (int j = 0; j < pass->columns; j += TL_DOTS_AT_ONCE) {
+    /* A block would repeat the last column, which costs more than taking so few one by one. */
+    bool are_few = gemm->m == 1 && pass->columns <= TL_DOTS_AT_ONCE / 2;
+    if (are_few)
+        TL_FOR_THIS_ISA(tl_vector_products)
+            .by_columns(sums, pass->a, tl_element_of_b(gemm, k, pass->column), pass->depth,
+                        pass->columns, gemm->b.column_stride);
+    for (int j = 0; !are_few && j < pass->columns; j += TL_DOTS_AT_ONCE) {
         const float *b[TL_DOTS_AT_ONCE];
         for (int i = 0; i < TL_DOTS_AT_ONCE; i++)
             b[i] = tl_element_of_b(gemm, k, pass->column + TL_MIN(j + i, pass->columns - 1));

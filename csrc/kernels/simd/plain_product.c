@@ -48,7 +48,7 @@ enum { WORTH_A_POLL = 1 << 12 }; /* multiply-adds in a row of the result */
     }
 
 /* Each of the commonest widths keeps a row of C in registers. */
-#define DEFINE_MANY(name, type)                                                                    \
+#define DEFINE_MANY(name, type, sum_type)                                                          \
     static inline __attribute__((always_inline)) void many_##name##_of_width(                      \
         const tl_plain_product *p, int64_t count, int64_t a_step, int64_t b_step, int64_t n,       \
         int64_t gap) {                                                                             \
@@ -58,11 +58,11 @@ enum { WORTH_A_POLL = 1 << 12 }; /* multiply-adds in a row of the result */
         int64_t m = p->m, k = p->k, a_stride = p->a.row_stride, b_stride = p->b.row_stride;        \
         for (; count > 0; count--, a += a_step, b += b_step)                                       \
             for (int64_t i = 0; i < m; i++, c += n) {                                              \
-                type sums[4] = {0};                                                                \
+                sum_type sums[4] = {0};                                                            \
                 for (int64_t d = 0; d < k; d++)                                                    \
                     _Pragma("GCC unroll 4") for (int64_t j = 0; j < n; j++) sums[j] +=             \
                         a[i * a_stride + d] * b[d * b_stride + j * gap];                           \
-                _Pragma("GCC unroll 4") for (int64_t j = 0; j < n; j++) c[j] = sums[j];            \
+                _Pragma("GCC unroll 4") for (int64_t j = 0; j < n; j++) c[j] = (type)sums[j];      \
             }                                                                                      \
     }                                                                                              \
     static void many_##name(const tl_plain_product *p, int64_t count, int64_t a_step,              \
@@ -88,14 +88,18 @@ DEFINE_LOOPS(floats, float, float)
 DEFINE_LOOPS(doubles, double, double)
 DEFINE_LOOPS(complex_floats, float _Complex, double _Complex)
 DEFINE_LOOPS(complex_doubles, double _Complex, double _Complex)
-DEFINE_MANY(floats, float)
-DEFINE_MANY(doubles, double)
+DEFINE_MANY(words, uint32_t, uint32_t)
+DEFINE_MANY(long_words, uint64_t, uint64_t)
+DEFINE_MANY(floats, float, float)
+DEFINE_MANY(doubles, double, double)
+DEFINE_MANY(complex_floats, float _Complex, double _Complex)
+DEFINE_MANY(complex_doubles, double _Complex, double _Complex)
 
 const tl_plain_product_kernels TL_FOR_THIS_ISA(tl_plain_products) = {{
-    [TL_INT32] = {multiply_words, combine_words, NULL},
-    [TL_INT64] = {multiply_long_words, combine_long_words, NULL},
+    [TL_INT32] = {multiply_words, combine_words, many_words},
+    [TL_INT64] = {multiply_long_words, combine_long_words, many_long_words},
     [TL_FLOAT32] = {multiply_floats, combine_floats, many_floats},
     [TL_FLOAT64] = {multiply_doubles, combine_doubles, many_doubles},
-    [TL_COMPLEX64] = {multiply_complex_floats, combine_complex_floats, NULL},
-    [TL_COMPLEX128] = {multiply_complex_doubles, combine_complex_doubles, NULL},
+    [TL_COMPLEX64] = {multiply_complex_floats, combine_complex_floats, many_complex_floats},
+    [TL_COMPLEX128] = {multiply_complex_doubles, combine_complex_doubles, many_complex_doubles},
 }};

@@ -156,4 +156,22 @@ static void multiply(const tl_plain_product *p) {
     else multiply_by_panels(p);
 }
 
-const tl_small_product_kernels TL_FOR_THIS_ISA(tl_small_products) = {multiply};
+static double dot(const double *a, const double *b, int64_t count) {
+    enum { SETS = 4, STEP = SETS * LANES }; /* independent sums hide the latency of an addition */
+    tl_vd sums[SETS] = {{0}};
+    int64_t d = 0;
+    for (; d + STEP <= count; d += STEP) {
+        TL_UNROLL
+        for (int64_t set = 0; set < SETS; set++)
+            sums[set] = tl_vd_fma(tl_vd_load(a + d + set * LANES), tl_vd_load(b + d + set * LANES),
+                                  sums[set]);
+    }
+    tl_vd sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (; d < count; d += LANES)
+        sum = tl_vd_fma(load_some(a + d, count - d), load_some(b + d, count - d), sum);
+    double total = 0;
+    for (int lane = 0; lane < LANES; lane++) total += sum[lane];
+    return total;
+}
+
+const tl_small_product_kernels TL_FOR_THIS_ISA(tl_small_products) = {multiply, dot};

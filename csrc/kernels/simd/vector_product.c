@@ -3,7 +3,7 @@
 #include "kernels/simd/statistics.h"
 
 /* Independent sums, to hide the latency of an addition. */
-enum { SETS = 4 };
+enum { SETS = 4, HALF_COLUMNS = 8 };
 
 /* For `vectors` vectors of columns, of which the last has `lanes`. */
 TL_INLINE void combine_rows(float *c, const float *a, const float *b, int64_t k, int64_t stride,
@@ -93,4 +93,45 @@ static void by_columns(float *c, const float *a, const float *b, int64_t k, int6
         for (int64_t j = 0; j < n; j++) c[j] = dot(a, b + j * stride, k);
 }
 
-const tl_vector_product_kernels TL_FOR_THIS_ISA(tl_vector_products) = {by_rows, by_columns};
+TL_INLINE tl_vf load_halves(const uint16_t *from, tl_dtype dtype) {
+    return dtype == TL_FLOAT16 ? tl_vf_load_float16(from) : tl_vf_load_bfloat16(from);
+}
+
+/* `k` is at least TL_LANES. A last vector overlaps the one before, whose lanes it leaves out. */
+TL_INLINE void half_dots(float *c, const float *a, const uint16_t *b, int64_t k, int64_t stride,
+                         tl_dtype dtype, int columns) {
+    enum { LONGEST_SUM = 512 * TL_LANES };
+    const int64_t whole = k - k % TL_LANES, last = k - TL_LANES;
+    const tl_vi is_new = tl_vi_lane_numbers() >= (int)(whole - last);
+    tl_vf totals[HALF_COLUMNS];
+    TL_UNROLL
+    for (int j = 0; j < columns; j++)
+        totals[j] =
+            (tl_vf)((tl_vi)(tl_vf_load(a + last) * load_halves(b + j * stride + last, dtype)) &
+                    is_new);
+    for (int64_t at = 0; at < whole;) {
+        tl_vf sums[HALF_COLUMNS] = {0};
+        for (int64_t end = TL_MIN(at + LONGEST_SUM, whole); at < end; at += TL_LANES) {
+            TL_UNROLL
+            for (int j = 0; j < columns; j++)
+                sums[j] =
+                    tl_vf_fma(tl_vf_load(a + at), load_halves(b + j * stride + at, dtype), sums[j]);
+        }
+        TL_UNROLL
+        for (int j = 0; j < columns; j++) totals[j] += sums[j];
+    }
+    TL_UNROLL
+    for (int j = 0; j < columns; j++) c[j] = tl_vf_sum(totals[j]);
+}
+
+static void by_half_columns(float *c, const float *a, const uint16_t *b, int64_t k, int64_t n,
+                            int64_t stride, tl_dtype dtype) {
+    for (; n >= HALF_COLUMNS; n -= HALF_COLUMNS, c += HALF_COLUMNS, b += HALF_COLUMNS * stride) {
+        if (dtype == TL_FLOAT16) half_dots(c, a, b, k, stride, TL_FLOAT16, HALF_COLUMNS);
+        else half_dots(c, a, b, k, stride, TL_BFLOAT16, HALF_COLUMNS);
+    }
+    for (int64_t j = 0; j < n; j++) half_dots(c + j, a, b + j * stride, k, stride, dtype, 1);
+}
+
+const tl_vector_product_kernels TL_FOR_THIS_ISA(tl_vector_products) = {by_rows, by_columns,
+                                                                       by_half_columns};

@@ -180,7 +180,10 @@ static tl_status check_addr_factor(tl_call *call, tl_dtype dtype, tl_value facto
 
 static tl_value scaled(tl_call *call, tl_value tensor, tl_dtype dtype, tl_value factor) {
     if (dtype == TL_BOOL) factor = tl_bool(factor.i != 0);
-    return TL_DO(call, "mul.Scalar", tl_cast(call, tensor, tl_dtype_computed(dtype)), factor);
+    tensor = tl_cast(call, tensor, tl_dtype_computed(dtype));
+    /* A complex 1 spreads an infinity to the other part. */
+    if (tl_number_as_float(factor) == 1 && !tl_dtype_is_complex(dtype)) return tensor;
+    return TL_DO(call, "mul.Scalar", tensor, factor);
 }
 
 static tl_status run_addr(tl_call *call) {
@@ -202,10 +205,18 @@ static tl_status run_addr(tl_call *call) {
     tl_set_elementwise_strides(&layout,
                                (const tl_layout *[]){&expanded, &column.tensor->layout, row}, 3);
 
-    tl_value sum = TL_DO(call, "mul.Tensor", scaled(call, column, dtype, call->args[4]),
-                         tl_cast(call, call->args[2], tl_dtype_computed(dtype)));
-    if (tl_number_as_float(beta) != 0 || tl_number_imag(beta) != 0)
-        sum = TL_DO(call, "add.Tensor", scaled(call, call->args[0], dtype, beta), sum);
+    tl_value sum, factor = tl_cast(call, call->args[2], tl_dtype_computed(dtype));
+    column = scaled(call, column, dtype, call->args[4]);
+    if (tl_number_as_float(beta) == 0 && tl_number_imag(beta) == 0) {
+        sum = TL_DO(call, "mul.Tensor", column, factor);
+    } else {
+        tl_value addend = scaled(call, call->args[0], dtype, beta);
+        sum = tl_dtype_is_float(dtype)
+                  ? TL_DO(call, "addcmul", addend, column, factor)
+                  : TL_DO(call, "add.Tensor", addend, TL_DO(call, "mul.Tensor", column, factor));
+    }
+    TL_TRY(call->status);
+    if (tl_same_layout(&sum.tensor->layout, &layout)) return tl_return(call, sum);
     return tl_return(call, TL_DO(call, "copy_", tl_make_tensor(call, &layout), sum));
 }
 

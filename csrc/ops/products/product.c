@@ -58,11 +58,19 @@ static void multiply_by_kernel(const tl_product *plan, const tl_plain_product *p
 
 static void multiply_block(const tl_product *plan, const tl_plain_product *p) {
     const tl_plain_loops *loops = &tl_plain_products()->by_dtype[plan->dtype];
-    if (plan->by_vector) {
+    if (plan->b.layout.dtype != plan->dtype) {
+        for (int64_t i = 0; i < p->m; i++)
+            tl_vector_products()->by_half_columns(
+                (float *)p->c + i * p->c_stride, (const float *)p->a.data + i * p->a.row_stride,
+                (const uint16_t *)p->b.data, p->k, p->n, p->b.column_stride, plan->b.layout.dtype);
+    } else if (plan->by_vector) {
         plan->by_vector((float *)p->c, (const float *)p->a.data, (const float *)p->b.data, p->k,
                         p->n, plan->line_stride);
     } else if (is_tiny(p) || !tl_dtype_is_inexact(plan->dtype)) {
         loops->multiply(p);
+    } else if (plan->dtype == TL_FLOAT64 && plan->m == 1 && plan->n == 1 && p->b.row_stride == 1) {
+        *(double *)p->c =
+            tl_small_products()->dot((const double *)p->a.data, (const double *)p->b.data, p->k);
     } else if (plan->dtype == TL_FLOAT64 && tl_is_small_product(plan->m, plan->n, plan->k)) {
         tl_small_products()->multiply(p);
     } else if (!tl_blas_gemm(plan->dtype, p->m, p->n, p->k, for_blas(p->a, p->m, p->k),
@@ -88,7 +96,7 @@ static void multiply_range(void *context, int64_t begin, int64_t end) {
         if (block.addend.data) block.addend.data += bytes * block.addend.row_stride;
     } else {
         block.n = end - begin;
-        block.b.data += bytes * block.b.column_stride;
+        block.b.data += begin * tl_dtype_size(single->plan->b.layout.dtype) * block.b.column_stride;
         block.c += bytes;
         if (block.addend.data) block.addend.data += bytes;
     }
@@ -101,7 +109,7 @@ static void multiply_single(single_product *single) {
     double work = work_of(p);
     if (work <= TL_TINY_PRODUCT || plan->by_vector) {
         multiply_block(plan, p);
-    } else if (plan->dtype == TL_FLOAT32 && !is_tiny(p) &&
+    } else if (plan->b.layout.dtype == TL_FLOAT32 && !is_tiny(p) &&
                TL_MIN(TL_MIN(p->m, p->n), p->k) < BLAS_SIDE) {
         multiply_by_kernel(plan, p);
     } else {
@@ -147,8 +155,7 @@ static void multiply_batches(void *context, int64_t begin, int64_t end) {
                                     .beta = &plan->beta,
                                     .c_stride = plan->n}};
     bool goes_in_runs = plan->batches > 1 && work_of(&single.of) <= TL_TINY_PRODUCT &&
-                        !plan->has_addend && !plan->scaled &&
-                        tl_plain_products()->by_dtype[plan->dtype].multiply_many;
+                        !plan->has_addend && !plan->scaled;
     for (int64_t batch = begin; batch < end; batch++) {
         single.of.a = matrix_at(&plan->a, all->a, batch);
         single.of.b = matrix_at(&plan->b, all->b, batch);
@@ -237,7 +244,8 @@ static void choose_vector_kernel(tl_product *product) {
     const int64_t *strides = &product->b.layout.strides[product->b.layout.rank - 2];
     double work = (double)product->n * (double)product->k;
     product->by_vector = NULL;
-    if (product->dtype != TL_FLOAT32 || product->m != 1 || product->b.copied || work == 0) return;
+    if (product->b.layout.dtype != TL_FLOAT32 || product->m != 1 || product->b.copied || work == 0)
+        return;
     if (strides[0] == 1 && product->k >= TL_SHORTEST_DOT && work <= TL_SMALL_DOTS) {
         product->by_vector = tl_vector_products()->by_columns;
         product->line_stride = strides[1];
@@ -245,6 +253,15 @@ static void choose_vector_kernel(tl_product *product) {
         product->by_vector = tl_vector_products()->by_rows;
         product->line_stride = strides[0];
     }
+}
+
+/* A few rows use each element of B so little that a widened copy would cost more than the product.
+ */
+static bool reads_halves(const tl_product *product, const tl_layout *b) {
+    enum { MOST_ROWS = 4, SHORTEST_COLUMN = 32 };
+    return tl_dtype_is_half(b->dtype) && product->dtype == TL_FLOAT32 && product->m <= MOST_ROWS &&
+           b->strides[b->rank - 2] == 1 && product->k >= SHORTEST_COLUMN &&
+           (double)product->n * (double)product->k > TL_SMALL_DOTS;
 }
 
 void tl_plan_product(tl_product *product, tl_layout *a, tl_layout *b, tl_layout *addend,
@@ -287,6 +304,7 @@ void tl_plan_product(tl_product *product, tl_layout *a, tl_layout *b, tl_layout 
         if (addend) tl_plan_operand(&product->addend, addend, dtype, TL_CONTIGUOUS_ROWS);
     }
     bool has_unit_stride = b->strides[rank - 2] == 1 || b->strides[rank - 1] == 1;
-    tl_plan_operand(&product->b, b, dtype, has_unit_stride ? TL_ANY_STRIDES : TL_CONTIGUOUS_ROWS);
+    tl_plan_operand(&product->b, b, reads_halves(product, b) ? b->dtype : dtype,
+                    has_unit_stride ? TL_ANY_STRIDES : TL_CONTIGUOUS_ROWS);
     choose_vector_kernel(product);
 }
