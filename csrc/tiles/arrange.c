@@ -164,7 +164,7 @@ static void place_streams(tl_tiling *tiling, row_shape rows) {
     }
 }
 
-/* A single float is used where it lies, and what stays in a chain's registers lies nowhere. */
+/* A single element is used where it lies, and what stays in a chain's registers lies nowhere. */
 static void place_chained_values(tl_tiling *tiling) {
     for (int s = 0; s < tiling->stream_count; s++)
         tiling->streams[s].is_direct |= tiling->values[tiling->streams[s].value].is_single;

@@ -39,13 +39,24 @@ static inline int operand_in_block(const tl_tiling *tiling, int index) {
     return forms[op->primitive].reversed && op->in[1] == op[-1].out ? 1 : -1;
 }
 
+/* Which operand a tile op's own kernel could take as a single element, or 0. */
+static inline int single_operand(const tl_tiling *tiling, const tl_tile_op *op) {
+    const tl_tiling_value *a = &tiling->values[op->in[0]], *b = &tiling->values[op->in[1]];
+    int possible = tl_possible_singles(op->primitive);
+    if (tl_dtype_is_complex(a->dtype) || tl_dtype_is_half(a->dtype)) return 0;
+    if (b->is_single && (possible & TL_SINGLE_B)) return TL_SINGLE_B;
+    return a->is_single ? possible & TL_SINGLE_A : 0;
+}
+
 bool tl_mark_chains(tl_tiling *tiling) {
     bool any = false, previous_can = false, can = can_chain(tiling, 0);
     for (int i = 0; i < tiling->op_count; i++) {
         tl_tile_op *op = &tiling->ops[i];
         /* A tile op on its own gains only if it spares the filling of a tile. */
         bool next_can = can_chain(tiling, i + 1), gains = previous_can || next_can;
-        for (int k = 0; k < op->arity; k++) gains |= tiling->values[op->in[k]].is_single;
+        int single = single_operand(tiling, op);
+        for (int k = 0; k < op->arity; k++)
+            gains |= tiling->values[op->in[k]].is_single && single != 1 << k;
         op->is_chained = gains && can;
         previous_can = can;
         can = next_can;
@@ -53,13 +64,17 @@ bool tl_mark_chains(tl_tiling *tiling) {
         int in_block = operand_in_block(tiling, i);
         for (int k = 0; k < op->arity; k++) {
             tl_tiling_value *input = &tiling->values[op->in[k]];
-            input->is_single &= op->is_chained;
+            input->is_single &= op->is_chained || single == 1 << k;
             input->needs_memory |= k != in_block;
         }
         /* A chain ends with a store. */
         if (i > 0 && !op->is_chained) tiling->values[op[-1].out].needs_memory = true;
         if (!op->is_chained || i == tiling->op_count - 1)
             tiling->values[op->out].needs_memory = true;
+    }
+    for (tl_tile_op *op = tiling->ops; op < tiling->ops + tiling->op_count; op++) {
+        op->single = (uint8_t)single_operand(tiling, op);
+        any |= op->single != 0;
     }
     return any;
 }

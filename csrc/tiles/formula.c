@@ -1,5 +1,6 @@
 #include "tiles/formula.h"
 
+#include "kernels/half_arithmetic.h"
 #include "values/promotion.h"
 
 /* Steps that call a tl_function for each element. */
@@ -46,8 +47,31 @@ static tl_dtype wider(tl_dtype dtype) {
     return dtype == TL_INT64 || dtype == TL_FLOAT32 ? TL_FLOAT64 : TL_COMPLEX128;
 }
 
+/* For tensors that are rounded to the half type, and any numbers after them. */
+static bool choose_half_kernel(tl_formula *formula) {
+    tl_operand *operands = formula->operands;
+    tl_dtype dtype = formula->common;
+    int tiles = 0;
+    while (tiles < formula->arity && tl_is_tensor(operands[tiles].value) &&
+           operands[tiles].through == dtype)
+        tiles++;
+    if (tiles == 0 || tiles > TL_MOST_HALF_TILES || formula->result_dtype != dtype) return false;
+    for (int i = tiles; i < formula->arity; i++)
+        if (tl_is_tensor(operands[i].value)) return false;
+    const tl_half_arithmetic_kernels *kernels = tl_half_arithmetic();
+    formula->run =
+        (dtype == TL_FLOAT16 ? kernels->of_float16
+                             : kernels->of_bfloat16)[tiles - 1][formula->function->primitive];
+    if (!formula->run) return false;
+    formula->is_primitive = true;
+    formula->computed = dtype;
+    for (int i = 0; i < formula->arity; i++) operands[i].dtype = i < tiles ? dtype : TL_FLOAT32;
+    return true;
+}
+
 static tl_status choose_kernel(tl_formula *formula) {
     const tl_function *function = formula->function;
+    if (function && tl_dtype_is_half(formula->common) && choose_half_kernel(formula)) return TL_OK;
     bool is_logical = function && function->primitive >= TL_LOGICAL_AND;
     tl_dtype dtype = is_logical ? TL_UINT8 : formula->common;
     if (tl_dtype_is_complex(formula->result_dtype)) dtype = formula->result_dtype;
@@ -65,10 +89,11 @@ static tl_status choose_kernel(tl_formula *formula) {
     }
     bool gives_bool = formula->is_primitive && tl_primitive_gives_bool(function->primitive);
     formula->computed = gives_bool ? TL_BOOL : dtype;
+    tl_dtype taken = function && function->primitive == TL_FROM_PARTS ? formula->common : dtype;
     for (int i = 0; i < formula->arity; i++) {
         tl_operand *operand = &formula->operands[i];
         operand->dtype =
-            formula->is_primitive && (is_logical || operand->is_condition) ? TL_BOOL : dtype;
+            formula->is_primitive && (is_logical || operand->is_condition) ? TL_BOOL : taken;
     }
     return TL_OK;
 }

@@ -44,7 +44,7 @@ typedef struct tl_tiling_value {
     bool is_computed;
     bool is_unused_uniform; /* no formula has yet said what to convert it to */
     bool is_placed;         /* it needs no buffer */
-    bool is_single;         /* one float stands for its tile, which only chains can take */
+    bool is_single;         /* one element stands for its tile, which only some tile ops take */
     bool needs_memory;      /* more than the next link of a chain uses it */
 } tl_tiling_value;
 enum { TL_LIVES_ON = UINT8_MAX };
@@ -80,7 +80,7 @@ static inline bool tl_has_pieces(const tl_tiling *tiling, const tl_stream *strea
 
 enum { TL_LINKS_PER_OP = 4 };
 /* Decides which tile ops go into chains, and gives final values to `is_single` and `needs_memory`.
- * Returns whether any does. */
+ * Returns whether any does, or takes a single element by itself. */
 bool tl_mark_chains(tl_tiling *tiling);
 /* Replaces each run of such tile ops with one. */
 void tl_link_chains(tl_tiling *tiling);

@@ -24,7 +24,7 @@ enum { TL_TRANSCENDENTAL_COST = 8, TL_SCALAR_COST = 64 };
 static inline int tl_extra_cost(tl_primitive primitive) {
     if (primitive == TL_NO_PRIMITIVE || primitive == TL_POW || tl_primitive_may_fail(primitive))
         return TL_SCALAR_COST;
-    return tl_transcendental_float()->of_reals[primitive] ? TL_TRANSCENDENTAL_COST : 0;
+    return tl_transcendental_double()->of_reals[primitive] ? TL_TRANSCENDENTAL_COST : 0;
 }
 
 /* Building. Values are numbered, and each is a tile of one dtype. */

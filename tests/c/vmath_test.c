@@ -18,6 +18,8 @@ static double gelu_tanh(double x) {
     return x * sigmoid(2 * M_2_SQRTPI * M_SQRT1_2 * (x + 0.044715 * x * x * x));
 }
 static double mish(double x) { return x * tanh(log1p(exp(x))); }
+static double mantissa(double x) { return frexp(x, &(int){0}); }
+static double binary_exponent(double x) { return isfinite(x) && x != 0 ? ilogb(x) + 1 : 0; }
 static double log_sigmoid(double x) { return fmin(x, 0) - log1p(exp(-fabs(x))); }
 
 /* Errors count in the precision's epsilon times the result's size, or times `least_scale` if that
@@ -58,12 +60,15 @@ static const struct function {
     UNARY(tl_normal_quantile, TL_NORMAL_QUANTILE, 3, 6, 0),
     UNARY(tl_log_gamma, TL_LOG_GAMMA, 5, 6, 0),
     UNARY(tl_digamma, TL_DIGAMMA, 10, 12, 1), /* near its root, two terms above 2 cancel */
+    UNARY(tl_trigamma, TL_TRIGAMMA, 3, 5, 0),
     UNARY(sigmoid, TL_SIGMOID, 8, 3, 1e-4),
     UNARY(silu, TL_SILU, 8, 3, 1e-3),
     UNARY(gelu, TL_GELU, 2, 2, 1),
     UNARY(gelu_tanh, TL_GELU_TANH, 2, 2, 1),
     UNARY(mish, TL_MISH, 3.5, 4, 1e-30),
     UNARY(log_sigmoid, TL_LOG_SIGMOID, 2.5, 3, 1e-30),
+    UNARY(mantissa, TL_MANTISSA, 0, 0, 0),
+    UNARY(binary_exponent, TL_EXPONENT, 0, 0, 0),
     BINARY(atan2, TL_ATAN2, 2.5, 2.5),
     BINARY(hypot, TL_HYPOT, 1.5, 1.5),
     BINARY(pow, TL_POW, 0.51, 0),

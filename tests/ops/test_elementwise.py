@@ -354,3 +354,110 @@ def test_broadcasts_over_two_short_dims(inner):
         "x * rows + columns, (rows > columns) & (x > 0)", x=x, rows=rows, columns=columns
     )
     assert_expression("x[:, :, 1:].mul_(y[:, :, :1]).add_(1)", x=x, y=x.clone())
+
+
+def assert_identical(source, **inputs):
+    """To the bit, but for which NaN it is."""
+    got = tensors_in(compiled_expression(source, ", ".join(inputs))[0](*inputs.values()))
+    wanted = tensors_in(eval(source, {"torch": torch, "F": torch.nn.functional}, inputs))
+    for ours, theirs in zip(got, wanted, strict=True):
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=0, equal_nan=True)
+        assert torch.equal(ours.signbit() | ours.isnan(), theirs.signbit() | theirs.isnan())
+
+
+@pytest.mark.parametrize("dtype", [*INTEGERS, *FLOATS])
+@pytest.mark.parametrize("operator", ["+", "-", "*", "/", "<", ">=", "==", "!=", "&", "<<", ">>"])
+def test_one_element_for_a_whole_row(operator, dtype):
+    if operator in ("&", "<<", ">>") and dtype.is_floating_point:
+        return
+    x, y = sample(dtype, (3, 203)), sample(dtype, (3, 1), seed=1)
+    wide = "y.expand(3, 203)"
+    for a, b in [("x", "y"), ("y", "x"), ("x", "3"), (wide, "y"), (wide, wide), ("x[:, ::2]", "y")]:
+        assert_expression(f"{a} {operator} {b}", x=x, y=y)
+    assert_expression(f"torch.maximum(x {operator} y, y) * y", x=x, y=y)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int16])
+def test_short_integers_over_their_range(dtype):
+    x = (torch.arange(1027) * 257 + torch.arange(1027) // 256).to(dtype)
+    y = (torch.arange(1027) % 41 - 3).to(dtype)
+    for source in [
+        *calls("neg abs sign relu square signbit isfinite", "x"),
+        *(f"x {shift} {by}" for shift in ("<<", ">>") for by in ("y", 0, 1, 7, 8, 15, 16, 33)),
+        "x ** 3",
+        "torch.sub(x, y, alpha=77)",
+        "torch.addcmul(x, x, y, value=5)",
+        *(f"x.to({other})" for other in (torch.bool, *INTEGERS)),
+    ]:
+        assert_identical(source, x=x, y=y)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_every_half(dtype):
+    x = torch.arange(65536 + 13).to(torch.int16).view(dtype)
+    y = x[torch.randperm(len(x), generator=torch.Generator().manual_seed(0))]
+    for source in [
+        *calls("neg abs floor ceil trunc round square frexp", "x"),
+        *calls("add sub mul div nextafter", "x, y"),
+        "x * 0.3",
+        "x + 2",
+        "F.leaky_relu(x, 0.25)",
+        "torch.where(x > y, x, y)",
+        "torch.copysign(x, y.nan_to_num())",
+        "(x.float() * 1.003).to(x.dtype)",
+    ]:
+        assert_identical(source, x=x, y=y)
+    for source in ("x.relu()", "x.clamp(-1, 2.3)", "torch.maximum(x, y)", "x.clone().mul_(y)"):
+        assert_expression(source, x=x, y=y)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_parts_and_neighbours_of_extreme_floats(dtype):
+    info = torch.finfo(dtype)
+    sizes = [info.max, info.tiny, info.tiny * info.eps, info.tiny / 3]
+    values = torch.tensor([*SPECIAL_VALUES, *sizes, *(-size for size in sizes)], dtype=dtype)
+    x, y = torch.cartesian_prod(values, values).t().contiguous()
+    assert_identical("torch.nextafter(x, y), torch.frexp(x)", x=x, y=y)
+
+
+@pytest.mark.parametrize(
+    "name",
+    """i0 i1 i0e i1e modified_bessel_k0 modified_bessel_k1 scaled_modified_bessel_k0
+    scaled_modified_bessel_k1 bessel_j0 bessel_j1 bessel_y0 bessel_y1 airy_ai""".split(),
+)
+def test_bessel_functions_on_both_sides_of_each_method(name):
+    source, x = f"torch.special.{name}(x)", torch.linspace(-45, 45, 1003, dtype=torch.float64)
+    assert_expression(source, x=x.float())
+    assert_expression(source, x=torch.tensor(SPECIAL_VALUES))
+    if not name.startswith(("bessel", "airy")):
+        got = compiled_expression(source, "x")[0](x)
+        wanted = getattr(torch.special, name)(x)
+        torch.testing.assert_close(got, wanted, rtol=1e-14, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("source", [source for source in BINARY if "polynomial" in source])
+def test_polynomials_of_mixed_degrees(source):
+    points = torch.tensor([-1.5, -1, -0.3, 0, 0.7, 1, 1.25], dtype=torch.float64)
+    degrees = torch.tensor([-2, -0.5, 0, 1, 1.9, 2, 7, 32, 33, 40.5, 600], dtype=torch.float64)
+    x, y = torch.cartesian_prod(points, degrees[:-1]).t().contiguous()
+    assert_expression(source, x=x, y=y)
+    assert_expression(source, x=points[1:-1], y=degrees[-1])
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
+def test_complex_numbers_of_any_size(dtype):
+    parts = torch.tensor([0.0, -0.0, 1e-25, -1e-3, 1, -4, 1e25], dtype=torch.float64)
+    x = torch.view_as_complex(torch.cartesian_prod(parts, parts)).to(dtype)
+    for source in ("x.sqrt()", "x ** 0.5", "x.sgn()", "x == x.flip(0)", "x != x.conj_physical()"):
+        assert_expression(source, x=x)
+    for source in ("x.reciprocal()", "x.rsqrt()"):
+        assert_expression(source, x=x[x != 0])
+    x = torch.complex(*torch.cartesian_prod(*[torch.tensor(SPECIAL_VALUES)] * 2).t()).to(dtype)
+    assert_expression("x.isnan(), x.isinf(), x.isfinite(), x.isreal(), x == x, x.sqrt()", x=x)
+
+
+@pytest.mark.parametrize("length", [1024, 1501])
+def test_windows_of_several_pieces(length):
+    for name in ("bartlett", "blackman", "hamming", "hann", "kaiser"):
+        source = f"torch.{name}_window(n), torch.{name}_window(n, False, dtype=torch.float64)"
+        assert_expression(source, n=length)

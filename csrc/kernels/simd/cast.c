@@ -1,17 +1,26 @@
-/* Casts. Every real dtype converts directly to and from the hubs float32, float64 and int64, and
- * the short integers to and from int32. Other pairs go through a hub that holds the source exactly.
- */
+/* Casts. Every real dtype converts directly to and from the hubs float32, float64 and int64, as
+ * bool and the shorter integers do among themselves. Other pairs go through a hub that holds the
+ * source exactly. */
+#include <math.h>
+
 #include "base/checked.h"
-#include "kernels/half.h"
 #include "kernels/move.h"
-#include "kernels/simd/vec.h"
+#include "kernels/simd/halves.h"
 
 enum { PIECE = 256 };
 
 typedef void cast_fn(void *restrict to, const void *restrict from, int64_t count);
 
+/* A trip of one vector is too short to keep up with the cache. Clang unrolls by itself. */
+#ifdef __clang__
+#define UNROLLED
+#else
+#define UNROLLED _Pragma("GCC unroll 4")
+#endif
+
 #define CAST(name, to_type, from_type, expression)                                                 \
     static void name(void *restrict to, const void *restrict from, int64_t count) {                \
+        UNROLLED                                                                                   \
         for (int64_t i = 0; i < count; i++) {                                                      \
             from_type x = ((const from_type *)from)[i];                                            \
             ((to_type *)to)[i] = (to_type)(expression);                                            \
@@ -19,8 +28,7 @@ typedef void cast_fn(void *restrict to, const void *restrict from, int64_t count
     }
 
 /* NaN and what is out of range give the lowest value, as x86 does; C leaves them undefined. */
-#define TRUNCATE_TO_INT32(type, x)                                                                 \
-    ((int32_t)((x) >= (type)INT32_MIN && (x) < (type)0x1p31 ? (x) : (type)INT32_MIN))
+#define TRUNCATE_TO_INT32(f, x) ((int32_t)(fabs##f(x) < 0x1p31F ? (x) : -0x1p31F))
 
 /* Negative numbers wrap. */
 static inline uint64_t truncate_to_uint64(double x) {
@@ -40,20 +48,29 @@ static inline uint64_t truncate_to_uint64(double x) {
     CAST(hub##_to_uint32, uint32_t, type, as_int64)                                                \
     CAST(hub##_to_uint64, uint64_t, type, as_uint64)                                               \
     CAST(hub##_to_bool, uint8_t, type, x != 0)                                                     \
-    CAST(hub##_to_uint8, uint8_t, type, sizeof(type) == 4 ? (as_int32) : (as_int64))               \
     CAST(hub##_to_int8, int8_t, type, as_int32)                                                    \
     CAST(hub##_to_int16, int16_t, type, as_int32)                                                  \
     CAST(hub##_to_int32, int32_t, type, as_int32)
 
-HUB(float32, float, TRUNCATE_TO_INT32(float, x), tl_truncate_to_int(x), truncate_to_uint64(x))
-HUB(float64, double, TRUNCATE_TO_INT32(double, x), tl_truncate_to_int(x), truncate_to_uint64(x))
+HUB(float32, float, TRUNCATE_TO_INT32(f, x), tl_truncate_to_int(x), truncate_to_uint64(x))
+HUB(float64, double, TRUNCATE_TO_INT32(, x), tl_truncate_to_int(x), truncate_to_uint64(x))
 HUB(int64, int64_t, x, x, x)
-#define SHORT_INTEGER(name, type)                                                                  \
-    CAST(int32_from_##name, int32_t, type, x)                                                      \
-    CAST(int32_to_##name, type, int32_t, x)
-SHORT_INTEGER(uint8, uint8_t)
-SHORT_INTEGER(int8, int8_t)
-SHORT_INTEGER(int16, int16_t)
+CAST(float32_to_uint8, uint8_t, float, TRUNCATE_TO_INT32(f, x))
+CAST(int64_to_uint8, uint8_t, int64_t, x)
+
+#define INTEGERS(wide, narrow)                                                                     \
+    CAST(wide##_from_##narrow, wide##_t, narrow##_t, x)                                            \
+    CAST(wide##_to_##narrow, narrow##_t, wide##_t, x)
+#define SHORT_HUB(hub)                                                                             \
+    CAST(hub##_from_bool, hub##_t, uint8_t, x != 0)                                                \
+    CAST(hub##_to_bool, uint8_t, hub##_t, x != 0)                                                  \
+    INTEGERS(hub, uint8)
+SHORT_HUB(int8)
+SHORT_HUB(int16)
+SHORT_HUB(int32)
+INTEGERS(int16, int8)
+INTEGERS(int32, int8)
+INTEGERS(int32, int16)
 
 /* Few instruction sets convert vectors between floats and int64, so a piece whose numbers are all
  * small goes by way of int32. */
@@ -72,6 +89,7 @@ SHORT_INTEGER(int16, int16_t)
     }
 CAST_THROUGH_INT32(float32_to_int64, int64_t, float, int32_t, tl_truncate_to_int(x))
 CAST_THROUGH_INT32(float64_to_int64, int64_t, double, int64_t, tl_truncate_to_int(x))
+CAST_THROUGH_INT32(float64_to_uint8, uint8_t, double, int64_t, tl_truncate_to_int(x))
 CAST_THROUGH_INT32(int64_to_float32, float, int64_t, int64_t, x)
 CAST_THROUGH_INT32(int64_to_float64, double, int64_t, int64_t, x)
 
@@ -90,43 +108,37 @@ COMPLEX_CASTS(float64, double)
 
 CAST(float32_to_float64, double, float, x)
 CAST(float64_to_float32, float, double, x)
-CAST(float32_from_bfloat16, float, uint16_t, tl_bfloat16_to_float(x))
-CAST(float32_to_bfloat16, uint16_t, float, tl_bfloat16_from_float(x))
-CAST(byte_to_bool, uint8_t, uint8_t, x != 0)
 
-static void float32_from_float16(void *restrict to, const void *restrict from, int64_t count) {
-    float *floats = to;
-    const uint16_t *halves = from;
-    int64_t i = 0;
-#ifdef __F16C__
-#pragma GCC unroll 4
-    for (; i + 8 <= count; i += 8)
-        _mm256_storeu_ps(floats + i, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(halves + i))));
-#endif
-    for (; i < count; i++) floats[i] = tl_float16_to_float(halves[i]);
-}
-
-static void float32_to_float16(void *restrict to, const void *restrict from, int64_t count) {
-    uint16_t *halves = to;
-    const float *floats = from;
-    int64_t i = 0;
-#ifdef __F16C__
-#pragma GCC unroll 4
-    for (; i + 8 <= count; i += 8)
-        _mm_storeu_si128((void *)(halves + i),
-                         _mm256_cvtps_ph(_mm256_loadu_ps(floats + i), _MM_FROUND_TO_NEAREST_INT));
-#endif
-    for (; i < count; i++) halves[i] = tl_float16_from_float(floats[i]);
-}
+#define HALF_CASTS(name, dtype)                                                                    \
+    static void float32_from_##name(void *restrict to, const void *restrict from, int64_t count) { \
+        float *floats = to;                                                                        \
+        const uint16_t *halves = from;                                                             \
+        int64_t i = 0;                                                                             \
+        UNROLLED                                                                                   \
+        for (; i <= count - TL_LANES; i += TL_LANES)                                               \
+            tl_vf_store(floats + i, tl_load_halves(dtype, halves + i));                            \
+        for (; i < count; i++) floats[i] = tl_##name##_to_float(halves[i]);                        \
+    }                                                                                              \
+    static void float32_to_##name(void *restrict to, const void *restrict from, int64_t count) {   \
+        uint16_t *halves = to;                                                                     \
+        const float *floats = from;                                                                \
+        int64_t i = 0;                                                                             \
+        for (; i <= count - TL_HALF_LANES; i += TL_HALF_LANES)                                     \
+            tl_store_halves(dtype, halves + i, tl_vf_load(floats + i),                             \
+                            tl_vf_load(floats + i + TL_LANES));                                    \
+        for (; i < count; i++) halves[i] = tl_##name##_from_float(floats[i]);                      \
+    }
+HALF_CASTS(float16, TL_FLOAT16)
+HALF_CASTS(bfloat16, TL_BFLOAT16)
 
 #define SPOKE(hub, hub_dtype, name, dtype)                                                         \
     [hub_dtype][dtype] = hub##_to_##name, [dtype][hub_dtype] = hub##_from_##name
+#define BOOL_SPOKE(hub, dtype) [dtype][TL_BOOL] = hub##_to_bool, [TL_BOOL][dtype] = hub##_from_bool
 #define SPOKES(hub, dtype)                                                                         \
-    [dtype][TL_BOOL] = hub##_to_bool, [TL_BOOL][dtype] = hub##_from_bool,                          \
-    SPOKE(hub, dtype, uint8, TL_UINT8), SPOKE(hub, dtype, int8, TL_INT8),                          \
-    SPOKE(hub, dtype, int16, TL_INT16), SPOKE(hub, dtype, int32, TL_INT32),                        \
-    SPOKE(hub, dtype, uint16, TL_UINT16), SPOKE(hub, dtype, uint32, TL_UINT32),                    \
-    SPOKE(hub, dtype, uint64, TL_UINT64)
+    BOOL_SPOKE(hub, dtype), SPOKE(hub, dtype, uint8, TL_UINT8), SPOKE(hub, dtype, int8, TL_INT8),  \
+        SPOKE(hub, dtype, int16, TL_INT16), SPOKE(hub, dtype, int32, TL_INT32),                    \
+        SPOKE(hub, dtype, uint16, TL_UINT16), SPOKE(hub, dtype, uint32, TL_UINT32),                \
+        SPOKE(hub, dtype, uint64, TL_UINT64)
 
 /* By source, then destination. */
 static cast_fn *const direct_casts[TL_DTYPE_LIMIT][TL_DTYPE_LIMIT] = {
@@ -137,17 +149,22 @@ static cast_fn *const direct_casts[TL_DTYPE_LIMIT][TL_DTYPE_LIMIT] = {
     SPOKE(float32, TL_FLOAT32, bfloat16, TL_BFLOAT16),
     SPOKE(float32, TL_FLOAT32, complex, TL_COMPLEX64),
     SPOKE(float64, TL_FLOAT64, complex, TL_COMPLEX128),
+    BOOL_SPOKE(int32, TL_INT32),
     SPOKE(int32, TL_INT32, uint8, TL_UINT8),
     SPOKE(int32, TL_INT32, int8, TL_INT8),
     SPOKE(int32, TL_INT32, int16, TL_INT16),
+    BOOL_SPOKE(int16, TL_INT16),
+    SPOKE(int16, TL_INT16, uint8, TL_UINT8),
+    SPOKE(int16, TL_INT16, int8, TL_INT8),
+    BOOL_SPOKE(int8, TL_INT8),
+    BOOL_SPOKE(int8, TL_UINT8),
+    SPOKE(int8, TL_INT8, uint8, TL_UINT8),
     [TL_FLOAT32][TL_FLOAT64] = float32_to_float64,
     [TL_FLOAT32][TL_INT64] = float32_to_int64,
     [TL_FLOAT64][TL_FLOAT32] = float64_to_float32,
     [TL_FLOAT64][TL_INT64] = float64_to_int64,
     [TL_INT64][TL_FLOAT32] = int64_to_float32,
     [TL_INT64][TL_FLOAT64] = int64_to_float64,
-    [TL_UINT8][TL_BOOL] = byte_to_bool,
-    [TL_BOOL][TL_UINT8] = byte_to_bool,
 };
 
 static void cast(void *to, tl_dtype to_dtype, const void *from, tl_dtype from_dtype, int64_t count);

@@ -144,4 +144,16 @@ TL_INLINE vector vector_digamma(vector x) {
     return or_else(is_ordinary_positive(x), V(log)(y) - FMA(series, share, steps), tl_digamma, x);
 }
 
+/* Ten steps of the recurrence lead to where the series of Bernoulli's numbers holds. */
+TL_INLINE vector vector_trigamma(vector x) {
+    vector share = 1 / (x + 10);
+    vector series = POLYNOMIAL(
+        share * share, (1.0F / 42, -1.0F / 30, 1.0F / 6),
+        (-3617.0 / 510, 7.0 / 6, -691.0 / 2730, 5.0 / 66, -1.0 / 30, 1.0 / 42, -1.0 / 30, 1.0 / 6));
+    vector sum = FMA(series, share, SPLAT(0.5)) * share * share;
+    TL_UNROLL
+    for (int k = 9; k >= 0; k--) sum += 1 / ((x + (real)k) * (x + (real)k));
+    return or_else(is_ordinary_positive(x) & (mask)(x > (real)1e-15), sum + share, tl_trigamma, x);
+}
+
 #endif

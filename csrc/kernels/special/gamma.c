@@ -146,7 +146,8 @@ static double incomplete_gamma(double a, double x, bool upper) {
     if (isinf(x)) return !upper;
     if (isnan(a) || isnan(x)) return NAN;
     if (a > 1e6) return incomplete_for_huge(a, x, upper);
-    bool is_upper = x >= a + 1;
+    /* The fraction converges slowly at first, so it is put off unless Q is what is wanted. */
+    bool is_upper = x >= a + (upper ? 1 : ASYMPTOTIC);
     double part = is_upper ? upper_by_fraction(a, x) : lower_by_series(a, x);
     return is_upper == upper ? part : 1 - part;
 }

@@ -24,11 +24,8 @@ double tl_normal_cdf(double x);
 double tl_log_normal_cdf(double x);
 double tl_normal_quantile(double p);
 
-/* bessel.c */
+/* airy.c */
 
-/* I(x) exp(-|x|) and K(x) exp(x), of order 0 or 1. */
-double tl_scaled_bessel_i(int order, double x);
-double tl_scaled_bessel_k(double order, double x);
 double tl_airy_ai(double x);
 
 #endif

@@ -5,11 +5,7 @@
 #include "dispatch/compose.h"
 #include "tiles/formula.h"
 
-static tl_complex128 complex_add_scaled(const tl_complex128 *x) { return x[0] + x[2] * x[1]; }
-static tl_complex128 complex_sub_scaled(const tl_complex128 *x) { return x[0] - x[2] * x[1]; }
-static tl_complex128 complex_addcmul(const tl_complex128 *x) { return x[0] + x[3] * x[1] * x[2]; }
 static tl_complex128 complex_addcdiv(const tl_complex128 *x) { return x[0] + x[3] * x[1] / x[2]; }
-static tl_complex128 complex_lerp(const tl_complex128 *x) { return x[0] + x[2] * (x[1] - x[0]); }
 static tl_complex128 complex_pow(tl_complex128 a, tl_complex128 b) {
     return b == 0 ? 1 : cpow(a, b);
 }
@@ -17,6 +13,7 @@ static tl_complex128 complex_pow(tl_complex128 a, tl_complex128 b) {
 static const tl_function sum = {.primitive = TL_ADD};
 static const tl_function difference = {.primitive = TL_SUB};
 static const tl_function square = {.primitive = TL_SQUARE};
+static const tl_function cube = {.primitive = TL_CUBE};
 
 static tl_dtype dtype_of(tl_value operand) {
     return tl_is_tensor(operand) ? operand.tensor->layout.dtype : tl_number_dtype(operand);
@@ -72,8 +69,7 @@ static tl_status refine_exponent(tl_formula *formula) {
     static const struct {
         double exponent;
         tl_function function;
-    } shortcuts[] = {{3, {.primitive = TL_CUBE}},
-                     {0.5, {.primitive = TL_SQRT}},
+    } shortcuts[] = {{0.5, {.primitive = TL_SQRT}},
                      {-0.5, {.primitive = TL_RSQRT}},
                      {-1, {.primitive = TL_RECIPROCAL}},
                      {-2, {.primitive = TL_RECIPROCAL_SQUARE}}};
@@ -85,7 +81,8 @@ static tl_status refine_exponent(tl_formula *formula) {
     const tl_function *general = formula->function;
     if (exponent == 1) formula->function = NULL;
     if (exponent == 2) formula->function = &square;
-    for (size_t i = 0; i < TL_COUNT_OF(shortcuts) && tl_dtype_is_float(formula->common); i++)
+    if (exponent == 3) formula->function = &cube;
+    for (size_t i = 0; i < TL_COUNT_OF(shortcuts) && tl_dtype_is_inexact(formula->common); i++)
         if (exponent == shortcuts[i].exponent) formula->function = &shortcuts[i].function;
     if (formula->function != general) formula->arity = 1;
     return TL_OK;
@@ -162,13 +159,9 @@ static tl_status run_positive(tl_call *call) {
 }
 
 typedef const tl_elementwise_rule rule;
-static rule add = {"xxv", TL_ON_ALL, {TL_ADD_SCALED, .complex_n = complex_add_scaled}, refine_add};
-static rule sub = {
-    "xxv", TL_ON_NUMBERS, {TL_SUB_SCALED, .complex_n = complex_sub_scaled}, refine_sub};
-static rule rsub = {"xxv",
-                    TL_ON_NUMBERS | TL_EXACT_OUT,
-                    {TL_SUB_SCALED, .complex_n = complex_sub_scaled},
-                    refine_rsub};
+static rule add = {"xxv", TL_ON_ALL, {.primitive = TL_ADD_SCALED}, refine_add};
+static rule sub = {"xxv", TL_ON_NUMBERS, {.primitive = TL_SUB_SCALED}, refine_sub};
+static rule rsub = {"xxv", TL_ON_NUMBERS | TL_EXACT_OUT, {.primitive = TL_SUB_SCALED}, refine_rsub};
 static rule mul = {"xx", TL_ON_ALL | TL_ON_WIDE_UNSIGNED | TL_PRECISE_FACTOR,
                    .function.primitive = TL_MUL};
 static rule divide = {"xx", TL_ON_ALL | TL_TO_FLOAT | TL_PRECISE_FACTOR,
@@ -222,19 +215,17 @@ static const tl_op rows[] = {
     TL_ROW("float_power.Scalar(Scalar self, Tensor exponent)", &float_power),
     TL_ROW("square(Tensor self)", TL_RULE("x", TL_ON_ALL, {.primitive = TL_SQUARE}, refine_square),
            TL_FACTS(TL_BROADCAST, TL_SAME_FLOAT_DTYPE, .role = TL_ROLE_POWER, .half_powers = 4)),
-    TL_LATE_ROW(
-        "addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1)",
-        TL_RULE("xxxp", TL_ON_NUMBERS, .function = {TL_ADDCMUL, .complex_n = complex_addcmul})),
+    TL_LATE_ROW("addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1)",
+                TL_RULE("xxxp", TL_ON_NUMBERS, .function = {.primitive = TL_ADDCMUL})),
     TL_LATE_ROW(
         "addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1)",
         TL_RULE("xxxp", TL_ON_INEXACT, {TL_ADDCDIV, .complex_n = complex_addcdiv}, refine_addcdiv),
         TL_KEEPS_FLOATS(TL_NO_ROLE)),
     TL_LATE_ROW("lerp.Scalar(Tensor self, Tensor end, Scalar weight)",
-                TL_RULE("xxp", TL_ON_INEXACT, {TL_LERP, .complex_n = complex_lerp}, refine_lerp),
+                TL_RULE("xxp", TL_ON_INEXACT, {.primitive = TL_LERP}, refine_lerp),
                 TL_KEEPS_FLOATS(TL_NO_ROLE)),
     TL_ROW("lerp.Tensor(Tensor self, Tensor end, Tensor weight)",
-           TL_RULE("xxx", TL_ON_INEXACT | TL_EXACT_OUT, {TL_LERP, .complex_n = complex_lerp},
-                   refine_lerp),
+           TL_RULE("xxx", TL_ON_INEXACT | TL_EXACT_OUT, {.primitive = TL_LERP}, refine_lerp),
            TL_KEEPS_FLOATS(TL_NO_ROLE)),
     TL_BINARY_ROW("ldexp.Tensor",
                   TL_RULE("xx", TL_ON_ALL | TL_TO_FLOAT,

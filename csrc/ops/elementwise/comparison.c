@@ -4,17 +4,7 @@
 
 #include "tiles/formula.h"
 
-static tl_complex128 complex_eq(tl_complex128 a, tl_complex128 b) { return a == b; }
-static tl_complex128 complex_ne(tl_complex128 a, tl_complex128 b) { return a != b; }
 static bool has_nan(tl_complex128 a) { return isnan(creal(a)) || isnan(cimag(a)); }
-static tl_complex128 complex_is_nan(tl_complex128 a) { return has_nan(a); }
-static tl_complex128 complex_is_inf(tl_complex128 a) { return isinf(creal(a)) || isinf(cimag(a)); }
-static tl_complex128 complex_is_finite(tl_complex128 a) {
-    return isfinite(creal(a)) && isfinite(cimag(a));
-}
-static tl_complex128 complex_is_real(tl_complex128 a) { return cimag(a) == 0; }
-static double is_positive_infinity(double a) { return a == INFINITY; }
-static double is_negative_infinity(double a) { return a == -INFINITY; }
 
 /* The operands are the two tensors, rtol, atol and equal_nan. */
 static double is_close(const double *x) {
@@ -78,8 +68,8 @@ enum {
 };
 
 typedef const tl_elementwise_rule rule;
-static rule eq = {"xx", ANY_TEST, .function = {TL_EQ, .complex2 = complex_eq}};
-static rule ne = {"xx", ANY_TEST, .function = {TL_NE, .complex2 = complex_ne}};
+static rule eq = {"xx", ANY_TEST, .function.primitive = TL_EQ};
+static rule ne = {"xx", ANY_TEST, .function.primitive = TL_NE};
 static rule lt = {"xx", REAL_TEST, .function.primitive = TL_LT};
 static rule le = {"xx", REAL_TEST, .function.primitive = TL_LE};
 static rule gt = {"xx", REAL_TEST | TL_MIRRORED, .function.primitive = TL_LT};
@@ -109,15 +99,14 @@ static const tl_op rows[] = {
     TL_BINARY_ROWS("greater", &gt),
     TL_BINARY_ROWS("ge", &ge),
     TL_BINARY_ROWS("greater_equal", &ge),
-    TL_UNARY_ROW("isnan", ANY_TEST | TL_EXACT_OUT,
-                 .function = {TL_IS_NAN, .complex1 = complex_is_nan}),
+    TL_UNARY_ROW("isnan", ANY_TEST | TL_EXACT_OUT, .function.primitive = TL_IS_NAN),
     TL_UNARY_ROW("isinf", ANY_TEST | TL_EXACT_OUT, .refine = refine_infinity_test,
-                 .function = {TL_IS_INF, .complex1 = complex_is_inf}),
+                 .function.primitive = TL_IS_INF),
     TL_UNARY_ROW("isfinite", ANY_TEST | TL_COMPOSITE, .refine = refine_infinity_test,
-                 .function = {TL_IS_FINITE, .complex1 = complex_is_finite}),
-    TL_UNARY_ROW("isreal", ANY_TEST, .refine = refine_isreal, .function.complex1 = complex_is_real),
-    TL_UNARY_ROW("isposinf", REAL_TEST | TL_EXACT_OUT, .function.real1 = is_positive_infinity),
-    TL_UNARY_ROW("isneginf", REAL_TEST | TL_EXACT_OUT, .function.real1 = is_negative_infinity),
+                 .function.primitive = TL_IS_FINITE),
+    TL_UNARY_ROW("isreal", ANY_TEST, .refine = refine_isreal, .function.primitive = TL_IS_REAL),
+    TL_UNARY_ROW("isposinf", REAL_TEST | TL_EXACT_OUT, .function.primitive = TL_IS_POSITIVE_INF),
+    TL_UNARY_ROW("isneginf", REAL_TEST | TL_EXACT_OUT, .function.primitive = TL_IS_NEGATIVE_INF),
     TL_UNARY_ROW("signbit", REAL_TEST | TL_EXACT_OUT, .function.primitive = TL_HAS_SIGN_BIT),
     TL_ROW(
         "isclose(Tensor self, Tensor other, float rtol=1.0000000000000001e-05, float atol=1e-08, bool equal_nan=False)",

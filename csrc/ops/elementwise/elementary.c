@@ -5,16 +5,12 @@
 #include "dispatch/compose.h"
 #include "tiles/formula.h"
 
-static tl_complex128 complex_reciprocal(tl_complex128 x) { return 1 / x; }
-static tl_complex128 complex_rsqrt(tl_complex128 x) { return 1 / csqrt(x); }
 static tl_complex128 complex_exp2(tl_complex128 x) { return cexp(x * M_LN2); }
 static tl_complex128 complex_log2(tl_complex128 x) { return clog(x) / M_LN2; }
 static tl_complex128 complex_log10(tl_complex128 x) { return clog(x) / M_LN10; }
 static tl_complex128 complex_sinc(tl_complex128 x) {
     return x == 0 ? 1 : csin(M_PI * x) / (M_PI * x);
 }
-
-static tl_complex128 complex_sign(tl_complex128 x) { return x == 0 ? 0 : x / cabs(x); }
 
 static tl_complex128 complex_expm1(tl_complex128 x) {
     double half_sine = sin(cimag(x) / 2);
@@ -28,11 +24,6 @@ static tl_complex128 complex_log1p(tl_complex128 x) {
                          : clog(1 + x);
 }
 
-static double angle(double x) { return isnan(x) ? x : x < 0 ? M_PI : 0; }
-
-static double log_add_exp2(double a, double b) {
-    return isinf(a) && a == b ? a : fmax(a, b) + log1p(exp2(-fabs(a - b))) / M_LN2;
-}
 static tl_complex128 complex_log_add_exp(tl_complex128 a, tl_complex128 b) {
     tl_complex128 low = creal(a) < creal(b) ? a : b, high = creal(a) < creal(b) ? b : a;
     if (isinf(creal(a)) && creal(a) == creal(b))
@@ -60,37 +51,9 @@ static tl_status refine_decimals(tl_formula *formula) {
     return TL_OK;
 }
 
-/* The operands are the start, the direction, the significand's bits and the least exponent. */
-static double next_in_format(const double *x) {
-    if (isnan(x[0]) || isnan(x[1])) return x[0] + x[1];
-    if (x[0] == x[1]) return x[1];
-    int bits = (int)x[2], least = (int)x[3];
-    if (isinf(x[0])) return copysign(ldexp(1 - ldexp(1, -bits), 3 - least), x[0]);
-    int exponent = least;
-    if (x[0] != 0) (void)frexp(nextafter(x[0], x[1]), &exponent);
-    double next = x[0] + copysign(ldexp(1, TL_MAX(exponent, least) - bits), x[1] - x[0]);
-    return next == 0 ? copysign(0, x[0]) : next;
-}
-
 static tl_status refine_nextafter(tl_formula *formula) {
-    static const tl_function narrow = {.real_n = next_in_format};
-    tl_dtype dtype = formula->common;
-    if (dtype == TL_FLOAT64) return TL_OK;
-    formula->function = &narrow;
-    tl_add_constant(formula, tl_int(dtype == TL_FLOAT32 ? 24 : dtype == TL_FLOAT16 ? 11 : 8));
-    tl_add_constant(formula, tl_int(dtype == TL_FLOAT16 ? -13 : -125));
+    tl_add_constant(formula, tl_float(INFINITY));
     return TL_OK;
-}
-
-static double mantissa_of(double x) {
-    int exponent = 0;
-    return frexp(x, &exponent);
-}
-
-static double exponent_of(double x) {
-    int exponent = 0;
-    if (isfinite(x)) (void)frexp(x, &exponent);
-    return exponent;
 }
 
 static tl_status refine_exponent_of(tl_formula *formula) {
@@ -134,9 +97,8 @@ enum {
 #define INVERSE_ROWS(function, primitive)                                                          \
     ANALYTIC_ROW("a" #function, primitive, ca##function),                                          \
         ANALYTIC_ROW("arc" #function, primitive, ca##function)
-#define POWER_ROW(name, halves, primitive, complex)                                                \
-    TL_ROW(name "(Tensor self)",                                                                   \
-           TL_RULE("x", ANALYTIC, .function = {primitive, .complex1 = (complex)}),                 \
+#define POWER_ROW(name, halves, primitive_)                                                        \
+    TL_ROW(name "(Tensor self)", TL_RULE("x", ANALYTIC, .function.primitive = (primitive_)),       \
            .facts = {.role = TL_ROLE_POWER, .half_powers = (halves)})
 #define OWN_ROW(name, ...)                                                                         \
     {                                                                                              \
@@ -159,7 +121,7 @@ static const tl_op rows[] = {
     TL_ROW("neg(Tensor self)", &negative, TL_KEEPS_DTYPE(TL_ROLE_NEGATE)),
     TL_ROW("negative(Tensor self)", &negative, TL_KEEPS_DTYPE(TL_ROLE_NEGATE)),
     TL_UNARY_ROW("sign", TL_ON_BOOL | TL_ON_REALS | TL_EXACT_OUT, .function.primitive = TL_SIGN),
-    TL_UNARY_ROW("sgn", TL_ON_ALL | TL_EXACT_OUT, .function = {TL_SIGN, .complex1 = complex_sign}),
+    TL_UNARY_ROW("sgn", TL_ON_ALL | TL_EXACT_OUT, .function.primitive = TL_SIGN),
     TL_BINARY_ROWS("copysign", TL_RULE("xx", REAL_ONLY, .function.primitive = TL_COPY_SIGN)),
     TL_UNARY_ROW("floor", ROUNDING, .function.primitive = TL_FLOOR),
     TL_UNARY_ROW("ceil", ROUNDING, .function.primitive = TL_CEIL),
@@ -169,14 +131,16 @@ static const tl_op rows[] = {
     TL_ROW("round.decimals(Tensor self, *, int decimals)", &round_to),
     TL_ROW("special_round(Tensor self, *, int decimals=0)", &round_to),
     TL_UNARY_ROW("frac", TL_ON_FLOATS | TL_EXACT_OUT, .function.primitive = TL_FRACTION),
-    TL_BINARY_ROW("nextafter", TL_RULE("xx", TL_ON_FLOATS, {.real2 = nextafter}, refine_nextafter)),
-    OWN_ROW("mantissa", TL_ON_FLOATS | TL_LIKE_SELF, .function.real1 = mantissa_of),
-    OWN_ROW("exponent", TL_ON_FLOATS | TL_LIKE_SELF, {.real1 = exponent_of}, refine_exponent_of),
+    TL_BINARY_ROW("nextafter",
+                  TL_RULE("xx", TL_ON_FLOATS, {.primitive = TL_NEXT_AFTER}, refine_nextafter)),
+    OWN_ROW("mantissa", TL_ON_FLOATS | TL_LIKE_SELF, .function.primitive = TL_MANTISSA),
+    OWN_ROW("exponent", TL_ON_FLOATS | TL_LIKE_SELF, {.primitive = TL_EXPONENT},
+            refine_exponent_of),
     {TL_DIRECT("aten::frexp.Tensor(Tensor self) -> (Tensor mantissa, Tensor exponent)", TL_PURE,
                run_frexp)},
-    POWER_ROW("reciprocal", -2, TL_RECIPROCAL, complex_reciprocal),
-    POWER_ROW("sqrt", 1, TL_SQRT, csqrt),
-    POWER_ROW("rsqrt", -1, TL_RSQRT, complex_rsqrt),
+    POWER_ROW("reciprocal", -2, TL_RECIPROCAL),
+    POWER_ROW("sqrt", 1, TL_SQRT),
+    POWER_ROW("rsqrt", -1, TL_RSQRT),
     TL_BINARY_ROW("hypot", TL_RULE("xx", TL_ON_FLOATS, .function.primitive = TL_HYPOT)),
     TL_UNARY_ROW("exp", ANALYTIC, .function.primitive = TL_EXP),
     ANALYTIC_ROW("exp2", TL_EXP2, complex_exp2),
@@ -191,7 +155,7 @@ static const tl_op rows[] = {
     TL_BINARY_ROW("logaddexp",
                   TL_RULE("xx", TL_ON_INEXACT,
                           .function = {TL_LOG_ADD_EXP, .complex2 = complex_log_add_exp})),
-    TL_BINARY_ROW("logaddexp2", TL_RULE("xx", TL_ON_FLOATS, .function.real2 = log_add_exp2)),
+    TL_BINARY_ROW("logaddexp2", TL_RULE("xx", TL_ON_FLOATS, .function.primitive = TL_LOG_ADD_EXP2)),
     ANALYTIC_ROW("sin", TL_SIN, csin),
     ANALYTIC_ROW("cos", TL_COS, ccos),
     ANALYTIC_ROW("tan", TL_TAN, ctan),
@@ -211,7 +175,7 @@ static const tl_op rows[] = {
     ANALYTIC_ROW("special_sinc", TL_SINC, complex_sinc),
     TL_UNARY_ROW("deg2rad", REAL_ONLY | TL_LIKE_SELF, {.primitive = TL_MUL}, refine_deg2rad),
     TL_UNARY_ROW("rad2deg", REAL_ONLY | TL_LIKE_SELF, {.primitive = TL_MUL}, refine_rad2deg),
-    TL_UNARY_ROW("angle", ANALYTIC | TL_GIVES_REAL, .function = {TL_ANGLE, .real1 = angle}),
+    TL_UNARY_ROW("angle", ANALYTIC | TL_GIVES_REAL, .function.primitive = TL_ANGLE),
     TL_ROW("complex(Tensor real, Tensor imag)",
            TL_RULE("xx", TWO_PARTS, {.primitive = TL_FROM_PARTS}, refine_complex_result)),
     TL_ROW("polar(Tensor abs, Tensor angle)",

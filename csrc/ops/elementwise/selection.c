@@ -6,8 +6,6 @@
 #include "dispatch/compose.h"
 #include "tiles/formula.h"
 
-static tl_complex128 complex_where(const tl_complex128 *x) { return x[0] != 0 ? x[1] : x[2]; }
-
 static tl_status refine_where(tl_formula *formula) {
     tl_dtype condition = formula->args[0].tensor->layout.dtype;
     TL_REQUIRE(formula, condition == TL_BOOL || condition == TL_UINT8,
@@ -72,17 +70,19 @@ static tl_status refine_nan_to_num(tl_formula *formula) {
     return TL_OK;
 }
 
-static int64_t integer_heaviside(int64_t x, int64_t at_zero) { return x == 0 ? at_zero : x > 0; }
-static int64_t integer_max(int64_t a, int64_t b) { return TL_MAX(a, b); }
-static int64_t integer_min(int64_t a, int64_t b) { return TL_MIN(a, b); }
+/* The rule's primitive is for integers. Among floats, a number wins over NaN. */
+static tl_status refine_skipping_nan(tl_formula *formula) {
+    static const tl_function larger = {.real2 = fmax}, smaller = {.real2 = fmin};
+    if (tl_dtype_is_float(formula->common))
+        formula->function = formula->function->primitive == TL_MAXIMUM ? &larger : &smaller;
+    return TL_OK;
+}
 
 enum { ORDERED = TL_ON_BOOL | TL_ON_REALS };
 
 typedef const tl_elementwise_rule rule;
-static rule where = {"ckk",
-                     TL_ON_ALL | TL_ON_WIDE_UNSIGNED | TL_EXACT_OUT,
-                     {TL_WHERE, .complex_n = complex_where},
-                     refine_where};
+static rule where = {
+    "ckk", TL_ON_ALL | TL_ON_WIDE_UNSIGNED | TL_EXACT_OUT, {.primitive = TL_WHERE}, refine_where};
 static rule maximum = {"xx", ORDERED, .function.primitive = TL_MAXIMUM};
 static rule minimum = {"xx", ORDERED, .function.primitive = TL_MINIMUM};
 static rule clamp = {"xbb", TL_ON_REALS | TL_EXACT_OUT, {.primitive = TL_CLAMP}, refine_clamp};
@@ -102,19 +102,17 @@ static const tl_op rows[] = {
     TL_LATE_ROW("where.ScalarSelf(Tensor condition, Scalar self, Tensor other)", &where,
                 TL_ROLE(TL_ROLE_WHERE)),
     TL_LATE_ROW("where.Scalar(Tensor condition, Scalar self, Scalar other)", &where),
-    TL_LATE_ROW("masked_fill.Scalar(Tensor self, Tensor mask, Scalar value)",
-                TL_RULE("xcv", TL_ON_ALL | TL_CONTIGUOUS, {TL_WHERE, .complex_n = complex_where},
-                        refine_masked_fill)),
+    TL_LATE_ROW(
+        "masked_fill.Scalar(Tensor self, Tensor mask, Scalar value)",
+        TL_RULE("xcv", TL_ON_ALL | TL_CONTIGUOUS, {.primitive = TL_WHERE}, refine_masked_fill)),
     {TL_DIRECT("aten::masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor",
                TL_PURE, run_masked_fill_tensor)},
     TL_BINARY_ROW("maximum", &maximum),
     TL_BINARY_ROW("max.other", &maximum),
     TL_BINARY_ROW("minimum", &minimum),
     TL_BINARY_ROW("min.other", &minimum),
-    TL_BINARY_ROW("fmax",
-                  TL_RULE("xx", ORDERED, .function = {.integer2 = integer_max, .real2 = fmax})),
-    TL_BINARY_ROW("fmin",
-                  TL_RULE("xx", ORDERED, .function = {.integer2 = integer_min, .real2 = fmin})),
+    TL_BINARY_ROW("fmax", TL_RULE("xx", ORDERED, {.primitive = TL_MAXIMUM}, refine_skipping_nan)),
+    TL_BINARY_ROW("fmin", TL_RULE("xx", ORDERED, {.primitive = TL_MINIMUM}, refine_skipping_nan)),
     CLAMP_ROWS("clamp"),
     CLAMP_ROWS("clip"),
     TL_LATE_ROW("clamp_min(Tensor self, Scalar min)",
@@ -128,8 +126,8 @@ static const tl_op rows[] = {
     TL_ROW("nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None)",
            TL_RULE("x---", TL_ON_ALL | TL_EXACT_OUT | TL_KEEPS_INTEGERS | TL_LIKE_SELF,
                    {TL_NAN_TO_NUM, .complex_n = complex_nan_to_num}, refine_nan_to_num)),
-    TL_ROW("heaviside(Tensor self, Tensor values)",
-           TL_RULE("xx", ORDERED | TL_SAME_DTYPES | TL_EXACT_OUT,
-                   .function = {TL_HEAVISIDE, .integer2 = integer_heaviside})),
+    TL_ROW(
+        "heaviside(Tensor self, Tensor values)",
+        TL_RULE("xx", ORDERED | TL_SAME_DTYPES | TL_EXACT_OUT, .function.primitive = TL_HEAVISIDE)),
 };
 TL_OPERATORS(elementwise_selection, rows);

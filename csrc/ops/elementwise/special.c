@@ -7,14 +7,8 @@
 #include "dispatch/compose.h"
 #include "tiles/formula.h"
 
-static double x_log1p_y(double x, double y) { return x == 0 && !isnan(y) ? 0 : x * log1p(y); }
-static double logit(double p) { return log(p / (1 - p)); }
-static double clamped_logit(const double *x) {
-    return logit(x[0] < x[1] ? x[1] : x[0] > x[2] ? x[2] : x[0]);
-}
-
 static tl_status refine_logit(tl_formula *formula) {
-    static const tl_function clamped = {.real_n = clamped_logit};
+    static const tl_function clamped = {.primitive = TL_CLAMPED_LOGIT};
     tl_value eps = formula->args[1];
     if (tl_is_none(eps) || eps.f < 0) return TL_OK;
     formula->function = &clamped;
@@ -25,7 +19,7 @@ static tl_status refine_logit(tl_formula *formula) {
 }
 
 static tl_status refine_polygamma(tl_formula *formula) {
-    static const tl_function lowest[] = {{.primitive = TL_DIGAMMA}, {.real1 = tl_trigamma}};
+    static const tl_function lowest[] = {{.primitive = TL_DIGAMMA}, {.primitive = TL_TRIGAMMA}};
     int64_t order = formula->args[0].i;
     TL_REQUIRE(formula, order >= 0, "the order must not be negative, got %lld", (long long)order);
     if (order < 2) formula->function = &lowest[order];
@@ -58,21 +52,6 @@ static tl_status refine_mvlgamma(tl_formula *formula) {
     return TL_OK;
 }
 
-/* PyTorch has NaN at the infinities, where libm and the limits have numbers. */
-static double bessel_j0(double x) { return isinf(x) ? NAN : j0(x); }
-static double bessel_j1(double x) { return isinf(x) ? NAN : j1(x); }
-static double bessel_y0(double x) { return isinf(x) ? NAN : y0(x); }
-static double bessel_y1(double x) { return isinf(x) ? NAN : y1(x); }
-static double spherical_j0(double x) { return isinf(x) ? 0 : x == 0 ? 1 : sin(x) / x; }
-static double scaled_i0(double x) { return tl_scaled_bessel_i(0, x); }
-static double scaled_i1(double x) { return tl_scaled_bessel_i(1, x); }
-static double scaled_k0(double x) { return tl_scaled_bessel_k(0, x); }
-static double scaled_k1(double x) { return tl_scaled_bessel_k(1, x); }
-static double bessel_i0(double x) { return scaled_i0(x) * exp(fabs(x)); }
-static double bessel_i1(double x) { return scaled_i1(x) * exp(fabs(x)); }
-static double bessel_k0(double x) { return scaled_k0(x) * exp(-x); }
-static double bessel_k1(double x) { return scaled_k1(x) * exp(-x); }
-
 /* PyTorch's own approximations of these are off by up to 1e-5, which float64 would show. */
 static tl_status refuse_float64(tl_formula *formula) {
     if (formula->common != TL_FLOAT64) return TL_OK;
@@ -85,7 +64,7 @@ enum { ANY_FLOAT = TL_ON_FLOATS | TL_TO_FLOAT, FULL_FLOAT = TL_ON_FULL_FLOATS | 
 
 typedef const tl_elementwise_rule rule;
 static rule xlogy = {"xx", ANY_FLOAT, .function.primitive = TL_X_LOG_Y};
-static rule xlog1py = {"xx", ANY_FLOAT, .function.real2 = x_log1p_y};
+static rule xlog1py = {"xx", ANY_FLOAT, .function.primitive = TL_X_LOG1P_Y};
 static rule zeta = {"xx", FULL_FLOAT, .function.real2 = tl_hurwitz_zeta};
 static rule lower_gamma = {"xx", TL_ON_FLOATS, .function.real2 = tl_lower_gamma};
 static rule upper_gamma = {"xx", TL_ON_FLOATS, .function.real2 = tl_upper_gamma};
@@ -100,8 +79,9 @@ static rule log_odds = {"x-", ANY_FLOAT, {.primitive = TL_LOGIT}, refine_logit};
     TL_UNARY_ROW(name, flags, .function.primitive = (primitive_))
 #define TWICE_NAMED_ROWS(name, primitive)                                                          \
     VECTOR_ROW(name, ANY_FLOAT, primitive), VECTOR_ROW("special_" name, ANY_FLOAT, primitive)
-#define ROW_OF_X(name, real)                                                                       \
-    TL_ROW("special_" name "(Tensor x)", TL_RULE("x", FULL_FLOAT, .function.real1 = (real)))
+#define ROW_OF_X(name, primitive_)                                                                 \
+    TL_ROW("special_" name "(Tensor x)",                                                           \
+           TL_RULE("x", FULL_FLOAT, .function.primitive = (primitive_)))
 #define SPECIAL_BINARY_ROWS(name, rule)                                                            \
     TL_BINARY_ROW("special_" name, rule), TL_SCALAR_ROW("special_" name ".other_scalar", rule),    \
         TL_SCALAR_FIRST_ROW("special_" name ".self_scalar", rule)
@@ -137,22 +117,21 @@ static const tl_op rows[] = {
     TL_BINARY_ROW("special_gammainc", &lower_gamma),
     TL_BINARY_ROW("igammac", &upper_gamma),
     TL_BINARY_ROW("special_gammaincc", &upper_gamma),
-    TL_UNARY_ROW("i0", ANY_FLOAT, .function.real1 = bessel_i0),
-    SPECIAL_ROW("i0", ANY_FLOAT, bessel_i0),
-    SPECIAL_ROW("i1", ANY_FLOAT, bessel_i1),
-    SPECIAL_ROW("i0e", ANY_FLOAT, scaled_i0),
-    SPECIAL_ROW("i1e", ANY_FLOAT, scaled_i1),
-    TL_UNARY_ROW("special_bessel_j0", FULL_FLOAT, {.real1 = bessel_j0}, refuse_float64),
-    TL_UNARY_ROW("special_bessel_j1", FULL_FLOAT, {.real1 = bessel_j1}, refuse_float64),
-    TL_UNARY_ROW("special_bessel_y0", FULL_FLOAT, {.real1 = bessel_y0}, refuse_float64),
-    TL_UNARY_ROW("special_bessel_y1", FULL_FLOAT, {.real1 = bessel_y1}, refuse_float64),
-    SPECIAL_ROW("modified_bessel_i0", FULL_FLOAT, bessel_i0),
-    SPECIAL_ROW("modified_bessel_i1", FULL_FLOAT, bessel_i1),
-    SPECIAL_ROW("modified_bessel_k0", FULL_FLOAT, bessel_k0),
-    SPECIAL_ROW("modified_bessel_k1", FULL_FLOAT, bessel_k1),
-    ROW_OF_X("scaled_modified_bessel_k0", scaled_k0),
-    ROW_OF_X("scaled_modified_bessel_k1", scaled_k1),
-    ROW_OF_X("spherical_bessel_j0", spherical_j0),
+    TWICE_NAMED_ROWS("i0", TL_BESSEL_I0),
+    VECTOR_ROW("special_i1", ANY_FLOAT, TL_BESSEL_I1),
+    VECTOR_ROW("special_i0e", ANY_FLOAT, TL_SCALED_BESSEL_I0),
+    VECTOR_ROW("special_i1e", ANY_FLOAT, TL_SCALED_BESSEL_I1),
+    TL_UNARY_ROW("special_bessel_j0", FULL_FLOAT, {.primitive = TL_BESSEL_J0}, refuse_float64),
+    TL_UNARY_ROW("special_bessel_j1", FULL_FLOAT, {.primitive = TL_BESSEL_J1}, refuse_float64),
+    TL_UNARY_ROW("special_bessel_y0", FULL_FLOAT, {.primitive = TL_BESSEL_Y0}, refuse_float64),
+    TL_UNARY_ROW("special_bessel_y1", FULL_FLOAT, {.primitive = TL_BESSEL_Y1}, refuse_float64),
+    VECTOR_ROW("special_modified_bessel_i0", FULL_FLOAT, TL_BESSEL_I0),
+    VECTOR_ROW("special_modified_bessel_i1", FULL_FLOAT, TL_BESSEL_I1),
+    VECTOR_ROW("special_modified_bessel_k0", FULL_FLOAT, TL_BESSEL_K0),
+    VECTOR_ROW("special_modified_bessel_k1", FULL_FLOAT, TL_BESSEL_K1),
+    ROW_OF_X("scaled_modified_bessel_k0", TL_SCALED_BESSEL_K0),
+    ROW_OF_X("scaled_modified_bessel_k1", TL_SCALED_BESSEL_K1),
+    ROW_OF_X("spherical_bessel_j0", TL_SPHERICAL_BESSEL_J0),
     TL_ROW("special_airy_ai(Tensor x)",
            TL_RULE("x", FULL_FLOAT, {.real1 = tl_airy_ai}, refuse_float64)),
 };

@@ -187,6 +187,28 @@ static void draw_piece(tl_random_stream *stream, distribution kind, double a, do
     }
 }
 
+static inline double parameter_at(parameter of, int64_t i) { return of.each ? of.each[i] : of.all; }
+
+/* For the elements from `first` on. False if a parameter is out of range. */
+static bool draw_each(tl_random_stream *stream, distribution kind, parameter a, parameter b,
+                      int digits, double *draws, int64_t first, int64_t count) {
+    if (kind == NORMAL) {
+        tl_draw_normals(stream, draws, count);
+        for (int64_t i = 0; i < count; i++) {
+            double mean = parameter_at(a, first + i), deviation = parameter_at(b, first + i);
+            if (!accepts(NORMAL, mean, deviation)) return false;
+            draws[i] = mean + deviation * draws[i];
+        }
+        return true;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        double x = parameter_at(a, first + i), y = parameter_at(b, first + i);
+        if (!accepts(kind, x, y)) return false;
+        draws[i] = draw(stream, kind, x, y, digits);
+    }
+    return true;
+}
+
 /* Rounding can carry a uniform number up to its excluded bound, which then wraps to the other. */
 static void wrap_at_bound(tl_dtype dtype, char *elements, int64_t count, double a, double b) {
     if (a == 0 && b == 1) return;
@@ -232,13 +254,9 @@ static tl_status run_draws(tl_call *call) {
         }
         double draws[PIECE];
         if (!a.each && !b.each) draw_piece(&stream, kind, a.all, b.all, plan->digits, draws, count);
-        for (int64_t i = 0; (a.each || b.each) && i < count; i++) {
-            double first = a.each ? a.each[at + i] : a.all,
-                   second = b.each ? b.each[at + i] : b.all;
-            TL_REQUIRE(call, accepts(kind, first, second),
+        else
+            TL_REQUIRE(call, draw_each(&stream, kind, a, b, plan->digits, draws, at, count),
                        "a parameter of the distribution is out of range");
-            draws[i] = draw(&stream, kind, first, second, plan->digits);
-        }
         tl_caster()->run(to, dtype, draws, TL_FLOAT64, count);
         if (kind == UNIFORM) wrap_at_bound(dtype, to, count, a.all, b.all);
     }

@@ -10,33 +10,50 @@ typedef enum window_kind { BARTLETT, BLACKMAN, HAMMING, HANN, KAISER } window_ki
 
 enum { OPTION_COUNT = 4, PIECE = 512 };
 
-/* The modified Bessel function of order 0, by its power series. */
-static double bessel_i0(double x) {
-    double term = 1, sum = 1;
-    for (int k = 1; term > sum * 0x1p-54; k++) {
-        term *= x * x / (4.0 * k * k);
-        sum += term;
-    }
-    return sum;
-}
-
 /* The schema is (length[, periodic[, a[, b]]], options). */
 static double argument_or(const tl_call *call, int i, double absent) {
     return i < call->arg_count - OPTION_COUNT ? tl_arg_float(call, i) : absent;
 }
 
-/* `phase` goes from 0 to 1 across a symmetric window, and `wave` is cos(2 pi phase). */
-static double window_at(const tl_call *call, double phase, double wave) {
-    double offset = 2 * phase - 1;
+/* `count` points of a window from the one at `first`. A symmetric window spans `period` steps. */
+
+static void fill_bartlett(double *points, int64_t first, int64_t count, double period) {
+    int64_t steps = (int64_t)period, rising = TL_MAX(TL_MIN(steps / 2 + 1 - first, count), 0);
+    tl_progressions()->ramp(points, TL_FLOAT64, rising, 0, 2 / period, first);
+    tl_progressions()->ramp(points + rising, TL_FLOAT64, count - rising, 0, -2 / period,
+                            first + rising - steps);
+}
+
+static void fill_kaiser(double *points, int64_t first, int64_t count, double period, double beta) {
+    fill_bartlett(points, first, count, period);
+    for (int64_t i = 0; i < count; i++) points[i] = beta * sqrt(points[i] * (2 - points[i]));
+    double peak = beta;
+    tl_apply_in_place(TL_BESSEL_I0, &peak, 1);
+    tl_apply_in_place(TL_BESSEL_I0, points, count);
+    for (int64_t i = 0; i < count; i++) points[i] /= peak;
+}
+
+/* a - b cos(angle) + c cos(2 angle). */
+static void fill_cosines(double *points, int64_t first, int64_t count, double period, double a,
+                         double b, double c) {
+    tl_progressions()->ramp(points, TL_FLOAT64, count, 0, 2 * M_PI / period, first);
+    tl_apply_in_place(TL_COS, points, count);
+    for (int64_t i = 0; i < count; i++)
+        points[i] = a - b * points[i] + c * (2 * points[i] * points[i] - 1);
+}
+
+static void fill_window(const tl_call *call, double *points, int64_t first, int64_t count,
+                        double period) {
     switch ((window_kind)call->op->variant) {
-    case BARTLETT: return 1 - fabs(offset);
-    case BLACKMAN: return 0.42 - 0.5 * wave + 0.08 * (2 * wave * wave - 1);
-    case HAMMING: return argument_or(call, 2, 0.54) - argument_or(call, 3, 0.46) * wave;
-    case HANN: return 0.5 - 0.5 * wave;
-    case KAISER: break;
+    case BARTLETT: fill_bartlett(points, first, count, period); break;
+    case BLACKMAN: fill_cosines(points, first, count, period, 0.42, 0.5, 0.08); break;
+    case HAMMING:
+        fill_cosines(points, first, count, period, argument_or(call, 2, 0.54),
+                     argument_or(call, 3, 0.46), 0);
+        break;
+    case HANN: fill_cosines(points, first, count, period, 0.5, 0.5, 0); break;
+    case KAISER: fill_kaiser(points, first, count, period, argument_or(call, 2, 12)); break;
     }
-    double beta = argument_or(call, 2, 12);
-    return bessel_i0(beta * sqrt(1 - offset * offset)) / bessel_i0(beta);
 }
 
 static tl_status plan_window(tl_call *call) {
@@ -56,10 +73,8 @@ static tl_status run_window(tl_call *call) {
     for (int64_t at = 0; at < length; at += PIECE) {
         double piece[PIECE];
         int64_t count = TL_MIN(length - at, PIECE);
-        tl_progressions()->ramp(piece, TL_FLOAT64, count, 0, 2 * M_PI / period, at);
-        tl_apply_in_place(TL_COS, piece, count);
-        for (int64_t i = 0; i < count; i++)
-            piece[i] = length == 1 ? 1 : window_at(call, (double)(at + i) / period, piece[i]);
+        if (length == 1) piece[0] = 1;
+        else fill_window(call, piece, at, count, period);
         tl_caster()->run(result->data + at * tl_dtype_size(dtype), dtype, piece, TL_FLOAT64, count);
     }
     return TL_OK;
