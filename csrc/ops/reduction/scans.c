@@ -2,32 +2,21 @@
 #include <complex.h>
 #include <math.h>
 
+#include "kernels/move.h"
 #include "ops/reduction/lines.h"
 #include "ops/reduction/reduce.h"
-#include "values/copy.h"
 
 typedef enum scan_kind { SUM, PRODUCT, LOG_SUM, LARGEST, SMALLEST } scan_kind;
 
-enum { GRAIN = 1 << 14, PIECE = 256 };
+enum { GRAIN = 1 << 14 };
 
 typedef struct scan_job {
     tl_lines lines;
     scan_kind kind;
-    tl_dtype dtype; /* of the arithmetic's arrays */
+    tl_dtype dtype; /* of `out`, which an input of another dtype is first converted into */
     const tl_tensor *in, *out;
     int64_t *positions;
 } scan_job;
-
-/* Consecutive elements of a line, and what the elements before them came to. */
-typedef struct piece {
-    const void *in;
-    void *out;
-    int64_t count, step;
-    double complex total;
-    int64_t integer_total;
-    int64_t first, best; /* indices in the line */
-    int64_t *positions;  /* of the line */
-} piece;
 
 static double log_add(double a, double b) {
     if (a == b) return a + M_LN2; /* equal infinities have no difference */
@@ -39,101 +28,11 @@ static double complex complex_log_add(double complex a, double complex b) {
     return creal(low) == -INFINITY ? high : high + clog(1 + cexp(low - high));
 }
 
-/* Stores `total`, of type `Total`, after `update` has taken in each element `x` of the piece. */
-#define SCAN(Element, Total, carried, update)                                                      \
-    do {                                                                                           \
-        Total total = (Total)(carried);                                                            \
-        for (int64_t i = 0, count = part->count, step = part->step; i < count; i++) {              \
-            Element x = ((const Element *)part->in)[i * step];                                     \
-            total = (update);                                                                      \
-            ((Element *)part->out)[i * step] = (Element)total;                                     \
-        }                                                                                          \
-        (carried) = total;                                                                         \
-    } while (0)
-
-static void accumulate(const scan_job *job, piece *part) {
-    bool adds = job->kind == SUM;
-    if (job->kind == LOG_SUM && job->dtype == TL_COMPLEX128)
-        SCAN(double complex, double complex, part->total, complex_log_add(total, x));
-    else if (job->kind == LOG_SUM) SCAN(double, double, part->total, log_add(total, x));
-    else if (job->dtype == TL_FLOAT32)
-        SCAN(float, double, part->total, adds ? total + x : total *x);
-    else if (job->dtype == TL_FLOAT64)
-        SCAN(double, double, part->total, adds ? total + x : total *x);
-    else if (job->dtype == TL_INT64)
-        SCAN(int64_t, int64_t, part->integer_total,
-             adds ? tl_wrapping_add(total, x) : tl_wrapping_mul(total, x));
-    else SCAN(double complex, double complex, part->total, adds ? total + x : total *x);
-}
-
-/* Notes the position of the leader so far, and returns whether element `i` is that. */
-static bool leads(const scan_job *job, piece *part, int64_t i, bool wins) {
-    int64_t index = part->first + i;
-    if (wins || index == 0) part->best = index;
-    part->positions[index * job->lines.inner] = part->best;
-    return part->best == index;
-}
-
-/* Of equals the last wins, and so does the last NaN. */
-static void follow_extreme(const scan_job *job, piece *part) {
-    bool largest = job->kind == LARGEST;
-    if (job->dtype == TL_FLOAT64)
-        SCAN(double, double, part->total,
-             leads(job, part, i, isnan(x) || (largest ? x >= total : x <= total)) ? x : total);
-    else
-        SCAN(int64_t, int64_t, part->integer_total,
-             leads(job, part, i, largest ? x >= total : x <= total) ? x : total);
-}
-
-static void convert(void *to, tl_dtype to_dtype, int64_t to_step, const void *from,
-                    tl_dtype from_dtype, int64_t from_step, int64_t count) {
-    tl_layout layouts[2];
-    tl_contiguous_layout(&layouts[0], to_dtype, 1, &count);
-    tl_contiguous_layout(&layouts[1], from_dtype, 1, &count);
-    layouts[0].strides[0] = to_step;
-    layouts[1].strides[0] = from_step;
-    tl_copy_elements(&layouts[0], to, &layouts[1], from);
-}
-
-/* A line of another dtype than the arithmetic's is converted a piece at a time. */
-static void scan_line(const scan_job *job, int64_t start) {
-    tl_dtype given = job->in->layout.dtype, wanted = job->out->layout.dtype;
-    int64_t length = job->lines.length, step = job->lines.inner;
-    const char *in = job->in->data + start * tl_dtype_size(given);
-    char *out = job->out->data + start * tl_dtype_size(wanted);
-    void (*scan)(const scan_job *, piece *) = job->kind >= LARGEST ? follow_extreme : accumulate;
-    piece part = {in,
-                  out,
-                  length,
-                  step,
-                  .total = job->kind == LOG_SUM ? -INFINITY : (double)(job->kind == PRODUCT),
-                  .integer_total = job->kind == PRODUCT,
-                  .positions = job->positions ? job->positions + start : NULL};
-    if (given == job->dtype && wanted == job->dtype) {
-        scan(job, &part);
-        return;
-    }
-    tl_element staged[PIECE], converted[PIECE];
-    part.in = part.out = converted;
-    part.step = 1;
-    for (; part.first < length; part.first += PIECE) {
-        part.count = TL_MIN(length - part.first, PIECE);
-        const char *from = in + part.first * step * tl_dtype_size(given);
-        char *to = out + part.first * step * tl_dtype_size(wanted);
-        convert(staged, wanted, 1, from, given, step, part.count);
-        convert(converted, job->dtype, 1, staged, wanted, 1, part.count);
-        scan(job, &part);
-        convert(to, wanted, step, converted, job->dtype, 1, part.count);
-    }
-}
-
 /* One line is a chain of operations that each wait for the last, so several advance together:
  * `width` lines that start `gap` apart. `update` takes element `x`, number `i` of line `c`, into
- * `total`. */
+ * `total`. `in` may be `out`. */
 #define SCAN_TOGETHER(Element, Total, first, update)                                               \
     do {                                                                                           \
-        const Element *in = (const Element *)job->in->data + start;                                \
-        Element *out = (Element *)job->out->data + start;                                          \
         Total totals[MOST];                                                                        \
         for (int64_t c = 0; c < width; c++) totals[c] = (first);                                   \
         for (int64_t i = 0; i < length; i++)                                                       \
@@ -146,53 +45,110 @@ static void scan_line(const scan_job *job, int64_t start) {
             }                                                                                      \
     } while (0)
 
-/* Notes the position too. */
+#define ARITHMETIC(Element, Total)                                                                 \
+    if (job->kind == SUM) SCAN_TOGETHER(Element, Total, 0, total + (Total)x);                      \
+    if (job->kind == PRODUCT) SCAN_TOGETHER(Element, Total, 1, total *(Total)x);
+
+/* Notes the position too. Of equals the last wins, and so does the last NaN. */
 #define LEADER(wins)                                                                               \
     (TL_UNLIKELY(isnan((double)x) || (wins)) ? (positions[at] = leaders[c] = i, x)                 \
                                              : (positions[at] = leaders[c], total))
 
-#define SCAN_OF(name, Element, Total, most)                                                        \
-    static inline void name(const scan_job *job, int64_t start, int64_t width, int64_t gap) {      \
-        enum { MOST = (most) };                                                                    \
-        const int64_t length = job->lines.length, step = job->lines.inner;                         \
-        if (job->kind <= PRODUCT) {                                                                \
-            if (job->kind == SUM) SCAN_TOGETHER(Element, Total, 0, total + (Total)x);              \
-            else SCAN_TOGETHER(Element, Total, 1, total *(Total)x);                                \
-            return;                                                                                \
-        }                                                                                          \
+#define ORDERED(Element, Total)                                                                    \
+    ARITHMETIC(Element, Total)                                                                     \
+    if (job->kind >= LARGEST) {                                                                    \
         int64_t leaders[MOST] = {0}, *positions = job->positions + start;                          \
         if (job->kind == LARGEST)                                                                  \
             SCAN_TOGETHER(Element, Element, in[c * gap], LEADER(x >= total));                      \
         else SCAN_TOGETHER(Element, Element, in[c * gap], LEADER(x <= total));                     \
     }
 
+#define LOGARITHMS(Element, Total)                                                                 \
+    SCAN_TOGETHER(Element, Total, -INFINITY,                                                       \
+                  _Generic(x, double                                                               \
+                           : log_add, default                                                      \
+                           : complex_log_add)(total, x));
+
+#define SCAN_OF(name, KINDS, Element, Total, most, width_, step_, gap_)                            \
+    static void name(const scan_job *job, const void *from, int64_t start, int64_t lines) {        \
+        enum { MOST = (most) };                                                                    \
+        const int64_t length = job->lines.length, width = (width_), step = (step_), gap = (gap_);  \
+        const Element *in = (const Element *)from + start;                                         \
+        Element *out = (Element *)job->out->data + start;                                          \
+        (void)lines;                                                                               \
+        KINDS(Element, Total)                                                                      \
+    }
+
 /* The totals of a few rows stay in registers. */
 enum { ROWS = 4 };
-#define SCANS_OF(name, Element, Total)                                                             \
-    SCAN_OF(name##_rows, Element, Total, ROWS)                                                     \
-    SCAN_OF(name##_columns, Element, Total, TL_MAX_COLUMNS)                                        \
-    static void name(const scan_job *job, int64_t start, int64_t width) {                          \
-        if (job->lines.inner == 1) name##_rows(job, start, ROWS, job->lines.length);               \
-        else name##_columns(job, start, width, 1);                                                 \
+typedef void scan_fn(const scan_job *job, const void *from, int64_t start, int64_t lines);
+typedef struct scanners {
+    scan_fn *row, *rows, *columns;
+} scanners;
+
+#define SCANNERS(name, ...)                                                                        \
+    SCAN_OF(name##_row, __VA_ARGS__, 1, 1, 1, 0)                                                   \
+    SCAN_OF(name##_rows, __VA_ARGS__, ROWS, ROWS, 1, length)                                       \
+    SCAN_OF(name##_columns, __VA_ARGS__, TL_MAX_COLUMNS, lines, job->lines.inner, 1)               \
+    static const scanners name = {name##_row, name##_rows, name##_columns};
+SCANNERS(of_floats, ORDERED, float, double)
+SCANNERS(of_doubles, ORDERED, double, double)
+SCANNERS(of_integers, ORDERED, int64_t, uint64_t)
+SCANNERS(of_complex_floats, ARITHMETIC, float complex, double complex)
+SCANNERS(of_complex_doubles, ARITHMETIC, double complex, double complex)
+SCANNERS(of_logarithms, LOGARITHMS, double, double)
+SCANNERS(of_complex_logarithms, LOGARITHMS, double complex, double complex)
+
+/* An addition of integers leaves no wait to fill, so one row at a time streams best. */
+static void add_integer_rows(const scan_job *job, const void *from, int64_t start, int64_t lines) {
+    const int64_t length = job->lines.length;
+    const uint64_t *in = (const uint64_t *)from + start;
+    uint64_t *out = (uint64_t *)job->out->data + start;
+    for (; lines > 0; lines--, in += length, out += length) {
+        uint64_t total = 0;
+        _Pragma("GCC unroll 8") for (int64_t i = 0; i < length; i++) out[i] = total += in[i];
     }
-SCANS_OF(scan_floats, float, double)
-SCANS_OF(scan_doubles, double, double)
-SCANS_OF(scan_integers, int64_t, uint64_t)
+}
+static const scanners of_integer_sums = {add_integer_rows, add_integer_rows, of_integers_columns};
+
+static const scanners *scanners_for(const scan_job *job) {
+    if (job->kind == LOG_SUM)
+        return job->dtype == TL_FLOAT64 ? &of_logarithms : &of_complex_logarithms;
+    switch (job->dtype) {
+    case TL_FLOAT32: return &of_floats;
+    case TL_FLOAT64: return &of_doubles;
+    case TL_COMPLEX64: return &of_complex_floats;
+    case TL_COMPLEX128: return &of_complex_doubles;
+    default: return job->kind == SUM ? &of_integer_sums : &of_integers;
+    }
+}
+
+static void convert_lines(const scan_job *job, int64_t start, int64_t width) {
+    tl_dtype given = job->in->layout.dtype;
+    bool one_run = width >= job->lines.inner;
+    int64_t runs = one_run ? 1 : job->lines.length,
+            count = one_run ? width * job->lines.length : width;
+    for (int64_t k = 0; k < runs; k++) {
+        int64_t at = start + k * job->lines.inner;
+        tl_caster()->run(job->out->data + at * tl_dtype_size(job->dtype), job->dtype,
+                         job->in->data + at * tl_dtype_size(given), given, count);
+    }
+}
 
 static void scan_lines(void *context, int64_t begin, int64_t end) {
     const scan_job *job = context;
-    tl_dtype dtype = job->in->layout.dtype;
-    bool is_plain = job->kind != LOG_SUM && dtype == job->out->layout.dtype &&
-                    (dtype == TL_FLOAT32 || dtype == TL_FLOAT64 || dtype == TL_INT64);
+    const scanners *scan = scanners_for(job);
+    bool converts = job->in->layout.dtype != job->dtype;
     for (int64_t width; begin < end; begin += width) {
         int64_t start = tl_line_start(job->lines, begin);
-        width = job->lines.inner > 1 ? tl_neighbouring_lines(job->lines, begin, end) : ROWS;
-        if (!is_plain || width > end - begin) {
-            width = 1;
-            scan_line(job, start);
-        } else if (dtype == TL_FLOAT32) scan_floats(job, start, width);
-        else if (dtype == TL_FLOAT64) scan_doubles(job, start, width);
-        else scan_integers(job, start, width);
+        bool are_columns = job->lines.inner > 1;
+        width = are_columns           ? tl_neighbouring_lines(job->lines, begin, end)
+                : end - begin >= ROWS ? ROWS
+                                      : 1;
+        if (converts) convert_lines(job, start, width);
+        (are_columns     ? scan->columns
+         : width == ROWS ? scan->rows
+                         : scan->row)(job, (converts ? job->out : job->in)->data, start, width);
     }
 }
 
@@ -214,7 +170,7 @@ static tl_status plan_scan(tl_call *call) {
     TL_NEW_PLAN(call, scan_job, job);
     *job = (scan_job){
         .lines = tl_lines_along(input, dim), .kind = kind, .dtype = tl_widest_dtype(dtype)};
-    if (kind <= PRODUCT && tl_dtype_computed(dtype) == TL_FLOAT32) job->dtype = TL_FLOAT32;
+    if (kind != LOG_SUM && tl_dtype_is_inexact(dtype)) job->dtype = tl_dtype_computed(dtype);
 
     for (int i = 0; i < call->result_count; i++)
         tl_contiguous_layout(tl_plan_result(call, i), i ? TL_INT64 : dtype, input->rank,
@@ -226,8 +182,12 @@ static tl_status plan_scan(tl_call *call) {
 static tl_status run_scan(tl_call *call) {
     scan_job job = *(scan_job *)call->plan;
     const tl_tensor *input = tl_arg_tensor(call, 0);
-    TL_TRY(tl_contiguous_as(call, input, input->layout.dtype, &job.in));
-    job.out = tl_result_tensor(call, 0);
+    tl_tensor *result = tl_result_tensor(call, 0);
+    /* Elements pass through the result's dtype. */
+    tl_dtype cast = result->layout.dtype == job.dtype ? input->layout.dtype : result->layout.dtype;
+    TL_TRY(tl_contiguous_as(call, input, cast, &job.in));
+    TL_TRY(tl_contiguous_result(call, result, job.dtype, &result));
+    job.out = result;
     if (job.kind >= LARGEST) job.positions = (int64_t *)tl_result_tensor(call, 1)->data;
     tl_for_lines(job.lines.count, job.lines.length, job.lines.inner > 1 ? 4 * GRAIN : GRAIN,
                  scan_lines, &job);
