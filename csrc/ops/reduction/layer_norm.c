@@ -2,17 +2,22 @@
 #include <float.h>
 #include <string.h>
 
+#include "kernels/move.h"
 #include "ops/reduction/normalization.h"
 
 /* A row's variant. The schemas start (input, shape, weight, bias, eps) and (input, shape, weight,
  * eps). */
 enum { LAYER, RMS };
 
+enum { STAGED = 4096 }; /* elements of a half type that are converted at a time */
+
 typedef struct layer_plan {
     int64_t rows, length;
     bool centered;
     tl_dtype dtype; /* of the arithmetic */
     bool in_place;  /* no array needs converting, and no statistics are wanted */
+    bool stages;    /* rows of a half type are converted as they are reached */
+    tl_dtype given;
 } layer_plan;
 
 typedef struct layer_job {
@@ -20,23 +25,42 @@ typedef struct layer_job {
     tl_normalization arrays;
 } layer_job;
 
+static inline void normalize_floats(const layer_job *job, int64_t row, float *out,
+                                    const float *in) {
+    const tl_normalization *arrays = &job->arrays;
+    int64_t length = job->plan->length;
+    float statistics[2], eps = (float)arrays->eps;
+    if (job->plan->centered)
+        tl_rows()->layer_norm(out, in, length, arrays->weight, arrays->bias, eps, statistics);
+    else tl_rows()->rms_norm(out, in, length, arrays->weight, eps, statistics);
+    if (arrays->means) ((float *)arrays->means)[row] = statistics[0];
+    if (arrays->scales) ((float *)arrays->scales)[row] = statistics[1];
+}
+
 static void normalize_rows(void *context, int64_t begin, int64_t end) {
     const layer_job *job = context;
     const tl_normalization *arrays = &job->arrays;
     int64_t length = job->plan->length;
     for (int64_t row = begin; row < end; row++) {
-        if (job->plan->dtype == TL_FLOAT64) {
+        if (job->plan->dtype == TL_FLOAT64)
             tl_normalize_doubles(arrays, row, length, job->plan->centered, 0, 1);
-            continue;
-        }
-        const float *in = (const float *)arrays->in + row * length;
-        float *out = (float *)arrays->out + row * length;
-        float statistics[2], eps = (float)arrays->eps;
-        if (job->plan->centered)
-            tl_rows()->layer_norm(out, in, length, arrays->weight, arrays->bias, eps, statistics);
-        else tl_rows()->rms_norm(out, in, length, arrays->weight, eps, statistics);
-        if (arrays->means) ((float *)arrays->means)[row] = statistics[0];
-        if (arrays->scales) ((float *)arrays->scales)[row] = statistics[1];
+        else
+            normalize_floats(job, row, (float *)arrays->out + row * length,
+                             (const float *)arrays->in + row * length);
+    }
+}
+
+static void normalize_half_rows(void *context, int64_t begin, int64_t end) {
+    const layer_job *job = context;
+    _Alignas(64) float staged[STAGED];
+    for (int64_t length = job->plan->length, count; begin < end; begin += count) {
+        count = TL_MIN(end - begin, STAGED / length);
+        tl_caster()->run(staged, TL_FLOAT32, (const uint16_t *)job->arrays.in + begin * length,
+                         job->plan->given, count * length);
+        for (int64_t k = 0; k < count; k++)
+            normalize_floats(job, begin + k, staged + k * length, staged + k * length);
+        tl_caster()->run((uint16_t *)job->arrays.out + begin * length, job->plan->given, staged,
+                         TL_FLOAT32, count * length);
     }
 }
 
@@ -94,6 +118,7 @@ static tl_status plan_layer_norm(tl_call *call) {
     *plan = (layer_plan){.rows = tl_size_product(input, 0, axis),
                          .length = tl_size_product(input, axis, input->rank),
                          .centered = centered,
+                         .given = input->dtype,
                          .dtype = tl_dtype_computed(input->dtype)};
     tl_layout *result = tl_plan_result(call, 0), statistics;
     tl_contiguous_layout(result, input->dtype, input->rank, input->sizes);
@@ -105,6 +130,7 @@ static tl_status plan_layer_norm(tl_call *call) {
     plan->in_place = call->result_count == 1 && is_ready(tl_arg_tensor(call, 0), plan->dtype) &&
                      is_ready(weight, plan->dtype) && is_ready(bias, plan->dtype) &&
                      tl_is_contiguous(result);
+    plan->stages = tl_dtype_is_half(input->dtype) && plan->length <= STAGED;
     return TL_OK;
 }
 
@@ -120,12 +146,14 @@ static tl_status run_layer_norm(tl_call *call) {
                       .out = tl_result_tensor(call, 0)->data,
                       .eps = eps}};
     if (!plan->in_place) {
-        TL_TRY(tl_contiguous_operands(call, plan->dtype, &job.arrays.in, &job.arrays.out));
+        TL_TRY(tl_contiguous_operands(call, plan->stages ? plan->given : plan->dtype,
+                                      &job.arrays.in, &job.arrays.out));
         TL_TRY(tl_prepare_normalization(call, plan->dtype, weight, bias, &job.arrays));
     }
     if (TL_UNLIKELY(plan->length == 0))
         tl_describe_empty_sets(&job.arrays, plan->dtype, plan->rows);
-    tl_for_lines(plan->rows, plan->length, TL_NORMALIZATION_GRAIN, normalize_rows, &job);
+    tl_for_lines(plan->rows, plan->length, TL_NORMALIZATION_GRAIN,
+                 plan->stages ? normalize_half_rows : normalize_rows, &job);
     return TL_OK;
 }
 
