@@ -12,20 +12,26 @@ typedef struct tl_folds {
     void (*sum)(const void *in, int64_t length, void *total);
     void (*sum_columns)(const tl_column_block *block, void *totals);
 
-    double (*product)(const void *in, int64_t length);
-    /* Leaves out the NaNs, and counts them. */
-    double (*sum_numbers)(const void *in, int64_t length, int64_t *nans);
+    void (*product)(const void *in, int64_t length, void *total);
+    void (*product_columns)(const tl_column_block *block, void *totals);
 
     /* A NaN wins, and of equals the first. `position` and `positions` may be NULL. */
     void (*extreme)(const void *in, int64_t length, bool smallest, void *value, int64_t *position);
     void (*extreme_columns)(const tl_column_block *block, bool smallest, void *values,
                             int64_t *positions);
+    /* The smallest element and then the largest, in one pass. */
+    void (*bounds)(const void *in, int64_t length, void *values);
 } tl_folds;
 
 typedef struct tl_fold_kernels {
     tl_folds by_dtype[TL_DTYPE_LIMIT];
-    /* Of (x - center)^2. */
-    double (*sum_of_squares)(const double *in, int64_t length, double center);
+    /* Sums of float64 elements' terms, other than TL_TERM_EXP, and for columns
+     * TL_TERM_SQUARED_DEVIATION. */
+    double (*sum_terms)(tl_term term, const double *in, int64_t length, double parameter);
+    void (*sum_column_terms)(tl_term term, const tl_column_block *block, double parameter,
+                             double *sums);
+    /* As in rows.h. */
+    void (*distances)(bool euclidean, const double *point, const tl_row_block *block, double *out);
     /* Of exp(x - shift), which also go to `exps` unless that is NULL. */
     double (*sum_of_exps)(const double *in, int64_t length, double shift, double *exps);
 } tl_fold_kernels;

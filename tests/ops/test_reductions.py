@@ -117,7 +117,7 @@ def test_vector_tails_ties_and_special_values(length):
     assert_expression(source, x=x.t().contiguous(), d=0)
 
 
-@pytest.mark.parametrize("shape", [(70_001, 3), (3, 70_001), (300, 700), (40, 9, 600)])
+@pytest.mark.parametrize("shape", [(70_001, 3), (3, 70_001), (300, 700), (40, 9, 600), (2000, 70)])
 def test_large_inputs_do_not_depend_on_the_thread_count(shape):
     source = "x.sum(d), x.max(d), x.var(d), x.logsumexp(d), (x > 0).sum(d), x.double().mean(d)"
     compiled, _ = compiled_expression(source, "x: Tensor, d: int")
@@ -213,3 +213,79 @@ def test_scans_of_several_pieces(dtype):
 def test_products_of_many_short_lines(dtype):
     x = (torch.rand(2, 600, 3) + 0.5).to(dtype)
     assert_expression("x.prod(0), x.prod(2), x.prod(0, dtype=torch.float32)", x=x)
+
+
+def side_by_side(dtype):
+    """Inputs and their dims, for each way that neighbouring lines are read and written."""
+    for length, width in (1, 40), (3, 1030), (12, 9), (13, 33), (70, 3), (131, 32), (70, 1061):
+        yield sample(length, width, dtype=dtype), [0]
+    yield sample(67, 200, dtype=dtype)[:, 1::3], [0]
+    yield sample(1100, 7, dtype=dtype), [1]
+    yield sample(1100, 67, dtype=dtype), [1]
+    yield sample(5, 3, 15, 70, dtype=dtype), [0, 2]
+    yield sample(3, 70, 50, dtype=dtype), [0, 2]
+    yield sample(9, 3, 300, dtype=dtype).permute(0, 2, 1), [0]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int8, *OTHER_DTYPES])
+def test_lines_side_by_side(dtype):
+    sources = ["x.sum(d), x.any(d[0]), x.count_nonzero(d)"]
+    if not dtype.is_complex:
+        sources += ["x.amax(d), x.amin(d), x.max(d[0]), x.min(d[0]), x.aminmax(dim=d[0])"]
+    if dtype.is_floating_point:
+        sources += ["x.mean(d), torch.var_mean(x, d, correction=0), x.norm(2, d), x.norm(1, d)"]
+    if dtype in (torch.float32, torch.float64):
+        sources += ["x.logsumexp(d), x.norm(3, d), x.norm(-0.5, d), (x / 9 + 1).prod(d[0])"]
+    if not dtype.is_floating_point and not dtype.is_complex:
+        sources += ["(x | 1).prod(d[0]), x.sum(d, dtype=torch.float64)"]
+    for x, dims in side_by_side(dtype):
+        if dtype in (torch.float16, torch.bfloat16):
+            x.copy_((x * 2).round() / 8)  # eighths add up exactly, in any order
+        assert_expression(", ".join(sources), x=x, d=dims)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_special_values_side_by_side(dtype):
+    source = (
+        "x.nansum(d), x.nanmean(d), x.amax(d), x.min(d[0]), x.aminmax(dim=d[0]), x.aminmax(), "
+        "x.norm(3, d), x.norm(-1, d), x.var(d, correction=0)"
+    )
+    for x, dims in side_by_side(dtype):
+        for special in torch.nan, torch.inf, -torch.inf, 0:
+            x[torch.rand(x.shape) < 0.01] = special
+        assert_expression(source, x=x, d=dims)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64, torch.int8])
+@pytest.mark.parametrize("length", [15, 16, 33, 129, 70_001])
+def test_both_extremes_anywhere_in_a_line(dtype, length):
+    for place in 0, length // 2, length - 1:
+        x = sample(length, dtype=dtype)
+        x[place], x[place - 1] = 120, -120
+        assert_expression("x.aminmax(), x.max(0), x.amin()", x=x)
+        if dtype.is_floating_point:
+            x[place] = torch.nan
+            assert_expression("x.aminmax(), x.max(0), x.amin()", x=x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, *WIDE_DTYPES])
+def test_scans_of_neighbouring_lines(dtype):
+    for shape in (7, 37), (5, 1030), (2, 6, 3):
+        x = sample(*shape, dtype=dtype)
+        assert_expression("x.cumsum(0), x.cumsum(1), x.cumprod(0), x[:, :9].cumprod(1)", x=x)
+        if not dtype.is_complex:
+            assert_expression("x.cummax(0), x.cummin(1), x.cumsum(1, dtype=torch.int16)", x=x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(9, 1000), (2, 4096), (2, 4097), (3, 0)])
+def test_half_rows_are_normalized_in_batches(dtype, shape):
+    source = "torch.native_layer_norm(x, w.shape, w, w, 1e-5)[0], torch.rms_norm(x, w.shape)"
+    for x in layouts(*shape, dtype=dtype):
+        assert_expression(source, x=x, w=sample(shape[1], dtype=dtype))
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (2, 1), (7, 37), (8, 1100), (150, 40), (4, 0)])
+def test_distances_between_all_pairs(shape):
+    for x in *layouts(*shape), sample(*shape, dtype=torch.float64):
+        assert_expression("torch.pdist(x), torch.pdist(x, 1.0), torch.pdist(x, 3.0)", x=x)

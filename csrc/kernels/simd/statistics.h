@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "kernels/rows.h"
+#include "kernels/columns.h"
 #include "kernels/simd/lanes.h"
 #include "kernels/simd/vmath.h"
 
@@ -17,21 +17,42 @@
         if (lanes) __VA_ARGS__;                                                                    \
     } while (0)
 
-/* What is summed, as a function of x and a center c. */
-typedef enum tl_term {
-    TL_TERM_VALUE,             /* x */
-    TL_TERM_MAGNITUDE,         /* |x| */
-    TL_TERM_SQUARE,            /* x^2 */
-    TL_TERM_SQUARED_DEVIATION, /* (x - c)^2 */
-    TL_TERM_EXP,               /* exp(x - c) */
-} tl_term;
+/* Runs the statement with `known` a constant equal to `term`, which has no parameter. */
+#define TL_WITH_TERM(term, ...)                                                                    \
+    switch (term) {                                                                                \
+        TL_TERM_CASE(TL_TERM_VALUE, __VA_ARGS__)                                                   \
+        TL_TERM_CASE(TL_TERM_MAGNITUDE, __VA_ARGS__)                                               \
+        TL_TERM_CASE(TL_TERM_SQUARE, __VA_ARGS__)                                                  \
+        TL_TERM_CASE(TL_TERM_NUMBER, __VA_ARGS__)                                                  \
+        TL_TERM_CASE(TL_TERM_IS_NAN, __VA_ARGS__)                                                  \
+    default: __builtin_unreachable();                                                              \
+    }
+#define TL_TERM_CASE(term, ...)                                                                    \
+    case term: {                                                                                   \
+        const tl_term known = term;                                                                \
+        __VA_ARGS__;                                                                               \
+    } break;
+
+/* The start of `rows` rows, whose elements have `size` bytes. */
+TL_INLINE const void *tl_rows_at(const tl_column_block *block, int64_t row, int64_t rows,
+                                 int64_t size) {
+    if (block->fetch) return block->fetch(block->source, row, rows);
+    return (const char *)block->data + row * block->stride * size;
+}
 
 TL_INLINE tl_vf tl_add_term(tl_term term, tl_vf sum, tl_vf x, tl_vf center) {
     if (term == TL_TERM_VALUE) return sum + x;
     if (term == TL_TERM_MAGNITUDE) return sum + tl_vf_abs(x);
     if (term == TL_TERM_SQUARE) return tl_vf_fma(x, x, sum);
+    if (term == TL_TERM_NUMBER) return sum + (tl_vf)((tl_vi)x & ~tl_vf_is_nan(x));
+    if (term == TL_TERM_IS_NAN) return sum + (tl_vf)((tl_vi)tl_vf_splat(1) & tl_vf_is_nan(x));
     tl_vf deviation = x - center;
     return term == TL_TERM_EXP ? sum + tl_vf_exp(deviation) : tl_vf_fma(deviation, deviation, sum);
+}
+
+/* The smaller or larger, and `best` of equals. A NaN wins, though not with its own bits. */
+TL_INLINE tl_vf tl_vf_better(bool smallest, tl_vf x, tl_vf best) {
+    return (tl_vf)((tl_vi)(smallest ? tl_vf_min(x, best) : tl_vf_max(x, best)) | tl_vf_is_nan(x));
 }
 
 /* Negation turns a search for the smallest into one for the largest. */
@@ -42,17 +63,6 @@ TL_INLINE tl_vf tl_negate_if(bool negate, tl_vf x) { return negate ? -x : x; }
 TL_INLINE bool tl_moments_are_sound(tl_moments moments, int64_t length) {
     double least = (moments.mean * moments.mean * 1e-6 + 1e-30) * (double)length;
     return moments.squares > least && moments.squares < INFINITY;
-}
-
-static inline tl_moments tl_moments_in_double(const float *in, int64_t length, int64_t stride) {
-    tl_moments moments = {0, 0};
-    for (int64_t i = 0; i < length; i++) moments.mean += in[i * stride];
-    moments.mean /= (double)length;
-    for (int64_t i = 0; i < length; i++) {
-        double deviation = in[i * stride] - moments.mean;
-        moments.squares += deviation * deviation;
-    }
-    return moments;
 }
 
 #endif

@@ -1,4 +1,6 @@
 /* Distances, similarities and covariances between sets of vectors. */
+#include "base/threads.h"
+#include "kernels/folds.h"
 #include "ops/shorthands.h"
 #include "values/promotion.h"
 
@@ -90,6 +92,32 @@ static tl_status run_cdist(tl_call *call) {
     return tl_return(call, result);
 }
 
+typedef struct pairs_job {
+    const tl_tensor *points, *distances; /* contiguous */
+    int64_t count, width;
+    bool euclidean;
+} pairs_job;
+
+static void measure_from(const pairs_job *job, int64_t i) {
+    tl_dtype dtype = job->points->layout.dtype;
+    int64_t size = tl_dtype_size(dtype);
+    const void *point = job->points->data + i * job->width * size;
+    tl_row_block later = {(const char *)point + job->width * size, job->width, job->width,
+                          job->count - 1 - i};
+    void *out = job->distances->data + (i * job->count - i * (i + 1) / 2) * size;
+    if (dtype == TL_FLOAT32) tl_rows()->distances(job->euclidean, point, &later, out);
+    else tl_fold()->distances(job->euclidean, point, &later, out);
+}
+
+/* An item is a point from each end, so that all are the same work. */
+static void measure_pairs(void *context, int64_t begin, int64_t end) {
+    const pairs_job *job = context;
+    for (int64_t i = begin; i < end; i++) {
+        measure_from(job, i);
+        if (job->count - 1 - i != i) measure_from(job, job->count - 1 - i);
+    }
+}
+
 static tl_status run_pdist(tl_call *call) {
     tl_value points = call->args[0];
     const tl_layout *layout = &points.tensor->layout;
@@ -98,6 +126,15 @@ static tl_status run_pdist(tl_call *call) {
     TL_REQUIRE(call, layout->rank == 2 && tl_checked_mul(count, count - 1, &pairs),
                "expected a matrix with not too many rows");
     tl_value result = tl_blank(call, layout->dtype, 1, (int64_t[]){pairs / 2});
+    double order = tl_arg_float(call, 1);
+    if (call->status == TL_OK && tl_numel(layout) > 0 && (order == 1 || order == 2)) {
+        enum { GRAIN = 1 << 16 };
+        pairs_job job = {NULL, result.tensor, count, layout->sizes[1], order == 2};
+        TL_TRY(tl_contiguous_as(call, points.tensor, layout->dtype, &job.points));
+        tl_stoppable_for(tl_ceil_div(count, 2), tl_ceil_div(GRAIN, tl_numel(layout)), measure_pairs,
+                         &job);
+        return tl_return(call, result);
+    }
     size_t mark = tl_mark(call);
     for (int64_t i = 1, at = 0; i < count && call->status == TL_OK; at += count - i, i++) {
         tl_value differences = tl_minus(call, tl_slice_along(call, points, 0, i, count),

@@ -57,7 +57,8 @@ const tl_derivative tl_reduction_derivatives[] = {
     {"max min median nanmedian",
      REDUCED "top = (self == r) | (isnan(self) & isnan(r)); self: " SHARED("g", "top")},
     {"amax amin", REDUCED "top = self == r; self: g / sum(top, d, true) * top"},
-    {"aminmax", TL_BY_PARTS},
+    {"aminmax", REDUCED "low = self == r; top = self == " KEPT("result1") ";"
+     "self: g / sum(low, d, true) * low + " KEPT("grad1") " / sum(top, d, true) * top"},
     {"max.dim min.dim median.dim nanmedian.dim mode kthvalue",
      DIMS PICKED(KEPT("grad"), KEPT("result1"))},
     {"logsumexp special_logsumexp", REDUCED "self: g * exp(self - r)"},

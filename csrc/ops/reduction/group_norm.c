@@ -92,10 +92,11 @@ static void pool_channels(const group_job *job, int64_t set) {
 static void rescale_pixels(void *context, int64_t begin, int64_t end) {
     const group_job *job = context;
     int64_t channels = job->plan.channels;
-    for (int64_t pixel = begin; pixel < end; pixel++) {
-        int64_t first = pixel / job->plan.positions * channels;
-        tl_rows()->rescale_each((float *)job->arrays.out + pixel * channels,
-                                (const float *)job->arrays.in + pixel * channels, channels,
+    for (int64_t count; begin < end; begin += count) {
+        int64_t sample = begin / job->plan.positions, first = sample * channels;
+        count = TL_MIN(end, (sample + 1) * job->plan.positions) - begin;
+        tl_rows()->rescale_each((float *)job->arrays.out + begin * channels,
+                                (const float *)job->arrays.in + begin * channels, channels, count,
                                 job->centers + first, job->factors + first, job->shifts + first);
     }
 }

@@ -33,7 +33,7 @@ static inline int64_t tl_neighbouring_lines(tl_lines lines, int64_t begin, int64
 static inline tl_column_block tl_column_block_at(const float *data, tl_lines lines, int64_t begin,
                                                  int64_t end) {
     return (tl_column_block){data + tl_line_start(lines, begin), lines.length, lines.inner,
-                             tl_neighbouring_lines(lines, begin, end)};
+                             .width = tl_neighbouring_lines(lines, begin, end)};
 }
 
 /* Covers `count` items of `size` elements each, on threads if they make more than two `grain`s of

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "kernels/folds.h"
+#include "kernels/move.h"
 #include "ops/reduction/reduce.h"
 
 /* A partial holds the largest element in `extra`, and in `real` the sum of exp(x - largest). That
@@ -62,18 +63,19 @@ static void finish_complex(const tl_reduction *reduction, const tl_partial *part
 
 static void fold_columns(const tl_reduction *reduction, const tl_column_block *block,
                          tl_line_results to) {
-    (void)reduction;
-    float *peaks = (float *)to.first;
+    float peaks[TL_MAX_COLUMNS];
     double sums[TL_MAX_COLUMNS];
     tl_columns()->extreme(block, false, peaks, NULL);
-    tl_columns()->sum_of_exps(block, peaks, sums);
+    tl_columns()->sums(TL_TERM_EXP, block, peaks, sums);
     for (int64_t c = 0; c < block->width; c++)
         if (isfinite(peaks[c])) peaks[c] += logf((float)sums[c]);
+    tl_caster()->run(to.first, reduction->request.dtypes[0], peaks, TL_FLOAT32, block->width);
 }
 
-static const tl_reducer OF_FLOATS = {TL_FLOAT32, fold_floats, merge, finish, fold_columns};
-static const tl_reducer OF_DOUBLES = {TL_FLOAT64, fold_doubles, merge, finish, NULL};
-static const tl_reducer OF_COMPLEX = {TL_COMPLEX128, fold_complex, merge, finish_complex, NULL};
+static const tl_reducer OF_FLOATS = {TL_FLOAT32, fold_floats, merge, finish,
+                                     .columns = fold_columns};
+static const tl_reducer OF_DOUBLES = {TL_FLOAT64, fold_doubles, merge, .finish = finish};
+static const tl_reducer OF_COMPLEX = {TL_COMPLEX128, fold_complex, merge, .finish = finish_complex};
 
 static tl_status plan_logsumexp(tl_call *call) {
     const tl_layout *input = tl_arg_layout(call, 0);

@@ -48,7 +48,7 @@ void tl_normalize_doubles(const tl_normalization *arrays, int64_t set, int64_t l
     double mean = 0;
     if (centered) tl_folds_of(TL_FLOAT64)->sum(in, length, &mean);
     mean /= (double)length;
-    double squares = tl_fold()->sum_of_squares(in, length, mean);
+    double squares = tl_fold()->sum_terms(TL_TERM_SQUARED_DEVIATION, in, length, mean);
     double scale = 1 / sqrt(squares / (double)length + arrays->eps);
     for (int64_t i = 0; i < length; i++) out[i] = (in[i] - mean) * scale;
     for (int64_t i = 0, parameter = first_parameter; (weight || bias) && i < length; parameter++) {

@@ -1,6 +1,7 @@
 #include "ops/reduction/reduce.h"
 
 #include "base/threads.h"
+#include "kernels/folds.h"
 #include "kernels/move.h"
 #include "values/copy.h"
 
@@ -11,11 +12,28 @@ enum {
     TILE = 16,          /* strided lines that advance together, to share cache lines */
     FEWEST_COLUMNS = 2, /* a single column is better gathered */
     COLUMN_GRAIN = 64,
-    LONGEST_TRANSPOSED = 24, /* rows that are better copied into columns, if there are enough */
+    LONGEST_TRANSPOSED = 24,     /* rows that are better copied into columns, if there are enough */
+    LONGEST_TRANSPOSED_RUN = 64, /* the same for lines in several runs */
     FEWEST_TRANSPOSED = 16,
+    MOST_SCATTERED = 256, /* results that are staged at a time */
+    BETWEEN_POLLS = 64 * CHUNK,
 };
 
 enum { INPUT, FIRST_RESULT, SECOND_RESULT, OPERAND_COUNT };
+
+double tl_sum_terms(tl_term term, tl_dtype dtype, const void *elements, int64_t count,
+                    double parameter) {
+    if (dtype == TL_FLOAT64) return tl_fold()->sum_terms(term, elements, count, parameter);
+    double sum;
+    tl_rows()->sums(term, &(tl_row_block){elements, count, 0, 1}, &sum);
+    return sum;
+}
+
+void tl_sum_column_terms(tl_term term, tl_dtype dtype, const tl_column_block *block,
+                         double parameter, double *sums) {
+    if (dtype == TL_FLOAT64) tl_fold()->sum_column_terms(term, block, parameter, sums);
+    else tl_columns()->sums(term, block, NULL, sums);
+}
 
 void tl_add_partials(const tl_reduction *reduction, tl_partial *partial, const tl_partial *next) {
     (void)reduction;
@@ -86,9 +104,8 @@ static void fold_run(void *context, char *const *data, const int64_t *steps, int
 /* Appends elements [begin, end) of the line that starts at `line`. */
 static void fold_range(const tl_reduction *reduction, char *line, int64_t begin, int64_t end,
                        tl_partial *partial) {
-    const int64_t between_polls = 64 * (int64_t)CHUNK;
     do {
-        int64_t next = begin + TL_MIN(end - begin, between_polls);
+        int64_t next = begin + TL_MIN(end - begin, BETWEEN_POLLS);
         tl_iterate_range(&reduction->elements, &line, begin, next, fold_run,
                          &(line_walk){reduction, partial});
         begin = next;
@@ -100,17 +117,99 @@ static tl_line_results results_of_line(char *const *data, const int64_t *steps, 
                              data[SECOND_RESULT] + line * steps[SECOND_RESULT]};
 }
 
+/* Copies `count` runs of `length` input elements to be contiguous, as the reducer reads them. */
+static void gather(const tl_reduction *reduction, void *to, const char *from, tl_plane plane,
+                   int64_t length, int64_t count) {
+    tl_dtype dtype = reduction->input_dtype;
+    int64_t size = tl_dtype_size(dtype), bytes = length * tl_dtype_size(reduction->reads);
+    if (dtype == reduction->reads) {
+        tl_mover(size)(to, (tl_plane){size, bytes}, from, plane, length, count);
+    } else if (plane.stride == size && length >= COLUMN_GRAIN) {
+        for (int64_t k = 0; k < count; k++)
+            tl_caster()->run((char *)to + k * bytes, reduction->reads, from + k * plane.row_stride,
+                             dtype, length);
+    } else {
+        tl_layout source, target;
+        tl_contiguous_layout(&target, reduction->reads, 2, (int64_t[]){count, length});
+        tl_contiguous_layout(&source, dtype, 2, target.sizes);
+        source.strides[0] = plane.row_stride / size;
+        source.strides[1] = plane.stride / size;
+        tl_copy_elements(&target, to, &source, from);
+    }
+}
+
+/* The source of a block of columns that are gathered. It holds rows [begin, end). */
+typedef struct column_stage {
+    const tl_reduction *reduction;
+    char *data;
+    int64_t width, row_bytes, begin, end;
+    _Alignas(64) char rows[TL_FETCHED_BYTES];
+} column_stage;
+
+static void stage_run(void *context, char *const *data, const int64_t *steps, int64_t count) {
+    column_stage *stage = context;
+    gather(stage->reduction, stage->rows + (stage->end - stage->begin) * stage->row_bytes, data[0],
+           (tl_plane){stage->reduction->lines.steps[0][INPUT], steps[0]}, stage->width, count);
+    stage->end += count;
+}
+
+static const void *fetch_rows(void *source, int64_t row, int64_t rows) {
+    column_stage *stage = source;
+    if (row < stage->begin || row + rows > stage->end) {
+        const tl_iterator *elements = &stage->reduction->elements;
+        /* Kernels step by powers of two, so no row is then gathered twice. */
+        int64_t room = rows;
+        while (2 * room * stage->row_bytes <= TL_FETCHED_BYTES) room *= 2;
+        stage->begin = stage->end = row;
+        tl_iterate_range(elements, &stage->data, row, TL_MIN(elements->count, row + room),
+                         stage_run, stage);
+    }
+    return stage->rows + (row - stage->begin) * stage->row_bytes;
+}
+
+static void reduce_block(const tl_reduction *reduction, char *data, int64_t width,
+                         tl_line_results to) {
+    int64_t size = tl_dtype_size(reduction->reads);
+    tl_column_block block = {data, reduction->elements.count,
+                             reduction->elements.steps[0][0] / size, .width = width};
+    column_stage stage;
+    if (reduction->gathers) {
+        stage.reduction = reduction;
+        stage.data = data;
+        stage.width = block.stride = width;
+        stage.row_bytes = width * size;
+        stage.begin = stage.end = 0;
+        block.fetch = fetch_rows;
+        block.source = &stage;
+    }
+    reduction->request.reducer->columns(reduction, &block, to);
+}
+
+static bool has_contiguous_results(const tl_reduction *reduction) {
+    return reduction->lines.steps[0][FIRST_RESULT] == tl_dtype_size(reduction->request.dtypes[0]);
+}
+
 /* The ways to reduce a row of lines, from the most particular to the most general. */
 
 static void reduce_columns(void *context, char *const *data, const int64_t *steps, int64_t count) {
     const tl_reduction *reduction = context;
-    for (int64_t at = 0; at < count; at += TL_MAX_COLUMNS) {
-        tl_column_block block = {.data = data[INPUT] + at * steps[INPUT],
-                                 .length = reduction->elements.count,
-                                 .stride = reduction->elements.steps[0][0] /
-                                           tl_dtype_size(reduction->input_dtype),
-                                 .width = TL_MIN(count - at, TL_MAX_COLUMNS)};
-        reduction->request.reducer->columns(reduction, &block, results_of_line(data, steps, at));
+    for (int64_t at = 0; at < count; at += reduction->width) {
+        int64_t width = TL_MIN(count - at, reduction->width);
+        char *first = data[INPUT] + at * steps[INPUT];
+        if (has_contiguous_results(reduction)) {
+            reduce_block(reduction, first, width, results_of_line(data, steps, at));
+            continue;
+        }
+        tl_element results[2][MOST_SCATTERED];
+        reduce_block(
+            reduction, first, width,
+            (tl_line_results){(char *)results[0], (char *)results[reduction->result_count - 1]});
+        for (int i = 0; i < reduction->result_count; i++) {
+            int64_t size = tl_dtype_size(reduction->request.dtypes[i]),
+                    step = steps[FIRST_RESULT + i];
+            tl_mover(size)(data[FIRST_RESULT + i] + at * step, (tl_plane){step, 0},
+                           (char *)results[i], (tl_plane){size, 0}, width, 1);
+        }
     }
 }
 
@@ -118,6 +217,16 @@ static void reduce_whole_lines(void *context, char *const *data, const int64_t *
                                int64_t count) {
     const tl_reduction *reduction = context;
     const tl_reducer *reducer = reduction->request.reducer;
+    if (count > 1 && reducer->rows && reduction->elements.count &&
+        has_contiguous_results(reduction)) {
+        for (int64_t at = 0; at < count; at += TL_MAX_COLUMNS) {
+            tl_row_block block = {data[INPUT] + at * steps[INPUT], reduction->elements.count,
+                                  steps[INPUT] / tl_dtype_size(reduction->reads),
+                                  TL_MIN(count - at, TL_MAX_COLUMNS)};
+            reducer->rows(reduction, &block, results_of_line(data, steps, at));
+        }
+        return;
+    }
     for (int64_t line = 0; line < count; line++) {
         tl_partial partial = {.count = reduction->elements.count};
         if (partial.count) reducer->fold(reduction, data[INPUT] + line * steps[INPUT], &partial);
@@ -125,31 +234,21 @@ static void reduce_whole_lines(void *context, char *const *data, const int64_t *
     }
 }
 
-/* Copies a batch of short lines at once, since a copy costs more to start than to do. As columns,
- * they fill vectors that they are too short for as rows. */
+/* Copies a batch of short lines at once, since a copy costs more to start than to do. */
 static void reduce_short_lines(void *context, char *const *data, const int64_t *steps,
                                int64_t count) {
     const tl_reduction *reduction = context;
-    const tl_reducer *reducer = reduction->request.reducer;
     int64_t length = reduction->elements.count, size = tl_dtype_size(reduction->reads);
     tl_element copies[BUFFER];
-    int64_t batch = TL_MIN((int64_t)sizeof copies / size / length, TL_MAX_COLUMNS);
+    int64_t batch = (int64_t)sizeof copies / size / length;
     for (int64_t at = 0; at < count; at += batch) {
-        int64_t width = TL_MIN(count - at, batch);
-        tl_layout source, target;
-        tl_contiguous_layout(&target, reduction->reads, 2, (int64_t[]){width, length});
-        tl_contiguous_layout(&source, reduction->input_dtype, 2, target.sizes);
-        source.strides[0] = steps[INPUT] / tl_dtype_size(source.dtype);
-        source.strides[1] = reduction->elements.steps[0][0] / tl_dtype_size(source.dtype);
-        if (reduction->transposes) tl_set_dim_order(&target, (int[]){1, 0});
-        tl_copy_elements(&target, copies, &source, data[INPUT] + at * steps[INPUT]);
+        int64_t lines = TL_MIN(count - at, batch);
+        gather(reduction, copies, data[INPUT] + at * steps[INPUT],
+               (tl_plane){reduction->elements.steps[0][0], steps[INPUT]}, length, lines);
         tl_line_results to = results_of_line(data, steps, at);
-        if (reduction->transposes)
-            reducer->columns(reduction, &(tl_column_block){copies, length, width, width}, to);
-        else
-            reduce_whole_lines(
-                context, (char *[]){copies->bytes, to.first, to.second},
-                (int64_t[]){length * size, steps[FIRST_RESULT], steps[SECOND_RESULT]}, width);
+        reduce_whole_lines(context, (char *[]){copies->bytes, to.first, to.second},
+                           (int64_t[]){length * size, steps[FIRST_RESULT], steps[SECOND_RESULT]},
+                           lines);
     }
 }
 
@@ -205,13 +304,30 @@ static void reduce_long_lines(void *context, char *const *data, const int64_t *s
     }
 }
 
-static bool has_column_kernel(const tl_reduction *reduction) {
+/* Lines are reduced side by side if they lie nearer to each other than their elements do, or if
+ * their runs are too short to fill vectors as rows. */
+static bool plan_columns(tl_reduction *reduction) {
     const tl_reduction_request *request = &reduction->request;
-    return request->reducer->columns &&
-           reads_in_place(reduction, tl_dtype_size(reduction->reads)) &&
-           reduction->lines.steps[0][FIRST_RESULT] == tl_dtype_size(request->dtypes[0]) &&
-           reduction->elements.rank == 1 && reduction->elements.count > 0 &&
-           reduction->elements.count <= INT32_MAX;
+    const tl_iterator *lines = &reduction->lines, *elements = &reduction->elements;
+    tl_dtype dtype = reduction->input_dtype, reads = reduction->reads;
+    if (!request->reducer->columns || (request->cast != dtype && request->cast != reads) ||
+        lines->sizes[0] < FEWEST_COLUMNS || elements->count == 0 || elements->count > INT32_MAX)
+        return false;
+    reduction->width = has_contiguous_results(reduction) ? TL_MAX_COLUMNS : MOST_SCATTERED;
+    reduction->gathers =
+        dtype != reads || elements->rank > 1 || lines->steps[0][INPUT] != tl_dtype_size(dtype);
+    if (reduction->gathers) {
+        int64_t rows = TL_PASS_ROWS, run = elements->sizes[0];
+        if (elements->count > BETWEEN_POLLS) return false;
+        if (tl_wrapping_abs(lines->steps[0][INPUT]) >= tl_wrapping_abs(elements->steps[0][0])) {
+            if (lines->sizes[0] < FEWEST_TRANSPOSED ||
+                run > (elements->rank > 1 ? LONGEST_TRANSPOSED_RUN : LONGEST_TRANSPOSED))
+                return false;
+            while (rows < run) rows *= 2;
+        }
+        reduction->width = TL_MIN(reduction->width, TL_FETCHED_BYTES / tl_dtype_size(reads) / rows);
+    }
+    return true;
 }
 
 static void choose_strategy(tl_reduction *reduction) {
@@ -222,13 +338,10 @@ static void choose_strategy(tl_reduction *reduction) {
     reduction->grain =
         reduction->lines.count * length < 2 * CHUNK ? TL_SERIAL : tl_ceil_div(CHUNK, length);
     reduction->chunks = 1;
-    int64_t neighbours = has_column_kernel(reduction) ? reduction->lines.sizes[0] : 0;
-    reduction->transposes = length <= LONGEST_TRANSPOSED && neighbours >= FEWEST_TRANSPOSED;
-    if (neighbours >= FEWEST_COLUMNS &&
-        reduction->lines.steps[0][INPUT] == tl_dtype_size(reduction->input_dtype)) {
+    if (plan_columns(reduction)) {
         reduction->reduce_lines = reduce_columns;
         reduction->grain = TL_MAX(reduction->grain, COLUMN_GRAIN);
-    } else if (length == 0 || (!reduction->transposes && one_run && length <= CHUNK &&
+    } else if (length == 0 || (one_run && length <= CHUNK &&
                                reads_in_place(reduction, reduction->elements.steps[0][0]))) {
         reduction->reduce_lines = reduce_whole_lines;
     } else if (one_run && one_cast && length <= BUFFER) {

@@ -40,6 +40,8 @@ typedef struct tl_reducer {
     /* Optional: all three steps for neighbouring lines with contiguous results. */
     void (*columns)(const tl_reduction *reduction, const tl_column_block *block,
                     tl_line_results to);
+    /* Optional: the same for at most TL_MAX_COLUMNS contiguous lines. */
+    void (*rows)(const tl_reduction *reduction, const tl_row_block *block, tl_line_results to);
 } tl_reducer;
 
 /* What an operator asks for. */
@@ -62,9 +64,10 @@ struct tl_reduction {
     tl_iterator lines;    /* over the input and the results */
     tl_iterator elements; /* over one line of the input */
     tl_row_fn *reduce_lines;
-    bool transposes; /* short rows are reduced as columns */
-    int64_t grain;   /* lines for a thread */
-    int64_t chunks;  /* above 1 if a line is shared among threads */
+    bool gathers;   /* columns cannot be read where they lie */
+    int64_t width;  /* columns at a time */
+    int64_t grain;  /* lines for a thread */
+    int64_t chunks; /* above 1 if a line is shared among threads */
 };
 
 /* Reduces argument 0. */
@@ -95,6 +98,12 @@ static inline void tl_store_complex(tl_dtype dtype, char *element, double real, 
     tl_store_real(part, element, real);
     if (part != dtype) tl_store_real(part, element + tl_dtype_size(part), imag);
 }
+
+/* Sums the terms of float32 or float64 elements. Only float64 has terms with a parameter. */
+double tl_sum_terms(tl_term term, tl_dtype dtype, const void *elements, int64_t count,
+                    double parameter);
+void tl_sum_column_terms(tl_term term, tl_dtype dtype, const tl_column_block *block,
+                         double parameter, double *sums);
 
 /* A merge that adds field to field. */
 void tl_add_partials(const tl_reduction *reduction, tl_partial *partial, const tl_partial *next);

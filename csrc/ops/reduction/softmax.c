@@ -64,8 +64,9 @@ static void double_columns(void *context, int64_t begin, int64_t end) {
             for (int64_t c = 0; c < width; c++) out[row + c] = in[row + c] - peaks[c];
             tl_apply_in_place(TL_EXP, out + row, width);
         }
-        tl_folds_of(TL_FLOAT64)
-            ->sum_columns(&(tl_column_block){out, job->lines.length, stride, width}, factors);
+        tl_fold()->sum_column_terms(
+            TL_TERM_VALUE, &(tl_column_block){out, job->lines.length, stride, .width = width}, 0,
+            factors);
         for (int64_t c = 0; c < width; c++)
             factors[c] = job->logarithm ? log(factors[c]) : 1 / factors[c];
         for (int64_t row = 0; row < span; row += stride)

@@ -8,7 +8,7 @@
 typedef enum total_kind { SUM, NANSUM, MEAN, NANMEAN, PRODUCT, COUNT, ANY, ALL } total_kind;
 
 /* A partial holds a total in `real` and `imag`, or in `integer`. Beside an inexact total, `integer`
- * counts the NaNs that were left out. */
+ * counts the NaNs that were left out of a mean. */
 
 static void sum_floats(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
     (void)reduction;
@@ -25,8 +25,10 @@ static void sum_inexact(const tl_reduction *reduction, const void *elements, tl_
 static bool skips_nan(total_kind kind) { return kind == NANSUM || kind == NANMEAN; }
 
 static void sum_numbers(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
-    partial->real =
-        tl_folds_of(reduction->reads)->sum_numbers(elements, partial->count, &partial->integer);
+    partial->real = tl_sum_terms(TL_TERM_NUMBER, reduction->reads, elements, partial->count, 0);
+    if (reduction->request.mode == NANMEAN)
+        partial->integer =
+            (int64_t)tl_sum_terms(TL_TERM_IS_NAN, reduction->reads, elements, partial->count, 0);
 }
 
 static void sum_integers(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
@@ -67,16 +69,39 @@ static void sum_integer_columns(const tl_reduction *reduction, const tl_column_b
     tl_caster()->run(to.first, reduction->request.dtypes[0], sums, TL_INT64, block->width);
 }
 
+static void store_sums(const tl_reduction *reduction, double *sums, int64_t count, int64_t length,
+                       tl_line_results to) {
+    int64_t parts = tl_dtype_is_complex(reduction->reads) ? 2 : 1;
+    if (reduction->request.mode == MEAN)
+        for (int64_t i = 0; i < count * parts; i++) sums[i] /= (double)length;
+    tl_caster()->run(to.first, reduction->request.dtypes[0], sums,
+                     tl_widest_dtype(reduction->reads), count);
+}
+
+static void sum_float_rows(const tl_reduction *reduction, const tl_row_block *block,
+                           tl_line_results to) {
+    double sums[TL_MAX_COLUMNS];
+    tl_rows()->sums(TL_TERM_VALUE, block, sums);
+    store_sums(reduction, sums, block->count, block->length, to);
+}
+
 static void sum_inexact_columns(const tl_reduction *reduction, const tl_column_block *block,
                                 tl_line_results to) {
-    double sums[2 * TL_MAX_COLUMNS];
-    tl_dtype dtype = reduction->input_dtype, widest = tl_widest_dtype(dtype);
-    if (dtype == TL_FLOAT32) tl_columns()->sum(block, sums);
-    else tl_folds_of(dtype)->sum_columns(block, sums);
-    int64_t count = block->width * (tl_dtype_is_complex(dtype) ? 2 : 1);
-    for (int64_t c = 0; reduction->request.mode == MEAN && c < count; c++)
-        sums[c] /= (double)block->length;
-    tl_caster()->run(to.first, reduction->request.dtypes[0], sums, widest, block->width);
+    double sums[2 * TL_MAX_COLUMNS], *nans = sums + TL_MAX_COLUMNS;
+    tl_dtype dtype = reduction->reads;
+    total_kind kind = (total_kind)reduction->request.mode;
+    if (dtype == TL_COMPLEX128) {
+        tl_folds_of(dtype)->sum_columns(block, sums);
+    } else if (dtype == TL_COMPLEX64 || tl_dtype_is_half(dtype)) {
+        tl_columns()->sums_of_dtype(dtype, block, sums);
+    } else {
+        tl_sum_column_terms(skips_nan(kind) ? TL_TERM_NUMBER : TL_TERM_VALUE, dtype, block, 0,
+                            sums);
+        if (kind == NANMEAN) tl_sum_column_terms(TL_TERM_IS_NAN, dtype, block, 0, nans);
+        for (int64_t c = 0; kind == NANMEAN && c < block->width; c++)
+            sums[c] /= (double)block->length - nans[c];
+    }
+    store_sums(reduction, sums, block->width, block->length, to);
 }
 
 static void multiply_partials(const tl_reduction *reduction, tl_partial *partial,
@@ -91,38 +116,32 @@ static void multiply_partials(const tl_reduction *reduction, tl_partial *partial
     partial->real = real;
 }
 
-static void multiply_elements(const tl_reduction *reduction, const void *elements,
-                              tl_partial *partial) {
-    tl_dtype dtype = reduction->reads;
-    const int64_t *integers = elements;
+static void multiply_complex(const tl_reduction *reduction, const void *elements,
+                             tl_partial *partial) {
     const double *x = elements;
-    tl_partial product = {.count = partial->count, .real = 1, .integer = 1};
-    for (int64_t i = 0; i < product.count; i++) {
-        if (dtype == TL_INT64) product.integer = tl_wrapping_mul(product.integer, integers[i]);
-        else
-            multiply_partials(reduction, &product,
-                              &(tl_partial){.real = x[2 * i], .imag = x[2 * i + 1]});
-    }
+    tl_partial product = {.count = partial->count, .real = 1};
+    for (int64_t i = 0; i < product.count; i++)
+        multiply_partials(reduction, &product,
+                          &(tl_partial){.real = x[2 * i], .imag = x[2 * i + 1]});
     *partial = product;
 }
 
 static void multiply_reals(const tl_reduction *reduction, const void *elements,
                            tl_partial *partial) {
-    partial->real = tl_folds_of(reduction->reads)->product(elements, partial->count);
+    tl_folds_of(reduction->reads)
+        ->product(elements, partial->count,
+                  reduction->reads == TL_INT64 ? (void *)&partial->integer : &partial->real);
 }
 
-static void multiply_real_columns(const tl_reduction *reduction, const tl_column_block *block,
-                                  tl_line_results to) {
-    double products[TL_MAX_COLUMNS], row[TL_MAX_COLUMNS];
-    tl_dtype dtype = reduction->input_dtype;
-    tl_caster()->run(products, TL_FLOAT64, block->data, dtype, block->width);
-    for (int64_t i = 1; i < block->length; i++) {
-        tl_caster()->run(row, TL_FLOAT64,
-                         (const char *)block->data + i * block->stride * tl_dtype_size(dtype),
-                         dtype, block->width);
-        for (int64_t c = 0; c < block->width; c++) products[c] *= row[c];
-    }
-    tl_caster()->run(to.first, reduction->request.dtypes[0], products, TL_FLOAT64, block->width);
+static void multiply_columns(const tl_reduction *reduction, const tl_column_block *block,
+                             tl_line_results to) {
+    union {
+        double reals[TL_MAX_COLUMNS];
+        int64_t integers[TL_MAX_COLUMNS];
+    } products;
+    tl_folds_of(reduction->reads)->product_columns(block, &products);
+    tl_caster()->run(to.first, reduction->request.dtypes[0], &products,
+                     tl_widest_dtype(reduction->reads), block->width);
 }
 
 static void finish_product(const tl_reduction *reduction, const tl_partial *partial,
@@ -131,26 +150,26 @@ static void finish_product(const tl_reduction *reduction, const tl_partial *part
                      partial->imag);
 }
 
-static const tl_reducer FLOAT_SUM = {TL_FLOAT32, sum_floats, tl_add_partials, finish_sum,
-                                     sum_inexact_columns};
+static const tl_reducer FLOAT_SUM = {TL_FLOAT32, sum_floats,          tl_add_partials,
+                                     finish_sum, sum_inexact_columns, sum_float_rows};
 static const tl_reducer INEXACT_SUM = {TL_AS_CAST, sum_inexact, tl_add_partials, finish_sum,
-                                       sum_inexact_columns};
+                                       .columns = sum_inexact_columns};
 static const tl_reducer INTEGER_SUM = {TL_AS_CAST, sum_integers, tl_add_partials, finish_integer,
-                                       sum_integer_columns};
-static const tl_reducer UNSIGNED_SUM = {TL_INT64, sum_integers, tl_add_partials, finish_integer,
-                                        NULL};
+                                       .columns = sum_integer_columns};
+static const tl_reducer UNSIGNED_SUM = {TL_INT64, sum_integers, tl_add_partials,
+                                        .finish = finish_integer};
 static const tl_reducer FLOAT_NUMBER_SUM = {TL_FLOAT32, sum_numbers, tl_add_partials, finish_sum,
-                                            NULL};
+                                            .columns = sum_inexact_columns};
 static const tl_reducer DOUBLE_NUMBER_SUM = {TL_FLOAT64, sum_numbers, tl_add_partials, finish_sum,
-                                             NULL};
+                                             .columns = sum_inexact_columns};
 static const tl_reducer FLOAT_PRODUCT = {TL_FLOAT32, multiply_reals, multiply_partials,
-                                         finish_product, multiply_real_columns};
+                                         finish_product, .columns = multiply_columns};
 static const tl_reducer DOUBLE_PRODUCT = {TL_FLOAT64, multiply_reals, multiply_partials,
-                                          finish_product, multiply_real_columns};
-static const tl_reducer COMPLEX_PRODUCT = {TL_COMPLEX128, multiply_elements, multiply_partials,
-                                           finish_product, NULL};
-static const tl_reducer INTEGER_PRODUCT = {TL_INT64, multiply_elements, multiply_partials,
-                                           finish_integer, NULL};
+                                          finish_product, .columns = multiply_columns};
+static const tl_reducer COMPLEX_PRODUCT = {TL_COMPLEX128, multiply_complex, multiply_partials,
+                                           .finish = finish_product};
+static const tl_reducer INTEGER_PRODUCT = {TL_INT64, multiply_reals, multiply_partials,
+                                           finish_integer, .columns = multiply_columns};
 
 static const tl_reducer *choose_reducer(total_kind kind, tl_dtype dtype) {
     bool is_double = dtype == TL_FLOAT64;

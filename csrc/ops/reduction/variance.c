@@ -60,14 +60,15 @@ static void column_moments(const tl_reduction *reduction, const tl_column_block 
         tl_partial partial = {
             .count = block->length, .real = moments[c].mean, .extra = moments[c].squares};
         finish(reduction, &partial, to);
-        to.first += sizeof(float);
-        to.second += sizeof(float);
+        to.first += tl_dtype_size(reduction->request.dtypes[0]);
+        to.second += tl_dtype_size(reduction->request.dtypes[1]);
     }
 }
 
-static const tl_reducer FLOAT_MOMENTS = {TL_FLOAT32, float_moments, merge, finish, column_moments};
-static const tl_reducer DOUBLE_MOMENTS = {TL_FLOAT64, double_moments, merge, finish, NULL};
-static const tl_reducer COMPLEX_MOMENTS = {TL_COMPLEX128, double_moments, merge, finish, NULL};
+static const tl_reducer FLOAT_MOMENTS = {TL_FLOAT32, float_moments, merge, finish,
+                                         .columns = column_moments};
+static const tl_reducer DOUBLE_MOMENTS = {TL_FLOAT64, double_moments, merge, .finish = finish};
+static const tl_reducer COMPLEX_MOMENTS = {TL_COMPLEX128, double_moments, merge, .finish = finish};
 
 /* The schema is (self, unbiased) or (self, dim, unbiased or correction, keepdim). */
 static tl_status plan_variance(tl_call *call) {

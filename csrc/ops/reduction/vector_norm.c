@@ -1,6 +1,8 @@
 /* Vector norms of any order, and what is built directly on them. */
 #include <math.h>
 
+#include "kernels/apply.h"
+#include "kernels/move.h"
 #include "ops/reduction/reduce.h"
 #include "ops/shorthands.h"
 
@@ -29,41 +31,67 @@ static void fold_powers(const tl_reduction *reduction, const void *elements, tl_
     partial->real = total;
 }
 
-static void fold_squares(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
-    (void)reduction;
-    partial->real = tl_rows()->sum_of_squares(elements, partial->count);
+/* For a finite order other than 0. */
+static tl_term term_of(const tl_reduction *reduction) {
+    double order = reduction->request.parameter;
+    return order == 2 ? TL_TERM_SQUARE : order == 1 ? TL_TERM_MAGNITUDE : TL_TERM_POWER;
 }
 
-static void fold_magnitudes(const tl_reduction *reduction, const void *elements,
-                            tl_partial *partial) {
-    (void)reduction;
-    partial->real = tl_rows()->sum_of_magnitudes(elements, partial->count);
+static void fold_terms(const tl_reduction *reduction, const void *elements, tl_partial *partial) {
+    partial->real = tl_sum_terms(term_of(reduction), reduction->reads, elements, partial->count,
+                                 reduction->request.parameter);
 }
 
 static void merge(const tl_reduction *reduction, tl_partial *partial, const tl_partial *next) {
     partial->real = combine(reduction->request.parameter, partial->real, next->real);
 }
 
+static double root_of(double order, double total) {
+    if (order == 2) return sqrt(total);
+    return order == 0 || order == 1 || isinf(order) ? total : pow(total, 1 / order);
+}
+
 static void finish(const tl_reduction *reduction, const tl_partial *partial, tl_line_results to) {
-    double order = reduction->request.parameter, norm = partial->real;
-    if (order == 2) norm = sqrt(norm);
-    else if (order != 0 && order != 1 && !isinf(order)) norm = pow(norm, 1 / order);
-
-    tl_store_real(reduction->request.dtypes[0], to.first, norm);
+    tl_store_real(reduction->request.dtypes[0], to.first,
+                  root_of(reduction->request.parameter, partial->real));
 }
 
-static void column_lengths(const tl_reduction *reduction, const tl_column_block *block,
-                           tl_line_results to) {
-    (void)reduction;
+static void store_roots(const tl_reduction *reduction, double *sums, int64_t count,
+                        tl_line_results to) {
+    double order = reduction->request.parameter;
+    if (order == 2) tl_apply_in_place(TL_SQRT, sums, count);
+    else
+        for (int64_t i = 0; i < count; i++) sums[i] = root_of(order, sums[i]);
+    tl_caster()->run(to.first, reduction->request.dtypes[0], sums, TL_FLOAT64, count);
+}
+
+static void column_norms(const tl_reduction *reduction, const tl_column_block *block,
+                         tl_line_results to) {
     double sums[TL_MAX_COLUMNS];
-    tl_columns()->sum_of_squares(block, sums);
-    for (int64_t c = 0; c < block->width; c++) ((float *)to.first)[c] = sqrtf((float)sums[c]);
+    tl_sum_column_terms(term_of(reduction), reduction->reads, block, reduction->request.parameter,
+                        sums);
+    store_roots(reduction, sums, block->width, to);
 }
 
-static const tl_reducer FLOAT_LENGTH = {TL_FLOAT32, fold_squares, merge, finish, column_lengths};
-static const tl_reducer FLOAT_MAGNITUDE = {TL_FLOAT32, fold_magnitudes, merge, finish, NULL};
-static const tl_reducer REAL_NORM = {TL_FLOAT64, fold_powers, merge, finish, NULL};
-static const tl_reducer COMPLEX_NORM = {TL_COMPLEX128, fold_powers, merge, finish, NULL};
+static void row_norms(const tl_reduction *reduction, const tl_row_block *block,
+                      tl_line_results to) {
+    double sums[TL_MAX_COLUMNS];
+    tl_rows()->sums(term_of(reduction), block, sums);
+    store_roots(reduction, sums, block->count, to);
+}
+
+static const tl_reducer FLOAT_TERMS = {TL_FLOAT32, fold_terms,   merge,
+                                       finish,     column_norms, row_norms};
+static const tl_reducer DOUBLE_TERMS = {TL_FLOAT64, fold_terms, merge, finish,
+                                        .columns = column_norms};
+static const tl_reducer REAL_NORM = {TL_FLOAT64, fold_powers, merge, .finish = finish};
+static const tl_reducer COMPLEX_NORM = {TL_COMPLEX128, fold_powers, merge, .finish = finish};
+
+static const tl_reducer *choose_reducer(tl_dtype dtype, double order) {
+    if (tl_dtype_is_complex(dtype)) return &COMPLEX_NORM;
+    if (order == 0 || !isfinite(order)) return &REAL_NORM;
+    return dtype != TL_FLOAT64 && (order == 1 || order == 2) ? &FLOAT_TERMS : &DOUBLE_TERMS;
+}
 
 /* A row's variant. The schema is (self, order[, dim, keepdim][, dtype]). */
 enum { HAS_DTYPE = 1 };
@@ -80,18 +108,13 @@ static tl_status plan_norm(tl_call *call) {
                dtype == input || (tl_dtype_is_complex(dtype) == tl_dtype_is_complex(input) &&
                                   tl_dtype_size(dtype) > tl_dtype_size(input)),
                "dtype %s cannot hold the input's %s", tl_dtype_name(dtype), tl_dtype_name(input));
-    tl_reduction_request request = {.reducer =
-                                        tl_dtype_is_complex(dtype) ? &COMPLEX_NORM : &REAL_NORM,
+    double order = tl_arg_float_or(call, 1, 2);
+    tl_reduction_request request = {.reducer = choose_reducer(dtype, order),
                                     .cast = dtype,
                                     .dtypes = {tl_dtype_real(dtype)},
-                                    .parameter = tl_arg_float_or(call, 1, 2)};
-    if (request.parameter == 2 && tl_dtype_computed(dtype) == TL_FLOAT32)
-        request.reducer = &FLOAT_LENGTH;
-    if (request.parameter == 1 && tl_dtype_computed(dtype) == TL_FLOAT32)
-        request.reducer = &FLOAT_MAGNITUDE;
+                                    .parameter = order};
     TL_TRY(tl_arg_reduced_dims(call, call->arg_count > 3 ? 2 : 0, &request));
-    if (request.parameter < 0 || request.parameter == INFINITY)
-        TL_TRY(tl_check_lines_not_empty(call, request.dims));
+    if (order < 0 || order == INFINITY) TL_TRY(tl_check_lines_not_empty(call, request.dims));
     return tl_plan_reduction(call, &request);
 }
 
