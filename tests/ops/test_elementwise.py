@@ -387,7 +387,7 @@ def test_short_integers_over_their_range(dtype):
         "x ** 3",
         "torch.sub(x, y, alpha=77)",
         "torch.addcmul(x, x, y, value=5)",
-        *(f"x.to({other})" for other in (torch.bool, *INTEGERS)),
+        *(f"x.to({other})" for other in REALS),
     ]:
         assert_identical(source, x=x, y=y)
 

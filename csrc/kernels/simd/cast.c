@@ -5,6 +5,7 @@
 
 #include "base/checked.h"
 #include "kernels/move.h"
+#include "kernels/simd/dot.h"
 #include "kernels/simd/halves.h"
 
 enum { PIECE = 256 };
@@ -37,7 +38,6 @@ static inline uint64_t truncate_to_uint64(double x) {
 
 #define HUB(hub, type, as_int32, as_int64, as_uint64)                                              \
     CAST(hub##_from_bool, type, uint8_t, x != 0)                                                   \
-    CAST(hub##_from_uint8, type, uint8_t, x)                                                       \
     CAST(hub##_from_int8, type, int8_t, x)                                                         \
     CAST(hub##_from_int16, type, int16_t, x)                                                       \
     CAST(hub##_from_int32, type, int32_t, x)                                                       \
@@ -57,6 +57,19 @@ HUB(float64, double, TRUNCATE_TO_INT32(, x), tl_truncate_to_int(x), truncate_to_
 HUB(int64, int64_t, x, x, x)
 CAST(float32_to_uint8, uint8_t, float, TRUNCATE_TO_INT32(f, x))
 CAST(int64_to_uint8, uint8_t, int64_t, x)
+CAST(int64_from_uint8, int64_t, uint8_t, x)
+CAST(float64_from_uint8, double, uint8_t, x)
+
+/* Every image takes this way. GCC would widen in two steps, with shuffles across the lanes. */
+static void float32_from_uint8(void *restrict to, const void *restrict from, int64_t count) {
+    float *floats = to;
+    const uint8_t *bytes = from;
+    int64_t i = 0;
+    UNROLLED
+    for (; i <= count - TL_LANES; i += TL_LANES)
+        tl_vf_store(floats + i, __builtin_convertvector(tl_vi_load_bytes(bytes + i), tl_vf));
+    for (; i < count; i++) floats[i] = bytes[i];
+}
 
 #define INTEGERS(wide, narrow)                                                                     \
     CAST(wide##_from_##narrow, wide##_t, narrow##_t, x)                                            \
