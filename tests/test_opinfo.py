@@ -252,7 +252,7 @@ def check_error(op, sample):
     if not isinstance(run_in_torch(scripted, *twin(args)), Exception):
         return False
     try:
-        compare_programs(compiled, scripted, args)
+        compare_programs(compiled, scripted, args, raises=True)
     except tvmlite.UnsupportedError:
         return False
     except AssertionError as error:
