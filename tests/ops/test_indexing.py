@@ -5,7 +5,14 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from comparison import SOMETIMES, assert_expression, assert_same, compare, compiled_expression
+from comparison import (
+    SOMETIMES,
+    assert_expression,
+    assert_same,
+    compare,
+    compiled_expression,
+    script_source,
+)
 from samples import OTHER_DTYPES, check_everywhere, layouts, sample
 
 import tvmlite
@@ -261,3 +268,18 @@ def test_indices_that_the_walk_checks(bad, place):
         "x[0].index_select(0, i.diagonal())",
     ):
         assert_expression(source, x=sample(301, 301), i=index, raises=True)
+
+
+@pytest.mark.parametrize("bad", [-1, 70, -(2**63)])
+@pytest.mark.parametrize("place", [1, 40, 69])
+@pytest.mark.parametrize(
+    "write",
+    ["scatter_(0, i, 2.0)", "scatter_add_(0, i, y)", "index_add_(0, i, y)", "index_copy_(0, i, y)"],
+)
+def test_a_bad_index_leaves_the_destination_as_it_was(write, bad, place):
+    program = tvmlite.compile(script_source(f"def program(x, i, y):\n    x.{write}\n"))
+    x, index = torch.zeros(70), torch.arange(70)
+    index[place] = bad
+    with pytest.raises(tvmlite.Error, match=str(bad)):
+        program(x, index, torch.ones(70))
+    assert not x.any()

@@ -182,6 +182,7 @@ static tl_status write_along(tl_call *call) {
     TL_TRY(select_along(call, target, &dim, &selection));
     TL_TRY(tl_check_no_internal_overlap(target, call->err));
     TL_TRY(tl_check_no_overlap(target, tl_arg_tensor(call, 2), call->err));
+    if (tl_writes_in_place(call)) TL_TRY(tl_check_unwalked(call, &selection, dim));
     if (!tl_is_tensor(call->args[3])) {
         TL_TRY(tl_fill_selection(call, &selection, call->args[3], how.combine));
         return tl_check_walked(call, &selection, dim);

@@ -97,6 +97,20 @@ tl_status tl_check_walked(tl_call *call, const tl_selection *selection, int dim)
     return check_found(call, rule->failed, rule->bad_entry, dim, (int64_t)(rule->last + 1));
 }
 
+tl_status tl_check_unwalked(tl_call *call, const tl_selection *selection, int dim) {
+    enum { BLOCK = 32 }; /* a constant count, which the compiler vectorises */
+    const uint64_t *entries = (const uint64_t *)selection->offsets, last = selection->rule.last;
+    int64_t count = last == UINT64_MAX ? 0 : tl_numel(&selection->layout), at = 0;
+    for (; at + BLOCK <= count; at += BLOCK) {
+        uint64_t signs = 0;
+        for (int i = 0; i < BLOCK; i++) signs |= entries[at + i] | (last - entries[at + i]);
+        if (signs >> 63) break;
+    }
+    while (at < count && entries[at] <= last) at++;
+    if (at == count) return TL_OK;
+    return check_found(call, true, selection->offsets[at], dim, (int64_t)(last + 1));
+}
+
 tl_status tl_mask_offsets(tl_call *call, const tl_tensor *mask, const tl_layout *indexed,
                           int64_t **offsets, int64_t *count) {
     tl_iterator walk;

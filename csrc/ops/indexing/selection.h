@@ -55,6 +55,8 @@ tl_status tl_index_offsets(tl_call *call, const tl_tensor *index, const tl_layou
 tl_status tl_select_indices(tl_call *call, const tl_tensor *index, const tl_tensor *indexed,
                             int dim, tl_selection *selection);
 tl_status tl_check_walked(tl_call *call, const tl_selection *selection, int dim);
+/* Checks them at once, for a write that others could see. */
+tl_status tl_check_unwalked(tl_call *call, const tl_selection *selection, int dim);
 /* The offsets in `indexed` of the places where `mask`, of bytes and broadcast to it, is not zero.
  */
 tl_status tl_mask_offsets(tl_call *call, const tl_tensor *mask, const tl_layout *indexed,
