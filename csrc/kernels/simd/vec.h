@@ -31,11 +31,15 @@
 #endif
 
 #define TL_INLINE static inline __attribute__((always_inline))
+/* TL_INDEPENDENT goes before a loop in which no trip reads what another writes. */
+#if !defined(__OPTIMIZE__)
+#define TL_UNROLL
+#define TL_INDEPENDENT
+#elif defined(__clang__)
 #define TL_UNROLL _Pragma("GCC unroll 32")
-/* Before a loop in which no trip reads what another writes. */
-#ifdef __clang__
 #define TL_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
+#define TL_UNROLL _Pragma("GCC unroll 32")
 #define TL_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
