@@ -10,6 +10,8 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CORE = ../build/core
 MAKE_CORE = $(MAKE) --silent --jobs=$(JOBS) -C csrc
 BUILD_REQUIREMENTS = $(shell sed -n 's/^requires = \[\(.*\)\]/\1/p' pyproject.toml | tr -d ,)
+# The tests read the model files in this package, and need none of its dependencies.
+SILERO = silero-vad==6.2.1
 C_FILES = $(shell find csrc tests benchmarks examples -name '*.[ch]')
 
 .PHONY: demo test build lint format test-isas test-exported fuzz fuzz-programs fuzz-gradients fuzz-loops zoo bench bench-gemm docs schemas clean
@@ -26,7 +28,7 @@ define install
 $(SYSTEM_PYTHON) -m venv $(1)
 $(1)/bin/pip install --quiet $(BUILD_REQUIREMENTS)
 $(1)/bin/pip install --quiet --no-build-isolation --editable '.[$(2)]'
-$(1)/bin/pip install --quiet --no-deps silero-vad==6.2.1
+$(1)/bin/pip install --quiet --no-deps $(SILERO)
 touch $@
 endef
 

@@ -17,7 +17,7 @@ LIBRARIES = -lm -ldl $(ZLIB)
 IS_CLANG := $(findstring clang,$(shell $(CC) --version 2>/dev/null))
 # GCC's -O2 vectorises only loops without a remainder unless it is told otherwise.
 VECTORIZE := -ftree-vectorize -fno-trapping-math \
-             $(if $(IS_CLANG),,-fvect-cost-model=dynamic)
+             $(if $(IS_CLANG),-Wno-pass-failed,-fvect-cost-model=dynamic)
 
 TARGET := $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null))
 MACHINE := $(firstword $(TARGET))

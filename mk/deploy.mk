@@ -54,7 +54,7 @@ sanitize-thread:
 # A file may rightly ask for hours of arithmetic in one operator, so running long is no finding.
 FUZZ_SECONDS ?= 1200
 fuzz-core:
-	$(MAKE_CORE) BUILD=../build/fuzz CC=clang OPTIMIZE='$(ADDRESS) -fsanitize=fuzzer-no-link -Wno-pass-failed' core
+	$(MAKE_CORE) BUILD=../build/fuzz CC=clang OPTIMIZE='$(ADDRESS) -fsanitize=fuzzer-no-link' core
 
 fuzz-files: build fuzz-core
 	$(call link,clang $(ADDRESS) -fsanitize=fuzzer,../build/fuzz,tests/fuzz/file_fuzzer.c,build/fuzz/file_fuzzer)

@@ -67,6 +67,7 @@ test-torches: build
 	for release in $(TORCHES); do \
 	    $(SYSTEM_PYTHON) -m venv build/torch-$$release && \
 	    build/torch-$$release/bin/pip install --quiet torch==$$release numpy pytest && \
+	    build/torch-$$release/bin/pip install --quiet --no-deps $(SILERO) && \
 	    PYTHONPATH="$(CURDIR)/python" build/torch-$$release/bin/python -m pytest -q -m '' \
 	        $(TORCH_TESTS) || exit 1; \
 	done
