@@ -8,7 +8,7 @@ COMMANDS = [
     "race.py loops memory networks --chart ../docs/speed.svg",
     "race.py networks --threads 1",
     "race.py batches",
-    "race.py more_loops more_networks",
+    "race.py more_loops more_networks trained",
     "limit.py",
     "operators.py",
     "operators.py --more",

@@ -1,4 +1,4 @@
-"""The programs that the speed goals are stated on: float32, seeded weights.
+"""The programs that the speed goals are stated on: float32, and all but two with seeded weights.
 
 Each builder returns a module or function and its arguments. None writes to its arguments.
 """
@@ -145,6 +145,32 @@ def classifier(name: str, batch: int = 1) -> Workload:
     return model, (randn(batch, 3, 224, 224),)
 
 
+def trained_classifier(name: str) -> Workload:
+    """On a photograph. A trained network's activations have more zeros than random weights give."""
+    import timm
+    import torchvision
+    from matplotlib import cbook
+
+    model = torchvision.models.get_model(name)
+    model.load_state_dict(timm.create_model(f"{name}.a1_in1k", pretrained=True).state_dict())
+    photograph = torchvision.io.decode_image(cbook.get_sample_data("grace_hopper.jpg", False))
+    prepare = torchvision.models.ResNet50_Weights.IMAGENET1K_V1.transforms()
+    return model, (prepare(photograph).unsqueeze(0).contiguous(),)
+
+
+class EinsumAttention(nn.Module):
+    def __init__(self, width: int = 384, heads: int = 6):
+        super().__init__()
+        self.heads = heads
+        self.project, self.mix = nn.Linear(width, 3 * width), nn.Linear(width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        parts = self.project(x).reshape(x.size(0), x.size(1), 3, self.heads, -1)
+        query, key, value = parts.unbind(2)
+        scores = torch.einsum("bihd,bjhd->bhij", query, key) * 0.125
+        return self.mix(torch.einsum("bhij,bjhd->bihd", scores.softmax(-1), value).flatten(2))
+
+
 def encoder(width: int, heads: int, layers: int, tokens: int, batch: int = 1) -> Workload:
     layer = nn.TransformerEncoderLayer(width, heads, 4 * width, activation="gelu", batch_first=True)
     model = nn.TransformerEncoder(layer, layers, enable_nested_tensor=False)
@@ -187,7 +213,12 @@ WORKLOADS = {
             "mobilenet_v3_large",
             "shufflenet_v2_x1_0",
             "regnet_y_400mf",
+            "resnext50_32x4d",
         )
+    }
+    | {"einsum_attention": lambda: (EinsumAttention(), (randn(1, 512, 384),))},
+    "trained": {
+        f"trained_{name}": partial(trained_classifier, name) for name in ("resnet18", "resnet50")
     },
     "more_loops": more_loops.WORKLOADS,
 }
