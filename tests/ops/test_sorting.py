@@ -173,3 +173,12 @@ def test_bincount_of_narrow_integers():
         n = torch.randint(100, (999,), dtype=narrow)
         assert_expression("torch.bincount(n), torch.bincount(n, n / 8)", n=n)
         assert_expression("torch.bincount(n - 1)", n=n * (n > 50), raises=True)
+
+
+@pytest.mark.parametrize("length", [2, 65, 512, 3000])
+def test_selection_from_ordered_lines(length):
+    ramp = torch.arange(float(length))
+    valley = (ramp - length / 2 + 0.3).abs()
+    x = torch.stack([ramp, -ramp, valley, -valley])
+    for k in (1, length // 3 + 1, length):
+        assert_expression("x.kthvalue(k), x.median(1)", x=x, k=k)

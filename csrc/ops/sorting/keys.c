@@ -211,9 +211,13 @@ void tl_sort_first_keys(tl_keyed *items, tl_keyed *spare, int64_t count, int64_t
     tl_sort_keys(items, spare, count);
 }
 
+/* The first pivot is right if the items are sorted. The others are drawn by lot, since any fixed
+ * place takes quadratic time on some plain order, such as a falling one. */
 tl_keyed tl_pick_key(tl_keyed *items, int64_t count, int64_t place) {
-    while (count > 1) {
-        uint64_t pivot = items[place].key, low = pivot, span = 0;
+    uint32_t lot = 1;
+    for (int64_t drawn = place; count > 1; drawn = lot * count >> 32) {
+        lot = (lot + 1) * 0x9e3779b9U;
+        uint64_t pivot = items[drawn].key, low = pivot, span = 0;
         int64_t below = 0, equal = 0, kept = 0;
         for (int64_t i = 0; i < count; i++) {
             below += items[i].key < pivot;
