@@ -177,11 +177,13 @@ static void copy_strided(const tl_layout *to, void *to_data, const tl_layout *fr
     job.to_dtype = to->dtype;
     job.from_dtype = from->dtype;
     int64_t size = TL_MAX(tl_dtype_size(to->dtype), tl_dtype_size(from->dtype));
+    /* A contiguous run is not staged, so its blocks can be large. */
     bool is_run = walk->sizes[0] >= CAST_BLOCK && walk->sizes[1] == 1 &&
                   walk->steps[0][TO] == tl_dtype_size(to->dtype) &&
                   walk->steps[0][FROM] == tl_dtype_size(from->dtype);
-    int64_t room = is_run ? THREAD_BYTES / size :
+    int64_t room =
         to->dtype == from->dtype ? BLOCK_BYTES >> __builtin_ctzll((uint64_t)size) : CAST_BLOCK;
+    if (is_run) room = THREAD_BYTES / size;
     if (walk->rank == 2 && walk->count <= room) {
         copy_block(&job, job.to, job.from, walk->sizes[0], walk->sizes[1]);
         return;
