@@ -461,3 +461,27 @@ def test_windows_of_several_pieces(length):
     for name in ("bartlett", "blackman", "hamming", "hann", "kaiser"):
         source = f"torch.{name}_window(n), torch.{name}_window(n, False, dtype=torch.float64)"
         assert_expression(source, n=length)
+
+
+def test_odd_bessel_functions_of_negative_zero():
+    for name in ("i1", "i1e", "modified_bessel_i1"):
+        assert_identical(f"torch.special.{name}(x)", x=torch.tensor([0.0, -0.0]))
+
+
+def test_incomplete_gamma_of_a_tiny_shape():
+    shapes = torch.tensor([1e-320, 1e-305, 1e-20], dtype=torch.float64)
+    a, x = torch.cartesian_prod(shapes, torch.tensor([2, 11.5, 30]).double()).t()
+    assert_expression("torch.igamma(a, x), torch.igammac(a, x)", a=a, x=x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
+def test_strides_of_sizes_and_angles(dtype):
+    assert_expression("x.abs(), x.angle()", x=sample(dtype, (3, 5)).t())
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
+@pytest.mark.parametrize("source", ["x / y", "y.reciprocal()", "y ** -1", "y ** -2", "y.rsqrt()"])
+def test_complex_division_by_either_zero(source, dtype):
+    zeros = torch.tensor([0.0, -0.0])
+    y = torch.view_as_complex(torch.cartesian_prod(zeros, zeros)).to(dtype).repeat(5)
+    assert_expression(f"torch.view_as_real({source})", x=sample(dtype, (20,)), y=y)

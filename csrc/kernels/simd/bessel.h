@@ -36,7 +36,7 @@ TL_INLINE vector bessel_i(int order, bool is_scaled, vector x) {
         far *= (real)(M_2_SQRTPI * M_SQRT1_2 / 2) / square_root(a);
         result = SELECT(is_near, result, is_scaled ? far : far * V(exp)(a));
     }
-    return order == 1 ? negated_by_sign_of(result, x) : result;
+    return order == 1 ? SELECT(x < 0, -result, result) : result;
 }
 
 TL_INLINE vector spherical_bessel_j0(vector x) {

@@ -134,7 +134,11 @@ TL_INLINE complex_vector finite_or_else(complex_vector result, exact_fn *functio
     return result;
 }
 
-static double complex exact_quotient(double complex x, double complex y) { return x / y; }
+/* As in PyTorch, the sign of a zero divisor does not count. */
+static double complex exact_quotient(double complex x, double complex y) {
+    return x / (y == 0 ? 0 : y);
+}
+
 static double complex exact_exp(double complex x, double complex unused) {
     (void)unused;
     return cexp(x);

@@ -96,23 +96,23 @@ static double log1p_minus_identity(double t) {
     return -t * t * series;
 }
 
-/* x^a e^-x / Gamma(a). For a large `a`, Stirling's series keeps its huge terms from cancelling. */
-static double gamma_density(double a, double x) {
-    if (a < ASYMPTOTIC) return exp(a * log(x) - x - tl_log_gamma(a));
+/* x^a e^-x / a!. For a large `a`, Stirling's series keeps its huge terms from cancelling. */
+static double poisson_term(double a, double x) {
+    if (a < ASYMPTOTIC) return exp(a * log(x) - x - tl_log_gamma(a + 1));
     double series = 0;
     for (int k = BERNOULLI_COUNT; k >= 1; k--)
         series = series / (a * a) + bernoulli[k - 1] / (2 * k * (2 * k - 1));
     double exponent = x < a / 2 ? a * log(x / a) + a - x : a * log1p_minus_identity((x - a) / a);
-    return sqrt(a / (2 * M_PI)) * exp(exponent - series / a);
+    return exp(exponent - series / a) / sqrt(2 * M_PI * a);
 }
 
 static double lower_by_series(double a, double x) {
-    double term = 1 / a, sum = term;
+    double term = 1, sum = term;
     for (int k = 1; term > sum * DBL_EPSILON; k++) {
         term *= x / (a + k);
         sum += term;
     }
-    return sum * gamma_density(a, x);
+    return sum * poisson_term(a, x);
 }
 
 /* Legendre's continued fraction, by Lentz's method. No denominator vanishes for x >= a + 1. */
@@ -127,7 +127,7 @@ static double upper_by_fraction(double a, double x) {
         fraction *= c * d;
         if (!(fabs(c * d - 1) > 2 * DBL_EPSILON)) break;
     }
-    return fraction * gamma_density(a, x);
+    return fraction * a * poisson_term(a, x);
 }
 
 /* The first term of Temme's uniform expansion. Its error is below a^-1.5 / 1000. */

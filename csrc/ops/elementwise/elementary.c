@@ -51,6 +51,11 @@ static tl_status refine_decimals(tl_formula *formula) {
     return TL_OK;
 }
 
+static tl_status refine_angle(tl_formula *formula) {
+    if (tl_dtype_is_complex(formula->common)) formula->flags |= TL_CONTIGUOUS;
+    return TL_OK;
+}
+
 static tl_status refine_nextafter(tl_formula *formula) {
     tl_add_constant(formula, tl_float(INFINITY));
     return TL_OK;
@@ -175,7 +180,7 @@ static const tl_op rows[] = {
     ANALYTIC_ROW("special_sinc", TL_SINC, complex_sinc),
     TL_UNARY_ROW("deg2rad", REAL_ONLY | TL_LIKE_SELF, {.primitive = TL_MUL}, refine_deg2rad),
     TL_UNARY_ROW("rad2deg", REAL_ONLY | TL_LIKE_SELF, {.primitive = TL_MUL}, refine_rad2deg),
-    TL_UNARY_ROW("angle", ANALYTIC | TL_GIVES_REAL, .function.primitive = TL_ANGLE),
+    TL_UNARY_ROW("angle", ANALYTIC | TL_GIVES_REAL, {.primitive = TL_ANGLE}, refine_angle),
     TL_ROW("complex(Tensor real, Tensor imag)",
            TL_RULE("xx", TWO_PARTS, {.primitive = TL_FROM_PARTS}, refine_complex_result)),
     TL_ROW("polar(Tensor abs, Tensor angle)",
