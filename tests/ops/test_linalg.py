@@ -137,6 +137,12 @@ def test_complex_spectra(source):
         assert_expression(source, x=sample(*shape, dtype=torch.complex128))
 
 
+@pytest.mark.parametrize("order", [0.0, 1.0, 2.0, 3.0, float("inf")])
+def test_distances_between_points_with_no_coordinates(order):
+    source = "torch.pdist(x, order), torch.ops.aten.cdist(x, y, order)"
+    assert_expression(source, x=torch.zeros(3, 0), y=torch.zeros(2, 4, 0), order=order)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_singular_values_of_tiny_matrices(dtype):
     extreme = torch.finfo(dtype).max ** 0.9

@@ -52,6 +52,11 @@ static tl_status check_points(tl_call *call, const tl_layout *points, double ord
     return TL_OK;
 }
 
+/* Points with no coordinates are 0 apart in every norm, though the infinite one has no identity. */
+static tl_value lengths_of(tl_call *call, tl_value differences, int64_t width, tl_value order) {
+    return last_dim_norms(call, differences, width ? order : tl_int(1), false);
+}
+
 static tl_status run_cdist(tl_call *call) {
     enum {
         PRODUCT_IF_LARGE,
@@ -86,7 +91,7 @@ static tl_status run_cdist(tl_call *call) {
         tl_value differences =
             tl_minus(call, tl_slice_along(call, left, -3, row, row + step), right);
         TL_DO(call, "copy_", tl_slice_along(call, result, -2, row, row + step),
-              last_dim_norms(call, differences, call->args[2], false));
+              lengths_of(call, differences, width, call->args[2]));
         tl_release_to_mark(call, mark);
     }
     return tl_return(call, result);
@@ -140,7 +145,7 @@ static tl_status run_pdist(tl_call *call) {
         tl_value differences = tl_minus(call, tl_slice_along(call, points, 0, i, count),
                                         tl_slice_along(call, points, 0, i - 1, i));
         TL_DO(call, "copy_", tl_slice_along(call, result, 0, at, at + count - i),
-              last_dim_norms(call, differences, call->args[1], false));
+              lengths_of(call, differences, layout->sizes[1], call->args[1]));
         tl_release_to_mark(call, mark);
     }
     return tl_return(call, result);
