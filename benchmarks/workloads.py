@@ -159,7 +159,7 @@ def trained_classifier(name: str) -> Workload:
 
 
 class EinsumAttention(nn.Module):
-    def __init__(self, width: int = 384, heads: int = 6):
+    def __init__(self, width: int = 384, heads: int = 6) -> None:
         super().__init__()
         self.heads = heads
         self.project, self.mix = nn.Linear(width, 3 * width), nn.Linear(width, width)
