@@ -17,13 +17,19 @@ typedef struct tl_entry_rule {
     bool failed;
 } tl_entry_rule;
 
-/* Complex numbers and the wide unsigned dtypes have no TL_MINIMUM or TL_MAXIMUM. */
-typedef enum tl_combine { TL_ASSIGN, TL_ADD, TL_MULTIPLY, TL_MINIMUM, TL_MAXIMUM } tl_combine;
+/* Complex numbers and the wide unsigned dtypes have no TL_COMBINE_MINIMUM or TL_COMBINE_MAXIMUM. */
+typedef enum tl_combine {
+    TL_COMBINE_ASSIGN,
+    TL_COMBINE_ADD,
+    TL_COMBINE_MULTIPLY,
+    TL_COMBINE_MINIMUM,
+    TL_COMBINE_MAXIMUM
+} tl_combine;
 
 typedef struct tl_selected_job {
     tl_entry_rule *rule;
     int64_t unit;       /* the bytes that `read` and `assign` move for each entry */
-    tl_combine combine; /* not TL_ASSIGN */
+    tl_combine combine; /* not TL_COMBINE_ASSIGN */
 } tl_selected_job;
 
 /* Item i of operand k is at data[k] + i * steps[k]. Only TL_SELECTED is moved by the entries, and

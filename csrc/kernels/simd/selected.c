@@ -78,9 +78,9 @@ TL_INLINE void visit_row(tl_entry_rule *rule, char *const *data, const int64_t *
                          int64_t count, int64_t size, meeting *meet, tl_combine combine) {
     row_form form = form_of(rule, steps, size);
     if (form == BY_INDICES) visit(rule, data, steps, count, BY_INDICES, size, meet, combine);
-    else if (form == BY_OFFSETS && combine <= TL_ADD)
+    else if (form == BY_OFFSETS && combine <= TL_COMBINE_ADD)
         visit(rule, data, steps, count, BY_OFFSETS, size, meet, combine);
-    else if (form == ONE_PLACE && combine != TL_ASSIGN)
+    else if (form == ONE_PLACE && combine != TL_COMBINE_ASSIGN)
         visit(rule, data, steps, count, ONE_PLACE, size, meet, combine);
     else visit(rule, data, steps, count, ANY_STEPS, size, meet, combine);
 }
@@ -96,14 +96,16 @@ MEETING(assign_unit) { memcpy(selected, other, (size_t)size); }
 TL_INLINE void move_row(const tl_selected_job *job, char *const *data, const int64_t *steps,
                         int64_t count, meeting *meet) {
     switch (job->unit) {
-    case 1: visit_row(job->rule, data, steps, count, 1, meet, TL_ASSIGN); break;
-    case 2: visit_row(job->rule, data, steps, count, 2, meet, TL_ASSIGN); break;
-    case 4: visit_row(job->rule, data, steps, count, 4, meet, TL_ASSIGN); break;
-    case 8: visit_row(job->rule, data, steps, count, 8, meet, TL_ASSIGN); break;
-    case 12: visit(job->rule, data, steps, count, ANY_STEPS, 12, meet, TL_ASSIGN); break;
-    case 16: visit(job->rule, data, steps, count, ANY_STEPS, 16, meet, TL_ASSIGN); break;
-    case 24: visit(job->rule, data, steps, count, ANY_STEPS, 24, meet, TL_ASSIGN); break;
-    default: visit(job->rule, data, steps, count, ANY_STEPS, job->unit, meet, TL_ASSIGN); break;
+    case 1: visit_row(job->rule, data, steps, count, 1, meet, TL_COMBINE_ASSIGN); break;
+    case 2: visit_row(job->rule, data, steps, count, 2, meet, TL_COMBINE_ASSIGN); break;
+    case 4: visit_row(job->rule, data, steps, count, 4, meet, TL_COMBINE_ASSIGN); break;
+    case 8: visit_row(job->rule, data, steps, count, 8, meet, TL_COMBINE_ASSIGN); break;
+    case 12: visit(job->rule, data, steps, count, ANY_STEPS, 12, meet, TL_COMBINE_ASSIGN); break;
+    case 16: visit(job->rule, data, steps, count, ANY_STEPS, 16, meet, TL_COMBINE_ASSIGN); break;
+    case 24: visit(job->rule, data, steps, count, ANY_STEPS, 24, meet, TL_COMBINE_ASSIGN); break;
+    default:
+        visit(job->rule, data, steps, count, ANY_STEPS, job->unit, meet, TL_COMBINE_ASSIGN);
+        break;
     }
 }
 
@@ -119,13 +121,13 @@ static void assign_row(void *job, char *const *data, const int64_t *steps, int64
     static void combine_##name(void *context, char *const *data, const int64_t *steps,             \
                                int64_t count) {                                                    \
         const tl_selected_job *job = context;                                                      \
-        if (job->combine == TL_ADD)                                                                \
-            visit_row(job->rule, data, steps, count, size, meet_##name, TL_ADD);                   \
-        else if (job->combine == TL_MULTIPLY || !(is_ordered))                                     \
-            visit_row(job->rule, data, steps, count, size, meet_##name, TL_MULTIPLY);              \
-        else if (job->combine == TL_MINIMUM)                                                       \
-            visit_row(job->rule, data, steps, count, size, meet_##name, TL_MINIMUM);               \
-        else visit_row(job->rule, data, steps, count, size, meet_##name, TL_MAXIMUM);              \
+        if (job->combine == TL_COMBINE_ADD)                                                        \
+            visit_row(job->rule, data, steps, count, size, meet_##name, TL_COMBINE_ADD);           \
+        else if (job->combine == TL_COMBINE_MULTIPLY || !(is_ordered))                             \
+            visit_row(job->rule, data, steps, count, size, meet_##name, TL_COMBINE_MULTIPLY);      \
+        else if (job->combine == TL_COMBINE_MINIMUM)                                               \
+            visit_row(job->rule, data, steps, count, size, meet_##name, TL_COMBINE_MINIMUM);       \
+        else visit_row(job->rule, data, steps, count, size, meet_##name, TL_COMBINE_MAXIMUM);      \
     }
 
 /* NaN wins a minimum or a maximum, which outside vectors is picked from an array, as that cannot
@@ -136,11 +138,11 @@ static void assign_row(void *job, char *const *data, const int64_t *steps, int64
         __auto_type a = load(old);                                                                 \
         __auto_type b = load(given);                                                               \
         __auto_type same = b;                                                                      \
-        bool wins = (combine == TL_MINIMUM ? b < a : b > a) | (b != same);                         \
-        *(type *)selected = combine == TL_ADD        ? (type)store((wide)a + (wide)b)              \
-                            : combine == TL_MULTIPLY ? (type)store((wide)a * (wide)b)              \
-                            : in_vectors             ? (wins ? given : old)                        \
-                                                     : choices[wins];                                          \
+        bool wins = (combine == TL_COMBINE_MINIMUM ? b < a : b > a) | (b != same);                 \
+        *(type *)selected = combine == TL_COMBINE_ADD        ? (type)store((wide)a + (wide)b)      \
+                            : combine == TL_COMBINE_MULTIPLY ? (type)store((wide)a * (wide)b)      \
+                            : in_vectors                     ? (wins ? given : old)                \
+                                                             : choices[wins];                                          \
     }                                                                                              \
     COMBINE_ROW(name, sizeof(type), true)
 #ifdef __F16C__
@@ -189,8 +191,8 @@ static void combine_float16_row(void *context, char *const *data, const int64_t 
     MEETING(meet_##name) {                                                                         \
         type *to = (type *)selected, re = to[0], im = to[1];                                       \
         const type by_re = ((type *)other)[0], by_im = ((type *)other)[1];                         \
-        to[0] = combine == TL_ADD ? re + by_re : re * by_re - im * by_im;                          \
-        to[1] = combine == TL_ADD ? im + by_im : re * by_im + im * by_re;                          \
+        to[0] = combine == TL_COMBINE_ADD ? re + by_re : re * by_re - im * by_im;                  \
+        to[1] = combine == TL_COMBINE_ADD ? im + by_im : re * by_im + im * by_re;                  \
     }                                                                                              \
     COMBINE_ROW(name, 2 * sizeof(type), false)
 COMBINE_COMPLEX(complex64, float)

@@ -1,5 +1,6 @@
 /* Indexing by a list of integer tensors and masks: x[i, :, j], to read and to write. */
 #include "dispatch/compose.h"
+#include "kernels/primitive.h"
 #include "ops/indexing/selection.h"
 #include "ops/shape/geometry.h"
 #include "values/iterator.h"
@@ -70,6 +71,10 @@ static tl_status read_terms(tl_call *call, const tl_layout *self, const tl_list 
 
 static void add_offsets(void *context, char *const *data, const int64_t *steps, int64_t count) {
     (void)context;
+    if (steps[0] == sizeof(int64_t) && steps[1] == sizeof(int64_t)) {
+        tl_find_primitive(TL_ADD, TL_INT64)(&(tl_tile_op){.in = {0, 1}}, data, count);
+        return;
+    }
     for (int64_t i = 0; i < count; i++) {
         int64_t *sum = (int64_t *)(data[0] + i * steps[0]);
         *sum = tl_wrapping_add(*sum, *(const int64_t *)(data[1] + i * steps[1]));
@@ -86,12 +91,16 @@ static tl_status sum_offsets(tl_call *call, const tl_layout *self, index_list *l
     }
     *offsets = list->terms[0].offsets;
     if (list->count == 1) return TL_OK;
-    int64_t count = tl_numel(&list->shape), *sum = tl_scratch(call, count, sizeof *sum);
-    if (!sum) return TL_ERR_MEMORY;
-    for (int64_t i = 0; i < count; i++) sum[i] = 0;
+    /* The first table takes the sums, unless it is broadcast. */
+    int64_t count = tl_numel(&list->shape), *sum = list->terms[0].offsets;
+    bool starts_with_first = tl_numel(list->terms[0].layout) == count;
+    if (!starts_with_first) {
+        if (!(sum = tl_scratch(call, count, sizeof *sum))) return TL_ERR_MEMORY;
+        for (int64_t i = 0; i < count; i++) sum[i] = 0;
+    }
     tl_layout all, one;
     tl_contiguous_layout(&all, TL_INT64, list->shape.rank, list->shape.sizes);
-    for (int i = 0; i < list->count; i++) {
+    for (int i = starts_with_first; i < list->count; i++) {
         const index_term *term = &list->terms[i];
         tl_contiguous_layout(&one, TL_INT64, term->layout->rank, term->layout->sizes);
         tl_iterator walk;
@@ -230,7 +239,7 @@ static tl_status index_put(tl_call *call) {
                   suits_masked_fill(target, mask, (int)at)))
         return fill_masked(call, indices->items[at], (int)at, number);
     TL_TRY(select_by_list(call, target, &list, &selection));
-    if (fills) return tl_fill_selection(call, &selection, number, TL_ASSIGN);
+    if (fills) return tl_fill_selection(call, &selection, number, TL_COMBINE_ASSIGN);
     tl_layout expanded;
     TL_TRY(tl_broadcast_to(&values->layout, &selection.layout, &expanded, call->err));
     TL_REQUIRE(call, values->layout.dtype == target->layout.dtype,
@@ -239,7 +248,8 @@ static tl_status index_put(tl_call *call) {
     TL_TRY(tl_separate_source(call, target, &values));
     for (int i = 0; i < list.count; i++)
         TL_TRY(tl_check_no_overlap(target, list.terms[i].tensor, call->err));
-    tl_write_selection(&selection, &values->layout, values->data, accumulate ? TL_ADD : TL_ASSIGN);
+    tl_write_selection(&selection, &values->layout, values->data,
+                       accumulate ? TL_COMBINE_ADD : TL_COMBINE_ASSIGN);
     return TL_OK;
 }
 

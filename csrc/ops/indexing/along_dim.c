@@ -105,26 +105,26 @@ static tl_status read_reduction(tl_call *call, reduction *how) {
     if (is_modern) how->includes_self = tl_arg_bool(call, 5);
     how->averages = is_modern && tl_string_is(name, "mean");
     bool sums = !(variant & BY_SLICES) && tl_string_is(name, is_modern ? "sum" : "add");
-    if (sums || how->averages) how->combine = TL_ADD;
-    if (tl_string_is(name, is_modern ? "prod" : "multiply")) how->combine = TL_MULTIPLY;
+    if (sums || how->averages) how->combine = TL_COMBINE_ADD;
+    if (tl_string_is(name, is_modern ? "prod" : "multiply")) how->combine = TL_COMBINE_MULTIPLY;
     if (is_modern && (tl_string_is(name, "amin") || tl_string_is(name, "min")))
-        how->combine = TL_MINIMUM;
+        how->combine = TL_COMBINE_MINIMUM;
     if (is_modern && (tl_string_is(name, "amax") || tl_string_is(name, "max")))
-        how->combine = TL_MAXIMUM;
-    TL_REQUIRE(call, how->combine != TL_ASSIGN, "unknown reduction \"%s\"", name->bytes);
+        how->combine = TL_COMBINE_MAXIMUM;
+    TL_REQUIRE(call, how->combine != TL_COMBINE_ASSIGN, "unknown reduction \"%s\"", name->bytes);
     tl_dtype dtype = tl_arg_layout(call, 0)->dtype;
     if (variant & BY_SLICES && !how->includes_self &&
         (dtype == TL_BOOL || tl_dtype_is_complex(dtype)))
         return tl_raise_for_dtype(call, dtype);
-    if (how->combine >= TL_MINIMUM &&
+    if (how->combine >= TL_COMBINE_MINIMUM &&
         (tl_dtype_is_complex(dtype) || tl_dtype_is_wide_unsigned(dtype)))
         return tl_raise_for_dtype(call, dtype);
     return TL_OK;
 }
 
 static tl_value identity_of(tl_combine combine, tl_dtype dtype) {
-    if (combine < TL_MINIMUM) return tl_int(combine == TL_MULTIPLY);
-    bool highest = combine == TL_MINIMUM;
+    if (combine < TL_COMBINE_MINIMUM) return tl_int(combine == TL_COMBINE_MULTIPLY);
+    bool highest = combine == TL_COMBINE_MINIMUM;
     if (tl_dtype_is_float(dtype)) return tl_float(highest ? INFINITY : -INFINITY);
     if (dtype == TL_BOOL) return tl_bool(highest);
     if (dtype == TL_UINT8) return tl_int(highest ? UINT8_MAX : 0);
@@ -203,7 +203,8 @@ static tl_status write_along(tl_call *call) {
     tl_layout part;
     TL_TRY(source_layout(call, &source->layout, &selection, &part));
     if (!how.includes_self)
-        TL_TRY(tl_fill_selection(call, &selection, identity_of(how.combine, dtype), TL_ASSIGN));
+        TL_TRY(tl_fill_selection(call, &selection, identity_of(how.combine, dtype),
+                                 TL_COMBINE_ASSIGN));
     tl_write_selection(&selection, &part, source->data, how.combine);
     TL_TRY(tl_check_walked(call, &selection, dim));
     return how.averages ? divide_by_counts(call, call->results[0], dim, how.includes_self) : TL_OK;
@@ -222,7 +223,7 @@ static tl_status index_fill(tl_call *call) {
                "cannot fill a real tensor with a complex number");
     TL_TRY(select_along(call, target, &dim, &selection));
     TL_TRY(tl_check_no_overlap(target, tl_arg_tensor(call, 2), call->err));
-    return tl_fill_selection(call, &selection, value, TL_ASSIGN);
+    return tl_fill_selection(call, &selection, value, TL_COMBINE_ASSIGN);
 }
 
 static tl_status take_along_dim(tl_call *call) {
@@ -271,18 +272,18 @@ static const tl_op rows[] = {
     WRITES(
         "aten::index_add_(Tensor(a!) self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor(a!)",
         "aten::index_add(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor",
-        BY_SLICES | (int)TL_ADD),
+        BY_SLICES | (int)TL_COMBINE_ADD),
     WRITES(
         "aten::index_reduce_(Tensor(a!) self, int dim, Tensor index, Tensor source, str reduce, *, bool include_self=True) -> Tensor(a!)",
         "aten::index_reduce(Tensor self, int dim, Tensor index, Tensor source, str reduce, *, bool include_self=True) -> Tensor",
         BY_SLICES | NAMES_COMBINE),
     WRITES("aten::scatter_.src(Tensor(a!) self, int dim, Tensor index, Tensor src) -> Tensor(a!)",
            "aten::scatter.src(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
-           TL_ASSIGN),
+           TL_COMBINE_ASSIGN),
     WRITES(
         "aten::scatter_.value(Tensor(a!) self, int dim, Tensor index, Scalar value) -> Tensor(a!)",
         "aten::scatter.value(Tensor self, int dim, Tensor index, Scalar value) -> Tensor",
-        TL_ASSIGN),
+        TL_COMBINE_ASSIGN),
     WRITES(
         "aten::scatter_.reduce(Tensor(a!) self, int dim, Tensor index, Tensor src, *, str reduce) -> Tensor(a!)",
         "aten::scatter.reduce(Tensor self, int dim, Tensor index, Tensor src, *, str reduce) -> Tensor",
@@ -292,7 +293,8 @@ static const tl_op rows[] = {
         "aten::scatter.value_reduce(Tensor self, int dim, Tensor index, Scalar value, *, str reduce) -> Tensor",
         NAMES_COMBINE),
     WRITES("aten::scatter_add_(Tensor(a!) self, int dim, Tensor index, Tensor src) -> Tensor(a!)",
-           "aten::scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor", TL_ADD),
+           "aten::scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
+           TL_COMBINE_ADD),
     WRITES(
         "aten::scatter_reduce_.two(Tensor(a!) self, int dim, Tensor index, Tensor src, str reduce, *, bool include_self=True) -> Tensor(a!)",
         "aten::scatter_reduce.two(Tensor self, int dim, Tensor index, Tensor src, str reduce, *, bool include_self=True) -> Tensor",

@@ -68,7 +68,8 @@ static tl_status put(tl_call *call) {
     TL_TRY(read_sequence(call, target, selection.layout.sizes[0], &source));
     tl_layout flat;
     tl_contiguous_layout(&flat, source->layout.dtype, 1, selection.layout.sizes);
-    tl_write_selection(&selection, &flat, source->data, tl_arg_bool(call, 3) ? TL_ADD : TL_ASSIGN);
+    tl_write_selection(&selection, &flat, source->data,
+                       tl_arg_bool(call, 3) ? TL_COMBINE_ADD : TL_COMBINE_ASSIGN);
     return TL_OK;
 }
 

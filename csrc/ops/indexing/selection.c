@@ -221,10 +221,11 @@ void tl_write_selection(tl_selection *selection, const tl_layout *from, const ch
     tl_iterator walk;
     plan_walk(&walk, selection, from);
     tl_selected_job job = {&selection->rule, .combine = combine};
-    if (combine == TL_ASSIGN) job.unit = widen_unit(&walk, tl_dtype_size(from->dtype));
+    if (combine == TL_COMBINE_ASSIGN) job.unit = widen_unit(&walk, tl_dtype_size(from->dtype));
     else lengthen_rows(&walk);
     tl_iterate(&walk, data, TL_SERIAL,
-               combine == TL_ASSIGN ? tl_selected()->assign : tl_selected()->combine[from->dtype],
+               combine == TL_COMBINE_ASSIGN ? tl_selected()->assign
+                                            : tl_selected()->combine[from->dtype],
                &job);
 }
 
