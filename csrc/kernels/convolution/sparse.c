@@ -15,13 +15,13 @@ int64_t tl_place_nonzeros(char *room, int64_t rows, int64_t taps, int64_t depth,
     int64_t lists = rows * taps * tl_ceil_div(depth, TL_SEGMENT_DEPTH);
     int64_t sums = rows * TL_MOST_SPARSE_PANELS * tl_gemms()->panel_width;
     int64_t starts = tl_round_up(lists + 1, TL_LINE_FLOATS);
-    /* A list may end in a zero, and is written in whole vectors. */
-    int64_t terms = tl_round_up(rows * taps * depth + lists, TL_LINE_FLOATS) + TL_LINE_FLOATS;
+    /* Lists are written in whole vectors. */
+    int64_t terms = tl_round_up(rows * taps * depth + TL_LINE_FLOATS, 2 * (int64_t)TL_LINE_FLOATS);
     float *floats = (float *)room;
     if (room)
         *nonzeros = (tl_nonzeros){floats, (int32_t *)floats + sums, floats + sums + starts,
-                                  (int32_t *)floats + sums + starts + terms};
-    return (sums + starts + 2 * terms) * (int64_t)sizeof(float);
+                                  (uint16_t *)(floats + sums + starts + terms)};
+    return (sums + starts + terms + terms / 2) * (int64_t)sizeof(float);
 }
 
 /* The share of the inputs that are not zero, in lines spread over the pixels and the channels. */

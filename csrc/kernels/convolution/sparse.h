@@ -22,7 +22,7 @@ typedef struct tl_nonzeros {
     float *sums;     /* of each row, between segments */
     int32_t *starts; /* [segment][row], and then the end */
     float *values;
-    int32_t *offsets; /* in bytes, to the value's row in a segment of a panel */
+    uint16_t *offsets; /* in bytes, to the value's row in a segment of a panel */
 } tl_nonzeros;
 
 /* Lays the lists of a product of at most this size out from `room` on, unless that is NULL. Gives

@@ -2,7 +2,7 @@
 #include "kernels/simd/lanes.h"
 #include "kernels/simd/tile.h"
 
-enum { ROW_BYTES = TL_PANEL_WIDTH * sizeof(float), TERMS_AT_ONCE = 2, ROWS_AHEAD = 6 };
+enum { ROW_BYTES = TL_PANEL_WIDTH * sizeof(float), ROWS_AHEAD = 6 };
 
 /* Measured with AVX2. The others have a margin for their wider loads, or their slower listing. */
 #if defined(TL_VEC_AVX2)
@@ -32,33 +32,35 @@ static const uint32_t set_lanes[] = {LANES_64(0), LANES_64(64), LANES_64(128), L
 #endif
 
 /* Stores the lanes that are not zero, and counts them. Lane 0 meets the row at offset `first`. */
-TL_INLINE int list_vector(tl_vf x, int32_t first, float *values, int32_t *offsets) {
+TL_INLINE int list_vector(tl_vf x, int32_t first, float *values, uint16_t *offsets) {
 #if defined(TL_VEC_AVX512)
     __mmask16 mask = _mm512_cmp_ps_mask(x, (tl_vf){0}, _CMP_NEQ_UQ);
     tl_vi rows = tl_vi_lane_numbers() * ROW_BYTES + first;
     tl_vf_store(values, _mm512_maskz_compress_ps(mask, x));
-    _mm512_storeu_si512(offsets, _mm512_maskz_compress_epi32(mask, (__m512i)rows));
+    _mm256_storeu_si256((void *)offsets,
+                        _mm512_cvtepi32_epi16(_mm512_maskz_compress_epi32(mask, (__m512i)rows)));
     return __builtin_popcount(mask);
 #elif defined(TL_VEC_AVX2)
     unsigned mask = (unsigned)_mm256_movemask_ps((__m256)(x != 0));
     tl_vi lanes = (tl_vi)(set_lanes[mask] >> (tl_vu)tl_vi_lane_numbers() * 4 & 7);
     tl_vi rows = lanes * ROW_BYTES + first;
     tl_vf_store(values, _mm256_permutevar8x32_ps(x, (__m256i)lanes));
-    memcpy(offsets, &rows, sizeof rows);
+    _mm_storeu_si128((void *)offsets, _mm_packs_epi32(_mm256_castsi256_si128((__m256i)rows),
+                                                      _mm256_extracti128_si256((__m256i)rows, 1)));
     return __builtin_popcount(mask);
 #else
     int count = 0;
     TL_UNROLL
     for (int lane = 0; lane < TL_LANES; lane++) {
         values[count] = x[lane];
-        offsets[count] = first + lane * ROW_BYTES;
+        offsets[count] = (uint16_t)(first + lane * ROW_BYTES);
         count += x[lane] != 0;
     }
     return count;
 #endif
 }
 
-TL_INLINE int64_t list_row(const float *a, int depth, float *values, int32_t *offsets) {
+TL_INLINE int64_t list_row(const float *a, int depth, float *values, uint16_t *offsets) {
     int64_t count = 0;
     TL_UNROLL
     for (int i = 0; i < TL_SEGMENT_DEPTH; i += TL_LANES) {
@@ -97,7 +99,8 @@ TL_INLINE void fetch_inputs(const float *a) {
 static void list(const tl_panel_product *product, const tl_nonzeros *nonzeros) {
     const int64_t rows = product->rows, most_depth = segment_depth(product->depth);
     float *values = nonzeros->values;
-    int32_t *offsets = nonzeros->offsets, *starts = nonzeros->starts;
+    uint16_t *offsets = nonzeros->offsets;
+    int32_t *starts = nonzeros->starts;
     int64_t count = 0;
     for (segment at = {0}, next; at.tap < product->tap_count; at = next) {
         next = segment_after(product, at);
@@ -112,9 +115,6 @@ static void list(const tl_panel_product *product, const tl_nonzeros *nonzeros) {
             if (depth == TL_SEGMENT_DEPTH)
                 count += list_row(a, TL_SEGMENT_DEPTH, values + count, offsets + count);
             else count += list_row(a, depth, values + count, offsets + count);
-            values[count] = 0;
-            offsets[count] = 0;
-            count += count % TERMS_AT_ONCE;
         }
     }
     *starts = (int32_t)count;
@@ -163,7 +163,7 @@ TL_INLINE void multiply_segment(const tl_panel_product *product, const tl_nonzer
     _Alignas(TL_LINE_BYTES) static const float zeros[TL_MOST_SPARSE_PANELS * TL_PANEL_WIDTH];
     const float *bias = product->epilogue.bias ? product->epilogue.bias : zeros;
     const float *values = nonzeros->values;
-    const int32_t *offsets = nonzeros->offsets;
+    const uint16_t *offsets = nonzeros->offsets;
     const char *weights[TL_MOST_SPARSE_PANELS];
     TL_UNROLL
     for (int p = 0; p < panels; p++) {
@@ -184,17 +184,12 @@ TL_INLINE void multiply_segment(const tl_panel_product *product, const tl_nonzer
         tl_vf sums[TL_MOST_SPARSE_PANELS * TL_TILE_VECTORS];
         const float *start = part.is_first ? bias : kept;
         EACH_SUM(v) sums[v] = tl_vf_load(start + v * TL_LANES);
-        for (int64_t i = part.starts[row], end = part.starts[row + 1]; i < end;
-             i += TERMS_AT_ONCE) {
-            TL_UNROLL
-            for (int term = 0; term < TERMS_AT_ONCE; term++) {
-                tl_vf x = tl_vf_splat(values[i + term]);
-                int64_t offset = offsets[i + term];
-                EACH_SUM(v) {
-                    const float *at = (const float *)(weights[v / TL_TILE_VECTORS] + offset);
-                    sums[v] =
-                        tl_vf_fma(x, tl_vf_load(at + v % TL_TILE_VECTORS * TL_LANES), sums[v]);
-                }
+        for (int64_t i = part.starts[row], end = part.starts[row + 1]; i < end; i++) {
+            tl_vf x = tl_vf_splat(values[i]);
+            int64_t offset = offsets[i];
+            EACH_SUM(v) {
+                const float *at = (const float *)(weights[v / TL_TILE_VECTORS] + offset);
+                sums[v] = tl_vf_fma(x, tl_vf_load(at + v % TL_TILE_VECTORS * TL_LANES), sums[v]);
             }
         }
         if (part.is_last) finish_row(product, row, panels, sums);
