@@ -139,8 +139,25 @@ static float *convolve_plainly(const test_filter *filter, const tl_window *windo
     return out;
 }
 
-/* Gives the convolution an output and an activation, runs it, and compares it with `filter` applied
- * to `plain_input`. Returns what it should have given. */
+/* Runs the convolution, and compares it with `filter` applied to `plain_input`. Returns what it
+ * should have given. */
+static const float *check_with(bool (*convolve)(const tl_convolution *, tl_workspace *),
+                               const char *what, int64_t trial, const tl_convolution *convolution,
+                               const test_filter *filter, tl_pixels plain_input) {
+    int64_t pixels = convolution->images * tl_output_pixels(&convolution->window);
+    int64_t channels = filter->packed.groups * filter->packed.outputs;
+    const float *want =
+        convolve_plainly(filter, &convolution->window, convolution->images, plain_input,
+                         convolution->residual, convolution->activation);
+    tl_workspace workspace = {0};
+    if (!convolve(convolution, &workspace)) abort();
+    tl_workspace_release(&workspace);
+    for (int64_t i = 0; i < pixels * channels; i++)
+        expect(what, trial, tl_pixel(convolution->out, i / channels)[i % channels], want[i]);
+    return want;
+}
+
+/* The same by whichever algorithm suits, after giving it an output and an activation. */
 static const float *check(const char *what, int64_t trial, tl_convolution *convolution,
                           const test_filter *filter, tl_pixels plain_input) {
     int64_t pixels = convolution->images * tl_output_pixels(&convolution->window);
@@ -150,15 +167,7 @@ static const float *check(const char *what, int64_t trial, tl_convolution *convo
     convolution->activation = random_activation();
     if (filter->packed.form != TL_FILTER_DEPTHWISE && one_in(2))
         convolution->residual = one_in(2) ? convolution->out : random_pixels(pixels, channels);
-    const float *want =
-        convolve_plainly(filter, &convolution->window, convolution->images, plain_input,
-                         convolution->residual, convolution->activation);
-    tl_workspace workspace = {0};
-    if (!tl_convolve(convolution, &workspace)) abort();
-    tl_workspace_release(&workspace);
-    for (int64_t i = 0; i < pixels * channels; i++)
-        expect(what, trial, tl_pixel(convolution->out, i / channels)[i % channels], want[i]);
-    return want;
+    return check_with(tl_convolve, what, trial, convolution, filter, plain_input);
 }
 
 /* Gives the convolution an input, in planes at times, and returns it as pixels. */
@@ -295,6 +304,32 @@ static void test_winograd(int64_t trial) {
     check("Winograd", trial, &convolution, &filter, convolution.in);
 }
 
+static void test_bands(int64_t trial) {
+    static const int64_t heights[][2] = {{7, 2}, {8, 2}, {4, 1}, {6, 2}, {3, 1}, {11, 4}, {10, 3}};
+    const int64_t *height = heights[trial % (int64_t)TL_COUNT_OF(heights)];
+    tl_convolution convolution = {.images = pick(1, 2), .allows_winograd = true};
+    tl_axis *axes = convolution.window.axes;
+    axes[TL_DEPTH] = TL_UNIT_AXIS;
+    axes[TL_HEIGHT] = (tl_axis){.out = pick(1, 9), .size = height[0], .stride = height[1]};
+    axes[TL_WIDTH] = (tl_axis){.out = pick(5, 70), .size = pick(2, 5), .stride = pick(1, 2)};
+    for (tl_axis *axis = axes + TL_HEIGHT; axis <= axes + TL_WIDTH; axis++) {
+        axis->dilation = 1;
+        axis->padding = pick(0, (axis->size - 1) / 2);
+        axis->in = (axis->out - 1) * axis->stride + axis->size - 2 * axis->padding +
+                   pick(0, axis->stride - 1);
+    }
+    test_filter filter = random_filter(&convolution.window, false, 1, pick(1, 4), pick(16, 50));
+    tl_pixels in = random_input(&convolution, &filter);
+    if (trial % 2 && !convolution.planar_input)
+        *tl_pixel(in, pick(0, tl_input_pixels(&convolution.window) - 1)) =
+            trial % 3 ? NAN : INFINITY;
+    convolution.filter = &filter.packed;
+    int64_t pixels = convolution.images * tl_output_pixels(&convolution.window);
+    convolution.out = random_pixels(pixels, filter.packed.outputs);
+    convolution.activation = random_activation();
+    check_with(tl_convolve_in_bands, "bands", trial, &convolution, &filter, in);
+}
+
 static void test_transposed_depthwise(int64_t trial) {
     tl_convolution convolution = {.window = random_window(true), .images = pick(1, 2)};
     for (int a = 0; a < TL_AXES; a++) {
@@ -362,15 +397,11 @@ int main(void) {
     static const struct {
         void (*run)(int64_t trial);
         int trials;
-    } tests[] = {{test_direct, 60},
-                 {test_pointwise, 40},
-                 {test_depthwise, 60},
-                 {test_small_groups, 30},
-                 {test_winograd, 13},
-                 {test_sparse, 14},
-                 {test_transposed_depthwise, 24},
-                 {test_planes, 24},
-                 {test_pooling, 15}};
+    } tests[] = {{test_direct, 60},    {test_pointwise, 40},
+                 {test_depthwise, 60}, {test_small_groups, 30},
+                 {test_winograd, 13},  {test_sparse, 14},
+                 {test_bands, 42},     {test_transposed_depthwise, 24},
+                 {test_planes, 24},    {test_pooling, 15}};
     for (int isa = 0; isa < TL_ISA_COUNT; isa++) {
         if (!tl_isa_runs_here((tl_isa)isa)) continue;
         tl_active_isa = (tl_isa)isa;

@@ -335,6 +335,24 @@ def test_a_zero_input_does_not_hide_a_weight_that_is_not_finite(weight):
     assert np.isnan(check(layer, [x])(x.numpy())[:, 127]).all()
 
 
+@pytest.mark.parametrize("size, stride", [(7, 2), (6, 2), (11, 4), (8, 2)])
+def test_a_tall_first_layer_keeps_extreme_inputs_in_their_place(size, stride, thread_count):
+    model = nn.Conv2d(3, 40, size, stride, size // 2)
+    x = torch.randn(2, 3, 101, 131)
+    spoiled = x.clone()
+    spoiled[0, 1, 50, 50], spoiled[1, 2, 100, 0] = float("nan"), float("inf")
+    inputs = [x, spoiled, x.contiguous(memory_format=torch.channels_last)]
+    fast, plain = check(model, inputs), check(model, inputs, disable=["winograd"])
+    assert not np.array_equal(fast(x.numpy()), plain(x.numpy()))
+    for row in range(40, 40 + 4 * stride):
+        raster = x.clone()
+        raster[0, 0, row, 60] = -1e6
+        want = model(raster).detach()
+        is_beyond_reach = (want == model(x)).numpy()
+        got = fast(raster.numpy())
+        np.testing.assert_allclose(got[is_beyond_reach], want.numpy()[is_beyond_reach], atol=1e-5)
+
+
 def test_winograd_can_be_switched_off_and_keeps_nan_in_its_place():
     model = nn.Conv2d(64, 64, 3, padding=1)
     x = torch.randn(1, 64, 14, 15)

@@ -55,6 +55,8 @@ bool tl_convolve(const tl_convolution *convolution, tl_workspace *workspace) {
     if (convolution->filter->form == TL_FILTER_DEPTHWISE)
         return tl_convolve_depthwise(convolution, workspace);
     if (tl_suits_planes(convolution)) return tl_convolve_planes(convolution, workspace);
+    if (convolution->allows_winograd && tl_bands_pay(convolution))
+        return tl_convolve_in_bands(convolution, workspace);
     double direct_time = tl_time_when_sparse(convolution);
     if (convolution->allows_winograd && tl_winograd_pays(convolution, direct_time))
         return tl_convolve_by_winograd(convolution, workspace);

@@ -254,33 +254,36 @@ static int share_out(direct_job *job) {
     return threads;
 }
 
-/* Copies rows of the input to those of job->in, between their padding. */
+void tl_copy_padded_row(const tl_convolution *convolution, int64_t row, int64_t left, int64_t count,
+                        float *to) {
+    const int64_t size = sizeof(float), channels = convolution->filter->inputs;
+    int64_t width = convolution->window.axes[TL_WIDTH].in;
+    int64_t before = TL_MIN(TL_MAX(-left, 0), count);
+    int64_t inside = TL_MAX(TL_MIN(left + count, width) - TL_MAX(left, 0), 0);
+    memset(to, 0, (size_t)(before * channels * size));
+    memset(to + (before + inside) * channels, 0,
+           (size_t)((count - before - inside) * channels * size));
+    if (inside == 0) return;
+    int64_t pixel = row * width + left + before, pixels = tl_input_pixels(&convolution->window);
+    const float *from = convolution->in.data;
+    tl_plane strides = {size, pixels * size};
+    if (convolution->planar_input) {
+        from += pixel / pixels * pixels * channels + pixel % pixels;
+    } else {
+        from = tl_pixel(convolution->in, pixel);
+        strides = (tl_plane){convolution->in.pitch * size, size};
+    }
+    tl_mover(size)((char *)(to + before * channels), (tl_plane){channels * size, size},
+                   (const char *)from, strides, inside, channels);
+}
+
+/* Copies rows of the input to those of job->in. */
 static void pad_rows(void *context, int64_t begin, int64_t end) {
     const direct_job *job = context;
-    const tl_convolution *convolution = job->convolution;
-    const tl_axis *width = &convolution->window.axes[TL_WIDTH];
-    const int64_t size = sizeof(float);
-    int64_t channels = convolution->filter->inputs;
-    int64_t pixels = tl_input_pixels(&convolution->window);
-    int64_t margin = width->padding * channels;
+    int64_t left = -job->convolution->window.axes[TL_WIDTH].padding;
     int64_t padded = job->window.axes[TL_WIDTH].in;
-    for (int64_t row = begin; row < end; row++) {
-        float *to = tl_pixel(job->in, row * padded);
-        memset(to, 0, (size_t)(margin * size));
-        memset(to + margin + width->in * channels, 0,
-               (size_t)(((padded - width->in) * channels - margin) * size));
-        int64_t pixel = row * width->in;
-        const float *from = convolution->in.data;
-        tl_plane strides = {size, pixels * size};
-        if (convolution->planar_input) {
-            from += pixel / pixels * pixels * channels + pixel % pixels;
-        } else {
-            from = tl_pixel(convolution->in, pixel);
-            strides = (tl_plane){convolution->in.pitch * size, size};
-        }
-        tl_mover(size)((char *)(to + margin), (tl_plane){channels * size, size}, (const char *)from,
-                       strides, width->in, channels);
-    }
+    for (int64_t row = begin; row < end; row++)
+        tl_copy_padded_row(job->convolution, row, left, padded, tl_pixel(job->in, row * padded));
 }
 
 bool tl_convolve_directly(const tl_convolution *convolution, bool skips_zeros,

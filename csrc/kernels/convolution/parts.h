@@ -22,6 +22,10 @@ static inline int64_t tl_part_start(int64_t total, int64_t parts, int64_t index)
 void tl_apply_prologue(const tl_convolution *convolution, int64_t first, int64_t count,
                        int64_t channel, int64_t channels, tl_pixels to);
 
+/* Pixels [left, left + count) of a row of the input, side by side, with zeros for those outside. */
+void tl_copy_padded_row(const tl_convolution *convolution, int64_t row, int64_t left, int64_t count,
+                        float *to);
+
 bool tl_convolve_directly(const tl_convolution *convolution, bool skips_zeros,
                           tl_workspace *workspace);
 bool tl_convolve_depthwise(const tl_convolution *convolution, tl_workspace *workspace);
@@ -30,6 +34,8 @@ bool tl_convolve_planes(const tl_convolution *convolution, tl_workspace *workspa
 /* `direct_time` is a share of the time that multiplying every input takes. */
 bool tl_winograd_pays(const tl_convolution *convolution, double direct_time);
 bool tl_convolve_by_winograd(const tl_convolution *convolution, tl_workspace *workspace);
+bool tl_bands_pay(const tl_convolution *convolution);
+bool tl_convolve_in_bands(const tl_convolution *convolution, tl_workspace *workspace);
 
 /* Some rows of A times one panel of weights. */
 typedef struct tl_panel_product {

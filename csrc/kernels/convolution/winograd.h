@@ -9,6 +9,8 @@
  * 0, +-1 and +-2. Lagrange's denominators are all in the output's transform. */
 #define TL_NEAR_POINT 0.70710678118654752
 #define TL_FAR_POINT (2 * TL_NEAR_POINT)
+static const float tl_finite_points[] = {0, TL_NEAR_POINT, -TL_NEAR_POINT, TL_FAR_POINT,
+                                         -TL_FAR_POINT};
 
 enum {
     TL_PATCH_OUT = 4,
@@ -33,6 +35,16 @@ typedef struct tl_points {
     int64_t patches, patch_stride, point_stride;
 } tl_points;
 
+/* One panel of the rows of outputs that six points make. A patch is one column of them. */
+typedef struct tl_band_outputs {
+    int height, rows; /* 3 or 4, and how many of those lie in the image */
+    int columns;
+    const float *bias;
+    tl_activation activation;
+    tl_pixels out;
+    int64_t row_stride;
+} tl_band_outputs;
+
 typedef struct tl_winograd_kernels {
     /* At most TL_MOST_PATCH_DEPTH channels. */
     void (*transform_inputs)(const tl_convolution *convolution, const tl_patch *patches,
@@ -40,6 +52,15 @@ typedef struct tl_winograd_kernels {
     /* Finishes and stores the panel that starts at `channel`. */
     void (*transform_outputs)(const tl_convolution *convolution, const tl_patch *patches,
                               int64_t channel, tl_points from);
+
+    /* The transforms along one axis, for bands. Runs of `count` floats are read and written in
+     * whole vectors, and lie `stride` apart. Six rows of inputs become six points, and so do `size`
+     * taps, with NULL for those that are zero. */
+    void (*transform_band_inputs)(float *rows, int64_t count, int64_t stride);
+    void (*transform_band_weights)(const float *const *taps, int size, int64_t count, float *to,
+                                   int64_t stride);
+    /* False if the outputs that it has stored cannot be trusted. */
+    bool (*transform_band_outputs)(const tl_band_outputs *band, tl_points from);
 } tl_winograd_kernels;
 TL_DECLARE_KERNELS(tl_winograd_kernels, tl_winograd)
 

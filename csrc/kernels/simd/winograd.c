@@ -109,6 +109,12 @@ TL_INLINE void transform_sums(const float *from, int64_t stride, tl_vf *to, int6
  * or if one of its rows dwarfs another. */
 #define MOST_ROW_CONTRAST 128
 
+/* From the sizes of the rows: their total, and the least. The lanes add up to 0 at most if the
+ * outputs can be trusted. Infinity gives NaN. */
+TL_INLINE tl_vf doubt_of(tl_vf total, tl_vf least) {
+    return total * 0 + tl_vf_add_times(total, -TL_PATCH_OUT * MOST_ROW_CONTRAST, least);
+}
+
 /* One vector of each output of a patch, by the definition. */
 static __attribute__((noinline)) void redo_patch(const tl_convolution *convolution, tl_patch patch,
                                                  int64_t channel, tl_vf (*outputs)[TL_PATCH_OUT]) {
@@ -176,7 +182,7 @@ static inline patch_outputs find_outputs(const tl_convolution *convolution, tl_p
 typedef struct patch_vector {
     tl_vf half[TL_PATCH_OUT][TL_PATCH_IN]; /* transformed along one axis */
     tl_vf outputs[TL_PATCH_OUT][TL_PATCH_OUT];
-    tl_vf doubt; /* its lanes add up to 0 at most if the outputs can be trusted */
+    tl_vf doubt;
 } patch_vector;
 
 TL_INLINE void transform_rows(patch_vector *vector, int rows) {
@@ -191,8 +197,7 @@ TL_INLINE void transform_rows(patch_vector *vector, int rows) {
         total += size;
         least = tl_vf_min(least, size);
     }
-    /* Infinity gives NaN. */
-    vector->doubt = total * 0 + tl_vf_add_times(total, -TL_PATCH_OUT * MOST_ROW_CONTRAST, least);
+    vector->doubt = doubt_of(total, least);
 }
 
 TL_INLINE void store_outputs(const tl_convolution *convolution, patch_outputs place,
@@ -267,5 +272,89 @@ static void transform_outputs(const tl_convolution *convolution, const tl_patch 
     }
 }
 
-const tl_winograd_kernels TL_FOR_THIS_ISA(tl_winograd) = {.transform_inputs = transform_inputs,
-                                                          .transform_outputs = transform_outputs};
+/* Bands. */
+
+static void transform_band_inputs(float *rows, int64_t count, int64_t stride) {
+    for (int64_t at = 0; at < count; at += TL_LANES) {
+        tl_vf inputs[TL_PATCH_IN];
+        TL_UNROLL
+        for (int y = 0; y < TL_PATCH_IN; y++) inputs[y] = tl_vf_load(rows + y * stride + at);
+        transform_six(inputs, rows + at, stride);
+    }
+}
+
+static void transform_band_weights(const float *const *taps, int size, int64_t count, float *to,
+                                   int64_t stride) {
+    for (int64_t at = 0; at < count; at += TL_LANES) {
+        tl_vf last = taps[size - 1] ? tl_vf_load(taps[size - 1] + at) : (tl_vf){0};
+        tl_vf_store(to + (TL_PATCH_IN - 1) * stride + at, last);
+        for (int point = 0; point < TL_PATCH_IN - 1; point++) {
+            tl_vf value = last;
+            for (int t = size - 2; t >= 0; t--)
+                value = tl_vf_add_times(tl_vf_load(taps[t] + at), tl_finite_points[point], value);
+            tl_vf_store(to + point * stride + at, value);
+        }
+    }
+}
+
+/* `is_whole` promises all the rows, and all the columns of a panel. */
+TL_INLINE bool finish_band(const tl_band_outputs band, tl_points from, int height, bool is_whole) {
+    enum { PIXELS_AHEAD = 8 };
+    const int rows = is_whole ? height : band.rows;
+    const bool clamps = band.activation.kind == TL_ACTIVATION_CLAMP;
+    bool is_trusted = true;
+    for (int64_t x = 0; x < from.patches; x++) {
+        tl_vf sizes[TL_PATCH_OUT] = {0};
+        float *out = tl_pixel(band.out, x);
+        TL_UNROLL
+        for (int c = 0; c < TL_PANEL_WIDTH; c += TL_LANES) {
+            int lanes = is_whole ? TL_LANES : TL_MIN(band.columns - c, TL_LANES);
+            if (lanes <= 0) break;
+            const float *sums = from.data + x * TL_PANEL_WIDTH + c;
+            tl_vf outputs[TL_PATCH_OUT], bias = tl_vf_load(band.bias + c);
+            transform_sums(sums, from.point_stride, outputs, 1);
+            /* The point at infinity belongs to the last output. */
+            if (height < TL_PATCH_OUT)
+                outputs[height - 1] += tl_vf_load(sums + (TL_PATCH_IN - 1) * from.point_stride);
+            TL_UNROLL
+            for (int y = 0; y < height; y++) {
+                if (y >= rows) break;
+                float *at = out + y * band.row_stride + c;
+                if (c % TL_LINE_FLOATS == 0)
+                    tl_claim_line(tl_floats_after(at, PIXELS_AHEAD * band.out.pitch));
+                sizes[y] += tl_vf_abs(outputs[y]);
+                tl_vf sum = outputs[y] + bias;
+                if (clamps) sum = tl_vf_clamp(sum, band.activation.low, band.activation.high);
+                tl_store_lanes(at, sum, lanes);
+            }
+        }
+        tl_vf total = sizes[0], least = sizes[0];
+        TL_UNROLL
+        for (int y = 1; y < height; y++) {
+            total += sizes[y];
+            if (y < rows) least = tl_vf_min(least, sizes[y]);
+        }
+        is_trusted &= tl_vf_sum(doubt_of(total, least)) <= 0;
+    }
+    return is_trusted;
+}
+
+static bool transform_band_outputs(const tl_band_outputs *band, tl_points from) {
+    bool is_whole = band->rows == band->height && band->columns == TL_PANEL_WIDTH;
+    bool is_trusted = !is_whole ? finish_band(*band, from, band->height, false)
+                      : band->height == TL_PATCH_OUT
+                          ? finish_band(*band, from, TL_PATCH_OUT, true)
+                          : finish_band(*band, from, TL_PATCH_OUT - 1, true);
+    for (int y = 0; band->activation.kind > TL_ACTIVATION_CLAMP && y < band->rows; y++)
+        tl_activate_rows(&band->activation, band->out.data + y * band->row_stride, band->out.pitch,
+                         from.patches, band->columns);
+    return is_trusted;
+}
+
+const tl_winograd_kernels TL_FOR_THIS_ISA(tl_winograd) = {
+    .transform_inputs = transform_inputs,
+    .transform_outputs = transform_outputs,
+    .transform_band_inputs = transform_band_inputs,
+    .transform_band_weights = transform_band_weights,
+    .transform_band_outputs = transform_band_outputs,
+};

@@ -6,8 +6,6 @@
 #include "kernels/convolution/winograd.h"
 #include "kernels/simd/tile.h"
 
-static const float inner_points[] = {0, TL_NEAR_POINT, -TL_NEAR_POINT, TL_FAR_POINT, -TL_FAR_POINT};
-
 TL_INLINE tl_vf evaluate(float point, const float *taps, int64_t stride) {
     tl_vf x = tl_vf_splat(point);
     return tl_vf_fma(tl_vf_fma(tl_vf_load(taps + 2 * stride), x, tl_vf_load(taps + stride)), x,
@@ -126,7 +124,7 @@ static void multiply_by_panels(const tl_patch_product *product) {
     for (int row = 0; row <= LAST; row++) {
         bool is_inner = row > 0 && row < LAST;
         const float *taps = product->weights + (row == LAST ? 6 * panel : 0);
-        float row_point = is_inner ? inner_points[row] : 0;
+        float row_point = is_inner ? tl_finite_points[row] : 0;
         int first = row * TL_PATCH_IN;
         multiply_point(&rows, product, first, is_inner ? DOWN : AS_THEY_ARE,
                        (point_weights){taps, row_point, room});
@@ -157,7 +155,7 @@ TL_INLINE void multiply_row_of_points(const tl_patch_product *product, int row, 
     const float *inputs = product->inputs.data + row * stride * TL_PATCH_IN;
     const float *taps = product->weights + lane + (row == TL_PATCH_IN - 1 ? 6 * tap_stride : 0);
     float *to = product->sums.data + row * product->sums.point_stride * TL_PATCH_IN + lane;
-    float point = is_inner ? inner_points[row] : 0;
+    float point = is_inner ? tl_finite_points[row] : 0;
     tl_vf sums[TL_PATCH_IN][TL_FIRST_PATCHES] = {0};
     for (const float *end = inputs + product->depth; inputs < end;
          inputs++, taps += TL_PANEL_WIDTH) {
