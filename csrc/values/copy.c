@@ -177,10 +177,11 @@ static void copy_strided(const tl_layout *to, void *to_data, const tl_layout *fr
     job.to_dtype = to->dtype;
     job.from_dtype = from->dtype;
     int64_t size = TL_MAX(tl_dtype_size(to->dtype), tl_dtype_size(from->dtype));
-    /* A contiguous run is not staged, so its blocks can be large. */
+    /* A contiguous run, or a fill, is not staged, so its blocks can be large. */
     bool is_run = walk->sizes[0] >= CAST_BLOCK && walk->sizes[1] == 1 &&
                   walk->steps[0][TO] == tl_dtype_size(to->dtype) &&
-                  walk->steps[0][FROM] == tl_dtype_size(from->dtype);
+                  (walk->steps[0][FROM] == tl_dtype_size(from->dtype) ||
+                   (walk->steps[0][FROM] == 0 && from->dtype == to->dtype));
     int64_t room =
         to->dtype == from->dtype ? BLOCK_BYTES >> __builtin_ctzll((uint64_t)size) : CAST_BLOCK;
     if (is_run) room = THREAD_BYTES / size;

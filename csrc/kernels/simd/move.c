@@ -4,7 +4,7 @@
 #include "kernels/simd/transpose.h"
 #include "kernels/simd/vec.h"
 
-enum { VECTOR_BYTES = sizeof(tl_vf) };
+enum { VECTOR_BYTES = sizeof(tl_vf), STRIDE = 4 * VECTOR_BYTES };
 
 /* Rows of `width` to 2 * `width` bytes, each as two pieces that may overlap. */
 TL_INLINE void move_short_runs(char *to, int64_t to_stride, const char *from, int64_t from_stride,
@@ -29,7 +29,6 @@ TL_INLINE void move_vector(char *to, const char *from) {
 
 /* libc's memcpy is ten times slower than this at some relative alignments, on some processors. */
 TL_INLINE void move_long_run(char *to, const char *from, int64_t bytes) {
-    enum { STRIDE = 4 * VECTOR_BYTES };
     move_vector(to, from);
     int64_t i = VECTOR_BYTES - (int64_t)((uintptr_t)to % VECTOR_BYTES);
     for (; i + STRIDE <= bytes; i += STRIDE) {
@@ -74,7 +73,13 @@ TL_INLINE void fill_runs(char *to, int64_t to_stride, const char *from, int64_t 
         tl_vu repeated = repeat_element(from + r * from_stride, size);
         char *row = to + r * to_stride;
         if (bytes >= VECTOR_BYTES) {
-            for (int64_t i = 0; i < bytes - VECTOR_BYTES; i += VECTOR_BYTES)
+            int64_t i = 0;
+            for (; i + STRIDE <= bytes; i += STRIDE) {
+                TL_UNROLL
+                for (int64_t k = 0; k < STRIDE; k += VECTOR_BYTES)
+                    memcpy(row + i + k, &repeated, VECTOR_BYTES);
+            }
+            for (; i < bytes - VECTOR_BYTES; i += VECTOR_BYTES)
                 memcpy(row + i, &repeated, VECTOR_BYTES);
             memcpy(row + bytes - VECTOR_BYTES, &repeated, VECTOR_BYTES);
         } else {
