@@ -163,9 +163,11 @@ static void moments(const tl_column_block *block, tl_moments *results) {
     if (count) moments_in_double(block, unsound, count, results);
 }
 
-/* `positions` is only used if `locates`. */
-TL_INLINE void search(const tl_column_block *block, bool smallest, bool locates, float *values,
-                      int64_t *positions) {
+/* `positions` is only used if `locates`. If `is_hasty`, it says false when it has passed over a
+ * NaN, and the results do not count. */
+TL_INLINE bool search(const tl_column_block *block, bool smallest, bool locates, bool is_hasty,
+                      float *values, int64_t *positions) {
+    tl_vi nans = {0};
     const int64_t width = block->width, stride = block->stride;
     const tl_vf worst = tl_vf_splat(smallest ? INFINITY : -INFINITY);
     tl_vf leaders[TL_MAX_COLUMNS / TL_LANES];
@@ -176,9 +178,12 @@ TL_INLINE void search(const tl_column_block *block, bool smallest, bool locates,
         tl_vi here = (tl_vi){0} + (int32_t)row;
         _Pragma("GCC unroll 4") for (int64_t r = 0; r < rows; r++, here += 1) {
             tl_vf x = load(TL_FLOAT32, in, r * stride + at, lanes);
-            tl_vi stays = (smallest ? x >= best : x <= best) | tl_vf_is_nan(best);
+            tl_vi stays = smallest ? x >= best : x <= best;
+            if (is_hasty) nans |= tl_vf_is_nan(x);
+            else stays |= tl_vf_is_nan(best);
             place = (tl_vi)tl_vf_select(stays, (tl_vf)place, (tl_vf)here);
-            best = tl_vf_better(smallest, x, best);
+            if (is_hasty) best = smallest ? tl_vf_min(x, best) : tl_vf_max(x, best);
+            else best = tl_vf_better(smallest, x, best);
         }
         leaders[(size_t)at / TL_LANES] = best;
         if (locates) places[(size_t)at / TL_LANES] = place;
@@ -190,14 +195,21 @@ TL_INLINE void search(const tl_column_block *block, bool smallest, bool locates,
         for (int lane = 0; locates && lane < lanes; lane++)
             positions[at + lane] = places[at / TL_LANES][lane];
     });
+    return !tl_vi_any(nans);
+}
+
+TL_INLINE void locate(const tl_column_block *block, bool smallest, float *values,
+                      int64_t *positions) {
+    if (TL_UNLIKELY(!search(block, smallest, true, true, values, positions)))
+        search(block, smallest, true, false, values, positions);
 }
 
 static void extreme(const tl_column_block *block, bool smallest, float *values,
                     int64_t *positions) {
-    if (positions && smallest) search(block, true, true, values, positions);
-    else if (positions) search(block, false, true, values, positions);
-    else if (smallest) search(block, true, false, values, NULL);
-    else search(block, false, false, values, NULL);
+    if (positions && smallest) locate(block, true, values, positions);
+    else if (positions) locate(block, false, values, positions);
+    else if (smallest) search(block, true, false, false, values, NULL);
+    else search(block, false, false, false, values, NULL);
 }
 
 static void softmax(const tl_column_block *block, bool logarithm, float *out) {
