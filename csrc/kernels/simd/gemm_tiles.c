@@ -36,11 +36,11 @@ void tl_finish_sums(const float *sums, int rows, int columns, float *c, int64_t 
         tl_activate_rows(&part.activation, c, c_stride, rows, columns);
 }
 
-/* Draws in the lines that finishing a whole tile will touch. */
-TL_INLINE void prefetch_ends(const tl_panel_pass *pass, int64_t row) {
+/* Draws in the lines that finishing a tile will touch. */
+TL_INLINE void prefetch_ends(const tl_panel_pass *pass, int rows, int64_t row) {
     const tl_epilogue *epilogue = &pass->epilogue;
     TL_UNROLL
-    for (int r = 0; r < TL_TILE_ROWS; r++) {
+    for (int r = 0; r < rows; r++) {
         TL_UNROLL
         for (int64_t j = 0; j < TL_PANEL_WIDTH; j += TL_LINE_FLOATS) {
             int64_t column = pass->column + TL_MIN(j, pass->columns - 1);
@@ -57,7 +57,7 @@ TL_INLINE void multiply_tile(tl_panel_pass *pass, int rows, int vectors, int64_t
     tl_tile tile;
     const float *a[TL_TILE_ROWS];
     tl_start_pass_tile(pass, rows, row, &tile, a);
-    if (rows == TL_TILE_ROWS && pass->depth >= DEPTH_TO_PREFETCH_C) prefetch_ends(pass, row);
+    if (pass->depth >= DEPTH_TO_PREFETCH_C) prefetch_ends(pass, rows, row);
     /* A low tile needs all of the cache's bandwidth for its own panel. */
     tl_lookahead ahead = pass->ahead;
     tl_tile_accumulate(&tile, rows, vectors, a, pass->panel, pass->depth,
